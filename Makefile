@@ -1,0 +1,37 @@
+# Short names for what meson does. BUILD and MESON_FLAGS choose another kind of build.
+BUILD ?= build
+PREFIX ?= /usr/local
+PYTHON ?= /usr/bin/python3
+
+FROM_BUILD = PYTHONPATH=$(CURDIR)/python DELTABOX_LIBRARY=$(abspath $(BUILD))/libdeltabox.so
+
+all: $(BUILD)/build.ninja
+	@ninja -C $(BUILD)
+
+$(BUILD)/build.ninja:
+	@scripts/install-deps build
+	meson setup $(BUILD) --libdir=lib $(MESON_FLAGS)
+
+demo: all
+	@scripts/install-deps demo
+	@$(FROM_BUILD) $(PYTHON) examples/demo.py
+
+test: all
+	@scripts/install-deps test
+	@PYTHON=$(PYTHON) tests/run $(BUILD) $(PYTEST_FLAGS)
+
+bench: all
+	@scripts/install-deps demo
+	@$(FROM_BUILD) $(PYTHON) bench/main.py --build $(BUILD) $(BENCH_FLAGS)
+
+lint: $(BUILD)/build.ninja
+	@scripts/lint $(BUILD)
+
+install: all
+	meson configure $(BUILD) --prefix=$(PREFIX)
+	DESTDIR=$(DESTDIR) meson install -C $(BUILD)
+
+clean:
+	rm -rf $(BUILD)
+
+.PHONY: all demo test bench lint install clean

@@ -1,0 +1,5 @@
+executable(
+  'bench-c', 'driver.c',
+  include_directories: includes,
+  link_with: library,
+)

@@ -1,0 +1,73 @@
+"""Turns samples into rows, compares them with the targets, and prints both."""
+
+from dataclasses import dataclass
+
+from baselines import Samples
+
+
+@dataclass(frozen=True)
+class Row:
+    workload: str
+    operation: str
+    through: str
+    p50_ms: float
+    p99_ms: float
+    samples: int
+
+
+@dataclass(frozen=True)
+class Target:
+    name: str
+    wanted: float
+    measured: float
+    met: bool
+
+
+# workload, our operation, baseline, its operation, how many times faster
+SPEEDUPS = [
+    ("files", "checkpoint", "git", "rollback", 100),
+    ("files", "rollback", "git", "rollback", 100),
+    ("small", "checkpoint", "CRIU", "checkpoint", 25),
+    ("small", "rollback", "CRIU", "rollback", 25),
+    ("big", "checkpoint", "fork", "checkpoint", 5),
+    ("big", "rollback", "fork", "rollback", 5),
+]
+
+
+def summarize(workload: str, through: str, samples: Samples) -> list[Row]:
+    def at(times: list[float], share: float) -> float:
+        return round(sorted(times)[int(len(times) * share)] * 1000, 3)
+
+    return [
+        Row(workload, operation, through, at(times, 0.5), at(times, 0.99), len(times))
+        for operation, times in samples.items()
+    ]
+
+
+def targets(rows: list[Row]) -> list[Target]:
+    found = {(row.workload, row.operation, row.through): row for row in rows}
+    result = []
+    for workload, operation, baseline, theirs, wanted in SPEEDUPS:
+        ours = found.get((workload, operation, "Python"))
+        other = found.get((workload, theirs, baseline))
+        if ours and other:
+            ratio = round(other.p50_ms / ours.p50_ms, 1)
+            name = f"{workload} {operation}: times faster than {baseline}"
+            result.append(Target(name, wanted, ratio, ratio >= wanted))
+    if small := found.get(("small", "rollback", "Python")):
+        spread = round(small.p99_ms / small.p50_ms, 1)
+        result.append(Target("small rollback: p99 over p50, at most", 3, spread, spread <= 3))
+    return result
+
+
+def show(rows: list[Row]) -> None:
+    print(f"{'workload':9}{'operation':23}{'through':9}{'p50 ms':>10}{'p99 ms':>10}{'n':>6}")
+    for row in rows:
+        print(
+            f"{row.workload:9}{row.operation:23}{row.through:9}"
+            f"{row.p50_ms:10.3f}{row.p99_ms:10.3f}{row.samples:6}"
+        )
+    print(f"\n{'target, through Python':47}{'wanted':>8}{'measured':>10}")
+    for target in targets(rows):
+        verdict = "met" if target.met else "MISSED"
+        print(f"{target.name:47}{target.wanted:8}{target.measured:10}  {verdict}")

@@ -1,0 +1,63 @@
+"""The measured program: worker.py MEGABYTES. It knows nothing of deltabox.
+
+It answers each line with its state. "step" first dirties 0.7 MB and edits three files. The fork
+baseline's two commands are the cooperation that the DeltaBox paper asks of a program.
+"""
+
+import os
+import signal
+import sys
+import zlib
+
+PAGE = 4096
+DIRTY_PAGES = 170
+
+heap = bytearray(b"\1") * (int(sys.argv[1]) << 20)
+pages = len(heap) // PAGE
+steps = 0
+
+
+def step() -> None:
+    global steps
+    steps += 1
+    first = steps * DIRTY_PAGES % (pages - DIRTY_PAGES)
+    heap[first * PAGE : (first + DIRTY_PAGES) * PAGE : PAGE] = bytes([steps % 251]) * DIRTY_PAGES
+    for path in files():
+        with open(path, "w") as file:
+            file.write(f"edited in step {steps}\n" * 40)
+
+
+def files(offset: int = 0) -> list[str]:
+    return [f"d{(steps + offset) * 7 % 100}/f{(steps + offset + i) % 100}" for i in range(3)]
+
+
+def state() -> str:
+    """Covers what the last step changed and what the next would."""
+    first = steps * DIRTY_PAGES % (pages - DIRTY_PAGES)
+    digest = zlib.crc32(heap[first * PAGE : (first + 2 * DIRTY_PAGES) * PAGE : PAGE])
+    for path in files() + files(1):
+        with open(path, "rb") as file:
+            digest = zlib.crc32(file.read(), digest)
+    return f"{steps} {digest}"
+
+
+def become_template() -> None:
+    """Stays as it is, and forks a new worker whenever the last has been killed and reaped."""
+    while child := os.fork():
+        if os.waitpid(child, 0)[1] == 0:
+            os._exit(0)
+
+
+for line in iter(lambda: os.read(0, 64), b""):
+    reply = "done"
+    if line == b"step\n":
+        step()
+    elif line == b"state\n":
+        reply = state()
+    elif line == b"fork\n":
+        become_template()
+    elif line == b"die\n":
+        os.kill(os.getpid(), signal.SIGKILL)
+    elif line == b"leave\n":
+        os._exit(0)
+    os.write(1, f"{reply}\n".encode())

@@ -1,0 +1,147 @@
+/* libdeltabox: checkpoint, roll back and fork the files and processes of a sandbox.
+ *
+ * A function that returns int gives a negative errno on failure, and deltabox_error() then says
+ * what failed. A handle may be used from several threads, and after fork. Zero the option structs
+ * and set what you need. Strings and buffers that a function hands out are freed with free(). */
+#pragma once
+
+#include <stdbool.h>
+#include <stddef.h>
+
+#ifdef __cplusplus
+extern "C" {
+#endif
+#pragma GCC visibility push(default)
+
+typedef struct deltabox deltabox;
+
+/* Room for a checkpoint's id and its NUL. */
+#define DELTABOX_ID_SIZE 16
+/* The most forks that one call makes. */
+#define DELTABOX_FORKS_MAX 4096
+
+/* The calling thread's last failure, safe to print. */
+const char *deltabox_error(void);
+
+/* Sandboxes. A NULL name is made up, and a NULL workspace is the current directory. */
+
+int deltabox_create(const char *name, const char *workspace, deltabox **sandbox);
+int deltabox_connect(const char *name, deltabox **sandbox);
+const char *deltabox_name(const deltabox *sandbox);
+/* Frees the handle. The sandbox runs on. */
+void deltabox_close(deltabox *sandbox);
+/* Ends the sandbox and deletes its files and checkpoints. The handle is still to be closed. */
+int deltabox_destroy(deltabox *sandbox);
+/* The same by name, also for a sandbox that is not running. */
+int deltabox_remove(const char *name);
+
+/* Checkpoints. One is named by its id, a unique prefix or a tag. */
+
+struct deltabox_checkpoint_options {
+    const char *message, *tag;
+    bool files_only;
+};
+
+int deltabox_checkpoint(deltabox *sandbox, const struct deltabox_checkpoint_options *options,
+                        char id[DELTABOX_ID_SIZE]);
+
+enum {
+    DELTABOX_DISCARD = 1, /* keep no checkpoint of the state that is left */
+    DELTABOX_REBUILD = 2, /* make new mounts and processes even where a rewind would do */
+};
+
+struct deltabox_rollback_result {
+    char id[DELTABOX_ID_SIZE];
+    char undo[DELTABOX_ID_SIZE]; /* the state that was left; empty with DELTABOX_DISCARD */
+    char warning[512];           /* empty, or why `undo` has the files alone */
+    int rebuilt;                 /* how many processes were rebuilt and not rewound */
+    bool remounted;
+};
+
+/* NULL means the checkpoint last taken or returned to. `result` may be NULL. */
+int deltabox_rollback(deltabox *sandbox, const char *checkpoint, unsigned flags,
+                      struct deltabox_rollback_result *result);
+/* Makes `count` running sandboxes, or none. With a NULL checkpoint it takes one first. */
+int deltabox_fork(deltabox *sandbox, const char *checkpoint, size_t count, deltabox **forks);
+
+/* Commands. */
+
+struct deltabox_command {
+    const char *const *argv;
+    const char *const *env; /* "K=V" on top of the caller's environment; may be NULL */
+    const char *cwd;        /* relative to the workspace; may be NULL */
+    double timeout;         /* seconds; 0 for none */
+};
+
+struct deltabox_io {
+    const void *input; /* the command's stdin, unless `forward_stdin` */
+    size_t input_size;
+    bool forward_stdin;
+    /* Gets output as it comes, on stream 1 or 2. A negative errno ends the command. Without it,
+     * output is kept in the result, up to `limit` bytes a stream (0: 16 MiB). */
+    int (*output)(void *context, int stream, const void *data, size_t size);
+    void *context;
+    size_t limit;
+};
+
+struct deltabox_output {
+    char *data; /* NUL-terminated */
+    size_t size;
+    bool truncated;
+};
+
+struct deltabox_result {
+    int exit_code; /* 128+N for signal N, 124 for a timeout, 126 and 127 as in a shell */
+    bool timed_out;
+    struct deltabox_output out, err;
+};
+
+/* Returns when the command exits. Gives -ECANCELED if a rollback ends it. `io` may be NULL. */
+int deltabox_exec(deltabox *sandbox, const struct deltabox_command *command,
+                  const struct deltabox_io *io, struct deltabox_result *result);
+void deltabox_result_free(struct deltabox_result *result);
+
+/* The same in steps, for callers that handle signals: finish gives -EINTR and can be called again.
+ * Freeing a run that has not finished kills its command. */
+typedef struct deltabox_run deltabox_run;
+int deltabox_run_start(deltabox *sandbox, const struct deltabox_command *command,
+                       const struct deltabox_io *io, deltabox_run **run);
+int deltabox_run_finish(deltabox_run *run, struct deltabox_result *result);
+void deltabox_run_free(deltabox_run *run);
+
+int deltabox_write_file(deltabox *sandbox, const char *path, const void *data, size_t size);
+int deltabox_read_file(deltabox *sandbox, const char *path, struct deltabox_output *content);
+
+/* Background commands, named by their pid inside, which rollback and fork keep. Both return it.
+ * A detached one has no input and its output is discarded. A spawned one has pipes. A program that
+ * is missing gives -ELIBACC, and one that cannot be run -ENOEXEC. */
+
+int deltabox_detach(deltabox *sandbox, const struct deltabox_command *command);
+int deltabox_spawn(deltabox *sandbox, const struct deltabox_command *command);
+
+/* These wait for up to `timeout` seconds, or without end if it is negative, and then give
+ * -ETIMEDOUT. A signal gives -EINTR. Both return a count of bytes; a read gives 0 at the end, and
+ * with `line` stops after a newline. */
+int deltabox_process_write(deltabox *sandbox, int pid, const void *data, size_t size,
+                           double timeout);
+int deltabox_process_read(deltabox *sandbox, int pid, int stream, void *data, size_t size,
+                          bool line, double timeout);
+/* Returns the exit code. */
+int deltabox_process_wait(deltabox *sandbox, int pid, double timeout);
+int deltabox_process_close_input(deltabox *sandbox, int pid);
+/* Kills the command and all its descendants. */
+int deltabox_process_kill(deltabox *sandbox, int pid);
+
+/* Reports, in the JSON that the command line prints with --json. */
+
+int deltabox_list(char **json);
+int deltabox_log(deltabox *sandbox, char **json);
+int deltabox_ps(deltabox *sandbox, char **json);
+int deltabox_daemon_status(char **json);
+/* Sandboxes run on, and the next deltabox_create starts a daemon again. */
+int deltabox_daemon_stop(void);
+
+#pragma GCC visibility pop
+#ifdef __cplusplus
+}
+#endif

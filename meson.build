@@ -1,0 +1,65 @@
+project(
+  'deltabox', 'c',
+  version: '0.1.0',
+  license: 'MIT',
+  meson_version: '>=1.0',
+  default_options: ['c_std=gnu11', 'warning_level=2', 'buildtype=debugoptimized'],
+)
+
+if host_machine.system() != 'linux' or host_machine.cpu_family() != 'x86_64'
+  error('deltabox runs on x86-64 Linux only')
+endif
+
+add_project_arguments(
+  '-D_GNU_SOURCE',
+  '-DDELTABOX_VERSION="@0@"'.format(meson.project_version()),
+  '-Wshadow',
+  '-Wmissing-prototypes',
+  language: 'c',
+)
+
+includes = include_directories('include', 'src')
+jansson = dependency('jansson')
+seccomp = dependency('libseccomp')
+
+subdir('src')
+
+client = static_library(
+  'client', base_sources + client_sources,
+  include_directories: includes,
+  dependencies: jansson,
+  gnu_symbol_visibility: 'hidden',
+  pic: true,
+)
+
+# In a wheel, the command and the library live inside the Python package.
+wheel = get_option('wheel')
+if wheel
+  python = import('python').find_installation(pure: false)
+  package_dir = python.get_install_dir() / 'deltabox'
+endif
+
+program = executable(
+  'deltabox', cli_sources + server_sources,
+  include_directories: includes,
+  link_with: client,
+  dependencies: [jansson, seccomp],
+  install: true,
+)
+
+library = shared_library(
+  'deltabox',
+  link_whole: client,
+  dependencies: jansson,
+  install: true,
+  kwargs: wheel ? {'install_dir': package_dir} : {'soversion': '0'},
+)
+
+if wheel
+  subdir('python')
+else
+  subdir('bench')
+  subdir('tests')
+  install_headers('include/deltabox.h')
+  import('pkgconfig').generate(library, description: 'Checkpoint, roll back and fork sandboxes')
+endif

@@ -1,0 +1,33 @@
+"""The exceptions, and which errno becomes which."""
+
+import errno
+
+
+class Error(Exception):
+    """Something failed. The message says what and why."""
+
+
+class NotFound(Error):
+    """There is no such sandbox, checkpoint, process, file or program."""
+
+
+class Unsupported(Error):
+    """A process holds something that cannot be saved. The sandbox runs on."""
+
+
+class RolledBack(Error):
+    """A rollback ended the command."""
+
+
+class Timeout(Error, TimeoutError):
+    """A wait ran out of time."""
+
+
+BY_ERRNO: dict[int, type[Error]] = {
+    errno.ENOENT: NotFound,
+    errno.ESRCH: NotFound,
+    errno.ELIBACC: NotFound,
+    errno.ENOTSUP: Unsupported,
+    errno.ECANCELED: RolledBack,
+    errno.ETIMEDOUT: Timeout,
+}

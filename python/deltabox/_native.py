@@ -1,0 +1,116 @@
+"""libdeltabox, as declared in deltabox.h."""
+
+import ctypes
+import errno
+import os
+from collections.abc import Callable, Sequence
+from ctypes import c_bool, c_char, c_char_p, c_double, c_int, c_size_t, c_uint, c_void_p
+from pathlib import Path
+
+from ._errors import BY_ERRNO, Error
+
+StrPath = str | bytes | os.PathLike[str]
+
+ID_SIZE = 16
+FORKS_MAX = 4096
+DISCARD, REBUILD = 1, 2
+
+
+class CheckpointOptions(ctypes.Structure):
+    _fields_ = (("message", c_char_p), ("tag", c_char_p), ("files_only", c_bool))
+
+
+class RollbackResult(ctypes.Structure):
+    _fields_ = (
+        ("id", c_char * ID_SIZE),
+        ("undo", c_char * ID_SIZE),
+        ("warning", c_char * 512),
+        ("rebuilt", c_int),
+        ("remounted", c_bool),
+    )
+
+
+class Command(ctypes.Structure):
+    _fields_ = (
+        ("argv", ctypes.POINTER(c_char_p)),
+        ("env", ctypes.POINTER(c_char_p)),
+        ("cwd", c_char_p),
+        ("timeout", c_double),
+    )
+
+
+class Io(ctypes.Structure):
+    _fields_ = (
+        ("input", c_char_p),
+        ("input_size", c_size_t),
+        ("forward_stdin", c_bool),
+        ("output", c_void_p),
+        ("context", c_void_p),
+        ("limit", c_size_t),
+    )
+
+
+class Output(ctypes.Structure):
+    _fields_ = (("data", c_void_p), ("size", c_size_t), ("truncated", c_bool))
+
+    def take(self) -> bytes:
+        data = bytes((c_char * self.size).from_address(self.data))
+        free(self.data)
+        return data
+
+
+class Result(ctypes.Structure):
+    _fields_ = (("exit_code", c_int), ("timed_out", c_bool), ("out", Output), ("err", Output))
+
+
+lib = ctypes.CDLL(
+    os.environ.get("DELTABOX_LIBRARY") or str(Path(__file__).with_name("libdeltabox.so"))
+)
+free = ctypes.CDLL(None).free
+free.argtypes, free.restype = [c_void_p], None
+
+lib.deltabox_error.restype = lib.deltabox_name.restype = c_char_p
+lib.deltabox_close.restype = lib.deltabox_run_free.restype = None
+lib.deltabox_rollback.argtypes = [c_void_p, c_char_p, c_uint, c_void_p]
+lib.deltabox_fork.argtypes = [c_void_p, c_char_p, c_size_t, c_void_p]
+lib.deltabox_write_file.argtypes = [c_void_p, c_char_p, c_char_p, c_size_t]
+lib.deltabox_process_write.argtypes = [c_void_p, c_int, c_char_p, c_size_t, c_double]
+lib.deltabox_process_read.argtypes = [c_void_p, c_int, c_int, c_void_p, c_size_t, c_bool, c_double]
+lib.deltabox_process_wait.argtypes = [c_void_p, c_int, c_double]
+
+
+class Handle:
+    """Owns a `deltabox *`, and stands for it in calls."""
+
+    def __init__(self, pointer: int | None) -> None:
+        self._as_parameter_ = c_void_p(pointer)
+        self._close = lib.deltabox_close
+
+    def __del__(self) -> None:
+        self._close(self._as_parameter_)
+
+
+def check(result: int) -> int:
+    if result < 0:
+        raise BY_ERRNO.get(-result, Error)(lib.deltabox_error().decode(errors="replace"))
+    return result
+
+
+def wait(call: Callable[[], int]) -> int:
+    """Repeats an interrupted call, which lets Python's signal handlers run in between."""
+    while (result := call()) == -errno.EINTR:
+        pass
+    return check(result)
+
+
+def string(text: StrPath | None) -> bytes | None:
+    if text is None:
+        return None
+    encoded = os.fsencode(text)
+    if b"\0" in encoded:
+        raise Error(f"{encoded[:80]!r} holds a NUL byte")
+    return encoded
+
+
+def strings(texts: Sequence[StrPath]) -> "ctypes.Array[c_char_p]":
+    return (c_char_p * (len(texts) + 1))(*map(string, texts))

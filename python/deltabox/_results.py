@@ -1,0 +1,36 @@
+"""What calls return."""
+
+from dataclasses import dataclass
+
+
+@dataclass(frozen=True)
+class Checkpoint:
+    id: str
+
+
+@dataclass(frozen=True)
+class Rollback:
+    checkpoint: Checkpoint
+    undo: Checkpoint | None
+    """The state that was left, unless it was discarded."""
+    rebuilt: int
+    """How many processes were rebuilt and not rewound."""
+    remounted: bool
+
+
+@dataclass(frozen=True)
+class ExecResult:
+    exit_code: int
+    stdout_bytes: bytes
+    stderr_bytes: bytes
+    timed_out: bool
+    truncated: bool
+    """Whether output past `max_output` was left out."""
+
+    @property
+    def stdout(self) -> str:
+        return self.stdout_bytes.decode(errors="replace")
+
+    @property
+    def stderr(self) -> str:
+        return self.stderr_bytes.decode(errors="replace")

@@ -1,0 +1,182 @@
+"""The Sandbox class."""
+
+from __future__ import annotations
+
+import ctypes
+import json
+import warnings
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import contextmanager, suppress
+from ctypes import byref, c_void_p
+from typing import Any
+
+from . import _native as native
+from ._errors import Error, NotFound
+from ._native import Handle, StrPath, check, lib, string
+from ._process import Process
+from ._results import Checkpoint, ExecResult, Rollback
+
+CommandLine = str | Sequence[StrPath]
+
+
+def _command(
+    command: CommandLine, cwd: StrPath | None, env: Mapping[str, str] | None, timeout: float | None
+) -> native.Command:
+    if timeout is not None and not timeout > 0:
+        raise Error("a timeout must be more than 0 seconds")
+    argv = ["/bin/sh", "-c", command] if isinstance(command, str) else command
+    settings = [f"{key}={value}" for key, value in (env or {}).items()]
+    return native.Command(native.strings(argv), native.strings(settings), string(cwd), timeout or 0)
+
+
+def _name(checkpoint: Checkpoint | str | None) -> bytes | None:
+    return string(checkpoint.id if isinstance(checkpoint, Checkpoint) else checkpoint)
+
+
+class Sandbox:
+    """A sandbox. It runs until it is destroyed, which leaving a `with` block does."""
+
+    def __init__(self, pointer: int | None) -> None:
+        self._handle = Handle(pointer)
+        self.name: str = lib.deltabox_name(self._handle).decode()
+
+    @classmethod
+    def create(cls, workspace: StrPath | None = None, *, name: str | None = None) -> Sandbox:
+        """Makes a sandbox over a copy of `workspace`, by default the current directory."""
+        pointer = c_void_p()
+        check(lib.deltabox_create(string(name), string(workspace), byref(pointer)))
+        return cls(pointer.value)
+
+    @classmethod
+    def connect(cls, name: str) -> Sandbox:
+        pointer = c_void_p()
+        check(lib.deltabox_connect(string(name), byref(pointer)))
+        return cls(pointer.value)
+
+    def destroy(self) -> None:
+        """Ends the processes, and deletes the files and checkpoints."""
+        check(lib.deltabox_destroy(self._handle))
+
+    def __enter__(self) -> Sandbox:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        with suppress(NotFound):
+            self.destroy()
+
+    def __reduce__(self) -> tuple[Callable[[str], Sandbox], tuple[str]]:
+        return type(self).connect, (self.name,)
+
+    def __repr__(self) -> str:
+        return f"Sandbox({self.name!r})"
+
+    def exec(
+        self,
+        command: CommandLine,
+        *,
+        timeout: float | None = None,
+        input: bytes | str = b"",
+        cwd: StrPath | None = None,
+        env: Mapping[str, str] | None = None,
+        max_output: int = 16 << 20,
+    ) -> ExecResult:
+        """Runs a command until it exits. A str runs through the shell."""
+        if max_output < 1:
+            raise Error("max_output must be at least 1")
+        data = input.encode() if isinstance(input, str) else input
+        io = native.Io(input=data, input_size=len(data), limit=max_output)
+        wanted = _command(command, cwd, env, timeout)
+        run, result = c_void_p(), native.Result()
+        try:
+            check(lib.deltabox_run_start(self._handle, byref(wanted), byref(io), byref(run)))
+            native.wait(lambda: lib.deltabox_run_finish(run, byref(result)))
+        finally:
+            lib.deltabox_run_free(run)
+        truncated = result.out.truncated or result.err.truncated
+        return ExecResult(
+            result.exit_code, result.out.take(), result.err.take(), result.timed_out, truncated
+        )
+
+    def spawn(
+        self,
+        command: CommandLine,
+        *,
+        cwd: StrPath | None = None,
+        env: Mapping[str, str] | None = None,
+    ) -> Process:
+        """Starts a command that stays running, with pipes to talk to it."""
+        wanted = _command(command, cwd, env, None)
+        return self.process(check(lib.deltabox_spawn(self._handle, byref(wanted))))
+
+    def process(self, pid: int) -> Process:
+        """The handle of a command that was spawned here, or in what this was forked from."""
+        return Process(self._handle, pid)
+
+    def write_file(self, path: StrPath, data: bytes | str) -> None:
+        content = data.encode() if isinstance(data, str) else data
+        check(lib.deltabox_write_file(self._handle, string(path), content, len(content)))
+
+    def read_file(self, path: StrPath) -> bytes:
+        content = native.Output()
+        check(lib.deltabox_read_file(self._handle, string(path), byref(content)))
+        return content.take()
+
+    def checkpoint(
+        self, message: str | None = None, *, tag: str | None = None, files_only: bool = False
+    ) -> Checkpoint:
+        options = native.CheckpointOptions(string(message), string(tag), files_only)
+        into = ctypes.create_string_buffer(native.ID_SIZE)
+        check(lib.deltabox_checkpoint(self._handle, byref(options), into))
+        return Checkpoint(into.value.decode())
+
+    def rollback(
+        self,
+        checkpoint: Checkpoint | str | None = None,
+        *,
+        discard: bool = False,
+        rebuild: bool = False,
+    ) -> Rollback:
+        """Goes to a checkpoint, by default the one last taken or returned to.
+
+        Unless `discard` is set, the state that is left is kept as the result's `undo`. `rebuild`
+        makes new mounts and processes even where a rewind would do.
+        """
+        flags = (native.DISCARD if discard else 0) | (native.REBUILD if rebuild else 0)
+        result = native.RollbackResult()
+        check(lib.deltabox_rollback(self._handle, _name(checkpoint), flags, byref(result)))
+        if result.warning:
+            warnings.warn(result.warning.decode(errors="replace"), RuntimeWarning, stacklevel=2)
+        undo = Checkpoint(result.undo.decode()) if result.undo else None
+        return Rollback(Checkpoint(result.id.decode()), undo, result.rebuilt, result.remounted)
+
+    def fork(self, count: int = 1, checkpoint: Checkpoint | str | None = None) -> list[Sandbox]:
+        """Makes running copies of a checkpoint, by default of a new one."""
+        if not 1 <= count <= native.FORKS_MAX:
+            raise Error(f"one call makes from 1 to {native.FORKS_MAX} forks")
+        pointers = (c_void_p * count)()
+        check(lib.deltabox_fork(self._handle, _name(checkpoint), count, pointers))
+        return [type(self)(pointer) for pointer in pointers]
+
+    @contextmanager
+    def speculate(self) -> Iterator[Checkpoint]:
+        """Takes a checkpoint, runs the block, and rolls back."""
+        checkpoint = self.checkpoint()
+        try:
+            yield checkpoint
+        finally:
+            self.rollback(checkpoint, discard=True)
+
+    def _report(self, function: Callable[..., int]) -> list[dict[str, Any]]:
+        text = ctypes.c_char_p()
+        check(function(self._handle, byref(text)))
+        rows: list[dict[str, Any]] = json.loads(text.value or b"")
+        native.free(text)
+        return rows
+
+    def log(self) -> list[dict[str, Any]]:
+        """The checkpoints, oldest first, as `deltabox log --json` gives them."""
+        return self._report(lib.deltabox_log)
+
+    def ps(self) -> list[dict[str, Any]]:
+        """The processes, as `deltabox ps --json` gives them."""
+        return self._report(lib.deltabox_ps)

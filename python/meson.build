@@ -1,0 +1,20 @@
+python.install_sources(
+  'deltabox/__init__.py',
+  'deltabox/_errors.py',
+  'deltabox/_native.py',
+  'deltabox/_process.py',
+  'deltabox/_results.py',
+  'deltabox/_sandbox.py',
+  'deltabox/py.typed',
+  subdir: 'deltabox',
+)
+
+# The library starts the daemon from beside itself, wherever pip puts the command.
+custom_target(
+  input: program,
+  output: 'deltabox',
+  command: ['cp', '@INPUT@', '@OUTPUT@'],
+  install: true,
+  install_dir: package_dir,
+  install_tag: 'python-runtime',
+)

@@ -1,0 +1,61 @@
+#include "base/home.h"
+
+#include "base/io.h"
+
+static char *chosen_path(void)
+{
+    const char *value = getenv("DELTABOX_HOME");
+    if (value && *value)
+        return copy_string(value);
+    value = getenv("XDG_STATE_HOME");
+    if (value && *value)
+        return format_string("%s/deltabox", value);
+    value = getenv("HOME");
+    return value && *value ? format_string("%s/.local/state/deltabox", value) : NULL;
+}
+
+static void make_parents(char *path)
+{
+    for (char *slash = path; (slash = strchr(slash + 1, '/'));) {
+        *slash = 0;
+        mkdir(path, 0700);
+        *slash = '/';
+    }
+}
+
+int home_find(char **path)
+{
+    auto_free char *chosen = chosen_path();
+    if (!chosen)
+        return fail(-EINVAL, "no place for the store: set DELTABOX_HOME or HOME");
+    struct stat status;
+    if (stat(chosen, &status) < 0) {
+        make_parents(chosen);
+        if ((mkdir(chosen, 0700) < 0 && errno != EEXIST) || stat(chosen, &status) < 0)
+            return fail_errno("cannot make the store %s", chosen);
+    }
+    if (!S_ISDIR(status.st_mode) || status.st_uid != geteuid())
+        return fail(-EACCES, "the store %s is not a directory of yours; set DELTABOX_HOME", chosen);
+    *path = realpath(chosen, NULL);
+    return *path ? 0 : fail_errno("cannot use the store %s", chosen);
+}
+
+int sandbox_name_check(const char *name)
+{
+    size_t length =
+        strspn(name, "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789_.-");
+    if (length == 0 || name[length] || length > SANDBOX_NAME_MAX || strchr(".-", *name))
+        return fail(-EINVAL,
+                    "\"%.80s\" is not a sandbox name: use up to %d letters, digits, '_', '.' and "
+                    "'-', and do not start with '.' or '-'",
+                    name, SANDBOX_NAME_MAX);
+    return 0;
+}
+
+int sandbox_dir_open(int sandboxes, const char *name)
+{
+    TRY(sandbox_name_check(name));
+    int dir = sandboxes < 0 ? sandboxes : open_dir(sandboxes, name);
+    return dir == -ENOENT ? fail(dir, "no sandbox named \"%s\"; `deltabox ls` lists them", name)
+                          : dir;
+}

@@ -1,0 +1,15 @@
+/* Where the store is, and the names in it that clients and servers share. */
+#pragma once
+
+#define HOME_DAEMON_SOCKET "daemon.sock"
+#define HOME_SANDBOXES "sandboxes"
+#define SANDBOX_SOCKET "sock"
+#define SANDBOX_WORKSPACE "workspace-path"
+
+enum { SANDBOX_NAME_MAX = 64, ID_LENGTH = 12 };
+
+/* The store's absolute path, which is created if it is missing. The caller frees it. */
+int home_find(char **path);
+int sandbox_name_check(const char *name);
+/* Opens a sandbox's directory beneath HOME_SANDBOXES. */
+int sandbox_dir_open(int sandboxes, const char *name);

@@ -1,0 +1,63 @@
+#include "base/host.h"
+
+#include <sched.h>
+#include <sys/mount.h>
+
+#include "base/io.h"
+
+struct host host;
+
+static int enter_user_namespace(void)
+{
+    if (unshare(CLONE_NEWUSER | CLONE_NEWNS) < 0)
+        return fail_errno("unshare");
+    TRY(write_file(AT_FDCWD, "/proc/self/setgroups", "deny"));
+    TRY(write_file(AT_FDCWD, "/proc/self/uid_map", SHORT_TEXT("0 %u 1", host.uid)));
+    return write_file(AT_FDCWD, "/proc/self/gid_map", SHORT_TEXT("0 %u 1", host.gid));
+}
+
+int host_enter(const char *store)
+{
+    host = (struct host){.uid = geteuid(), .gid = getegid(), .store = store};
+    host.privileged = host.uid == 0 && unshare(CLONE_NEWNS) == 0;
+    int result = host.privileged ? 0 : enter_user_namespace();
+    if (result == 0 && mount(NULL, "/", NULL, MS_REC | MS_SLAVE, NULL) < 0)
+        result = fail_errno("mount");
+    if (result < 0)
+        return fail_context(result, "this system denies user namespaces, which a sandbox needs "
+                                    "(see the sysctls user.max_user_namespaces and "
+                                    "kernel.apparmor_restrict_unprivileged_userns)");
+    getrlimit(RLIMIT_NOFILE, &host.open_files);
+    setrlimit(RLIMIT_NOFILE, &(struct rlimit){host.open_files.rlim_max, host.open_files.rlim_max});
+    return 0;
+}
+
+/* Root's sandboxes keep every id that root has. */
+static int map_all(const char *own_map, const char *path)
+{
+    auto_vec buffer own = {0};
+    auto_vec buffer map = {0};
+    TRY(read_file(AT_FDCWD, own_map, &own));
+    buffer_add(&map, "", 0);
+    for (char *at = own.at; at[strspn(at, " \n")];) {
+        unsigned long fields[3];
+        for (size_t i = 0; i < COUNT(fields); i++)
+            fields[i] = strtoul(at, &at, 10);
+        const char *line = SHORT_TEXT("%lu %lu %lu\n", fields[0], fields[0], fields[2]);
+        buffer_add(&map, line, strlen(line));
+    }
+    return write_file(AT_FDCWD, path, map.at);
+}
+
+static int map_ids(pid_t pid, const char *file, unsigned id)
+{
+    const char *path = SHORT_TEXT("/proc/%d/%s", pid, file);
+    return host.privileged ? map_all(SHORT_TEXT("/proc/self/%s", file), path)
+                           : write_file(AT_FDCWD, path, SHORT_TEXT("%u 0 1", id));
+}
+
+int host_map_ids(pid_t pid)
+{
+    TRY(map_ids(pid, "uid_map", host.uid));
+    return map_ids(pid, "gid_map", host.gid);
+}

@@ -1,0 +1,21 @@
+/* What the daemon learns once about the user that it serves. */
+#pragma once
+
+#include <stdbool.h>
+#include <sys/resource.h>
+#include <sys/types.h>
+
+struct host {
+    bool privileged; /* real root; otherwise uid 0 of a user namespace that maps one user */
+    uid_t uid;       /* the user's own ids, which a sandbox sees */
+    gid_t gid;
+    const char *store;
+    struct rlimit open_files; /* before the daemon raised it */
+};
+
+extern struct host host;
+
+/* Gives this process the capabilities and the mount namespace from which sandboxes are made. */
+int host_enter(const char *store);
+/* Maps the ids of a sandbox's user namespace, a child of ours. */
+int host_map_ids(pid_t pid);

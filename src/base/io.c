@@ -1,0 +1,187 @@
+#include "base/io.h"
+
+#include <dirent.h>
+#include <linux/openat2.h>
+#include <stdarg.h>
+#include <stdio.h>
+#include <sys/random.h>
+#include <sys/syscall.h>
+#include <time.h>
+
+char *format_into(char *to, size_t size, const char *format, ...)
+{
+    va_list args;
+    va_start(args, format);
+    vsnprintf(to, size, format, args);
+    va_end(args);
+    return to;
+}
+
+char *format_string(const char *format, ...)
+{
+    char *text = NULL;
+    va_list args;
+    va_start(args, format);
+    int length = vasprintf(&text, format, args);
+    va_end(args);
+    return must(length < 0 ? NULL : text);
+}
+
+int open_at(int dir, const char *name, int flags)
+{
+    int fd = openat(dir, name, flags | O_CLOEXEC | O_NOCTTY, 0600);
+    return fd < 0 ? fail_errno("open %s", name) : fd;
+}
+
+int open_dir(int dir, const char *name)
+{
+    return open_at(dir, name, O_RDONLY | O_DIRECTORY | O_NOFOLLOW);
+}
+
+int make_dir(int dir, const char *name)
+{
+    if (mkdirat(dir, name, 0700) < 0 && errno != EEXIST)
+        return fail_errno("make directory %s", name);
+    return open_dir(dir, name);
+}
+
+int open_in_root(int root, const char *path, int flags)
+{
+    struct open_how how = {
+        .flags = (unsigned)(flags | O_CLOEXEC | O_NOFOLLOW),
+        .resolve = RESOLVE_IN_ROOT | RESOLVE_NO_SYMLINKS,
+    };
+    int fd = (int)syscall(SYS_openat2, root, *path ? path : ".", &how, sizeof how);
+    return fd < 0 ? fail_errno("open %s", path) : fd;
+}
+
+int reopen(int fd, int flags)
+{
+    return open_at(AT_FDCWD, FD_PATH(fd), flags);
+}
+
+int read_whole(int fd, buffer *into)
+{
+    for (into->count = 0;;) {
+        vec_reserve(into, 4096);
+        ssize_t got =
+            pread(fd, into->at + into->count, into->capacity - into->count - 1, (off_t)into->count);
+        if (got < 0)
+            return fail_errno("read");
+        into->count += (size_t)got;
+        into->at[into->count] = 0;
+        if (got == 0)
+            return 0;
+    }
+}
+
+int read_file(int dir, const char *name, buffer *into)
+{
+    auto_fd int fd = open_at(dir, name, O_RDONLY);
+    TRY(fd);
+    int result = read_whole(fd, into);
+    return result < 0 ? fail_context(result, "%s", name) : 0;
+}
+
+int write_all(int fd, const void *data, size_t size)
+{
+    for (size_t done = 0; done < size;) {
+        ssize_t put = write(fd, (const char *)data + done, size - done);
+        if (put < 0 && errno != EINTR)
+            return fail_errno("write");
+        done += put > 0 ? (size_t)put : 0;
+    }
+    return 0;
+}
+
+int write_file(int dir, const char *name, const char *text)
+{
+    auto_fd int fd = open_at(dir, name, O_WRONLY | O_CREAT | O_TRUNC);
+    TRY(fd);
+    int result = write_all(fd, text, strlen(text));
+    return result < 0 ? fail_context(result, "%s", name) : 0;
+}
+
+int read_link(int dir, const char *name, char target[PATH_MAX])
+{
+    ssize_t length = readlinkat(dir, name, target, PATH_MAX - 1);
+    target[length < 0 ? 0 : length] = 0;
+    return length < 0 ? fail_errno("read link %s", name) : 0;
+}
+
+int list_dir(int dir, string_list *names)
+{
+    _Alignas(struct dirent64) char block[16384];
+    if (lseek(dir, 0, SEEK_SET) < 0)
+        return fail_errno("list directory");
+    for (ssize_t got; (got = getdents64(dir, block, sizeof block)) != 0;) {
+        if (got < 0)
+            return fail_errno("list directory");
+        for (char *at = block; at < block + got; at += ((struct dirent64 *)at)->d_reclen) {
+            const char *name = ((struct dirent64 *)at)->d_name;
+            if (strcmp(name, ".") != 0 && strcmp(name, "..") != 0)
+                vec_push(names, copy_string(name));
+        }
+    }
+    return 0;
+}
+
+int remove_tree(int dir, const char *name)
+{
+    if (unlinkat(dir, name, 0) == 0 || errno == ENOENT)
+        return 0;
+    if (errno != EISDIR)
+        return fail_errno("remove %s", name);
+    auto_fd int inner = open_dir(dir, name);
+    TRY(inner);
+    auto_strings string_list names = {0};
+    TRY(list_dir(inner, &names));
+    vec_each(entry, &names)
+        TRY(remove_tree(inner, *entry));
+    return unlinkat(dir, name, AT_REMOVEDIR) < 0 ? fail_errno("remove %s", name) : 0;
+}
+
+void close_others(const int *keep, size_t count)
+{
+    for (unsigned from = 3;;) {
+        unsigned next = UINT_MAX;
+        for (size_t i = 0; i < count; i++)
+            if (keep[i] >= (int)from && (unsigned)keep[i] < next)
+                next = (unsigned)keep[i];
+        if (next > from)
+            close_range(from, next - 1, 0);
+        if (next == UINT_MAX)
+            return;
+        from = next + 1;
+    }
+}
+
+int64_t monotonic_ns(void)
+{
+    struct timespec now;
+    clock_gettime(CLOCK_MONOTONIC, &now);
+    return now.tv_sec * 1000000000LL + now.tv_nsec;
+}
+
+void random_hex(char *to, size_t length)
+{
+    if (getrandom(to, length, 0) != (ssize_t)length)
+        abort();
+    for (size_t i = 0; i < length; i++)
+        to[i] = "0123456789abcdef"[to[i] & 15];
+    to[length] = 0;
+}
+
+const char *path_below(const char *path, const char *dir)
+{
+    size_t length = strcmp(dir, "/") == 0 ? 0 : strlen(dir);
+    bool below = strncmp(path, dir, length) == 0 && (!path[length] || path[length] == '/');
+    return below ? path + length : NULL;
+}
+
+bool path_is_deleted(const char *path)
+{
+    static const char suffix[] = " (deleted)";
+    size_t length = strlen(path), size = sizeof suffix - 1;
+    return length >= size && strcmp(path + length - size, suffix) == 0;
+}

@@ -1,0 +1,46 @@
+/* Files, directories and pipes, by handle. */
+#pragma once
+
+#include <fcntl.h>
+#include <limits.h>
+#include <sys/stat.h>
+
+#include "base/error.h"
+#include "base/scope.h"
+
+/* A short formatted string that lives until the end of the enclosing block. */
+#define SHORT_TEXT(...) format_into((char[128]){0}, 128, __VA_ARGS__)
+#define FD_PATH(fd) SHORT_TEXT("/proc/self/fd/%d", fd)
+__attribute__((format(printf, 3, 4))) char *format_into(char *to, size_t size, const char *format,
+                                                        ...);
+__attribute__((format(printf, 1, 2))) char *format_string(const char *format, ...);
+
+int open_at(int dir, const char *name, int flags);
+int open_dir(int dir, const char *name);
+/* Creates the directory if it is missing, and opens it. */
+int make_dir(int dir, const char *name);
+/* Resolves an untrusted path as if `root` were "/", following no symlink. */
+int open_in_root(int root, const char *path, int flags);
+/* Opens the object behind `fd` once more, as a description of its own. */
+int reopen(int fd, int flags);
+
+/* Replaces `into` with the file from offset 0, NUL-terminated. */
+int read_whole(int fd, buffer *into);
+int read_file(int dir, const char *name, buffer *into);
+int write_all(int fd, const void *data, size_t size);
+int write_file(int dir, const char *name, const char *text);
+int read_link(int dir, const char *name, char target[PATH_MAX]);
+/* Appends the names in a directory that is open for reading. */
+int list_dir(int dir, string_list *names);
+/* Removes a name and all below it. A missing name is no error. */
+int remove_tree(int dir, const char *name);
+
+/* Closes every descriptor above 2 that is not listed. */
+void close_others(const int *keep, size_t count);
+int64_t monotonic_ns(void);
+/* Fills `to` with `length` random hexadecimal digits and a NUL. */
+void random_hex(char *to, size_t length);
+/* What follows `dir` in `path` ("" or "/..."), or NULL if the path is not at or below it. */
+const char *path_below(const char *path, const char *dir);
+/* Whether a path from /proc is that of a file with no name left. */
+bool path_is_deleted(const char *path);

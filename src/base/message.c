@@ -1,0 +1,206 @@
+#include "base/message.h"
+
+#include <sys/socket.h>
+#include <sys/un.h>
+
+#include "base/io.h"
+#include "base/text.h"
+
+/* Changes with every incompatible change to a request or a reply. */
+enum { PROTOCOL = 0x44420001 };
+
+struct header {
+    uint32_t protocol, body_size, bytes_size;
+};
+
+union control {
+    struct cmsghdr header;
+    char space[CMSG_SPACE(sizeof(int) * MESSAGE_FDS)];
+};
+
+void message_free(struct message *message)
+{
+    json_decref(message->body);
+    vec_free(&message->bytes);
+    for (size_t i = 0; i < message->fd_count; i++)
+        close_fd(&message->fds[i]);
+    *message = (struct message){0};
+}
+
+int send_with_fds(int socket, const void *data, size_t size, const int *fds, size_t count)
+{
+    union control control = {0};
+    struct iovec rest = {(void *)data, size};
+    struct msghdr header = {.msg_iov = &rest, .msg_iovlen = 1};
+    if (count) {
+        header.msg_control = &control;
+        header.msg_controllen = CMSG_SPACE(sizeof(int) * count);
+        control.header.cmsg_len = CMSG_LEN(sizeof(int) * count);
+        control.header.cmsg_level = SOL_SOCKET;
+        control.header.cmsg_type = SCM_RIGHTS;
+        memcpy(control.space + CMSG_LEN(0), fds, sizeof(int) * count);
+    }
+    while (rest.iov_len) {
+        ssize_t put = sendmsg(socket, &header, MSG_NOSIGNAL);
+        if (put < 0 && errno == EINTR)
+            continue;
+        if (put < 0)
+            return errno == EPIPE ? fail(-ECONNRESET, "the connection was closed")
+                                  : fail_errno("send a message");
+        rest = (struct iovec){(char *)rest.iov_base + put, rest.iov_len - (size_t)put};
+        header.msg_controllen = 0;
+    }
+    return 0;
+}
+
+static int add_text(const char *text, size_t size, void *wire)
+{
+    buffer_add(wire, text, size);
+    return 0;
+}
+
+int message_send(int socket, const struct message *message)
+{
+    auto_vec buffer wire = {0};
+    struct header header = {.protocol = PROTOCOL, .bytes_size = (uint32_t)message->bytes.count};
+    buffer_add(&wire, &header, sizeof header);
+    if (json_dump_callback(message->body, add_text, &wire, JSON_COMPACT) < 0)
+        return fail(-EINVAL, "names and messages must be UTF-8 text");
+    if (wire.count + message->bytes.count > MESSAGE_MAX)
+        return fail(-E2BIG, "the message is larger than %d MiB", MESSAGE_MAX >> 20);
+    header.body_size = (uint32_t)(wire.count - sizeof header);
+    memcpy(wire.at, &header, sizeof header);
+    buffer_add(&wire, message->bytes.at, message->bytes.count);
+    return send_with_fds(socket, wire.at, wire.count, message->fds, message->fd_count);
+}
+
+static void take_fds(const struct msghdr *header, struct message *message)
+{
+    const struct cmsghdr *control = CMSG_FIRSTHDR(header);
+    if (!control || control->cmsg_type != SCM_RIGHTS)
+        return;
+    const int *fds = (const int *)CMSG_DATA(control);
+    for (size_t i = 0; i < (control->cmsg_len - CMSG_LEN(0)) / sizeof(int); i++) {
+        if (message->fd_count < MESSAGE_FDS)
+            message->fds[message->fd_count++] = fds[i];
+        else
+            close(fds[i]);
+    }
+}
+
+static int receive_exactly(int socket, void *data, size_t size, struct message *message)
+{
+    for (size_t done = 0; done < size;) {
+        union control control;
+        struct iovec rest = {(char *)data + done, size - done};
+        struct msghdr header = {.msg_iov = &rest,
+                                .msg_iovlen = 1,
+                                .msg_control = &control,
+                                .msg_controllen = sizeof control};
+        ssize_t got = recvmsg(socket, &header, MSG_CMSG_CLOEXEC);
+        if (got < 0 && errno == EINTR)
+            continue;
+        if (got < 0 && errno == EAGAIN)
+            return fail(-EBADMSG, "malformed request: it stops short");
+        if (got <= 0)
+            return fail(-ECONNRESET, "the connection was closed");
+        take_fds(&header, message);
+        done += (size_t)got;
+    }
+    return 0;
+}
+
+int message_receive(int socket, struct message *message)
+{
+    struct header header;
+    TRY(receive_exactly(socket, &header, sizeof header, message));
+    size_t size = (size_t)header.body_size + header.bytes_size;
+    if (header.protocol != PROTOCOL || size > MESSAGE_MAX)
+        return fail(-EBADMSG, "malformed request, or one from another version of deltabox");
+    auto_free char *wire = allocate(size, 1);
+    TRY(receive_exactly(socket, wire, size, message));
+    message->body = json_loadb(wire, header.body_size, 0, NULL);
+    if (!json_is_object(message->body))
+        return fail(-EBADMSG, "malformed request: its body is not a JSON object");
+    buffer_add(&message->bytes, wire + header.body_size, header.bytes_size);
+    return 0;
+}
+
+int message_unpack(const struct message *message, const char *format, ...)
+{
+    json_error_t error;
+    va_list args;
+    va_start(args, format);
+    int result = json_vunpack_ex(message->body, &error, 0, format, args);
+    va_end(args);
+    return result < 0 ? fail(-EBADMSG, "malformed request: %s", error.text) : 0;
+}
+
+int message_reply(int socket, int result, struct message *reply)
+{
+    if (result < 0) {
+        auto_message struct message failure = {
+            .body = json_pack("{si so}", "errno", -result, "error", printable_json(error_text()))};
+        return message_send(socket, &failure);
+    }
+    auto_message struct message empty = {0};
+    reply = reply ? reply : &empty;
+    if (!reply->body)
+        reply->body = json_object();
+    return message_send(socket, reply);
+}
+
+int message_await(int socket, struct message *reply)
+{
+    TRY(message_receive(socket, reply));
+    const char *error = json_string_value(json_object_get(reply->body, "error"));
+    int code = (int)json_integer_value(json_object_get(reply->body, "errno"));
+    return error ? fail(code > 0 ? -code : -EIO, "%s", error) : 0;
+}
+
+int message_call(int socket, const struct message *request, struct message *reply)
+{
+    TRY(message_send(socket, request));
+    return message_await(socket, reply);
+}
+
+static int socket_for(int dir, const char *name, struct sockaddr_un *address)
+{
+    address->sun_family = AF_UNIX;
+    format_into(address->sun_path, sizeof address->sun_path, "/proc/self/fd/%d/%s", dir, name);
+    int fd = socket(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0);
+    return fd < 0 ? fail_errno("make a socket") : fd;
+}
+
+int socket_listen(int dir, const char *name)
+{
+    struct sockaddr_un address = {0};
+    auto_fd int fd = socket_for(dir, name, &address);
+    TRY(fd);
+    unlinkat(dir, name, 0);
+    if (bind(fd, (struct sockaddr *)&address, sizeof address) < 0 || listen(fd, SOMAXCONN) < 0)
+        return fail_errno("listen on %s", name);
+    return take_fd(&fd);
+}
+
+int socket_connect(int dir, const char *name)
+{
+    struct sockaddr_un address = {0};
+    auto_fd int fd = socket_for(dir, name, &address);
+    TRY(fd);
+    if (TEMP_FAILURE_RETRY(connect(fd, (struct sockaddr *)&address, sizeof address)) < 0)
+        return fail_errno("connect to %s", name);
+    return take_fd(&fd);
+}
+
+int socket_accept(int listener)
+{
+    int fd = accept4(listener, NULL, NULL, SOCK_CLOEXEC);
+    if (fd < 0)
+        return fail_errno("accept a client");
+    /* Servers have one thread, which a client that stalls in mid-message must not hold. */
+    struct timeval patience = {.tv_sec = 2};
+    setsockopt(fd, SOL_SOCKET, SO_RCVTIMEO, &patience, sizeof patience);
+    setsockopt(fd, SOL_SOCKET, SO_SNDTIMEO, &patience, sizeof patience);
+    return fd;
+}

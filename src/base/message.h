@@ -1,0 +1,36 @@
+/* Messages on a unix stream socket: a JSON object, raw bytes and a few descriptors. */
+#pragma once
+
+#include <jansson.h>
+
+#include "base/scope.h"
+
+enum { MESSAGE_FDS = 3, MESSAGE_MAX = 16 << 20 };
+
+struct message {
+    json_t *body;
+    buffer bytes; /* what JSON cannot hold: paths, arguments and the environment */
+    int fds[MESSAGE_FDS];
+    size_t fd_count;
+};
+
+void message_free(struct message *message);
+#define auto_message scoped(message_free)
+
+int send_with_fds(int socket, const void *data, size_t size, const int *fds, size_t count);
+int message_send(int socket, const struct message *message);
+/* Gives -ECONNRESET when the peer has gone, and -EBADMSG for a malformed message. */
+int message_receive(int socket, struct message *message);
+/* Reads the body with a json_unpack format. */
+int message_unpack(const struct message *message, const char *format, ...);
+
+/* Sends `reply`, or the current error if `result` is negative. */
+int message_reply(int socket, int result, struct message *reply);
+/* Receives a reply, and turns an error in it into a failure here. */
+int message_await(int socket, struct message *reply);
+int message_call(int socket, const struct message *request, struct message *reply);
+
+/* Sockets are named relative to a directory, so the length of its path does not matter. */
+int socket_listen(int dir, const char *name);
+int socket_connect(int dir, const char *name);
+int socket_accept(int listener);

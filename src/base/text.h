@@ -1,0 +1,17 @@
+/* Untrusted text on its way to JSON or a terminal, and lists of strings packed for a message. */
+#pragma once
+
+#include <jansson.h>
+
+#include "base/scope.h"
+
+/* Control characters and bytes that are not UTF-8 become \xNN. The caller frees the result. */
+char *printable(const char *text);
+json_t *printable_json(const char *text);
+/* Keeps control characters, which JSON can hold. */
+json_t *bytes_json(const char *bytes, size_t size);
+
+/* Appends a NULL-terminated list, each string with its NUL. Returns how many there were. */
+size_t pack_strings(buffer *to, const char *const *strings);
+/* Points `strings` into `packed`. A last string without its NUL is left out. */
+void unpack_strings(const buffer *packed, string_list *strings);

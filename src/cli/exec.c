@@ -1,0 +1,65 @@
+#include <signal.h>
+
+#include "base/io.h"
+#include "base/text.h"
+#include "cli/verbs.h"
+
+static int parse_duration(const char *text, double *seconds)
+{
+    static const struct {
+        const char *suffix;
+        double scale;
+    } units[] = {{"", 1}, {"s", 1}, {"ms", 0.001}, {"m", 60}, {"h", 3600}};
+    char *end;
+    double value = strtod(text, &end);
+    for (size_t i = 0; i < COUNT(units) && end != text && value > 0; i++)
+        if (strcmp(end, units[i].suffix) == 0)
+            return *seconds = value * units[i].scale, 0;
+    return fail(-EINVAL, "\"%.80s\" is not a time such as 30, 500ms, 5m or 1h", text);
+}
+
+static int pass_on(void *context, int stream, const void *data, size_t size)
+{
+    (void)context;
+    return write_all(stream, data, size);
+}
+
+static int detach(const struct invocation *call, const struct deltabox_command *command)
+{
+    int pid = deltabox_detach(call->sandbox, command);
+    if (pid == -ELIBACC || pid == -ENOEXEC) {
+        fprintf(stderr, "deltabox: %s\n", deltabox_error());
+        return pid == -ELIBACC ? 127 : 126;
+    }
+    TRY(pid);
+    printf(call->json ? "{\"pid\":%d}\n" : "%d\n", pid);
+    return 0;
+}
+
+int run_exec(const struct invocation *call)
+{
+    auto_vec string_list settings = {0};
+    vec_assign(&settings, option_values(call, "env"));
+    vec_push(&settings, NULL);
+    struct deltabox_command command = {.argv = (const char *const *)call->operands.at + 1,
+                                       .env = (const char *const *)settings.at,
+                                       .cwd = option_value(call, "cwd")};
+    if (option_value(call, "timeout"))
+        TRY(parse_duration(option_value(call, "timeout"), &command.timeout));
+    if (option_value(call, "detach"))
+        return detach(call, &command);
+    /* A terminal stays the caller's: a prompt inside reads end of file. */
+    struct deltabox_io io = {.forward_stdin = !isatty(STDIN_FILENO),
+                             .output = call->json ? NULL : pass_on};
+    scoped(deltabox_result_free) struct deltabox_result result = {0};
+    TRY(deltabox_exec(call->sandbox, &command, &io, &result));
+    if (call->json)
+        print_json(json_pack("{si sb so so sb}", "exit_code", result.exit_code, "timed_out",
+                             result.timed_out, "stdout",
+                             bytes_json(result.out.data, result.out.size), "stderr",
+                             bytes_json(result.err.data, result.err.size), "truncated",
+                             result.out.truncated || result.err.truncated));
+    else if (result.timed_out)
+        fprintf(stderr, "deltabox: the command timed out after %gs\n", command.timeout);
+    return result.exit_code;
+}

@@ -1,0 +1,47 @@
+#include "base/io.h"
+#include "cli/verbs.h"
+#include "client/launch.h"
+#include "daemon/daemon.h"
+
+static int complain(int exit_code)
+{
+    fprintf(stderr, "deltabox: %s\n", deltabox_error());
+    return exit_code;
+}
+
+static int run(const struct verb *verb, int argc, char **argv)
+{
+    scoped(invocation_free) struct invocation call = {.verb = verb};
+    if (invocation_parse(&call, argc, argv) < 0)
+        return complain(verb->takes_command ? EXIT_OURS : EXIT_USAGE);
+    if (call.help)
+        return print_verb_help(verb), 0;
+    int result = verb->opens_sandbox ? deltabox_connect(call.operands.at[0], &call.sandbox) : 0;
+    if (result == 0)
+        result = verb->run(&call);
+    if (result >= 0 && fflush(stdout) != 0)
+        result = fail_errno("cannot print the result");
+    return result < 0 ? complain(verb->takes_command ? EXIT_OURS : EXIT_FAILURE) : result;
+}
+
+int main(int argc, char **argv)
+{
+    /* A closed standard descriptor would be given to a socket or a pipe. */
+    for (int fd = 0; fd < 3; fd++)
+        if (fcntl(fd, F_GETFD) < 0 && open("/dev/null", O_RDWR) < 0)
+            return EXIT_OURS;
+    daemon_program = "/proc/self/exe";
+    if (argc < 2)
+        return print_overview(stderr), EXIT_USAGE;
+    if (argc == 3 && strcmp(argv[1], DAEMON_VERB) == 0)
+        return daemon_launch(argv[2], STDIN_FILENO) < 0 ? complain(EXIT_FAILURE) : 0;
+    if (!strcmp(argv[1], "--help") || !strcmp(argv[1], "-h") || !strcmp(argv[1], "help"))
+        return print_overview(stdout), 0;
+    if (strcmp(argv[1], "--version") == 0)
+        return puts("deltabox " DELTABOX_VERSION), 0;
+    for (const struct verb *verb = verbs; verb->name; verb++)
+        if (strcmp(argv[1], verb->name) == 0)
+            return run(verb, argc - 1, argv + 1);
+    error_set(0, "there is no verb \"%.80s\"; `deltabox --help` lists them", argv[1]);
+    return complain(EXIT_USAGE);
+}

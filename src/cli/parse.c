@@ -1,0 +1,111 @@
+#include <getopt.h>
+
+#include "base/io.h"
+#include "cli/verbs.h"
+
+enum { FIRST_LONG = 256, JSON_OPTION = FIRST_LONG + OPTIONS_MAX, OPERAND = 1 };
+
+static size_t option_count(const struct verb *verb)
+{
+    size_t count = 0;
+    while (count < OPTIONS_MAX && verb->options[count].name)
+        count++;
+    return count;
+}
+
+static void describe_options(const struct verb *verb, struct option *longs, char *letters)
+{
+    letters = stpcpy(letters, "-:h");
+    for (size_t i = 0; i < option_count(verb); i++) {
+        const struct verb_option *option = &verb->options[i];
+        *longs++ = (struct option){option->name, option->value != NULL, NULL, FIRST_LONG + (int)i};
+        if (option->letter)
+            letters = stpcpy(letters, SHORT_TEXT("%c%s", option->letter, option->value ? ":" : ""));
+    }
+    *longs++ = (struct option){"json", 0, NULL, JSON_OPTION};
+    *longs = (struct option){"help", 0, NULL, 'h'};
+}
+
+static int take_option(struct invocation *call, int code, const char *word)
+{
+    const struct verb *verb = call->verb;
+    for (size_t i = 0; i < option_count(verb); i++)
+        if (code == FIRST_LONG + (int)i || code == verb->options[i].letter)
+            return vec_push(&call->values[i], optarg ? optarg : ""), 0;
+    call->json |= code == JSON_OPTION;
+    call->help |= code == 'h';
+    if (code == ':')
+        return fail(-EINVAL, "%s needs a value", word);
+    return code == '?' ? fail(-EINVAL, "%s has no option %s", verb->name, word) : 0;
+}
+
+int invocation_parse(struct invocation *call, int argc, char **argv)
+{
+    const struct verb *verb = call->verb;
+    struct option longs[OPTIONS_MAX + 3] = {0};
+    char letters[2 * OPTIONS_MAX + 4];
+    describe_options(verb, longs, letters);
+    while (!verb->takes_command || call->operands.count < 2) {
+        const char *word = argv[optind];
+        int code = getopt_long(argc, argv, letters, longs, NULL);
+        if (code == -1)
+            break;
+        if (code == OPERAND)
+            vec_push(&call->operands, optarg);
+        else
+            TRY(take_option(call, code, word));
+    }
+    while (optind < argc)
+        vec_push(&call->operands, argv[optind++]);
+    size_t count = vec_push(&call->operands, NULL);
+    call->operands.count = count;
+    if (!call->help && (count < verb->least || count > verb->most))
+        return fail(-EINVAL, "usage: deltabox %s %s", verb->name, verb->operands);
+    return 0;
+}
+
+void invocation_free(struct invocation *call)
+{
+    vec_free(&call->operands);
+    for (size_t i = 0; i < OPTIONS_MAX; i++)
+        vec_free(&call->values[i]);
+    deltabox_close(call->sandbox);
+}
+
+const string_list *option_values(const struct invocation *call, const char *name)
+{
+    size_t i = 0;
+    while (strcmp(call->verb->options[i].name, name) != 0)
+        i++;
+    return &call->values[i];
+}
+
+const char *option_value(const struct invocation *call, const char *name)
+{
+    const string_list *values = option_values(call, name);
+    return values->count ? *vec_last(values) : NULL;
+}
+
+void print_overview(FILE *to)
+{
+    fputs("deltabox checkpoints, rolls back and forks the files and processes of a sandbox.\n\n"
+          "usage: deltabox VERB [OPTIONS]\n\n",
+          to);
+    for (const struct verb *verb = verbs; verb->name; verb++)
+        fprintf(to, "  %-12s%s\n", verb->name, verb->summary);
+    fputs("\n`deltabox VERB --help` says more. State lives in $DELTABOX_HOME.\n", to);
+}
+
+static void print_option(const struct verb_option *option)
+{
+    printf("  %s%-20s%s\n", option->letter ? SHORT_TEXT("-%c, ", option->letter) : "    ",
+           SHORT_TEXT("--%s %s", option->name, option->value ? option->value : ""), option->help);
+}
+
+void print_verb_help(const struct verb *verb)
+{
+    printf("usage: deltabox %s [OPTIONS] %s\n\n%s.\n\n", verb->name, verb->operands, verb->summary);
+    for (size_t i = 0; i < option_count(verb); i++)
+        print_option(&verb->options[i]);
+    print_option(&(struct verb_option){"json", 0, NULL, "print the result as JSON"});
+}

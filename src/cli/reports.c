@@ -1,0 +1,146 @@
+/* ls, ps and log, for people. */
+#include <time.h>
+
+#include "base/io.h"
+#include "base/text.h"
+#include "cli/verbs.h"
+
+int print_json(json_t *value)
+{
+    json_dumpf(value, stdout, JSON_COMPACT);
+    putchar('\n');
+    json_decref(value);
+    return 0;
+}
+
+static const char *text_of(const json_t *object, const char *key)
+{
+    const char *text = json_string_value(json_object_get(object, key));
+    return text ? text : "";
+}
+
+static long long number_of(const json_t *object, const char *key)
+{
+    return json_integer_value(json_object_get(object, key));
+}
+
+static bool flag_of(const json_t *object, const char *key)
+{
+    return json_is_true(json_object_get(object, key));
+}
+
+static int show(const struct invocation *call, char *text, void (*draw)(const json_t *list))
+{
+    json_auto_t *list = call->json ? NULL : json_loads(text, 0, NULL);
+    if (call->json)
+        puts(text);
+    else
+        draw(list);
+    free(text);
+    return 0;
+}
+
+static void draw_sandboxes(const json_t *list)
+{
+    size_t i, width = strlen("NAME");
+    const json_t *row;
+    json_array_foreach(list, i, row)
+        width = strlen(text_of(row, "name")) > width ? strlen(text_of(row, "name")) : width;
+    printf("%-*s  STATE    WORKSPACE\n", (int)width, "NAME");
+    json_array_foreach(list, i, row)
+        printf("%-*s  %s  %s\n", (int)width, text_of(row, "name"), text_of(row, "state"),
+               text_of(row, "workspace"));
+}
+
+int run_ls(const struct invocation *call)
+{
+    char *text = NULL;
+    TRY(deltabox_list(&text));
+    return show(call, text, draw_sandboxes);
+}
+
+static void draw_processes(const json_t *list)
+{
+    size_t i;
+    const json_t *row;
+    puts("    PID  PARENT  STATE  COMMAND");
+    json_array_foreach(list, i, row)
+        printf("%7lld %7lld  %-5s  %s\n", number_of(row, "pid"), number_of(row, "parent"),
+               text_of(row, "state"), text_of(row, "command"));
+}
+
+int run_ps(const struct invocation *call)
+{
+    char *text = NULL;
+    TRY(deltabox_ps(call->sandbox, &text));
+    return show(call, text, draw_processes);
+}
+
+static void draw_label(const json_t *checkpoint)
+{
+    static int colour = -1;
+    if (colour < 0)
+        colour = isatty(STDOUT_FILENO) && !getenv("NO_COLOR");
+    char when[32];
+    time_t time = number_of(checkpoint, "time");
+    strftime(when, sizeof when, "%F %T", localtime(&time));
+    auto_free char *tag = printable(text_of(checkpoint, "tag"));
+    auto_free char *message = printable(text_of(checkpoint, "message"));
+    printf(colour ? "\033[33m%s\033[0m %s" : "%s %s", text_of(checkpoint, "id"), when);
+    if (flag_of(checkpoint, "current"))
+        fputs(" (current)", stdout);
+    if (*tag)
+        printf(" (tag: %s)", tag);
+    if (flag_of(checkpoint, "files_only"))
+        fputs(" (files only)", stdout);
+    printf(*message ? " %s\n" : "%s\n", message);
+}
+
+/* A lane is a line of descent that waits for the checkpoint whose id it holds. */
+typedef VEC(const char *) lane_list;
+
+static void draw_join(const lane_list *lanes, size_t into, size_t from)
+{
+    for (size_t i = 0; i + 1 < lanes->count; i++) {
+        putchar(i < from ? '|' : ' ');
+        putchar(i + 1 >= from ? '/' : i >= into ? '_' : ' ');
+    }
+    putchar('\n');
+}
+
+static void draw_checkpoint(lane_list *lanes, const json_t *checkpoint)
+{
+    const char *id = text_of(checkpoint, "id");
+    size_t own = 0;
+    while (own < lanes->count && strcmp(lanes->at[own], id) != 0)
+        own++;
+    if (own == lanes->count)
+        vec_push(lanes, id);
+    for (size_t i = 0; i < lanes->count; i++)
+        fputs(i == own ? "* " : "| ", stdout);
+    draw_label(checkpoint);
+    lanes->at[own] = text_of(checkpoint, "parent");
+    /* Lanes join as soon as they wait for the same checkpoint, which keeps the graph narrow. */
+    for (size_t i = 0; i < lanes->count; i++) {
+        if (i == own || strcmp(lanes->at[i], lanes->at[own]) != 0)
+            continue;
+        size_t right = i > own ? i : own;
+        draw_join(lanes, i + own - right, right);
+        vec_remove(lanes, right);
+        break;
+    }
+}
+
+static void draw_history(const json_t *list)
+{
+    auto_vec lane_list lanes = {0};
+    for (size_t i = json_array_size(list); i-- > 0;)
+        draw_checkpoint(&lanes, json_array_get(list, i));
+}
+
+int run_log(const struct invocation *call)
+{
+    char *text = NULL;
+    TRY(deltabox_log(call->sandbox, &text));
+    return show(call, text, draw_history);
+}

@@ -1,0 +1,139 @@
+#include "cli/verbs.h"
+
+#include "base/io.h"
+#include "base/text.h"
+
+static int print_result(const struct invocation *call, const char *key, const char *value)
+{
+    if (call->json)
+        return print_json(json_pack("{ss}", key, value));
+    puts(value);
+    return 0;
+}
+
+static int run_create(const struct invocation *call)
+{
+    deltabox *sandbox = NULL;
+    TRY(deltabox_create(call->operands.at[0], option_value(call, "workspace"), &sandbox));
+    print_result(call, "name", deltabox_name(sandbox));
+    deltabox_close(sandbox);
+    return 0;
+}
+
+static int run_checkpoint(const struct invocation *call)
+{
+    struct deltabox_checkpoint_options options = {.message = option_value(call, "message"),
+                                                  .tag = option_value(call, "tag"),
+                                                  .files_only = option_value(call, "files-only")};
+    char id[DELTABOX_ID_SIZE];
+    TRY(deltabox_checkpoint(call->sandbox, &options, id));
+    return print_result(call, "id", id);
+}
+
+static int run_rollback(const struct invocation *call)
+{
+    unsigned flags = (option_value(call, "discard") ? DELTABOX_DISCARD : 0) |
+                     (option_value(call, "rebuild") ? DELTABOX_REBUILD : 0);
+    struct deltabox_rollback_result result;
+    TRY(deltabox_rollback(call->sandbox, call->operands.at[1], flags, &result));
+    if (*result.warning)
+        fprintf(stderr, "deltabox: %s\n", result.warning);
+    if (call->json)
+        return print_json(json_pack("{ss ss? si sb}", "id", result.id, "undo",
+                                    *result.undo ? result.undo : NULL, "rebuilt", result.rebuilt,
+                                    "remounted", result.remounted));
+    if (*result.undo && isatty(STDERR_FILENO))
+        fprintf(stderr, "Back at %s. To undo: deltabox rollback %s %s\n", result.id,
+                deltabox_name(call->sandbox), result.undo);
+    return 0;
+}
+
+static int run_fork(const struct invocation *call)
+{
+    const char *given = option_value(call, "count");
+    char *end = "";
+    long count = given ? strtol(given, &end, 10) : 1;
+    if (*end || count < 1 || count > DELTABOX_FORKS_MAX)
+        return fail(-EINVAL, "-n takes a number from 1 to %d", DELTABOX_FORKS_MAX);
+    auto_free deltabox **forks = allocate((size_t)count, sizeof(deltabox *));
+    TRY(deltabox_fork(call->sandbox, call->operands.at[1], (size_t)count, forks));
+    json_auto_t *names = json_array();
+    for (long i = 0; i < count; i++) {
+        json_array_append_new(names, json_string(deltabox_name(forks[i])));
+        if (!call->json)
+            puts(deltabox_name(forks[i]));
+        deltabox_close(forks[i]);
+    }
+    return call->json ? print_json(json_pack("{sO}", "names", names)) : 0;
+}
+
+static int run_rm(const struct invocation *call)
+{
+    json_auto_t *removed = json_array();
+    vec_each(name, &call->operands) {
+        if (deltabox_remove(*name) < 0)
+            fprintf(stderr, "deltabox: %s\n", deltabox_error());
+        else
+            json_array_append_new(removed, json_string(*name));
+    }
+    if (call->json)
+        print_json(json_pack("{sO}", "removed", removed));
+    return json_array_size(removed) != call->operands.count;
+}
+
+static int run_daemon(const struct invocation *call)
+{
+    bool stop = strcmp(call->operands.at[0], "stop") == 0;
+    if (!stop && strcmp(call->operands.at[0], "status") != 0)
+        return fail(-EINVAL, "usage: deltabox daemon status|stop");
+    if (stop)
+        TRY(deltabox_daemon_stop());
+    auto_free char *text = NULL;
+    TRY(deltabox_daemon_status(&text));
+    json_auto_t *status = json_loads(text, 0, NULL);
+    const char *store;
+    int pid;
+    if (call->json)
+        puts(text);
+    else if (json_unpack(status, "{si ss}", "pid", &pid, "store", &store) == 0)
+        printf("running as pid %d for %s\n", pid, store);
+    else if (!stop)
+        puts("not running");
+    return 0;
+}
+
+// clang-format off
+const struct verb verbs[] = {
+    {"create", "[NAME]", "Make a sandbox over a copy of a directory, and print its name",
+     .most = 1, .run = run_create,
+     .options = {{"workspace", 'w', "DIR", "the directory (default: the current one)"}}},
+    {"exec", "NAME -- CMD...", "Run a command inside, and exit with its code",
+     .least = 2, .most = SIZE_MAX, .opens_sandbox = true, .takes_command = true, .run = run_exec,
+     .options = {{"timeout", 0, "T", "end it and its descendants after T (30, 500ms, 5m, 1h)"},
+                 {"detach", 'd', NULL, "leave it running, and print its pid"},
+                 {"cwd", 0, "DIR", "start there (default: the workspace)"},
+                 {"env", 'e', "K=V", "set a variable; may be repeated"}}},
+    {"checkpoint", "NAME", "Save the files and processes, and print the id",
+     .least = 1, .most = 1, .opens_sandbox = true, .run = run_checkpoint,
+     .options = {{"message", 'm', "TEXT", "describe it"},
+                 {"tag", 0, "TAG", "name it; a tag in use moves here"},
+                 {"files-only", 0, NULL, "leave the processes out"}}},
+    {"rollback", "NAME [CHECKPOINT]", "Go to a checkpoint (default: the last taken or returned to)",
+     .least = 1, .most = 2, .opens_sandbox = true, .run = run_rollback,
+     .options = {{"discard", 0, NULL, "keep no checkpoint of the state that is left"},
+                 {"rebuild", 0, NULL, "make new mounts and processes, even if a rewind would do"}}},
+    {"fork", "NAME [CHECKPOINT]", "Make running copies (default: of the present), and print their names",
+     .least = 1, .most = 2, .opens_sandbox = true, .run = run_fork,
+     .options = {{"count", 'n', "N", "how many (default: 1)"}}},
+    {"log", "NAME", "Draw the tree of checkpoints",
+     .least = 1, .most = 1, .opens_sandbox = true, .run = run_log},
+    {"ls", "", "List the sandboxes", .run = run_ls},
+    {"ps", "NAME", "List the processes inside",
+     .least = 1, .most = 1, .opens_sandbox = true, .run = run_ps},
+    {"rm", "NAME...", "End sandboxes, and delete their files and checkpoints",
+     .least = 1, .most = SIZE_MAX, .run = run_rm},
+    {"daemon", "status|stop", "Show or stop the daemon; sandboxes run on without it",
+     .least = 1, .most = 1, .run = run_daemon},
+    {0},
+};
+// clang-format on

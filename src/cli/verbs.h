@@ -1,0 +1,53 @@
+/* Each verb is declared once, and help and parsing come from that. */
+#pragma once
+
+#include <deltabox.h>
+#include <jansson.h>
+
+#include "base/scope.h"
+
+enum { OPTIONS_MAX = 8, EXIT_USAGE = 2, EXIT_OURS = 125 };
+
+struct verb_option {
+    const char *name;
+    char letter;
+    const char *value; /* its placeholder; NULL for a flag */
+    const char *help;
+};
+
+struct invocation {
+    const struct verb *verb;
+    string_list operands;            /* ends with a NULL that is not counted */
+    string_list values[OPTIONS_MAX]; /* for each option, every time that it was given */
+    bool json, help;
+    deltabox *sandbox;
+};
+
+struct verb {
+    const char *name, *operands, *summary;
+    size_t least, most; /* operands */
+    bool opens_sandbox; /* that its first operand names */
+    bool takes_command; /* from its second operand on */
+    /* Returns the exit code, or a negative errno with a message. */
+    int (*run)(const struct invocation *call);
+    struct verb_option options[OPTIONS_MAX];
+};
+
+extern const struct verb verbs[];
+
+/* `argv[0]` is the verb. */
+int invocation_parse(struct invocation *call, int argc, char **argv);
+void invocation_free(struct invocation *call);
+const string_list *option_values(const struct invocation *call, const char *name);
+/* The last value given, or NULL. A flag's is "". */
+const char *option_value(const struct invocation *call, const char *name);
+
+void print_overview(FILE *to);
+void print_verb_help(const struct verb *verb);
+
+int run_exec(const struct invocation *call);
+int run_log(const struct invocation *call);
+int run_ls(const struct invocation *call);
+int run_ps(const struct invocation *call);
+/* Takes over the value. */
+int print_json(json_t *value);

@@ -1,0 +1,62 @@
+/* Checkpoint, rollback and fork. */
+#include "base/io.h"
+#include "client/handle.h"
+
+static void copy_field(char *to, size_t size, const struct message *reply, const char *key)
+{
+    const char *text = json_string_value(json_object_get(reply->body, key));
+    format_into(to, size, "%s", text ? text : "");
+}
+
+/* json_pack's "s*" would drop text that is not UTF-8 in silence. */
+static json_t *with_text(json_t *body, const char *key, const char *text)
+{
+    if (body && text && json_object_set_new(body, key, json_string(text)) < 0) {
+        json_decref(body);
+        return NULL;
+    }
+    return body;
+}
+
+int deltabox_checkpoint(deltabox *sandbox, const struct deltabox_checkpoint_options *options,
+                        char id[DELTABOX_ID_SIZE])
+{
+    static const struct deltabox_checkpoint_options defaults;
+    options = options ? options : &defaults;
+    json_t *body = json_pack("{ss sb}", "verb", "checkpoint", "files_only", options->files_only);
+    body = with_text(with_text(body, "message", options->message), "tag", options->tag);
+    auto_message struct message reply = {0};
+    TRY(handle_call(sandbox, body, &reply));
+    copy_field(id, DELTABOX_ID_SIZE, &reply, "id");
+    return 0;
+}
+
+int deltabox_rollback(deltabox *sandbox, const char *checkpoint, unsigned flags,
+                      struct deltabox_rollback_result *result)
+{
+    json_t *body = json_pack("{ss sb sb}", "verb", "rollback", "discard", flags & DELTABOX_DISCARD,
+                             "rebuild", flags & DELTABOX_REBUILD);
+    auto_message struct message reply = {0};
+    TRY(handle_call(sandbox, with_text(body, "checkpoint", checkpoint), &reply));
+    if (!result)
+        return 0;
+    copy_field(result->id, sizeof result->id, &reply, "id");
+    copy_field(result->undo, sizeof result->undo, &reply, "undo");
+    copy_field(result->warning, sizeof result->warning, &reply, "warning");
+    result->rebuilt = (int)json_integer_value(json_object_get(reply.body, "rebuilt"));
+    result->remounted = json_is_true(json_object_get(reply.body, "remounted"));
+    return 0;
+}
+
+int deltabox_fork(deltabox *sandbox, const char *checkpoint, size_t count, deltabox **forks)
+{
+    json_t *body = json_pack("{ss sI}", "verb", "fork", "count", (json_int_t)count);
+    auto_message struct message reply = {0};
+    TRY(handle_call(sandbox, with_text(body, "checkpoint", checkpoint), &reply));
+    const json_t *names = json_object_get(reply.body, "names");
+    if (json_array_size(names) != count)
+        return fail(-EBADMSG, "the reply is malformed");
+    for (size_t i = 0; i < count; i++)
+        forks[i] = handle_new(sandbox->store, json_string_value(json_array_get(names, i)));
+    return 0;
+}

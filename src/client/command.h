@@ -1,0 +1,15 @@
+/* Starting a command, for every way of running one. */
+#pragma once
+
+#include "client/handle.h"
+
+struct started {
+    int pid, exec_error;
+    struct message reply; /* with the pipes, for an attached command */
+};
+
+/* Returns the connection that the command was started on. */
+int command_start(deltabox *sandbox, const struct deltabox_command *command, const char *mode,
+                  struct started *started);
+/* Writes to a pipe whose reader may have gone, without raising SIGPIPE. */
+ssize_t write_quietly(int fd, const void *data, size_t size);

@@ -1,0 +1,114 @@
+#include "client/handle.h"
+
+#include "base/home.h"
+#include "base/io.h"
+#include "base/text.h"
+
+const char *deltabox_error(void)
+{
+    static _Thread_local char text[ERROR_MAX];
+    auto_free char *clean = printable(error_text());
+    return format_into(text, sizeof text, "%s", clean);
+}
+
+deltabox *handle_new(const char *store, const char *name)
+{
+    deltabox *sandbox = allocate(1, sizeof *sandbox);
+    *sandbox = (deltabox){.store = copy_string(store),
+                          .name = copy_string(name),
+                          .lock = PTHREAD_MUTEX_INITIALIZER,
+                          .owner = getpid()};
+    return sandbox;
+}
+
+const char *deltabox_name(const deltabox *sandbox)
+{
+    return sandbox->name;
+}
+
+static void close_idle(deltabox *sandbox)
+{
+    vec_each(socket, &sandbox->idle)
+        close_fd(socket);
+    vec_free(&sandbox->idle);
+}
+
+void deltabox_close(deltabox *sandbox)
+{
+    if (!sandbox)
+        return;
+    close_idle(sandbox);
+    free(sandbox->store);
+    free(sandbox->name);
+    free(sandbox);
+}
+
+static int connect_to_keeper(const deltabox *sandbox)
+{
+    auto_free char *path = format_string("%s/" HOME_SANDBOXES, sandbox->store);
+    auto_fd int sandboxes = open_at(AT_FDCWD, path, O_PATH | O_DIRECTORY);
+    auto_fd int dir = sandbox_dir_open(sandboxes, sandbox->name);
+    TRY(dir);
+    int socket = socket_connect(dir, SANDBOX_SOCKET);
+    if (socket == -ECONNREFUSED || socket == -ENOENT)
+        return fail(-ECONNREFUSED,
+                    "sandbox \"%s\" is not running; the files that it wrote are under %s/%s",
+                    sandbox->name, path, sandbox->name);
+    return socket;
+}
+
+int handle_take_connection(deltabox *sandbox)
+{
+    pid_t self = getpid();
+    if (sandbox->owner != self) {
+        sandbox->lock = (pthread_mutex_t)PTHREAD_MUTEX_INITIALIZER;
+        close_idle(sandbox);
+        sandbox->owner = self;
+    }
+    pthread_mutex_lock(&sandbox->lock);
+    int socket = sandbox->idle.count ? sandbox->idle.at[--sandbox->idle.count] : -1;
+    pthread_mutex_unlock(&sandbox->lock);
+    return socket >= 0 ? socket : connect_to_keeper(sandbox);
+}
+
+void handle_return_connection(deltabox *sandbox, int socket)
+{
+    pthread_mutex_lock(&sandbox->lock);
+    vec_push(&sandbox->idle, socket);
+    pthread_mutex_unlock(&sandbox->lock);
+}
+
+int handle_send(deltabox *sandbox, const struct message *request)
+{
+    auto_fd int socket = handle_take_connection(sandbox);
+    TRY(socket);
+    int result = message_send(socket, request);
+    if (result == -ECONNRESET) {
+        /* An idle connection to a keeper that has gone. A new one tells why. */
+        close_fd(&socket);
+        TRY(socket = connect_to_keeper(sandbox));
+        result = message_send(socket, request);
+    }
+    return result < 0 ? result : take_fd(&socket);
+}
+
+int handle_await(const deltabox *sandbox, int socket, struct message *reply)
+{
+    int result = message_await(socket, reply);
+    if (result == -ECONNRESET && !reply->body)
+        return fail(result, "sandbox \"%s\" was removed or has stopped", sandbox->name);
+    return result;
+}
+
+int handle_call(deltabox *sandbox, json_t *body, struct message *reply)
+{
+    auto_message struct message request = {.body = body};
+    auto_message struct message ignored = {0};
+    reply = reply ? reply : &ignored;
+    auto_fd int socket = handle_send(sandbox, &request);
+    TRY(socket);
+    int result = handle_await(sandbox, socket, reply);
+    if (reply->body)
+        handle_return_connection(sandbox, take_fd(&socket));
+    return result;
+}

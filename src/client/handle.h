@@ -1,0 +1,25 @@
+/* A handle on a sandbox: its name and idle connections to its keeper, one for each call under way.
+ */
+#pragma once
+
+#include <deltabox.h>
+#include <pthread.h>
+
+#include "base/message.h"
+
+struct deltabox {
+    char *store, *name;
+    pthread_mutex_t lock;
+    pid_t owner; /* connections do not pass to a forked child */
+    VEC(int) idle;
+};
+
+deltabox *handle_new(const char *store, const char *name);
+int handle_take_connection(deltabox *sandbox);
+/* For a connection with no reply outstanding. */
+void handle_return_connection(deltabox *sandbox, int socket);
+/* Sends a request, and returns the connection on which its reply will come. */
+int handle_send(deltabox *sandbox, const struct message *request);
+int handle_await(const deltabox *sandbox, int socket, struct message *reply);
+/* Takes over `body`. `reply` may be NULL. */
+int handle_call(deltabox *sandbox, json_t *body, struct message *reply);

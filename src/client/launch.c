@@ -1,0 +1,87 @@
+#include "client/launch.h"
+
+#include <dlfcn.h>
+#include <signal.h>
+#include <spawn.h>
+#include <sys/socket.h>
+#include <sys/wait.h>
+
+#include "base/home.h"
+#include "base/io.h"
+#include "base/message.h"
+
+const char *daemon_program;
+
+int daemon_connect(const char *store)
+{
+    auto_fd int dir = open_at(AT_FDCWD, store, O_PATH | O_DIRECTORY);
+    TRY(dir);
+    return socket_connect(dir, HOME_DAEMON_SOCKET);
+}
+
+static char *find_program(void)
+{
+    static const char *const places[] = {"", "/../bin", "/../../bin"};
+    Dl_info library;
+    if (daemon_program)
+        return copy_string(daemon_program);
+    const char *slash = dladdr(&daemon_program, &library) ? strrchr(library.dli_fname, '/') : NULL;
+    for (size_t i = 0; slash && i < COUNT(places); i++) {
+        char *path = format_string("%.*s%s/deltabox", (int)(slash - library.dli_fname),
+                                   library.dli_fname, places[i]);
+        if (access(path, X_OK) == 0)
+            return path;
+        free(path);
+    }
+    return copy_string("deltabox");
+}
+
+static int run_program(const char *store, int report)
+{
+    auto_free char *program = find_program();
+    posix_spawn_file_actions_t actions;
+    posix_spawnattr_t attributes;
+    sigset_t none;
+    sigemptyset(&none);
+    posix_spawn_file_actions_init(&actions);
+    posix_spawn_file_actions_adddup2(&actions, report, 0);
+    posix_spawnattr_init(&attributes);
+    posix_spawnattr_setsigmask(&attributes, &none);
+    posix_spawnattr_setflags(&attributes, POSIX_SPAWN_SETSIGMASK);
+    pid_t pid;
+    errno = posix_spawnp(&pid, program, &actions, &attributes,
+                         (char *[]){"deltabox", DAEMON_VERB, (char *)store, NULL}, environ);
+    int result = errno ? fail_errno("run %s", program) : 0;
+    posix_spawnattr_destroy(&attributes);
+    posix_spawn_file_actions_destroy(&actions);
+    if (result == 0)
+        TEMP_FAILURE_RETRY(waitpid(pid, NULL, 0));
+    return result;
+}
+
+static int start(const char *store)
+{
+    int ends[2];
+    if (socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, ends) < 0)
+        return fail_errno("make a socket pair");
+    auto_fd int ours = ends[0];
+    int result = run_program(store, ends[1]);
+    close(ends[1]);
+    auto_message struct message report = {0};
+    return result < 0 ? result : message_await(ours, &report);
+}
+
+int daemon_connect_or_start(const char *store)
+{
+    for (int64_t end = monotonic_ns() + 10000000000;;) {
+        int socket = daemon_connect(store);
+        if (socket != -ENOENT && socket != -ECONNREFUSED)
+            return socket;
+        /* Busy: another client's daemon is starting, or an old one is stopping. */
+        int result = start(store);
+        if (result < 0 && (result != -EBUSY || monotonic_ns() > end))
+            return fail_context(result, "cannot start the daemon");
+        if (result < 0)
+            usleep(2000);
+    }
+}

@@ -1,0 +1,12 @@
+/* Reaches the store's daemon, and starts it if need be. */
+#pragma once
+
+/* The hidden verb by which the program becomes a daemon: DAEMON_VERB STORE, with a socket on 0. */
+#define DAEMON_VERB "--serve"
+
+/* Set by the command line, which is its own daemon. The library looks beside itself. */
+extern const char *daemon_program;
+
+/* Gives -ENOENT or -ECONNREFUSED if none runs. */
+int daemon_connect(const char *store);
+int daemon_connect_or_start(const char *store);

@@ -1,0 +1,192 @@
+/* A command that the caller waits for: pumps its pipes until the keeper reports its exit. */
+#include <poll.h>
+
+#include "base/io.h"
+#include "base/pipe.h"
+#include "client/command.h"
+
+enum { CHUNK = 65536, DEFAULT_LIMIT = 16 << 20 };
+
+struct deltabox_run {
+    deltabox *sandbox;
+    struct deltabox_io io; /* `input` is what is left to write */
+    int socket, pipes[3];
+    int exit_code; /* of a program that could not be run, or 0 */
+    buffer kept[3];
+    bool truncated[3];
+    char incoming[CHUNK], outgoing[CHUNK];
+};
+
+static int deliver(deltabox_run *run, int stream, const void *data, size_t size)
+{
+    if (run->io.output) {
+        int result = run->io.output(run->io.context, stream, data, size);
+        return result < 0 ? fail(result, "cannot pass on the output: %s", strerror(-result)) : 0;
+    }
+    size_t room = (run->io.limit ? run->io.limit : DEFAULT_LIMIT) - run->kept[stream].count;
+    run->truncated[stream] |= size > room;
+    buffer_add(&run->kept[stream], data, size < room ? size : room);
+    return 0;
+}
+
+/* Returns how many bytes it passed on. */
+static int pump_output(deltabox_run *run, int stream, size_t most)
+{
+    ssize_t got = read(run->pipes[stream], run->outgoing, most < CHUNK ? most : CHUNK);
+    if (got == 0)
+        close_fd(&run->pipes[stream]);
+    if (got <= 0)
+        return 0;
+    TRY(deliver(run, stream, run->outgoing, (size_t)got));
+    return (int)got;
+}
+
+static void pump_input(deltabox_run *run)
+{
+    if (!run->io.input_size) {
+        ssize_t got = read(STDIN_FILENO, run->incoming, CHUNK);
+        run->io.input = run->incoming;
+        run->io.input_size = got > 0 ? (size_t)got : 0;
+        run->io.forward_stdin = got > 0 || (got < 0 && (errno == EINTR || errno == EAGAIN));
+        return;
+    }
+    ssize_t put = write_quietly(run->pipes[0], run->io.input, run->io.input_size);
+    if (put > 0) {
+        run->io.input = (const char *)run->io.input + put;
+        run->io.input_size -= (size_t)put;
+    } else if (errno == EPIPE) {
+        run->io.input_size = run->io.forward_stdin = false;
+    }
+}
+
+static int pump_until_exit(deltabox_run *run)
+{
+    for (;;) {
+        if (!run->io.input_size && !run->io.forward_stdin)
+            close_fd(&run->pipes[0]);
+        struct pollfd events[] = {
+            {.fd = run->pipes[0], .events = POLLOUT},
+            {.fd = run->pipes[1], .events = POLLIN},
+            {.fd = run->pipes[2], .events = POLLIN},
+            {.fd = run->socket, .events = POLLIN},
+        };
+        if (!run->io.input_size && run->io.forward_stdin)
+            events[0] = (struct pollfd){.fd = STDIN_FILENO, .events = POLLIN};
+        if (poll(events, COUNT(events), -1) < 0)
+            return fail_errno("wait for the command");
+        if (events[3].revents)
+            return 0;
+        if (events[0].revents)
+            pump_input(run);
+        for (int stream = 1; stream < 3; stream++)
+            if (events[stream].revents)
+                TRY(pump_output(run, stream, CHUNK));
+    }
+}
+
+/* Only what waits now: a child that was left running may never stop printing. */
+static int pump_rest(deltabox_run *run, int stream)
+{
+    int got = 1;
+    for (size_t left = pipe_pending(run->pipes[stream]); left && got; left -= (size_t)got)
+        TRY(got = pump_output(run, stream, left));
+    return 0;
+}
+
+static int await_exit(deltabox_run *run, struct deltabox_result *result)
+{
+    auto_message struct message reply = {0};
+    int timed_out;
+    TRY(pump_until_exit(run));
+    TRY(handle_await(run->sandbox, run->socket, &reply));
+    TRY(message_unpack(&reply, "{si sb}", "exit_code", &result->exit_code, "timed_out",
+                       &timed_out));
+    result->timed_out = timed_out;
+    TRY(pump_rest(run, 1));
+    TRY(pump_rest(run, 2));
+    auto_message struct message release = {.body = json_pack("{ss}", "verb", "release")};
+    if (message_send(run->socket, &release) == 0)
+        handle_return_connection(run->sandbox, take_fd(&run->socket));
+    return 0;
+}
+
+static struct deltabox_output take_output(deltabox_run *run, int stream)
+{
+    buffer_add(&run->kept[stream], "", 0);
+    struct deltabox_output output = {run->kept[stream].at, run->kept[stream].count,
+                                     run->truncated[stream]};
+    run->kept[stream] = (buffer){0};
+    return output;
+}
+
+int deltabox_run_finish(deltabox_run *run, struct deltabox_result *result)
+{
+    *result = (struct deltabox_result){.exit_code = run->exit_code};
+    if (!run->exit_code)
+        TRY(await_exit(run, result));
+    result->out = take_output(run, 1);
+    result->err = take_output(run, 2);
+    return 0;
+}
+
+static int start(deltabox_run *run, const struct deltabox_command *command)
+{
+    struct started started = {0};
+    run->socket = command_start(run->sandbox, command, "attached", &started);
+    for (size_t i = 0; i < COUNT(run->pipes); i++)
+        run->pipes[i] = i < started.reply.fd_count ? take_fd(&started.reply.fds[i]) : -1;
+    message_free(&started.reply);
+    TRY(run->socket);
+    if (!started.exec_error)
+        return 0;
+    run->exit_code = started.exec_error == ENOENT ? 127 : 126;
+    error_set(started.exec_error, "deltabox: cannot run %s", command->argv[0]);
+    auto_free char *line = format_string("%s\n", deltabox_error());
+    return deliver(run, 2, line, strlen(line));
+}
+
+int deltabox_run_start(deltabox *sandbox, const struct deltabox_command *command,
+                       const struct deltabox_io *io, deltabox_run **ret)
+{
+    deltabox_run *run = must(malloc(sizeof *run));
+    memset(run, 0, offsetof(deltabox_run, incoming));
+    run->sandbox = sandbox;
+    if (io)
+        run->io = *io;
+    int result = start(run, command);
+    if (result < 0)
+        return deltabox_run_free(run), result;
+    *ret = run;
+    return 0;
+}
+
+void deltabox_run_free(deltabox_run *run)
+{
+    if (!run)
+        return;
+    close_fd(&run->socket);
+    for (size_t i = 0; i < COUNT(run->pipes); i++) {
+        close_fd(&run->pipes[i]);
+        vec_free(&run->kept[i]);
+    }
+    free(run);
+}
+
+int deltabox_exec(deltabox *sandbox, const struct deltabox_command *command,
+                  const struct deltabox_io *io, struct deltabox_result *result)
+{
+    deltabox_run *run = NULL;
+    TRY(deltabox_run_start(sandbox, command, io, &run));
+    int outcome;
+    while ((outcome = deltabox_run_finish(run, result)) == -EINTR)
+        ;
+    deltabox_run_free(run);
+    return outcome;
+}
+
+void deltabox_result_free(struct deltabox_result *result)
+{
+    free(result->out.data);
+    free(result->err.data);
+    *result = (struct deltabox_result){0};
+}

@@ -1,0 +1,139 @@
+/* Requests about commands. Clients get the pipes themselves, so no data passes through a keeper. */
+#include "base/io.h"
+#include "base/text.h"
+#include "daemon/requests.h"
+
+static int parse_mode(const char *name, enum job_mode *mode)
+{
+    static const char *const names[] = {
+        [JOB_ATTACHED] = "attached", [JOB_DETACHED] = "detached", [JOB_PIPED] = "piped"};
+    for (*mode = 0; *mode < COUNT(names); ++*mode)
+        if (strcmp(name, names[*mode]) == 0)
+            return 0;
+    return fail(-EBADMSG, "malformed request: there is no mode \"%.80s\"", name);
+}
+
+/* The request has the directory, which may be relative, then the arguments and the environment. */
+static int build_strings(const struct request *request, buffer *strings)
+{
+    const buffer *given = &request->in.bytes;
+    if (!given->count || given->at[given->count - 1])
+        return fail(-EBADMSG, "malformed request: there is no command");
+    const char *workspace = request->sandbox->family.workspace;
+    auto_free char *pwd = *given->at == '/' ? format_string("PWD=%s", given->at)
+                          : *given->at      ? format_string("PWD=%s/%s", workspace, given->at)
+                                            : format_string("PWD=%s", workspace);
+    size_t skip = strlen(given->at) + 1;
+    buffer_add_string(strings, pwd + strlen("PWD="));
+    buffer_add(strings, given->at + skip, given->count - skip);
+    buffer_add_string(strings, pwd);
+    return 0;
+}
+
+static int give(struct request *request, int fd)
+{
+    int copy = fcntl(fd, F_DUPFD_CLOEXEC, 0);
+    if (copy < 0)
+        return fail_errno("pass a pipe");
+    request->out.fds[request->out.fd_count++] = copy;
+    return 0;
+}
+
+int serve_exec(struct request *request)
+{
+    struct sandbox *sandbox = request->sandbox;
+    auto_vec struct command command = {0};
+    const char *mode_name;
+    enum job_mode mode;
+    double timeout = 0;
+    TRY(message_unpack(&request->in, "{ss si si s?F}", "mode", &mode_name, "arguments",
+                       &command.argument_count, "umask", &command.umask, "timeout", &timeout));
+    TRY(parse_mode(mode_name, &mode));
+    TRY(build_strings(request, &command.strings));
+    struct job *job = NULL;
+    auto_fd int input = -1;
+    int exec_error = 0;
+    TRY(jobs_start(&sandbox->jobs, &sandbox->live->jail, &command, mode, &job, &input,
+                   &exec_error));
+    request->out.body =
+        json_pack("{si si}", "pid", job ? job->facts.pid : 0, "exec_error", exec_error);
+    if (job && timeout > 0 && timeout < 1e9)
+        job->facts.deadline = monotonic_ns() + (int64_t)(timeout * 1e9);
+    if (!job || mode != JOB_ATTACHED)
+        return 0;
+    request->client->attached = request->client->awaited = job->facts.id;
+    TRY(give(request, input));
+    TRY(give(request, job->pipes[1]));
+    return give(request, job->pipes[2]);
+}
+
+/* A client that leaves before its command has exited takes the command with it. */
+int serve_release(struct request *request)
+{
+    struct job *job = jobs_find(&request->sandbox->jobs, request->client->attached);
+    if (job && request->client->awaited && !job->facts.exited)
+        jail_kill_tagged(&request->sandbox->live->jail, job->facts.id, job->facts.pid);
+    if (job)
+        job_detach(job);
+    request->client->attached = request->client->awaited = 0;
+    return REPLY_LATER;
+}
+
+static int find_job(const struct request *request, struct job **job)
+{
+    int pid;
+    TRY(message_unpack(&request->in, "{si}", "pid", &pid));
+    *job = jobs_find_pid(&request->sandbox->jobs, pid);
+    return *job ? 0 : fail(-ESRCH, "no command with pid %d was started in it", pid);
+}
+
+int serve_stream(struct request *request)
+{
+    struct job *job = NULL;
+    int stream, close = false;
+    TRY(find_job(request, &job));
+    TRY(message_unpack(&request->in, "{si s?b}", "stream", &stream, "close", &close));
+    if (job->facts.mode != JOB_PIPED || stream < 0 || stream > 2)
+        return fail(-EINVAL, "pid %d has no such pipe; start it with spawn", job->facts.pid);
+    if (close)
+        return job_set_input(job, false);
+    if (stream == 0 && !job->facts.input_open)
+        return fail(-EPIPE, "the input of pid %d is closed", job->facts.pid);
+    return give(request, job->pipes[stream]);
+}
+
+int serve_wait(struct request *request)
+{
+    struct job *job = NULL;
+    TRY(find_job(request, &job));
+    request->client->awaited = job->facts.id;
+    /* A job that still runs gets an empty reply first, so that a client can wait for no time. */
+    return job->facts.exited ? REPLY_LATER : 0;
+}
+
+int serve_kill(struct request *request)
+{
+    struct job *job = NULL;
+    TRY(find_job(request, &job));
+    return jail_kill_tagged(&request->sandbox->live->jail, job->facts.id,
+                            job->facts.exited ? 0 : job->facts.pid);
+}
+
+void request_finish_wait(struct keeper *keeper, struct client *client)
+{
+    const struct job *job = jobs_find(&keeper->sandbox.jobs, client->awaited);
+    if (!client->awaited || (job && !job->facts.exited))
+        return;
+    auto_message struct message reply = {0};
+    int result = 0;
+    if (job)
+        reply.body = json_pack("{si sb}", "exit_code", job->facts.exit_code, "timed_out",
+                               job->facts.timed_out);
+    else if (keeper->sandbox.live->jail.init)
+        result =
+            fail(-ECANCELED, "the command was ended by a rollback of \"%s\"", keeper->sandbox.name);
+    else
+        result = fail(-ESRCH, "\"%s\" lost its processes", keeper->sandbox.name);
+    message_reply(client->socket, result, &reply);
+    client->awaited = 0;
+}

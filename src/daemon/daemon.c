@@ -1,0 +1,174 @@
+#include "daemon/daemon.h"
+
+#include <poll.h>
+#include <sys/file.h>
+#include <sys/prctl.h>
+
+#include "base/host.h"
+#include "base/io.h"
+#include "base/text.h"
+#include "daemon/keeper.h"
+#include "jail/filter.h"
+
+/* How often an idle daemon checks that its store is still there. */
+enum { IDLE_MS = 10000 };
+
+struct daemon {
+    int store, sandboxes, lock, listener;
+};
+
+static bool is_running(int dir)
+{
+    auto_fd int socket = socket_connect(dir, SANDBOX_SOCKET);
+    return socket >= 0;
+}
+
+static int by_text(const void *a, const void *b)
+{
+    return strcmp(*(char *const *)a, *(char *const *)b);
+}
+
+static int list(const struct daemon *daemon, struct message *reply)
+{
+    /* A handle of our own, since keepers share the position of the other. */
+    auto_fd int sandboxes = open_dir(daemon->sandboxes, ".");
+    auto_strings string_list names = {0};
+    auto_vec buffer workspace = {0};
+    TRY(sandboxes);
+    TRY(list_dir(sandboxes, &names));
+    if (names.count)
+        qsort(names.at, names.count, sizeof *names.at, by_text);
+    json_t *all = json_array();
+    reply->body = json_pack("{so}", "list", all);
+    vec_each(name, &names) {
+        auto_fd int dir = sandbox_dir_open(sandboxes, *name);
+        if (dir >= 0 && read_file(dir, SANDBOX_WORKSPACE, &workspace) == 0)
+            json_array_append_new(all, json_pack("{ss so ss}", "name", *name, "workspace",
+                                                 printable_json(workspace.at), "state",
+                                                 is_running(dir) ? "running" : "stopped"));
+    }
+    return 0;
+}
+
+/* For a sandbox whose keeper is gone. A keeper holds a lock on its directory. */
+static int remove_stopped(const struct daemon *daemon, const struct message *request)
+{
+    const char *name;
+    struct sandbox sandbox = {.siblings = daemon->sandboxes};
+    TRY(message_unpack(request, "{ss}", "name", &name));
+    TRY(sandbox.dir = sandbox_dir_open(daemon->sandboxes, name));
+    format_into(sandbox.name, sizeof sandbox.name, "%s", name);
+    int result = flock(sandbox.dir, LOCK_EX | LOCK_NB) < 0
+                     ? fail(-EBUSY, "sandbox \"%s\" is still starting", name)
+                     : sandbox_remove(&sandbox);
+    if (result == 0)
+        sandbox_delete(&sandbox);
+    close_fd(&sandbox.dir);
+    return result;
+}
+
+/* Returns 1 if the reply is left to a keeper. */
+static int start_keeper(const struct daemon *daemon, int client, const struct message *request)
+{
+    pid_t pid = fork();
+    if (pid == 0) {
+        close_others((int[]){daemon->sandboxes, client}, 2);
+        keeper_create(daemon->sandboxes, client, request);
+    }
+    return pid < 0 ? fail_errno("start a keeper") : 1;
+}
+
+static _Noreturn void stop(struct daemon *daemon, int client)
+{
+    unlinkat(daemon->store, HOME_DAEMON_SOCKET, 0);
+    close_fd(&daemon->lock);
+    if (client >= 0)
+        message_reply(client, 0, NULL);
+    _exit(0);
+}
+
+static int serve(struct daemon *daemon, int client, struct message *reply)
+{
+    auto_message struct message request = {0};
+    const char *verb;
+    TRY(message_receive(client, &request));
+    TRY(message_unpack(&request, "{ss}", "verb", &verb));
+    if (strcmp(verb, "create") == 0)
+        return start_keeper(daemon, client, &request);
+    if (strcmp(verb, "list") == 0)
+        return list(daemon, reply);
+    if (strcmp(verb, "remove") == 0)
+        return remove_stopped(daemon, &request);
+    if (strcmp(verb, "stop") == 0)
+        stop(daemon, client);
+    if (strcmp(verb, "status") != 0)
+        return fail(-EBADMSG, "malformed request: there is no verb \"%.80s\"", verb);
+    reply->body = json_pack("{sb si so sb}", "running", true, "pid", getpid(), "store",
+                            printable_json(host.store), "rootless", !host.privileged);
+    return 0;
+}
+
+static _Noreturn void run(struct daemon *daemon)
+{
+    for (;;) {
+        struct stat status;
+        if (poll(&(struct pollfd){.fd = daemon->listener, .events = POLLIN}, 1, IDLE_MS) <= 0) {
+            if (fstat(daemon->lock, &status) == 0 && status.st_nlink == 0)
+                stop(daemon, -1);
+            continue;
+        }
+        auto_fd int client = socket_accept(daemon->listener);
+        auto_message struct message reply = {0};
+        int result = client < 0 ? 1 : serve(daemon, client, &reply);
+        if (result != 1)
+            message_reply(client, result, &reply);
+    }
+}
+
+static int leave_caller(int store)
+{
+    auto_fd int null = open_at(AT_FDCWD, "/dev/null", O_RDWR);
+    TRY(null);
+    auto_fd int log = open_at(store, "daemon.log", O_WRONLY | O_CREAT | O_APPEND);
+    TRY(log);
+    signal(SIGPIPE, SIG_IGN);
+    signal(SIGXFSZ, SIG_IGN);
+    signal(SIGCHLD, SIG_IGN);
+    umask(077);
+    /* As subreaper it collects the keepers of forks whose parent was removed. */
+    if (setsid() < 0 || chdir("/") < 0 || dup2(null, 0) < 0 || dup2(null, 1) < 0 ||
+        dup2(log, 2) < 0 || prctl(PR_SET_CHILD_SUBREAPER, 1) < 0)
+        return fail_errno("go into the background");
+    return 0;
+}
+
+static int start(struct daemon *daemon, const char *store)
+{
+    /* Overlayfs takes only handles that were opened in the new mount namespace. */
+    TRY(host_enter(store));
+    TRY(daemon->store = open_dir(AT_FDCWD, store));
+    TRY(daemon->lock = open_at(daemon->store, "daemon.lock", O_RDWR | O_CREAT));
+    if (flock(daemon->lock, LOCK_EX | LOCK_NB) < 0)
+        return fail(-EBUSY, "another daemon holds the store and does not answer");
+    TRY(tracker_probe());
+    TRY(filter_prepare());
+    TRY(leave_caller(daemon->store));
+    TRY(daemon->sandboxes = make_dir(daemon->store, HOME_SANDBOXES));
+    return daemon->listener = socket_listen(daemon->store, HOME_DAEMON_SOCKET);
+}
+
+int daemon_launch(const char *store, int starter)
+{
+    pid_t pid = fork();
+    if (pid != 0)
+        return pid < 0 ? fail_errno("start the daemon") : 0;
+    struct daemon daemon;
+    auto_fd int report = fcntl(starter, F_DUPFD_CLOEXEC, 3);
+    close_others(&report, 1);
+    int result = start(&daemon, store);
+    message_reply(report, result, NULL);
+    if (result < 0)
+        _exit(1);
+    close_fd(&report);
+    run(&daemon);
+}

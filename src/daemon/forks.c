@@ -1,0 +1,97 @@
+/* A fork's keeper is a fork of its parent's, so it has every checkpoint without copying one. */
+#include <deltabox.h>
+#include <sys/socket.h>
+#include <sys/sysinfo.h>
+
+#include "base/io.h"
+#include "daemon/requests.h"
+
+typedef VEC(int) socket_list;
+
+static void close_all(socket_list *sockets)
+{
+    vec_each(socket, sockets)
+        close_fd(socket);
+    vec_free(sockets);
+}
+
+/* A fork stays only once its parent has said that all of them started. */
+static _Noreturn void run_fork(struct keeper *keeper, struct checkpoint *checkpoint, int parent)
+{
+    char keep;
+    keeper_disconnect(keeper);
+    keeper_announce(keeper, sandbox_become_fork(&keeper->sandbox, checkpoint), parent);
+    if (TEMP_FAILURE_RETRY(read(parent, &keep, 1)) != 1)
+        keeper_end(keeper, parent);
+    close(parent);
+    keeper_serve(keeper);
+}
+
+static int start_fork(struct keeper *keeper, struct checkpoint *checkpoint, socket_list *forks)
+{
+    int ends[2];
+    if (socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, ends) < 0)
+        return fail_errno("make a socket pair");
+    auto_fd int theirs = ends[1];
+    vec_push(forks, ends[0]);
+    pid_t pid = fork();
+    if (pid == 0) {
+        close_all(forks);
+        run_fork(keeper, checkpoint, theirs);
+    }
+    return pid < 0 ? fail_errno("fork") : 0;
+}
+
+static int await_fork(int socket, json_t *names)
+{
+    auto_message struct message reply = {0};
+    TRY(message_await(socket, &reply));
+    json_array_append(names, json_object_get(reply.body, "name"));
+    return 0;
+}
+
+static int start_all(struct keeper *keeper, struct checkpoint *checkpoint, size_t count,
+                     socket_list *forks, json_t *names)
+{
+    size_t at_once = (size_t)get_nprocs() + 1;
+    for (size_t ready = 0; ready < count; ready++) {
+        while (forks->count < count && forks->count < ready + at_once)
+            TRY(start_fork(keeper, checkpoint, forks));
+        TRY(await_fork(forks->at[ready], names));
+    }
+    return 0;
+}
+
+static void call_off(const socket_list *forks)
+{
+    vec_each(socket, forks)
+        shutdown(*socket, SHUT_WR);
+    char ignored[256];
+    vec_each(socket, forks)
+        while (read(*socket, ignored, sizeof ignored) > 0)
+            ;
+}
+
+int serve_fork(struct request *request)
+{
+    struct sandbox *sandbox = request->sandbox;
+    struct checkpoint *checkpoint = NULL;
+    const char *name = NULL;
+    json_int_t count;
+    TRY(message_unpack(&request->in, "{s?s sI}", "checkpoint", &name, "count", &count));
+    if (count < 1 || count > DELTABOX_FORKS_MAX)
+        return fail(-EINVAL, "one call makes from 1 to %d forks", DELTABOX_FORKS_MAX);
+    TRY(name ? history_find(&sandbox->history, name, &checkpoint)
+             : sandbox_checkpoint(sandbox, &(struct checkpoint_options){.message = "fork"},
+                                  &checkpoint));
+    TRY(sandbox_prepare_fork(sandbox, checkpoint));
+    scoped(close_all) socket_list forks = {0};
+    json_t *names = json_array();
+    request->out.body = json_pack("{ss so}", "checkpoint", checkpoint->id, "names", names);
+    int result = start_all(request->keeper, checkpoint, (size_t)count, &forks, names);
+    if (result < 0)
+        return call_off(&forks), result;
+    vec_each(socket, &forks)
+        send(*socket, "", 1, MSG_NOSIGNAL);
+    return 0;
+}

@@ -1,0 +1,165 @@
+#include "daemon/keeper.h"
+
+#include <poll.h>
+#include <sys/prctl.h>
+#include <sys/signalfd.h>
+
+#include "base/io.h"
+#include "base/text.h"
+#include "daemon/requests.h"
+
+enum { LISTENER, SIGNALS, JAIL, FIXED_EVENTS };
+/* How often an idle keeper checks that its store is still there. */
+#define IDLE_NS 10000000000LL
+
+typedef VEC(struct pollfd) event_list;
+
+void keeper_disconnect(struct keeper *keeper)
+{
+    close_fd(&keeper->listener);
+    vec_each(client, &keeper->clients)
+        close_fd(&client->socket);
+    keeper->clients.count = 0;
+}
+
+_Noreturn void keeper_end(struct keeper *keeper, int client)
+{
+    int result = sandbox_remove(&keeper->sandbox);
+    if (client >= 0)
+        message_reply(client, result, NULL);
+    keeper_disconnect(keeper);
+    sandbox_delete(&keeper->sandbox);
+    _exit(0);
+}
+
+static int publish(struct keeper *keeper)
+{
+    const struct sandbox *sandbox = &keeper->sandbox;
+    TRY(write_file(sandbox->dir, SANDBOX_WORKSPACE, sandbox->family.workspace));
+    return keeper->listener = socket_listen(sandbox->dir, SANDBOX_SOCKET);
+}
+
+void keeper_announce(struct keeper *keeper, int result, int starter)
+{
+    if (result >= 0)
+        result = publish(keeper);
+    auto_message struct message reply = {.body = json_pack("{ss}", "name", keeper->sandbox.name)};
+    if (result >= 0 && message_reply(starter, 0, &reply) == 0)
+        return;
+    auto_free char *why = copy_string(error_text());
+    sandbox_remove(&keeper->sandbox);
+    sandbox_delete(&keeper->sandbox);
+    message_reply(starter, fail(result < 0 ? result : -EIO, "%s", why), NULL);
+    _exit(0);
+}
+
+static int create(struct sandbox *sandbox, const struct message *request)
+{
+    const char *name = NULL;
+    auto_vec string_list paths = {0};
+    TRY(message_unpack(request, "{s?s}", "name", &name));
+    unpack_strings(&request->bytes, &paths);
+    if (paths.count != 2 || *paths.at[0] != '/')
+        return fail(-EBADMSG, "malformed request: it needs a workspace and a home");
+    TRY(sandbox_claim_name(sandbox, name, strrchr(paths.at[0], '/') + 1));
+    return sandbox_create(sandbox, paths.at[0], paths.at[1]);
+}
+
+_Noreturn void keeper_create(int sandboxes, int client, const struct message *request)
+{
+    static struct keeper keeper;
+    sigset_t child;
+    sigemptyset(&child);
+    sigaddset(&child, SIGCHLD);
+    signal(SIGCHLD, SIG_DFL);
+    sigprocmask(SIG_BLOCK, &child, NULL);
+    prctl(PR_SET_NAME, "deltabox-keeper");
+    setsid();
+    keeper = (struct keeper){.sandbox = {.siblings = sandboxes, .dir = -1},
+                             .listener = -1,
+                             .signals = signalfd(-1, &child, SFD_CLOEXEC | SFD_NONBLOCK)};
+    int result = create(&keeper.sandbox, request);
+    keeper_announce(&keeper, result < 0 ? fail_context(result, "cannot create a sandbox") : 0,
+                    client);
+    close(client);
+    keeper_serve(&keeper);
+}
+
+static void watch(event_list *events, int fd)
+{
+    vec_push(events, (struct pollfd){.fd = fd, .events = POLLIN});
+}
+
+static bool wants_draining(const struct job *job, int stream)
+{
+    return job->facts.mode == JOB_DETACHED && !job->drained[stream];
+}
+
+static void list_events(const struct keeper *keeper, event_list *events)
+{
+    events->count = 0;
+    watch(events, keeper->listener);
+    watch(events, keeper->signals);
+    watch(events, keeper->sandbox.live->jail.control);
+    vec_each(job, &keeper->sandbox.jobs.all)
+        for (int stream = 1; stream < 3; stream++)
+            watch(events, wants_draining(job, stream) ? job->pipes[stream] : -1);
+    vec_each(client, &keeper->clients)
+        watch(events, client->socket);
+}
+
+static void handle_events(struct keeper *keeper, const struct pollfd *events)
+{
+    struct sandbox *sandbox = &keeper->sandbox;
+    const struct pollfd *next = events + FIXED_EVENTS;
+    vec_each(job, &sandbox->jobs.all)
+        for (int stream = 1; stream < 3; stream++)
+            if ((next++)->revents)
+                job_drain(job, stream);
+    if (events[JAIL].revents && jail_receive(&sandbox->live->jail) < 0)
+        sandbox_lose_processes(sandbox);
+    struct signalfd_siginfo info;
+    if (events[SIGNALS].revents && read(keeper->signals, &info, sizeof info) > 0)
+        tasks_reap();
+    for (size_t i = 0; i < keeper->clients.count; i++) {
+        if (!next[i].revents)
+            continue;
+        /* A pid in an exit report must not be taken for that of a job that starts later. */
+        jobs_take_exits(&sandbox->jobs, &sandbox->live->jail);
+        request_serve(keeper, &keeper->clients.at[i]);
+    }
+    for (size_t i = keeper->clients.count; i-- > 0;)
+        if (keeper->clients.at[i].socket < 0)
+            vec_remove(&keeper->clients, i);
+    int socket = events[LISTENER].revents ? socket_accept(keeper->listener) : -1;
+    if (socket >= 0)
+        vec_push(&keeper->clients, (struct client){.socket = socket});
+}
+
+static bool store_is_gone(const struct sandbox *sandbox)
+{
+    struct stat status;
+    return fstat(sandbox->dir, &status) == 0 && status.st_nlink == 0;
+}
+
+_Noreturn void keeper_serve(struct keeper *keeper)
+{
+    static event_list events;
+    struct sandbox *sandbox = &keeper->sandbox;
+    for (;;) {
+        int64_t deadline = jobs_update(&sandbox->jobs, &sandbox->live->jail);
+        vec_each(client, &keeper->clients)
+            request_finish_wait(keeper, client);
+        sandbox_tidy(sandbox);
+        pages_warm();
+        list_events(keeper, &events);
+        int64_t wait = deadline ? deadline - monotonic_ns() : IDLE_NS;
+        wait = wait < 0 ? 0 : wait;
+        int ready = ppoll(events.at, events.count,
+                          &(struct timespec){wait / 1000000000, wait % 1000000000}, NULL);
+        if (ready > 0)
+            handle_events(keeper, events.at);
+        else if (ready == 0 && store_is_gone(sandbox))
+            keeper_end(keeper, -1);
+    }
+}

@@ -1,0 +1,27 @@
+/* A keeper is the process that owns one sandbox and answers its clients. It has one thread, since
+ * ptrace belongs to a thread. */
+#pragma once
+
+#include "engine/sandbox.h"
+
+struct client {
+    int socket;
+    uint64_t attached; /* the job whose pipes it pumps */
+    uint64_t awaited;  /* the job whose exit is its next reply */
+};
+
+struct keeper {
+    struct sandbox sandbox;
+    int listener, signals;
+    VEC(struct client) clients;
+};
+
+/* Answers a request to create a sandbox, and then keeps it. */
+_Noreturn void keeper_create(int sandboxes, int client, const struct message *request);
+/* Reports how the sandbox's start went to `starter`, and removes the sandbox if that was badly. */
+void keeper_announce(struct keeper *keeper, int result, int starter);
+_Noreturn void keeper_serve(struct keeper *keeper);
+/* Removes the sandbox, tells `client` unless that is -1, and exits. */
+_Noreturn void keeper_end(struct keeper *keeper, int client);
+/* For a forked keeper: closes the parent's connections. */
+void keeper_disconnect(struct keeper *keeper);

@@ -1,0 +1,56 @@
+/* Requests that describe a sandbox. */
+#include "base/io.h"
+#include "base/text.h"
+#include "daemon/requests.h"
+
+enum { COMMAND_SHOWN = 4096 };
+
+int serve_log(struct request *request)
+{
+    const struct history *history = &request->sandbox->history;
+    json_t *list = json_array();
+    request->out.body = json_pack("{so}", "list", list);
+    vec_each(each, &history->all) {
+        const struct checkpoint *checkpoint = *each;
+        json_array_append_new(
+            list,
+            json_pack("{ss ss? ss ss? sI sb sb sb sI}", "id", checkpoint->id, "parent",
+                      checkpoint->parent ? checkpoint->parent->id : NULL, "message",
+                      checkpoint->message, "tag", checkpoint->tag, "time",
+                      (json_int_t)checkpoint->time, "current", checkpoint == history->head,
+                      "automatic", checkpoint->automatic, "files_only", checkpoint->files_only,
+                      "processes", (json_int_t)checkpoint->image.processes.count));
+    }
+    return 0;
+}
+
+static json_t *describe_process(int proc, const char *pid)
+{
+    struct status status;
+    auto_fd int status_fd = open_at(proc, SHORT_TEXT("%s/status", pid), O_RDONLY);
+    auto_fd int cmdline = open_at(proc, SHORT_TEXT("%s/cmdline", pid), O_RDONLY);
+    if (status_fd < 0 || status_read(status_fd, &status) < 0)
+        return NULL;
+    char command[COMMAND_SHOWN + 1] = "";
+    ssize_t size = read(cmdline, command, COMMAND_SHOWN);
+    for (ssize_t i = 0; i < size - 1; i++)
+        if (!command[i])
+            command[i] = ' ';
+    return json_pack("{si si ss# si so}", "pid", status.pid, "parent", status.parent, "state",
+                     &status.state, 1, "threads", status.threads, "command",
+                     printable_json(*command ? command : status.name));
+}
+
+int serve_ps(struct request *request)
+{
+    auto_fd int proc = open_in_root(request->sandbox->live->jail.root, "/proc", O_DIRECTORY);
+    auto_strings string_list names = {0};
+    TRY(proc);
+    TRY(list_dir(proc, &names));
+    json_t *list = json_array();
+    request->out.body = json_pack("{so}", "list", list);
+    vec_each(name, &names)
+        if (strtol(*name, NULL, 10) > 1)
+            json_array_append_new(list, describe_process(proc, *name));
+    return 0;
+}

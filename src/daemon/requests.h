@@ -1,0 +1,28 @@
+/* What a keeper does for its clients. */
+#pragma once
+
+#include "daemon/keeper.h"
+
+struct request {
+    struct keeper *keeper;
+    struct sandbox *sandbox;
+    struct client *client;
+    struct message in, out;
+};
+
+/* A handler returns this if no reply is due now. */
+enum { REPLY_LATER = 1 };
+
+/* Reads one request and answers it. Closes the client's socket if it has gone. */
+void request_serve(struct keeper *keeper, struct client *client);
+/* Replies to a client that waits for a job, if that is over. */
+void request_finish_wait(struct keeper *keeper, struct client *client);
+
+int serve_exec(struct request *request);
+int serve_release(struct request *request);
+int serve_stream(struct request *request);
+int serve_wait(struct request *request);
+int serve_kill(struct request *request);
+int serve_fork(struct request *request);
+int serve_log(struct request *request);
+int serve_ps(struct request *request);

@@ -1,0 +1,26 @@
+#include "base/io.h"
+#include "engine/pause.h"
+
+int sandbox_prepare_fork(struct sandbox *sandbox, struct checkpoint *checkpoint)
+{
+    sandbox_tidy(sandbox);
+    auto_fd int layers = family_layers(&sandbox->family, checkpoint->id, &checkpoint->files);
+    TRY(layers);
+    if (checkpoint->image.processes.count)
+        TRY(template_ensure(&checkpoint->template, &checkpoint->image));
+    history_touch(&sandbox->history, checkpoint);
+    return 0;
+}
+
+int sandbox_become_fork(struct sandbox *sandbox, struct checkpoint *checkpoint)
+{
+    auto_free char *stem = copy_string(sandbox->name);
+    instance_forget(sandbox->live);
+    sandbox->live = NULL;
+    jobs_free(&sandbox->jobs);
+    close_fd(&sandbox->dir);
+    TRY(sandbox_claim_name(sandbox, NULL, stem));
+    TRY(family_join(&sandbox->family, sandbox->dir));
+    sandbox->history.head = checkpoint;
+    return rebuild_instance(sandbox, checkpoint, &sandbox->live);
+}

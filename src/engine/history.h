@@ -1,0 +1,47 @@
+/* A sandbox's tree of checkpoints. Each is whole in itself and shares what it can with the others,
+ * so the parent is only a record of where it came from. */
+#pragma once
+
+#include <time.h>
+
+#include "base/home.h"
+#include "engine/jobs.h"
+#include "fs/family.h"
+#include "proc/template.h"
+
+struct checkpoint {
+    char id[ID_LENGTH + 1];
+    struct checkpoint *parent;
+    char *message, *tag;
+    time_t time;
+    bool automatic, files_only;
+    struct file_state files;
+    struct image image;
+    saved_jobs jobs;
+    struct template template;
+};
+
+typedef VEC(struct checkpoint *) checkpoint_list;
+
+struct history {
+    checkpoint_list all;       /* oldest first */
+    checkpoint_list automatic; /* likewise */
+    checkpoint_list warm;      /* those with a template, least recently used first */
+    struct checkpoint *head;   /* the one last taken or returned to */
+};
+
+struct checkpoint *checkpoint_new(const char *message);
+void checkpoint_free(struct checkpoint *checkpoint);
+void checkpoint_drop_processes(struct checkpoint *checkpoint);
+
+void history_add(struct history *history, struct checkpoint *checkpoint);
+/* Drops all but the newest automatic checkpoints, and never the head. */
+void history_prune(struct history *history);
+/* Notes that a template was used, and releases the one least recently used if there are many. */
+void history_touch(struct history *history, struct checkpoint *checkpoint);
+
+/* By id, unique prefix or tag. NULL means the head. */
+int history_find(const struct history *history, const char *name, struct checkpoint **ret);
+int tag_check(const char *tag);
+/* Moves the tag if another checkpoint has it. */
+void history_tag(struct history *history, struct checkpoint *checkpoint, const char *tag);

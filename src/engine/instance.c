@@ -1,0 +1,71 @@
+#include "engine/instance.h"
+
+#include "base/io.h"
+
+static int start_jail(struct instance *instance, const struct family *family)
+{
+    struct jail_spec spec = {.count = family->count};
+    for (size_t i = 0; i < family->count; i++)
+        spec.volumes[i] = (struct jail_volume){family->bases[i].path, &instance->files.mounts[i]};
+    pages_inherit(false);
+    int result = jail_start(&instance->jail, &spec);
+    pages_inherit(true);
+    return result;
+}
+
+static int start(struct instance *instance, const struct family *family, int sandbox_dir,
+                 const char *id, const struct file_state *state)
+{
+    auto_fd int dir = make_dir(sandbox_dir, instance->name);
+    TRY(dir);
+    TRY(files_mount(&instance->files, family, dir, id, state));
+    TRY(start_jail(instance, family));
+    TRY(files_start(&instance->files));
+    return processes_start(&instance->processes, &instance->jail);
+}
+
+int instance_start(const struct family *family, int sandbox_dir, const char *id,
+                   const struct file_state *state, struct instance **ret)
+{
+    static unsigned started;
+    struct instance *instance = allocate(1, sizeof *instance);
+    instance->jail = JAIL_NONE;
+    format_into(instance->name, sizeof instance->name, "live-%u", ++started);
+    int result = start(instance, family, sandbox_dir, id, state);
+    if (result == 0) {
+        *ret = instance;
+        return 0;
+    }
+    auto_free char *why = copy_string(error_text());
+    instance_destroy(instance, sandbox_dir);
+    return fail(result, "%s", why);
+}
+
+bool instance_is_whole(const struct instance *instance)
+{
+    const struct family *family = instance->files.family;
+    for (size_t i = 1; i < family->count; i++) {
+        auto_fd int point = open_in_root(instance->jail.root, family->bases[i].path, O_PATH);
+        struct stat found, wanted;
+        if (point < 0 || fstat(point, &found) < 0 ||
+            fstat(instance->files.mounts[i], &wanted) < 0 || found.st_dev != wanted.st_dev)
+            return false;
+    }
+    return true;
+}
+
+void instance_forget(struct instance *instance)
+{
+    processes_release(&instance->processes);
+    jail_forget(&instance->jail);
+    files_release(&instance->files);
+    free(instance);
+}
+
+void instance_destroy(struct instance *instance, int sandbox_dir)
+{
+    auto_free char *name = copy_string(instance->name);
+    jail_stop(&instance->jail);
+    instance_forget(instance);
+    remove_tree(sandbox_dir, name);
+}

@@ -1,0 +1,22 @@
+/* One running copy of a sandbox: its mounts, its namespaces and its processes. */
+#pragma once
+
+#include "fs/files.h"
+#include "proc/process.h"
+
+struct instance {
+    char name[16]; /* of its directory, in the sandbox's */
+    struct files files;
+    struct jail jail;
+    struct processes processes;
+};
+
+/* Starts one that has the given files and no process but init. */
+int instance_start(const struct family *family, int sandbox_dir, const char *id,
+                   const struct file_state *state, struct instance **ret);
+/* Whether every volume is still mounted at its path. */
+bool instance_is_whole(const struct instance *instance);
+/* Kills the processes, unmounts and deletes. */
+void instance_destroy(struct instance *instance, int sandbox_dir);
+/* For a forked keeper: lets go of the parent's instance without touching it. */
+void instance_forget(struct instance *instance);

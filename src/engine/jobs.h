@@ -1,0 +1,61 @@
+/* The commands that clients started, and the pipes to them. Jobs are part of a checkpoint. */
+#pragma once
+
+#include "proc/fd/table.h"
+
+enum job_mode {
+    JOB_ATTACHED, /* a client pumps the pipes until the command exits */
+    JOB_DETACHED, /* no input; output is discarded */
+    JOB_PIPED,    /* clients read and write when they wish, and what waits is saved */
+};
+
+struct job_facts {
+    uint64_t id;
+    pid_t pid;
+    enum job_mode mode;
+    bool exited, timed_out, input_open;
+    int exit_code;
+    int64_t deadline; /* monotonic, or 0; in a checkpoint, the time that was left */
+};
+
+struct job {
+    struct job_facts facts;
+    int pipes[3]; /* our ends; for closed input, a reading end */
+    ino_t inodes[3];
+    int writers[3]; /* while attached: output must not end for the client during a rebuild */
+    bool drained[3];
+};
+
+struct jobs {
+    VEC(struct job) all;
+    uint64_t last_id;
+    stream_list streams;
+};
+
+struct saved_job {
+    struct job_facts facts;
+    struct pipe_state pipes[3];
+};
+typedef VEC(struct saved_job) saved_jobs;
+
+/* Fills in the command's streams and tag. Gives NULL with `exec_error` for a program that cannot
+ * run. For an attached job, `input` is the only writing end of its stdin. */
+int jobs_start(struct jobs *jobs, struct jail *jail, struct command *command, enum job_mode mode,
+               struct job **ret, int *input, int *exec_error);
+struct job *jobs_find(const struct jobs *jobs, uint64_t id);
+struct job *jobs_find_pid(const struct jobs *jobs, pid_t pid);
+void jobs_free(struct jobs *jobs);
+
+void job_detach(struct job *job);
+int job_set_input(struct job *job, bool open);
+/* Discards what waits in an output pipe of a detached job. */
+void job_drain(struct job *job, int stream);
+/* Takes in the jail's exits, ends what has run out of time, and forgets what is over. Returns the
+ * next deadline, or 0. */
+int64_t jobs_update(struct jobs *jobs, struct jail *jail);
+void jobs_take_exits(struct jobs *jobs, struct jail *jail);
+
+const stream_list *jobs_streams(struct jobs *jobs);
+int jobs_save(const struct jobs *jobs, saved_jobs *saved);
+int jobs_restore(struct jobs *jobs, const saved_jobs *saved);
+void saved_jobs_free(saved_jobs *saved);

@@ -1,0 +1,101 @@
+#include "engine/pause.h"
+
+#include "base/io.h"
+#include "proc/capture.h"
+#include "proc/freeze.h"
+#include "proc/restore.h"
+#include "proc/survey.h"
+
+static void suspect(void *files, const char *path)
+{
+    files_suspect(files, path);
+}
+
+/* A job whose process is gone must not be saved as running. */
+static int catch_up_on_exits(struct sandbox *sandbox)
+{
+    struct instance *live = sandbox->live;
+    vec_each(job, &sandbox->jobs.all) {
+        if (!job->facts.exited && !processes_find(&live->processes, job->facts.pid)) {
+            TRY(jail_sync(&live->jail));
+            jobs_take_exits(&sandbox->jobs, &live->jail);
+        }
+    }
+    return 0;
+}
+
+int pause_survey_again(struct pause *pause)
+{
+    struct sandbox *sandbox = pause->sandbox;
+    fd_table_free(&pause->fds);
+    return processes_survey(&sandbox->live->processes, jobs_streams(&sandbox->jobs), &pause->fds);
+}
+
+static int freeze_and_survey(struct pause *pause)
+{
+    struct instance *live = pause->sandbox->live;
+    if (!live->jail.init)
+        return fail(-ESRCH, "it has lost its processes");
+    TRY(processes_freeze(&live->processes));
+    TRY(catch_up_on_exits(pause->sandbox));
+    TRY(pause_survey_again(pause));
+    survey_writable_files(&live->processes, &pause->fds, suspect, &live->files);
+    return 0;
+}
+
+void pause_begin(struct pause *pause, struct sandbox *sandbox)
+{
+    *pause = (struct pause){.sandbox = sandbox};
+    pause->failure = freeze_and_survey(pause);
+    if (pause->failure < 0) {
+        pause->failure_text = copy_string(error_text());
+        files_suspect_all(&sandbox->live->files);
+    }
+}
+
+void pause_end(struct pause *pause)
+{
+    processes_thaw(&pause->sandbox->live->processes);
+    fd_table_free(&pause->fds);
+    free(pause->failure_text);
+}
+
+int pause_save_processes(struct pause *pause, struct checkpoint *checkpoint)
+{
+    struct sandbox *sandbox = pause->sandbox;
+    if (pause->failure < 0)
+        return fail(pause->failure, "%s", pause->failure_text);
+    fd_table_copy(&checkpoint->image.fds, &pause->fds);
+    TRY(processes_capture(&sandbox->live->processes, jobs_streams(&sandbox->jobs),
+                          &checkpoint->image));
+    return jobs_save(&sandbox->jobs, &checkpoint->jobs);
+}
+
+int pause_save_files(struct pause *pause, struct checkpoint *checkpoint)
+{
+    return files_capture(&pause->sandbox->live->files, &checkpoint->files);
+}
+
+int restore_processes(struct sandbox *sandbox, struct instance *instance,
+                      const struct fd_table *fds, struct checkpoint *checkpoint)
+{
+    TRY(jobs_restore(&sandbox->jobs, &checkpoint->jobs));
+    int result = processes_restore(&instance->processes, fds, jobs_streams(&sandbox->jobs),
+                                   &checkpoint->image, &checkpoint->template);
+    history_touch(&sandbox->history, checkpoint);
+    instance->jail.exits.count = 0; /* those of the abandoned future */
+    return result;
+}
+
+int rebuild_instance(struct sandbox *sandbox, struct checkpoint *checkpoint, struct instance **ret)
+{
+    struct instance *instance = NULL;
+    TRY(instance_start(&sandbox->family, sandbox->dir, checkpoint->id, &checkpoint->files,
+                       &instance));
+    int result = restore_processes(sandbox, instance, &(struct fd_table){0}, checkpoint);
+    if (result < 0)
+        return instance_destroy(instance, sandbox->dir), result;
+    processes_thaw(&instance->processes);
+    *ret = instance;
+    return 0;
+}

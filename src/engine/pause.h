@@ -1,0 +1,26 @@
+/* The steps that checkpoint, rollback and fork share. */
+#pragma once
+
+#include "engine/sandbox.h"
+
+/* The time during which a sandbox is frozen. */
+struct pause {
+    struct sandbox *sandbox;
+    struct fd_table fds;
+    int failure; /* why the processes could not all be frozen and surveyed, or 0 */
+    char *failure_text;
+};
+
+/* Never fails: without a survey, the files can still be saved or replaced. */
+void pause_begin(struct pause *pause, struct sandbox *sandbox);
+int pause_survey_again(struct pause *pause);
+void pause_end(struct pause *pause);
+
+int pause_save_processes(struct pause *pause, struct checkpoint *checkpoint);
+int pause_save_files(struct pause *pause, struct checkpoint *checkpoint);
+
+/* Makes the processes of an instance, which are frozen and culled, those of a checkpoint. */
+int restore_processes(struct sandbox *sandbox, struct instance *instance,
+                      const struct fd_table *fds, struct checkpoint *checkpoint);
+/* Starts a new, running instance at a checkpoint. */
+int rebuild_instance(struct sandbox *sandbox, struct checkpoint *checkpoint, struct instance **ret);

@@ -1,0 +1,104 @@
+#include "engine/sandbox.h"
+
+#include <ctype.h>
+#include <stdio.h>
+#include <sys/file.h>
+
+#include "base/host.h"
+#include "base/io.h"
+
+enum { STEM_MAX = 24, SUFFIX_LENGTH = 6 };
+
+/* The stem's plain beginning, without the suffix of an earlier such name, and a random suffix. */
+static void invent_name(char *name, const char *stem)
+{
+    size_t length = 0;
+    while (length < STEM_MAX &&
+           (isalnum(stem[length]) || (length && strchr("_-", stem[length]) && stem[length])))
+        length++;
+    if (length > SUFFIX_LENGTH + 1 && stem[length - SUFFIX_LENGTH - 1] == '-' &&
+        strspn(stem + length - SUFFIX_LENGTH, "0123456789abcdef") == SUFFIX_LENGTH)
+        length -= SUFFIX_LENGTH + 1;
+    format_into(name, SANDBOX_NAME_MAX, "%.*s-", length ? (int)length : 3, length ? stem : "box");
+    random_hex(name + strlen(name), SUFFIX_LENGTH);
+}
+
+int sandbox_claim_name(struct sandbox *sandbox, const char *name, const char *stem)
+{
+    if (name)
+        TRY(sandbox_name_check(name));
+    for (;;) {
+        if (name)
+            format_into(sandbox->name, sizeof sandbox->name, "%s", name);
+        else
+            invent_name(sandbox->name, stem);
+        if (mkdirat(sandbox->siblings, sandbox->name, 0700) == 0)
+            break;
+        if (errno != EEXIST)
+            return fail_errno("make the sandbox's directory");
+        if (name)
+            return fail(-EEXIST, "a sandbox named \"%s\" exists already", name);
+    }
+    TRY(sandbox->dir = open_dir(sandbox->siblings, sandbox->name));
+    return flock(sandbox->dir, LOCK_EX) < 0 ? fail_errno("lock the sandbox's directory") : 0;
+}
+
+static int check_workspace(const char *workspace)
+{
+    static const char *const reserved[] = {"/proc", "/sys", "/dev/pts"};
+    bool taken = *workspace != '/' || strcmp(workspace, "/") == 0 || strcmp(workspace, "/dev") == 0;
+    for (size_t i = 0; i < COUNT(reserved); i++)
+        taken |= path_below(workspace, reserved[i]) != NULL;
+    if (taken || path_below(workspace, host.store))
+        return fail(-EINVAL, "%s cannot be a workspace; choose a project's directory", workspace);
+    return 0;
+}
+
+int sandbox_create(struct sandbox *sandbox, const char *workspace, const char *home)
+{
+    scoped(file_state_release) struct file_state start = {0};
+    TRY(check_workspace(workspace));
+    TRY(family_create(&sandbox->family, sandbox->dir, workspace, home, &start));
+    return instance_start(&sandbox->family, sandbox->dir, "start", &start, &sandbox->live);
+}
+
+int sandbox_remove(struct sandbox *sandbox)
+{
+    if (sandbox->dir < 0)
+        return 0;
+    char trash[sizeof sandbox->name] = ".removed-";
+    random_hex(trash + strlen(trash), ID_LENGTH);
+    if (renameat(sandbox->siblings, sandbox->name, sandbox->siblings, trash) < 0 && errno != ENOENT)
+        return fail_errno("remove the sandbox's directory");
+    memcpy(sandbox->name, trash, sizeof trash);
+    if (sandbox->live)
+        jail_stop(&sandbox->live->jail);
+    return 0;
+}
+
+void sandbox_delete(struct sandbox *sandbox)
+{
+    if (sandbox->dir < 0)
+        return;
+    sandbox_tidy(sandbox);
+    if (sandbox->live)
+        instance_destroy(sandbox->live, sandbox->dir);
+    sandbox->live = NULL;
+    family_leave(sandbox->dir);
+    remove_tree(sandbox->siblings, sandbox->name);
+    close_fd(&sandbox->dir);
+}
+
+void sandbox_tidy(struct sandbox *sandbox)
+{
+    if (sandbox->retired)
+        instance_destroy(sandbox->retired, sandbox->dir);
+    sandbox->retired = NULL;
+}
+
+void sandbox_lose_processes(struct sandbox *sandbox)
+{
+    jail_stop(&sandbox->live->jail);
+    processes_release(&sandbox->live->processes);
+    jobs_free(&sandbox->jobs);
+}

@@ -1,0 +1,117 @@
+#include "fs/scan.h"
+
+#include "base/io.h"
+
+/* One name, as each of the trees has it. */
+struct place {
+    const char *name, *path;
+    const struct spot *spot; /* NULL: not in the upper directory */
+    const struct node *old, *floor;
+    bool hides_base;       /* an ancestor is opaque in the new tree */
+    bool floor_hides_base; /* in the floor */
+    bool unshared;         /* in the upper directory */
+    bool whole;            /* an ancestor is being read in full */
+};
+
+/* Inode numbers are reused, so a link group is an inode in one scan. */
+static uint64_t link_salt;
+
+static int scan_entry(const struct scan *scan, int dir, const struct place *place,
+                      struct node **ret);
+
+static bool in_base(const struct scan *scan, const char *path)
+{
+    auto_fd int fd = scan->base < 0 ? -ENOENT : open_in_root(scan->base, path, O_PATH);
+    return fd != -ENOENT;
+}
+
+static int scan_child(const struct scan *scan, int dir, const struct place *parent,
+                      struct node *node, const char *name)
+{
+    auto_free char *path = format_string("%s/%s", parent->path, name);
+    struct place place = {
+        .name = name,
+        .path = path,
+        .spot = spot_child(parent->spot, name),
+        .old = node_child(parent->old, name),
+        .floor = node_child(parent->floor, name),
+        .hides_base = parent->hides_base || node->opaque,
+        .floor_hides_base = parent->floor_hides_base || (parent->floor && parent->floor->opaque),
+        .unshared = parent->unshared || (parent->spot && parent->spot->is_unshared),
+        .whole = parent->whole,
+    };
+    struct node *child = NULL;
+    TRY(scan_entry(scan, dir, &place, &child));
+    if (!child->mode && (place.hides_base || !in_base(scan, path)))
+        node_release(&child);
+    node_put(node, name, child);
+    return 0;
+}
+
+static int scan_whole_dir(const struct scan *scan, int dir, struct place place, struct node *node)
+{
+    auto_strings string_list names = {0};
+    TRY(list_dir(dir, &names));
+    node->opaque = place.whole = true;
+    vec_each(name, &names)
+        TRY(scan_child(scan, dir, &place, node, *name));
+    return 0;
+}
+
+/* Whether a new upper directory shows just the floor's directory and its own entries. */
+static bool extends_floor(const struct place *place)
+{
+    return !place->unshared && !place->spot->is_unshared &&
+           place->hides_base == place->floor_hides_base;
+}
+
+static int scan_dir(const struct scan *scan, int parent, const struct place *place,
+                    struct node *node)
+{
+    auto_fd int dir = open_dir(parent, place->name);
+    TRY(dir);
+    if (place->whole || (place->spot->replaced && !extends_floor(place)))
+        return scan_whole_dir(scan, dir, *place, node);
+    const struct node *start = place->spot->replaced ? place->floor : place->old;
+    if (start) {
+        node->opaque = start->opaque || !node_is_dir(start);
+        node_share_children(node, start);
+    }
+    for (const struct spot *child = place->spot->marked; child; child = child->next_marked)
+        TRY(scan_child(scan, dir, place, node, child->name));
+    return 0;
+}
+
+static bool unchanged(const struct node *node, const struct node *old)
+{
+    return old && S_ISREG(node->mode) && !node->unread && !old->unread && !node->link_group &&
+           !old->link_group && node->content == old->content && node_same_attributes(node, old);
+}
+
+static int scan_entry(const struct scan *scan, int dir, const struct place *place,
+                      struct node **ret)
+{
+    auto_node struct node *node = NULL;
+    TRY(node_load(dir, place->name, &node));
+    if (node->link_group)
+        node->link_group ^= link_salt;
+    if (node_is_dir(node))
+        TRY(scan_dir(scan, dir, place, node));
+    else if (node->unread && scan->read_content)
+        TRY(node_read_content(node, dir, place->old));
+    *ret = node_hold(unchanged(node, place->old) ? place->old : node);
+    return 0;
+}
+
+int scan_volume(const struct scan *scan, const struct spot *spot, struct node **tree)
+{
+    if (!spot || !spot->is_marked)
+        return 0;
+    link_salt += (uint64_t)1 << 40;
+    struct place root = {.name = ".", .path = "", .spot = spot, .old = *tree, .floor = scan->floor};
+    struct node *scanned = NULL;
+    TRY(scan_entry(scan, scan->mount, &root, &scanned));
+    node_drop(*tree);
+    *tree = scanned;
+    return 0;
+}

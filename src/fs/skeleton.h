@@ -1,0 +1,6 @@
+/* The root volume of a new sandbox: private /dev, /run and /tmp, and every mount point. */
+#pragma once
+
+#include "fs/family.h"
+
+int skeleton_build(const struct family *family, struct node **tree);

@@ -1,0 +1,39 @@
+/* Learns from inotify which entries of the upper directories changed.
+ *
+ * Spots mirror the upper tree. A directory's watch reports names. Each other inode has a one-shot
+ * watch of its own, which sees a write through any name or none, and marks all of its names. When
+ * events are lost or watches run out, everything counts as changed. */
+#pragma once
+
+#include "base/scope.h"
+
+struct spot {
+    const char *name;
+    struct spot *parent;
+    void *children;                    /* a tsearch tree by name */
+    struct spot *marked, *next_marked; /* the children that changed or have a change below */
+    struct spot *next_name;            /* of the same inode */
+    int watch;
+    bool is_marked;
+    bool replaced; /* the name may lead to another inode than before */
+    bool is_dir;
+    bool is_unshared; /* a directory that does not merge with the lower one of its name */
+};
+
+struct watch {
+    int inotify, root_dir;
+    bool blind;
+    void *inodes; /* a tsearch tree of the first name of each watch */
+    struct spot root;
+    const char *xattr_prefix;
+};
+
+/* `root_dir` holds one upper directory for each volume, and stays the caller's. */
+void watch_start(struct watch *watch, int root_dir, const char *xattr_prefix);
+void watch_stop(struct watch *watch);
+/* Marks a file that can change with no event. */
+void watch_suspect(struct watch *watch, const char *volume, const char *path);
+/* Brings the marks up to date and arms the watches again. Nothing may write meanwhile. */
+int watch_settle(struct watch *watch);
+void watch_clear(struct watch *watch);
+struct spot *spot_child(const struct spot *dir, const char *name);

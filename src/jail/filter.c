@@ -1,0 +1,91 @@
+#include "jail/filter.h"
+
+#include <linux/capability.h>
+#include <linux/filter.h>
+#include <linux/seccomp.h>
+#include <seccomp.h>
+#include <sys/ioctl.h>
+#include <sys/mman.h>
+#include <sys/prctl.h>
+#include <sys/socket.h>
+#include <sys/syscall.h>
+
+#include "base/host.h"
+#include "base/io.h"
+
+struct refusal {
+    int call, error;
+    int argument; /* counted from 1; 0 refuses every use */
+    uint32_t value;
+};
+
+static const struct refusal refusals[] = {
+    /* Ways into the kernel that namespaces do not confine. */
+    {SCMP_SYS(add_key), ENOSYS, 0, 0},
+    {SCMP_SYS(keyctl), ENOSYS, 0, 0},
+    {SCMP_SYS(request_key), ENOSYS, 0, 0},
+    {SCMP_SYS(bpf), EPERM, 0, 0},
+    {SCMP_SYS(perf_event_open), EPERM, 0, 0},
+    {SCMP_SYS(syslog), EPERM, 0, 0},
+    {SCMP_SYS(open_by_handle_at), EPERM, 0, 0},
+    {SCMP_SYS(mount), EPERM, 0, 0},
+    {SCMP_SYS(fsopen), EPERM, 0, 0},
+    {SCMP_SYS(ioctl), EPERM, 2, TIOCSTI},
+    {SCMP_SYS(ioctl), EPERM, 2, TIOCLINUX},
+    {SCMP_SYS(socket), EAFNOSUPPORT, 1, AF_VSOCK},
+    /* State that cannot be saved, answered as by a kernel without it so that runtimes fall back. */
+    {SCMP_SYS(io_uring_setup), ENOSYS, 0, 0},
+    {SCMP_SYS(madvise), EINVAL, 3, MADV_FREE},
+    {SCMP_SYS(madvise), EINVAL, 3, MADV_WIPEONFORK},
+};
+
+static buffer program;
+
+static int add_refusals(scmp_filter_ctx filter)
+{
+    TRY(seccomp_attr_set(filter, SCMP_FLTATR_ACT_BADARCH, SCMP_ACT_ERRNO(ENOSYS)));
+    for (const struct refusal *rule = refusals; rule < refusals + COUNT(refusals); rule++) {
+        /* The kernel ignores the upper half of these arguments, so the filter must too. */
+        struct scmp_arg_cmp test = {(unsigned)rule->argument - 1, SCMP_CMP_MASKED_EQ, UINT32_MAX,
+                                    rule->value};
+        TRY(seccomp_rule_add_array(filter, SCMP_ACT_ERRNO(rule->error), rule->call,
+                                   rule->argument != 0, &test));
+    }
+    return 0;
+}
+
+int filter_prepare(void)
+{
+    auto_fd int fd = memfd_create("filter", MFD_CLOEXEC);
+    if (fd < 0)
+        return fail_errno("compile the seccomp filter");
+    scmp_filter_ctx filter = must(seccomp_init(SCMP_ACT_ALLOW));
+    int result = add_refusals(filter);
+    if (result == 0)
+        result = seccomp_export_bpf(filter, fd);
+    seccomp_release(filter);
+    return result < 0 ? fail(result, "compile the seccomp filter: %s", strerror(-result))
+                      : read_whole(fd, &program);
+}
+
+int filter_load(void)
+{
+    struct sock_fprog code = {(unsigned short)(program.count / sizeof(struct sock_filter)),
+                              (struct sock_filter *)program.at};
+    if (prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0) < 0 ||
+        syscall(SYS_seccomp, SECCOMP_SET_MODE_FILTER, SECCOMP_FILTER_FLAG_SPEC_ALLOW, &code) < 0)
+        return fail_errno("load a seccomp filter");
+    return 0;
+}
+
+uint64_t capabilities_allowed(void)
+{
+    /* What package managers and servers that drop root need. */
+    static const int for_root[] = {CAP_CHOWN,   CAP_DAC_OVERRIDE, CAP_FOWNER,          CAP_FSETID,
+                                   CAP_KILL,    CAP_SETGID,       CAP_SETUID,          CAP_SETPCAP,
+                                   CAP_SETFCAP, CAP_SYS_CHROOT,   CAP_NET_BIND_SERVICE};
+    uint64_t set = 0;
+    for (size_t i = 0; host.privileged && i < COUNT(for_root); i++)
+        set |= (uint64_t)1 << for_root[i];
+    return set;
+}

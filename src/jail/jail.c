@@ -1,0 +1,129 @@
+#include "jail/jail.h"
+
+#include <sched.h>
+#include <signal.h>
+#include <sys/pidfd.h>
+#include <sys/socket.h>
+#include <sys/syscall.h>
+#include <sys/wait.h>
+
+#include "base/host.h"
+#include "base/io.h"
+#include "jail/init.h"
+
+static int receive(struct jail *jail, struct message *message)
+{
+    int result = message_await(jail->control, message);
+    if (result == -ECONNRESET)
+        return fail(-ECONNRESET, "the sandbox's init was killed, and its processes with it");
+    TRY(result);
+    struct process_exit exit;
+    if (json_unpack(message->body, "{si si}", "exited", &exit.pid, "status", &exit.status) < 0)
+        return 1;
+    vec_push(&jail->exits, exit);
+    message_free(message);
+    return 0;
+}
+
+int jail_receive(struct jail *jail)
+{
+    auto_message struct message message = {0};
+    return receive(jail, &message);
+}
+
+static int call(struct jail *jail, const struct message *request, struct message *reply)
+{
+    int result = message_send(jail->control, request);
+    if (result < 0 && result != -ECONNRESET)
+        return result;
+    while ((result = receive(jail, reply)) == 0)
+        ;
+    return result < 0 ? result : 0;
+}
+
+static int ask(struct jail *jail, json_t *body, struct message *reply)
+{
+    auto_message struct message request = {.body = body};
+    auto_message struct message ignored = {0};
+    return call(jail, &request, reply ? reply : &ignored);
+}
+
+static int clone_init(struct jail *jail, const struct jail_spec *spec)
+{
+    int ends[2];
+    if (socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, ends) < 0)
+        return fail_errno("make a socket pair");
+    jail->control = ends[0];
+    auto_fd int theirs = ends[1];
+    pid_t pid = (pid_t)syscall(SYS_clone, JAIL_NAMESPACES | CLONE_PIDFD | SIGCHLD, NULL,
+                               &jail->pidfd, NULL, 0);
+    if (pid == 0)
+        init_main(theirs, spec);
+    if (pid < 0)
+        return fail_errno("make the sandbox's namespaces (see the sysctls user.max_*_namespaces)");
+    jail->init = pid;
+    return 0;
+}
+
+int jail_start(struct jail *jail, const struct jail_spec *spec)
+{
+    TRY(clone_init(jail, spec));
+    TRY(host_map_ids(jail->init));
+    auto_message struct message ready = {0};
+    TRY(ask(jail, json_object(), &ready));
+    for (size_t i = 0; i < spec->count; i++) {
+        close_fd(spec->volumes[i].mount);
+        *spec->volumes[i].mount = take_fd(&ready.fds[i]);
+    }
+    jail->root = open_at(AT_FDCWD, SHORT_TEXT("/proc/%d/root", jail->init), O_PATH);
+    return jail->root < 0 ? jail->root : 0;
+}
+
+void jail_stop(struct jail *jail)
+{
+    if (jail->init && pidfd_send_signal(jail->pidfd, SIGKILL, NULL, 0) == 0) {
+        /* Init ends last, and only after we have seen the end of every task that we trace. */
+        for (pid_t pid; (pid = waitpid(-1, NULL, __WALL)) != jail->init;)
+            if (pid < 0 && errno != EINTR)
+                break;
+    }
+    jail_forget(jail);
+}
+
+void jail_forget(struct jail *jail)
+{
+    close_fd(&jail->pidfd);
+    close_fd(&jail->control);
+    close_fd(&jail->root);
+    vec_free(&jail->exits);
+    jail->init = 0;
+}
+
+int jail_spawn(struct jail *jail, const struct command *command, int *exec_error)
+{
+    struct message request = {
+        .body = json_pack("{ss si si sI}", "verb", "spawn", "arguments", command->argument_count,
+                          "umask", command->umask, "tag", (json_int_t)command->tag),
+        .bytes = command->strings,
+        .fds = {command->streams[0], command->streams[1], command->streams[2]},
+        .fd_count = 3,
+    };
+    auto_message struct message reply = {0};
+    int result = call(jail, &request, &reply);
+    json_decref(request.body);
+    TRY(result);
+    int pid;
+    TRY(message_unpack(&reply, "{si si}", "pid", &pid, "exec_error", exec_error));
+    return pid;
+}
+
+int jail_kill_tagged(struct jail *jail, uint64_t tag, pid_t pid)
+{
+    return ask(jail, json_pack("{ss sI si}", "verb", "kill", "tag", (json_int_t)tag, "pid", pid),
+               NULL);
+}
+
+int jail_sync(struct jail *jail)
+{
+    return ask(jail, json_pack("{ss}", "verb", "sync"), NULL);
+}

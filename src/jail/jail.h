@@ -1,0 +1,53 @@
+/* A sandbox's namespaces, as its keeper sees them: an init that starts commands and reaps. */
+#pragma once
+
+#include <sys/types.h>
+
+#include "base/message.h"
+
+struct jail_volume {
+    const char *path;
+    int *mount; /* replaced by a handle on the volume that shows no mount below it */
+};
+
+struct jail_spec {
+    struct jail_volume volumes[MESSAGE_FDS]; /* the root first */
+    size_t count;
+};
+
+struct process_exit {
+    pid_t pid;
+    int status;
+};
+
+struct jail {
+    pid_t init;
+    int pidfd, control;
+    int root;                       /* the sandbox's "/" */
+    VEC(struct process_exit) exits; /* children of init, not yet taken by the caller */
+};
+
+#define JAIL_NONE ((struct jail){.pidfd = -1, .control = -1, .root = -1})
+
+struct command {
+    buffer strings; /* the directory, the arguments, the environment */
+    int argument_count, umask;
+    int streams[3];
+    uint64_t tag; /* passes to all descendants */
+};
+
+/* Starts from JAIL_NONE. Stop the jail even on failure. */
+int jail_start(struct jail *jail, const struct jail_spec *spec);
+/* Kills every process inside and waits for that. */
+void jail_stop(struct jail *jail);
+/* Closes our handles, and leaves the jail to whoever else has them. */
+void jail_forget(struct jail *jail);
+
+/* Returns the pid inside, or 0 with the errno of a program that cannot be run in `exec_error`. */
+int jail_spawn(struct jail *jail, const struct command *command, int *exec_error);
+/* Kills a command and all its descendants, wherever they went. `pid` is 0 if it has exited. */
+int jail_kill_tagged(struct jail *jail, uint64_t tag, pid_t pid);
+/* Returns once init has reaped its dead children and they are in `exits`. */
+int jail_sync(struct jail *jail);
+/* Takes one report, when `control` is readable. */
+int jail_receive(struct jail *jail);

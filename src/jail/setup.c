@@ -1,0 +1,183 @@
+#include "jail/setup.h"
+
+#include <linux/capability.h>
+#include <net/if.h>
+#include <sys/ioctl.h>
+#include <sys/mount.h>
+#include <sys/prctl.h>
+#include <sys/socket.h>
+#include <sys/syscall.h>
+
+#include "base/host.h"
+#include "base/io.h"
+#include "base/view.h"
+#include "jail/filter.h"
+
+enum { INERT = MOUNT_ATTR_NOSUID | MOUNT_ATTR_NODEV | MOUNT_ATTR_NOEXEC };
+
+static int attach(int mount, int root, const char *path)
+{
+    auto_fd int point = open_in_root(root, path, O_PATH);
+    TRY(point);
+    if (move_mount(mount, "", point, "", MOVE_MOUNT_F_EMPTY_PATH | MOVE_MOUNT_T_EMPTY_PATH) < 0)
+        return fail_errno("mount %s", path);
+    return 0;
+}
+
+static int bind_read_only(int dir, const char *source, int root, const char *path)
+{
+    auto_fd int tree = open_tree(dir, source, OPEN_TREE_CLONE | OPEN_TREE_CLOEXEC | AT_RECURSIVE);
+    struct mount_attr attributes = {.attr_set = MOUNT_ATTR_RDONLY | MOUNT_ATTR_NOSUID,
+                                    .propagation = MS_PRIVATE};
+    if (tree < 0 ||
+        mount_setattr(tree, "", AT_EMPTY_PATH | AT_RECURSIVE, &attributes, sizeof attributes) < 0)
+        return fail_errno("share %s read-only", path);
+    return attach(tree, root, path);
+}
+
+static int mount_new(const char *type, const char *key, const char *value, unsigned attributes,
+                     int root, const char *path)
+{
+    auto_fd int context = fsopen(type, FSOPEN_CLOEXEC);
+    auto_fd int mount = -1;
+    if (context < 0 || (key && fsconfig(context, FSCONFIG_SET_STRING, key, value, 0) < 0) ||
+        fsconfig(context, FSCONFIG_CMD_CREATE, NULL, NULL, 0) < 0 ||
+        (mount = fsmount(context, FSMOUNT_CLOEXEC, attributes)) < 0)
+        return fail_errno("mount %s on %s", type, path);
+    return attach(mount, root, path);
+}
+
+static int keep_bare(int mount, int *bare)
+{
+    *bare = open_tree(mount, "", OPEN_TREE_CLONE | OPEN_TREE_CLOEXEC | AT_EMPTY_PATH);
+    return *bare < 0 ? fail_errno("keep a handle on a volume") : 0;
+}
+
+static int share_host_dirs(int host_root, int root)
+{
+    auto_strings string_list names = {0};
+    TRY(list_dir(host_root, &names));
+    vec_each(name, &names) {
+        /* A directory that is newer than the sandbox has no mount point in it. */
+        int result =
+            view_shares_dir(host_root, *name) ? bind_read_only(host_root, *name, root, *name) : 0;
+        if (result < 0 && result != -ENOENT)
+            return result;
+    }
+    return 0;
+}
+
+static int hide_store(int root, const struct jail_spec *spec)
+{
+    /* The snapshot of a workspace leaves the store out. */
+    if (path_below(host.store, spec->volumes[spec->count - 1].path))
+        return 0;
+    int result = mount_new("tmpfs", "mode", "0", INERT | MOUNT_ATTR_RDONLY, root, host.store);
+    return result == -ENOENT ? 0 : result;
+}
+
+static int mount_dev(int root)
+{
+    for (size_t i = 0; i < COUNT(view_devices); i++) {
+        const char *path = SHORT_TEXT("/dev/%s", view_devices[i]);
+        TRY(bind_read_only(AT_FDCWD, path, root, path));
+    }
+    return mount_new("devpts", "ptmxmode", "0666", MOUNT_ATTR_NOSUID | MOUNT_ATTR_NOEXEC, root,
+                     "/dev/pts");
+}
+
+/* The kernel lets the host's uid 0 write these whatever its capabilities. */
+static int guard_proc(int root)
+{
+    static const char *const paths[] = {"proc/sys",
+                                        "proc/sysrq-trigger",
+                                        "proc/irq",
+                                        "proc/bus",
+                                        "proc/fs",
+                                        "proc/acpi",
+                                        "proc/scsi",
+                                        "proc/driver",
+                                        "proc/dynamic_debug",
+                                        "proc/asound",
+                                        "proc/latency_stats",
+                                        "proc/slabinfo"};
+    for (size_t i = 0; host.uid == 0 && i < COUNT(paths); i++)
+        if (faccessat(root, paths[i], F_OK, 0) == 0)
+            TRY(bind_read_only(root, paths[i], root, paths[i]));
+    return 0;
+}
+
+static int mount_kernel_views(int root)
+{
+    TRY(mount_dev(root));
+    TRY(mount_new("proc", NULL, NULL, INERT, root, "/proc"));
+    TRY(mount_new("sysfs", NULL, NULL, INERT | MOUNT_ATTR_RDONLY, root, "/sys"));
+    /* With no user namespace to be had, no namespace of any kind can be made. */
+    TRY(write_file(root, "proc/sys/user/max_user_namespaces", "0"));
+    return guard_proc(root);
+}
+
+static int enter_root(const struct jail_spec *spec, int *bare)
+{
+    int root = *spec->volumes[0].mount;
+    auto_fd int host_root = open_dir(AT_FDCWD, "/");
+    TRY(host_root);
+    /* A mount on "/" is not crossed by paths that start there, so the host stays in view. */
+    TRY(attach(root, host_root, "/"));
+    TRY(keep_bare(root, &bare[0]));
+    if (!host.privileged)
+        TRY(share_host_dirs(host_root, root));
+    for (size_t i = 1; i < spec->count; i++) {
+        TRY(attach(*spec->volumes[i].mount, root, spec->volumes[i].path));
+        TRY(keep_bare(*spec->volumes[i].mount, &bare[i]));
+    }
+    TRY(hide_store(root, spec));
+    TRY(mount_kernel_views(root));
+    if (fchdir(root) < 0 || syscall(SYS_pivot_root, ".", ".") < 0 || umount2(".", MNT_DETACH) < 0 ||
+        chdir("/") < 0)
+        return fail_errno("enter the sandbox's root");
+    return 0;
+}
+
+static int raise_loopback(void)
+{
+    auto_fd int fd = socket(AF_INET, SOCK_DGRAM | SOCK_CLOEXEC, 0);
+    struct ifreq request = {.ifr_name = "lo", .ifr_flags = IFF_UP | IFF_LOOPBACK | IFF_RUNNING};
+    return fd < 0 || ioctl(fd, SIOCSIFFLAGS, &request) < 0 ? fail_errno("raise loopback") : 0;
+}
+
+static int drop_capabilities(void)
+{
+    uint64_t keep = capabilities_allowed();
+    for (int capability = 0; capability < 64; capability++)
+        if (!(keep >> capability & 1) && prctl(PR_CAPBSET_DROP, capability) < 0 && errno != EINVAL)
+            return fail_errno("drop capabilities");
+    struct __user_cap_header_struct header = {_LINUX_CAPABILITY_VERSION_3, 0};
+    struct __user_cap_data_struct sets[2] = {{(uint32_t)keep, (uint32_t)keep, 0}};
+    return syscall(SYS_capset, &header, sets) < 0 ? fail_errno("drop capabilities") : 0;
+}
+
+/* The daemon's log is a host file. */
+static int close_host_handles(const struct jail_spec *spec)
+{
+    for (size_t i = 0; i < spec->count; i++)
+        close_fd(spec->volumes[i].mount);
+    auto_fd int null = open_at(AT_FDCWD, "/dev/null", O_RDWR);
+    TRY(null);
+    for (int fd = 0; fd < 3; fd++)
+        dup2(null, fd);
+    return 0;
+}
+
+int setup_jail(const struct jail_spec *spec, int *bare)
+{
+    TRY(enter_root(spec, bare));
+    TRY(raise_loopback());
+    TRY(close_host_handles(spec));
+    /* Init's memory is a copy of the keeper's, which nothing inside may read. */
+    if (prctl(PR_SET_DUMPABLE, 0) < 0 || prctl(PR_SET_NAME, "deltabox-init") < 0 || setsid() < 0 ||
+        setrlimit(RLIMIT_NOFILE, &host.open_files) < 0)
+        return fail_errno("set up init");
+    TRY(drop_capabilities());
+    return filter_load();
+}

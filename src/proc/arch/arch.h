@@ -1,0 +1,51 @@
+/* All that is specific to x86-64. */
+#pragma once
+
+#include <sys/user.h>
+
+#include "base/scope.h"
+
+typedef struct user_regs_struct registers;
+/* An address in another process. */
+typedef uint64_t remote_address;
+
+#define USER_SPACE_END (((remote_address)1 << 47) - 4096)
+
+/* The stub lives below every usual load address and outside the sanitizers' shadow memory. */
+enum {
+    STUB_START = 0x100000,
+    STUB_CALLS = 0x101000,
+    STUB_DATA = 0x130000,
+    STUB_END = 0x1f0000,
+};
+
+/* The stub knows this layout. Bits 0 to 5 of `flags` replace an argument by the kept result. */
+struct call {
+    uint64_t number, arguments[6], flags;
+    int64_t result;
+};
+enum { CALL_KEEP = 0x40, CALL_MAY_FAIL = 0x80 };
+#define CALL_USE(argument) (1U << (argument))
+
+extern const char stub_code[], stub_code_end[];
+
+void arch_enter_stub(registers *regs, size_t calls, uint64_t kept);
+/* Whether the stub has ended; if so, how many calls it did not finish. */
+bool arch_stub_ended(const registers *regs, size_t *left, uint64_t *kept);
+/* Aims at one system call, by an instruction in the vdso at `vdso`. */
+int arch_enter_call(registers *regs, remote_address vdso, const struct call *call);
+int64_t arch_call_result(const registers *regs);
+void arch_leave_stack(registers *regs);
+
+/* The call that a thread sleeps in. After one interruption, the kernel no longer shows which. */
+struct sleep_memo {
+    uint64_t number, address;
+};
+
+/* Makes a call that our interruption failed start again, and brings `memo` up to date. */
+void arch_hide_interruption(registers *regs, struct sleep_memo *memo);
+/* Makes registers fit for a thread that does not have the kernel's record of the sleep. */
+void arch_detach_from_sleep(registers *regs, const struct sleep_memo *memo);
+
+int arch_read_vectors(pid_t task, buffer *state);
+int arch_write_vectors(pid_t task, const buffer *state);

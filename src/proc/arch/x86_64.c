@@ -1,0 +1,121 @@
+#include "proc/arch/arch.h"
+
+#include <cpuid.h>
+#include <elf.h>
+#include <sys/auxv.h>
+#include <sys/ptrace.h>
+#include <sys/syscall.h>
+#include <sys/uio.h>
+
+#include "base/error.h"
+
+/* The kernel's own codes for an interrupted call. */
+enum { RESTART_UNLESS_HANDLED = -514, RESTART_BY_BLOCK = -516 };
+enum { TRAP_FLAG = 0x100, USER_CODE_64 = 0x33 };
+
+static void jump(registers *regs, remote_address to)
+{
+    regs->rip = to;
+    regs->cs = USER_CODE_64;
+    regs->orig_rax = (uint64_t)-1; /* no call to restart */
+    regs->eflags &= ~(uint64_t)TRAP_FLAG;
+}
+
+void arch_enter_stub(registers *regs, size_t calls, uint64_t kept)
+{
+    jump(regs, STUB_START);
+    regs->rbx = STUB_CALLS;
+    regs->r12 = calls;
+    regs->r13 = kept;
+}
+
+bool arch_stub_ended(const registers *regs, size_t *left, uint64_t *kept)
+{
+    *left = regs->r12;
+    *kept = regs->r13;
+    return regs->rip == STUB_START + (uint64_t)(stub_code_end - stub_code);
+}
+
+int arch_enter_call(registers *regs, remote_address vdso, const struct call *call)
+{
+    /* Every process has the same vdso, so ours tells where the instruction is. */
+    const char *own = (const char *)getauxval(AT_SYSINFO_EHDR);
+    const Elf64_Ehdr *header = (const Elf64_Ehdr *)own;
+    const volatile char *code = own;
+    for (size_t at = 0; own && vdso && at + 1 < header->e_shoff; at++) {
+        if (code[at] != 0x0f || code[at + 1] != 0x05)
+            continue;
+        jump(regs, vdso + at);
+        regs->rax = call->number;
+        regs->rdi = call->arguments[0];
+        regs->rsi = call->arguments[1];
+        regs->rdx = call->arguments[2];
+        regs->r10 = call->arguments[3];
+        regs->r8 = call->arguments[4];
+        regs->r9 = call->arguments[5];
+        return 0;
+    }
+    return fail(-ENOTSUP, "it has no vdso");
+}
+
+int64_t arch_call_result(const registers *regs)
+{
+    return (int64_t)regs->rax;
+}
+
+void arch_leave_stack(registers *regs)
+{
+    regs->rsp = STUB_END;
+}
+
+static bool fails_when_stopped(uint64_t call)
+{
+    return call == SYS_epoll_wait || call == SYS_epoll_pwait || call == SYS_epoll_pwait2 ||
+           call == SYS_semop || call == SYS_semtimedop || call == SYS_rt_sigtimedwait;
+}
+
+void arch_hide_interruption(registers *regs, struct sleep_memo *memo)
+{
+    if (fails_when_stopped(regs->orig_rax) && (int64_t)regs->rax == -EINTR)
+        regs->rax = (uint64_t)RESTART_UNLESS_HANDLED;
+    if ((int64_t)regs->orig_rax >= 0 && (int64_t)regs->rax == RESTART_BY_BLOCK &&
+        regs->orig_rax != SYS_restart_syscall)
+        *memo = (struct sleep_memo){regs->orig_rax, regs->rip};
+}
+
+void arch_detach_from_sleep(registers *regs, const struct sleep_memo *memo)
+{
+    /* Stopped again on its way back into the call, at the two-byte instruction. */
+    if (regs->rax == SYS_restart_syscall && regs->rip + 2 == memo->address)
+        regs->rax = memo->number;
+    if ((int64_t)regs->orig_rax < 0 || (int64_t)regs->rax != RESTART_BY_BLOCK)
+        return;
+    if (regs->rip == memo->address) {
+        regs->orig_rax = memo->number;
+        regs->rax = (uint64_t)RESTART_UNLESS_HANDLED;
+    } else {
+        regs->rax = (uint64_t)-EINTR;
+    }
+}
+
+int arch_read_vectors(pid_t task, buffer *state)
+{
+    static unsigned size; /* cpuid is slow in a virtual machine */
+    unsigned ignored;
+    if (!size)
+        __cpuid_count(0xd, 0, ignored, ignored, size, ignored);
+    vec_reserve(state, size);
+    struct iovec into = {state->at, size};
+    if (ptrace(PTRACE_GETREGSET, task, NT_X86_XSTATE, &into) < 0)
+        return fail_errno("read vector registers");
+    state->count = into.iov_len;
+    return 0;
+}
+
+int arch_write_vectors(pid_t task, const buffer *state)
+{
+    struct iovec from = {state->at, state->count};
+    if (ptrace(PTRACE_SETREGSET, task, NT_X86_XSTATE, &from) < 0)
+        return fail_errno("write vector registers");
+    return 0;
+}

@@ -1,0 +1,57 @@
+/* Pipes, FIFOs and the streams of commands. They differ only in where the channel comes from. */
+#include "base/io.h"
+#include "proc/fd/table.h"
+
+static bool pipe_claims(const struct description *description)
+{
+    return strncmp(description->path, "pipe:", 5) == 0 && !(description->flags & O_DIRECT);
+}
+
+static bool fifo_claims(const struct description *description)
+{
+    return S_ISFIFO(description->mode) && *description->path == '/' &&
+           !path_is_deleted(description->path) && !(description->flags & O_DIRECT);
+}
+
+static int channel_capture(const struct fd_context *context, struct fd_table *table,
+                           const struct description *description)
+{
+    (void)context;
+    struct channel *channel = &table->channels.at[description->channel];
+    if (channel->stream || channel->state.capacity)
+        return 0;
+    auto_fd int fd = description_borrow(description);
+    TRY(fd);
+    return pipe_save(fd, &channel->state);
+}
+
+static int make_anchor(const struct fd_context *context, const struct channel *channel,
+                       const struct description *description)
+{
+    if (description->kind == &fifo_kind)
+        return open_in_root(context->root, description->path, O_RDWR);
+    int ends[2];
+    vec_each(stream, context->streams)
+        if (stream->id == channel->stream)
+            return reopen(stream->fd, O_RDWR);
+    if (pipe2(ends, O_CLOEXEC) < 0)
+        return fail_errno("make a pipe");
+    close(ends[1]);
+    return ends[0];
+}
+
+static int channel_create(const struct fd_context *context, const struct fd_table *table,
+                          const struct description *description)
+{
+    const struct channel *channel = &table->channels.at[description->channel];
+    int *anchor = &context->anchors[description->channel];
+    if (*anchor < 0) {
+        TRY(*anchor = make_anchor(context, channel, description));
+        if (!channel->stream)
+            TRY(pipe_restore(*anchor, &channel->state));
+    }
+    return reopen(*anchor, (description->flags & O_ACCMODE) | O_NONBLOCK);
+}
+
+const struct fd_kind pipe_kind = {"pipe", pipe_claims, channel_capture, channel_create};
+const struct fd_kind fifo_kind = {"FIFO", fifo_claims, channel_capture, channel_create};

@@ -1,0 +1,206 @@
+#include "proc/fd/restore.h"
+
+#include <sys/pidfd.h>
+#include <sys/socket.h>
+
+#include "base/io.h"
+
+enum {
+    /* What F_SETFL can change, and what does not tell one description from another. */
+    STATUS_FLAGS = O_APPEND | O_NONBLOCK,
+    OPENING_FLAGS = 0100000 /* O_LARGEFILE */ | O_NOFOLLOW | O_DIRECTORY,
+    /* Descriptors in flight must fit a socket's buffer. */
+    SEND_AT_ONCE = 128,
+};
+
+/* A one-to-one pairing of saved and live indexes, stored plus one. */
+struct pairing {
+    int *to_live, *to_saved;
+};
+
+static struct pairing pairing_new(size_t saved, size_t live)
+{
+    return (struct pairing){allocate(saved, sizeof(int)), allocate(live, sizeof(int))};
+}
+
+static void pairing_free(struct pairing *pairing)
+{
+    free(pairing->to_live);
+    free(pairing->to_saved);
+}
+
+static bool pair(struct pairing *pairing, int saved, int live)
+{
+    if (!pairing->to_live[saved] && !pairing->to_saved[live]) {
+        pairing->to_live[saved] = live + 1;
+        pairing->to_saved[live] = saved + 1;
+    }
+    return pairing->to_live[saved] == live + 1;
+}
+
+static bool same_object(const struct fd_group *group, struct pairing *channels,
+                        const struct description *saved, const struct description *live)
+{
+    if (saved->kind != live->kind || (saved->flags ^ live->flags) & ~(STATUS_FLAGS | OPENING_FLAGS))
+        return false;
+    if (saved->kind != &pipe_kind && strcmp(saved->path, live->path) != 0)
+        return false;
+    return saved->channel < 0 || (pair(channels, saved->channel, live->channel) &&
+                                  group->saved->channels.at[saved->channel].stream ==
+                                      group->live->channels.at[live->channel].stream);
+}
+
+static bool same_shape(const struct fd_group *group, struct pairing *descriptions,
+                       struct pairing *channels)
+{
+    vec_each(member, &group->members) {
+        if (!member->live || member->live->count != member->saved->count)
+            return false;
+        for (size_t i = 0; i < member->saved->count; i++) {
+            const struct slot *saved = &member->saved->at[i], *live = &member->live->at[i];
+            if (saved->fd != live->fd || saved->close_on_exec != live->close_on_exec ||
+                !pair(descriptions, saved->description, live->description) ||
+                !same_object(group, channels, &group->saved->descriptions.at[saved->description],
+                             &group->live->descriptions.at[live->description]))
+                return false;
+        }
+    }
+    return true;
+}
+
+static int set_position_and_flags(int fd, const struct description *saved)
+{
+    if (saved->flags & O_PATH)
+        return 0;
+    bool seeks = S_ISREG(saved->mode) || S_ISDIR(saved->mode);
+    if (fcntl(fd, F_SETFL, saved->flags & ~O_ASYNC) < 0 ||
+        (seeks && lseek(fd, saved->position, SEEK_SET) < 0))
+        return fail_errno("restore the position and flags of %s", saved->path);
+    return 0;
+}
+
+static int adjust(const struct description *saved, const struct description *live,
+                  const struct channel *channel)
+{
+    bool refill = channel && !channel->stream;
+    bool differs = saved->position != live->position || (saved->flags ^ live->flags) & STATUS_FLAGS;
+    if (!differs && !refill)
+        return 0;
+    auto_fd int fd = description_borrow(live);
+    TRY(fd);
+    if (refill)
+        TRY(pipe_restore(fd, &channel->state));
+    return differs ? set_position_and_flags(fd, saved) : 0;
+}
+
+static int keep_all(const struct fd_group *group, const struct pairing *descriptions,
+                    struct pairing *channels)
+{
+    for (size_t i = 0; i < group->saved->descriptions.count; i++) {
+        const struct description *saved = &group->saved->descriptions.at[i];
+        if (!descriptions->to_live[i])
+            continue;
+        /* Each channel is filled once. */
+        bool fill = saved->channel >= 0 && channels->to_live[saved->channel];
+        if (fill)
+            channels->to_live[saved->channel] = 0;
+        TRY(adjust(saved, &group->live->descriptions.at[descriptions->to_live[i] - 1],
+                   fill ? &group->saved->channels.at[saved->channel] : NULL));
+    }
+    return 0;
+}
+
+/* Leaves the process with one descriptor, `door`, and returns the other end of it. */
+static int open_door(struct process *process, int door)
+{
+    auto_plan struct plan plan = {0};
+    remote_address ends = plan_data(&plan, NULL, 2 * sizeof(int));
+    plan_add(&plan, close_range, 0, UINT_MAX, 0);
+    plan_add(&plan, socketpair, AF_UNIX, SOCK_SEQPACKET, 0, ends);
+    plan_add(&plan, dup2, 1, door);
+    if (door != 1)
+        plan_add(&plan, close, 1);
+    TRY(plan_run(&plan, process->tasks.at));
+    int ours = pidfd_getfd(process->pidfd, 0, 0);
+    return ours < 0 ? fail_errno("take its socket") : ours;
+}
+
+static remote_address plan_inbox(struct plan *plan)
+{
+    struct iovec byte = {(void *)plan_data(plan, NULL, 1), 1};
+    struct msghdr header = {.msg_iov = (void *)plan_data(plan, &byte, sizeof byte),
+                            .msg_iovlen = 1,
+                            .msg_control = (void *)plan_data(plan, NULL, CMSG_SPACE(sizeof(int))),
+                            .msg_controllen = CMSG_SPACE(sizeof(int))};
+    return plan_data(plan, &header, sizeof header);
+}
+
+/* Slots are filled from the highest down, so each descriptor arrives as number 0. */
+static int install(struct process *process, const slot_list *slots, const int *made)
+{
+    int door = 1;
+    vec_each(slot, slots)
+        door += slot->fd == door;
+    auto_fd int ours = open_door(process, door);
+    TRY(ours);
+    size_t left = slots->count;
+    do {
+        auto_plan struct plan plan = {0};
+        remote_address inbox = plan_inbox(&plan);
+        for (size_t sent = 0; left && sent < SEND_AT_ONCE; sent++) {
+            const struct slot *slot = &slots->at[--left];
+            TRY(send_with_fds(ours, "", 1, &made[slot->description], 1));
+            plan_add(&plan, close, 0);
+            plan_add(&plan, recvmsg, door, inbox,
+                     MSG_DONTWAIT | (slot->close_on_exec ? MSG_CMSG_CLOEXEC : 0));
+            if (slot->fd)
+                plan_add(&plan, dup3, 0, slot->fd, slot->close_on_exec ? O_CLOEXEC : 0);
+        }
+        if (!left && (!slots->count || slots->at[0].fd))
+            plan_add(&plan, close, 0);
+        if (!left)
+            plan_add(&plan, close, door);
+        TRY(plan_run(&plan, process->tasks.at));
+    } while (left);
+    return 0;
+}
+
+static int create_and_install(const struct fd_context *context, const struct fd_group *group,
+                              int *made)
+{
+    vec_each(member, &group->members) {
+        vec_each(slot, member->saved) {
+            const struct description *saved = &group->saved->descriptions.at[slot->description];
+            int *fd = &made[slot->description];
+            if (*fd >= 0)
+                continue;
+            TRY(*fd = saved->kind->create(context, group->saved, saved));
+            TRY(set_position_and_flags(*fd, saved));
+        }
+        TRY(process_blame(member->process, install(member->process, member->saved, made)));
+    }
+    return 0;
+}
+
+static int replace_all(struct fd_context context, const struct fd_group *group)
+{
+    size_t count = group->saved->descriptions.count + group->saved->channels.count;
+    auto_free int *fds = allocate(count, sizeof *fds);
+    memset(fds, -1, count * sizeof *fds);
+    context.anchors = fds + group->saved->descriptions.count;
+    int result = create_and_install(&context, group, fds);
+    for (size_t i = 0; i < count; i++)
+        close_fd(&fds[i]);
+    return result;
+}
+
+int fd_group_restore(const struct fd_context *context, const struct fd_group *group)
+{
+    scoped(pairing_free) struct pairing descriptions =
+        pairing_new(group->saved->descriptions.count, group->live->descriptions.count);
+    scoped(pairing_free) struct pairing channels =
+        pairing_new(group->saved->channels.count, group->live->channels.count);
+    if (same_shape(group, &descriptions, &channels))
+        return keep_all(group, &descriptions, &channels);
+    return replace_all(*context, group);
+}

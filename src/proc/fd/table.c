@@ -1,0 +1,172 @@
+#include "proc/fd/table.h"
+
+#include <linux/kcmp.h>
+#include <search.h>
+#include <sys/pidfd.h>
+
+#include "base/io.h"
+
+static const struct fd_kind *const kinds[] = {&file_kind, &pipe_kind, &fifo_kind};
+
+/* Finds earlier descriptions and channels without comparing with each. */
+struct reader {
+    struct fd_table *table;
+    const stream_list *streams;
+    void *descriptions, *channels;
+};
+
+struct key {
+    dev_t device;
+    ino_t inode;
+    pid_t pid; /* 0 for a channel */
+    int fd, index;
+};
+
+static int by_identity(const void *left, const void *right)
+{
+    const struct key *a = left, *b = right;
+    if (a->inode != b->inode || a->device != b->device)
+        return a->inode < b->inode || (a->inode == b->inode && a->device < b->device) ? -1 : 1;
+    long order = a->pid ? syscall(SYS_kcmp, a->pid, b->pid, KCMP_FILE, a->fd, b->fd) : 0;
+    return order == 1 ? -1 : order != 0;
+}
+
+/* The index that an equal key has, which is `key.index` if there was none. */
+static int intern(void **tree, struct key key)
+{
+    struct key **found = tfind(&key, tree, by_identity);
+    if (found)
+        return (*found)->index;
+    must(tsearch(copy_bytes(&key, sizeof key), tree, by_identity));
+    return key.index;
+}
+
+static int find_channel(struct reader *reader, const struct description *description)
+{
+    struct channel channel = {.device = description->device, .inode = description->inode};
+    int next = (int)reader->table->channels.count;
+    int index = intern(&reader->channels, (struct key){channel.device, channel.inode, 0, 0, next});
+    if (index < next)
+        return index;
+    vec_each(stream, reader->streams)
+        if (description->kind == &pipe_kind && stream->inode == channel.inode)
+            channel.stream = stream->id;
+    return (int)vec_push(&reader->table->channels, channel);
+}
+
+static int add_description(struct reader *reader, struct description description)
+{
+    char path[PATH_MAX];
+    TRY(read_link(description.holder->fd_dir, SHORT_TEXT("%d", description.fd), path));
+    description.path = copy_string(path);
+    for (size_t i = 0; i < COUNT(kinds) && !description.kind && !description.locked; i++)
+        if (kinds[i]->claims(&description))
+            description.kind = kinds[i];
+    bool is_channel = description.kind == &pipe_kind || description.kind == &fifo_kind;
+    description.channel = is_channel ? find_channel(reader, &description) : -1;
+    vec_push(&reader->table->descriptions, description);
+    return 0;
+}
+
+static int read_slot(struct reader *reader, const struct process *process, struct slot *slot)
+{
+    static buffer info;
+    const char *name = SHORT_TEXT("%d", slot->fd);
+    struct stat status;
+    TRY(read_file(process->fdinfo_dir, name, &info));
+    if (fstatat(process->fd_dir, name, &status, 0) < 0)
+        return fail_errno("examine descriptor %d", slot->fd);
+    char *at; /* "pos:\t%lld\nflags:\t%o\n" */
+    off_t position = strtoll(info.at + strlen("pos:"), &at, 10);
+    int flags = (int)strtol(at + strlen("\nflags:"), NULL, 8);
+    int next = (int)reader->table->descriptions.count;
+    slot->close_on_exec = flags & O_CLOEXEC;
+    slot->description = intern(&reader->descriptions, (struct key){status.st_dev, status.st_ino,
+                                                                   process->host, slot->fd, next});
+    if (slot->description < next)
+        return 0;
+    struct description description = {.device = status.st_dev,
+                                      .inode = status.st_ino,
+                                      .mode = status.st_mode,
+                                      .flags = flags & ~O_CLOEXEC,
+                                      .position = position,
+                                      .locked = strstr(at, "\nlock:"),
+                                      .holder = process,
+                                      .fd = slot->fd};
+    return add_description(reader, description);
+}
+
+static int read_slots(struct reader *reader, const struct process *process, slot_list *slots)
+{
+    auto_strings string_list names = {0};
+    TRY(list_dir(process->fd_dir, &names));
+    vec_each(name, &names) {
+        struct slot slot = {.fd = (int)strtol(*name, NULL, 10)};
+        TRY(read_slot(reader, process, &slot));
+        vec_push(slots, slot);
+    }
+    return 0;
+}
+
+int fd_table_read(const struct processes *processes, const stream_list *streams,
+                  struct fd_table *table)
+{
+    struct reader reader = {.table = table, .streams = streams};
+    int result = 0;
+    for (size_t i = 0; i < processes->all.count && result == 0; i++) {
+        const struct process *process = processes->all.at[i];
+        vec_push(&table->slots, (slot_list){0});
+        if (!process_is_zombie(process))
+            result = process_blame(process, read_slots(&reader, process, vec_last(&table->slots)));
+    }
+    tdestroy(reader.descriptions, free);
+    tdestroy(reader.channels, free);
+    return result;
+}
+
+static int capture(const struct fd_context *context, struct fd_table *table,
+                   const struct description *description)
+{
+    if (!description->kind)
+        return fail(-ENOTSUP, "its descriptor %d is %s%s, which cannot be saved", description->fd,
+                    description->locked ? "a lock on " : "", description->path);
+    int result = description->kind->capture(context, table, description);
+    return result < 0 ? fail_context(result, "its descriptor %d", description->fd) : 0;
+}
+
+int fd_table_capture(const struct fd_context *context, struct fd_table *table)
+{
+    vec_each(description, &table->descriptions)
+        TRY(process_blame(description->holder, capture(context, table, description)));
+    return 0;
+}
+
+void fd_table_copy(struct fd_table *to, const struct fd_table *from)
+{
+    vec_assign(&to->descriptions, &from->descriptions);
+    vec_assign(&to->channels, &from->channels);
+    vec_assign(&to->slots, &from->slots);
+    vec_each(description, &to->descriptions)
+        description->path = copy_string(description->path);
+    vec_each(slots, &to->slots)
+        vec_assign(slots, slots);
+}
+
+void fd_table_free(struct fd_table *table)
+{
+    vec_each(description, &table->descriptions)
+        free(description->path);
+    vec_each(channel, &table->channels)
+        vec_free(&channel->state.content);
+    vec_each(slots, &table->slots)
+        vec_free(slots);
+    vec_free(&table->descriptions);
+    vec_free(&table->channels);
+    vec_free(&table->slots);
+}
+
+int description_borrow(const struct description *description)
+{
+    int fd = pidfd_getfd(description->holder->pidfd, description->fd, 0);
+    return fd < 0 ? fail_errno("borrow descriptor %d", description->fd) : fd;
+}

@@ -1,0 +1,79 @@
+/* The saved processes of one checkpoint. */
+#pragma once
+
+#include <sys/resource.h>
+#include <sys/time.h>
+
+#include "proc/fd/table.h"
+
+enum { SIGNAL_COUNT = 64 };
+
+typedef VEC(siginfo_t) signal_list;
+
+/* As rt_sigaction takes it. */
+struct signal_action {
+    uint64_t handler, flags, restorer, mask;
+};
+
+/* What only the thread itself can ask the kernel for. */
+struct thread_answers {
+    stack_t signal_stack;
+    remote_address clear_tid;
+    char name[16];
+    int parent_death_signal;
+};
+
+struct rseq_area {
+    remote_address address;
+    uint32_t size, signature, flags, padding;
+};
+
+struct thread_image {
+    pid_t id;
+    registers regs;
+    buffer vectors;
+    uint64_t blocked;
+    signal_list pending;
+    struct thread_answers answers;
+    uint64_t personality;
+    struct rseq_area rseq;
+    remote_address robust_list;
+    size_t robust_size;
+    int nice;
+};
+
+struct process_answers {
+    struct signal_action actions[SIGNAL_COUNT];
+    struct itimerval timers[3];
+    int subreaper;
+};
+
+struct process_image {
+    struct status status;
+    pid_t parent;
+    /* Processes joined by parentage, a session or a shared object roll back together. This is the
+     * index of the first of them. */
+    size_t group;
+    bool is_zombie, job_stopped;
+    int wait_status; /* of a zombie */
+    uint64_t lineage;
+    struct exec_facts exec;
+    char *program, *directory;
+    struct layout *layout;
+    struct pages *pages;
+    struct process_answers answers;
+    struct rlimit limits[RLIM_NLIMITS];
+    int dumpable;
+    signal_list pending;
+    VEC(struct thread_image) threads; /* the leader first */
+};
+
+struct image {
+    VEC(struct process_image) processes; /* parents before children */
+    struct fd_table fds;
+};
+
+void image_free(struct image *image);
+const struct process_image *image_find(const struct image *image, pid_t pid);
+/* Fills in `group`. */
+void image_find_groups(struct image *image);

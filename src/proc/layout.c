@@ -1,0 +1,170 @@
+#include "proc/layout.h"
+
+#include <sys/mman.h>
+
+#include "base/io.h"
+
+struct layout *layout_hold(struct layout *layout)
+{
+    layout->references++;
+    return layout;
+}
+
+void layout_drop(struct layout *layout)
+{
+    if (!layout || --layout->references)
+        return;
+    vec_free(&layout->areas);
+    vec_free(&layout->text);
+    free(layout->strings);
+    free(layout);
+}
+
+static void classify(struct area *area)
+{
+    const char *path = area->path;
+    if (!*path || strcmp(path, "[heap]") == 0 || strncmp(path, "[anon:", 6) == 0 ||
+        strcmp(path, "/dev/zero") == 0)
+        area->kind = AREA_ANONYMOUS;
+    else if (strcmp(path, "[stack]") == 0)
+        area->kind = AREA_STACK;
+    else if (strncmp(path, "[vvar", 5) == 0 || strcmp(path, "[vdso]") == 0)
+        area->kind = AREA_KERNEL;
+    else if (*path == '/' && !path_is_deleted(path) && !strstr(path, "\\012"))
+        area->kind = AREA_FILE;
+    else
+        area->kind = AREA_UNSAVABLE;
+}
+
+/* start-end perms offset device inode path */
+static struct area parse_area(char *at)
+{
+    struct area area = {0};
+    area.start = strtoull(at, &at, 16);
+    area.end = strtoull(at + 1, &at, 16);
+    area.protection = (at[1] == 'r' ? PROT_READ : 0) | (at[2] == 'w' ? PROT_WRITE : 0) |
+                      (at[3] == 'x' ? PROT_EXEC : 0);
+    area.shared = at[4] == 's';
+    area.offset = strtoull(at + 5, &at, 16);
+    at = strchrnul(strchrnul(at + 1, ' ') + 1, ' ');
+    area.path = at + strspn(at, " ");
+    classify(&area);
+    return area;
+}
+
+static struct layout *parse(const buffer *text)
+{
+    struct layout *layout = allocate(1, sizeof *layout);
+    layout->references = 1;
+    buffer_add(&layout->text, text->at, text->count);
+    layout->strings = copy_string(text->at);
+    for (char *rest = layout->strings, *line; (line = strsep(&rest, "\n")) && *line;) {
+        struct area area = parse_area(line);
+        if (area.start == STUB_START && area.end == STUB_CALLS && area.kind == AREA_ANONYMOUS)
+            layout->has_stub = true;
+        if (strcmp(area.path, "[vdso]") == 0)
+            layout->vdso = area.start;
+        bool is_stub = layout->has_stub && area.end <= STUB_END;
+        if (!is_stub && area.start < USER_SPACE_END)
+            vec_push(&layout->areas, area);
+    }
+    return layout;
+}
+
+int layout_read(int maps, struct layout **layout)
+{
+    static buffer text;
+    TRY(read_whole(maps, &text));
+    if (!text.count)
+        return fail(-ESRCH, "its memory is gone");
+    if (*layout && (*layout)->text.count == text.count &&
+        memcmp((*layout)->text.at, text.at, text.count) == 0)
+        return 0;
+    layout_drop(*layout);
+    *layout = parse(&text);
+    return 0;
+}
+
+int layout_check_savable(const struct layout *layout)
+{
+    vec_each(area, &layout->areas) {
+        if (area->kind != AREA_UNSAVABLE)
+            continue;
+        if (strcmp(area->path, "/dev/zero (deleted)") == 0)
+            return fail(-ENOTSUP, "it has shared anonymous memory");
+        return fail(-ENOTSUP, "it has mapped %s", area->path);
+    }
+    return 0;
+}
+
+void area_plan_map(struct plan *plan, const struct area *area, remote_address at, uint64_t skip,
+                   uint64_t size, int protection)
+{
+    int flags = MAP_FIXED | (area->shared ? MAP_SHARED : MAP_PRIVATE);
+    if (area_is_anonymous(area)) {
+        flags |= MAP_ANONYMOUS | MAP_NORESERVE | (area->kind == AREA_STACK ? MAP_GROWSDOWN : 0);
+        plan_add(plan, mmap, at, size, protection, flags, -1, 0);
+        return;
+    }
+    remote_address path = plan_string(plan, area->path);
+    int access = area->shared && protection & PROT_WRITE ? O_RDWR : O_RDONLY;
+    plan_add_with(plan, CALL_KEEP, openat, AT_FDCWD, path, access | O_NOFOLLOW | O_NONBLOCK);
+    plan_add_with(plan, CALL_USE(4), mmap, at, size, protection, flags, 0, area->offset + skip);
+    plan_add_with(plan, CALL_USE(0), close, 0);
+}
+
+static bool same_backing(const struct area *a, const struct area *b)
+{
+    if (a->kind != b->kind || a->shared != b->shared)
+        return false;
+    /* A shared mapping of a file opened for reading cannot be made writable. */
+    if (a->shared && b->protection & ~a->protection & PROT_WRITE)
+        return false;
+    return area_is_anonymous(a) ||
+           (strcmp(a->path, b->path) == 0 && a->offset - a->start == b->offset - b->start);
+}
+
+static int plan_segment(struct plan *plan, const struct area *from, const struct area *to,
+                        remote_address start, remote_address end, struct pages **pages)
+{
+    if (from && to && same_backing(from, to)) {
+        if (from->protection != to->protection)
+            plan_add(plan, mprotect, start, end - start, to->protection);
+        return 0;
+    }
+    if ((from && from->kind == AREA_KERNEL) || (to && to->kind == AREA_KERNEL))
+        return fail(-ENOTSUP, "it has moved its vdso");
+    if (to)
+        area_plan_map(plan, to, start, start - to->start, end - start, to->protection);
+    else if (from)
+        plan_add(plan, munmap, start, end - start);
+    pages_clear(pages, start, end);
+    return 0;
+}
+
+/* The area that holds `at`, if any. Lowers `*end` to the next edge in this layout. */
+static const struct area *area_at(const struct layout *layout, size_t *index, remote_address at,
+                                  remote_address *end)
+{
+    while (*index < layout->areas.count && layout->areas.at[*index].end <= at)
+        ++*index;
+    if (*index == layout->areas.count)
+        return NULL;
+    const struct area *area = &layout->areas.at[*index];
+    remote_address edge = area->start <= at ? area->end : area->start;
+    *end = edge < *end ? edge : *end;
+    return area->start <= at ? area : NULL;
+}
+
+int layout_plan_change(struct plan *plan, const struct layout *from, const struct layout *to,
+                       struct pages **pages)
+{
+    size_t i = 0, j = 0;
+    for (remote_address at = 0, end; from != to && at < USER_SPACE_END; at = end) {
+        end = USER_SPACE_END;
+        const struct area *old = area_at(from, &i, at, &end);
+        const struct area *new = area_at(to, &j, at, &end);
+        TRY(plan_segment(plan, old, new, at, end, pages));
+    }
+    return 0;
+}

@@ -1,0 +1,47 @@
+/* A process's mappings. A layout is immutable, and shared for as long as nothing changes. */
+#pragma once
+
+#include "proc/plan.h"
+#include "store/pages.h"
+
+struct area {
+    remote_address start, end;
+    uint64_t offset;
+    int protection;
+    bool shared;
+    enum { AREA_ANONYMOUS, AREA_STACK, AREA_FILE, AREA_KERNEL, AREA_UNSAVABLE } kind;
+    const char *path;
+};
+
+struct layout {
+    unsigned references;
+    VEC(struct area) areas; /* in order, without the stub */
+    remote_address vdso;
+    bool has_stub;
+    buffer text;
+    char *strings;
+};
+
+/* Brings `*layout`, which may be NULL, up to date from an open /proc/PID/maps. */
+int layout_read(int maps, struct layout **layout);
+struct layout *layout_hold(struct layout *layout);
+void layout_drop(struct layout *layout);
+int layout_check_savable(const struct layout *layout);
+
+static inline bool area_is_anonymous(const struct area *area)
+{
+    return area->kind == AREA_ANONYMOUS || area->kind == AREA_STACK;
+}
+
+/* Whether the area can have pages of its own. */
+static inline bool area_is_private(const struct area *area)
+{
+    return !area->shared && area->kind != AREA_KERNEL;
+}
+
+/* Plans mapping part of an area at an address, with the given protection. */
+void area_plan_map(struct plan *plan, const struct area *area, remote_address at, uint64_t skip,
+                   uint64_t size, int protection);
+/* Plans the calls that turn `from` into `to`, and clears from `pages` what they discard. */
+int layout_plan_change(struct plan *plan, const struct layout *from, const struct layout *to,
+                       struct pages **pages);

@@ -1,0 +1,46 @@
+/* The memory of a live process, and moving pages between it and the store. */
+#pragma once
+
+#include "proc/tracker.h"
+
+struct memory {
+    pid_t pid;
+    int maps, bytes;
+    struct tracker tracker;
+    struct layout *layout;
+    struct pages *pages; /* what it holds, as of the last scan */
+    struct pages *known; /* the last version with no unknown page */
+};
+
+struct page_at {
+    remote_address address;
+    page_id id;
+};
+typedef VEC(struct page_at) page_list;
+
+void memory_init(struct memory *memory, pid_t pid);
+/* Reads the layout. Gives -ESRCH if the process has replaced its memory by exec since last time. */
+int memory_read_layout(struct memory *memory, int proc_dir);
+void memory_close(struct memory *memory);
+/* Installs the stub and the tracker, unless they are there. */
+int memory_attach(struct memory *memory, int proc_dir, int pidfd, struct task *task);
+
+/* Saves the written pages. Afterwards `pages` is the process's whole private memory. */
+int memory_capture(struct memory *memory);
+
+/* A rewind is planned, the plan is run, and then the pages are written. */
+struct memory_rewind {
+    page_list writes;
+    bool remapped;
+};
+int memory_plan_rewind(struct memory *memory, const struct layout *layout,
+                       const struct pages *pages, struct plan *plan, struct memory_rewind *rewind);
+int memory_finish_rewind(struct memory *memory, struct layout *layout, struct pages *pages,
+                         const struct memory_rewind *rewind);
+/* Says that the process holds these pages, and no others, and starts tracking from there. */
+int memory_assume(struct memory *memory, struct pages *pages);
+
+/* A page_visitor that appends to a page_list. */
+int page_list_add(void *list, uint64_t address, page_id id);
+/* Writes saved pages into a process. `bytes` is its /proc/PID/mem, for read-only mappings. */
+int pages_write(pid_t pid, int bytes, const page_list *list);

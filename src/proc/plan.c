@@ -1,0 +1,157 @@
+#include "proc/plan.h"
+
+#include <sys/mman.h>
+#include <sys/ptrace.h>
+#include <sys/uio.h>
+#include <sys/wait.h>
+
+#include "base/io.h"
+
+enum { CALLS_AT_ONCE = (STUB_DATA - STUB_CALLS) / sizeof(struct call) };
+
+void plan_free(struct plan *plan)
+{
+    vec_free(&plan->calls);
+    vec_free(&plan->names);
+    vec_free(&plan->data);
+}
+
+remote_address plan_data(struct plan *plan, const void *data, size_t size)
+{
+    size_t at = plan->data.count, padded = (size + 7) & ~(size_t)7;
+    vec_reserve(&plan->data, padded);
+    memset(plan->data.at + at, 0, padded);
+    if (data)
+        memcpy(plan->data.at + at, data, size);
+    plan->data.count += padded;
+    return STUB_DATA + at;
+}
+
+remote_address plan_string(struct plan *plan, const char *text)
+{
+    return plan_data(plan, text, strlen(text) + 1);
+}
+
+void *plan_local(const struct plan *plan, remote_address address)
+{
+    return plan->data.at + (address - STUB_DATA);
+}
+
+size_t plan_push(struct plan *plan, const char *name, struct call call)
+{
+    vec_push(&plan->names, name);
+    return vec_push(&plan->calls, call);
+}
+
+static int transfer(struct plan *plan, pid_t pid, size_t first, size_t count, bool out)
+{
+    if (plan->data.count > STUB_END - STUB_DATA)
+        return fail(-E2BIG, "its state needs more than %d KiB of arguments",
+                    (STUB_END - STUB_DATA) >> 10);
+    struct iovec local[] = {{plan->calls.at + first, count * sizeof(struct call)},
+                            {plan->data.at, plan->data.count}};
+    struct iovec remote[] = {{(void *)STUB_CALLS, local[0].iov_len},
+                             {(void *)STUB_DATA, local[1].iov_len}};
+    ssize_t done = (out ? process_vm_writev : process_vm_readv)(pid, local, 2, remote, 2, 0);
+    if (done < 0)
+        return fail_errno("reach its memory");
+    return (size_t)done == local[0].iov_len + local[1].iov_len
+               ? 0
+               : fail(-EFAULT, "it has unmapped deltabox's page");
+}
+
+/* Waits for a stop with the given signal. Signals that cannot be blocked are kept for later. */
+static int await_stop(struct task *task, int wanted, int request, registers *regs)
+{
+    for (;;) {
+        int status = task_wait(task);
+        TRY(status);
+        if (task->state == TASK_DEAD)
+            return fail(-ESRCH, "it was killed");
+        int event = status >> 16, signal = WSTOPSIG(status);
+        unsigned long child;
+        if (!event && signal == wanted)
+            return ptrace(PTRACE_GETREGS, task->host, 0, regs) < 0 ? fail_errno("read registers")
+                                                                   : 0;
+        if (!event && signal != SIGSTOP && signal != SIGTRAP)
+            return fail(-EFAULT, "deltabox's code in it met SIG%s", sigabbrev_np(signal));
+        if (!event)
+            task->owed |= signal_bit(signal);
+        else if (event != PTRACE_EVENT_STOP && !ptrace(PTRACE_GETEVENTMSG, task->host, 0, &child))
+            task->newborn = (pid_t)child;
+        ptrace(request, task->host, 0, 0);
+    }
+}
+
+static int run_calls(struct plan *plan, struct task *task, size_t first, size_t count,
+                     uint64_t *kept)
+{
+    registers regs = task->regs;
+    arch_enter_stub(&regs, count, *kept);
+    TRY(transfer(plan, task->host, first, count, true));
+    TRY(task_run(task, &regs, PTRACE_CONT));
+    size_t left;
+    for (;;) {
+        TRY(await_stop(task, SIGTRAP, PTRACE_CONT, &regs));
+        if (arch_stub_ended(&regs, &left, kept))
+            break;
+        task->owed |= signal_bit(SIGTRAP);
+        ptrace(PTRACE_CONT, task->host, 0, 0);
+    }
+    TRY(transfer(plan, task->host, first, count, false));
+    if (left == 0)
+        return 0;
+    size_t failed = first + count - (left < count ? left : count);
+    errno = (int)-plan_result(plan, failed);
+    return fail_errno("%s", plan->names.at[failed]);
+}
+
+int plan_run(struct plan *plan, struct task *task)
+{
+    uint64_t kept = 0;
+    for (size_t first = 0; first < plan->calls.count; first += CALLS_AT_ONCE) {
+        size_t left = plan->calls.count - first;
+        TRY(run_calls(plan, task, first, left < CALLS_AT_ONCE ? left : CALLS_AT_ONCE, &kept));
+    }
+    return 0;
+}
+
+int plan_leave(struct plan *plan, struct task *task)
+{
+    TRY(transfer(plan, task->host, 0, plan->calls.count, true));
+    arch_enter_stub(&task->regs, plan->calls.count, 0);
+    task->blocked = UINT64_MAX;
+    task->altered = true;
+    task_release(task);
+    return 0;
+}
+
+static int64_t call_once(struct task *task, remote_address vdso, const struct call *call)
+{
+    registers regs = task->regs;
+    TRY(arch_enter_call(&regs, vdso, call));
+    TRY(task_run(task, &regs, PTRACE_SYSCALL));
+    TRY(await_stop(task, SIGTRAP | 0x80, PTRACE_SYSCALL, &regs));
+    ptrace(PTRACE_SYSCALL, task->host, 0, 0);
+    TRY(await_stop(task, SIGTRAP | 0x80, PTRACE_SYSCALL, &regs));
+    errno = (int)-arch_call_result(&regs);
+    return arch_call_result(&regs) < 0 ? fail_errno("map deltabox's page at %#x", STUB_START) : 0;
+}
+
+int stub_install(struct task *task, remote_address vdso)
+{
+    struct call map = {SYS_mmap,
+                       {STUB_START, STUB_END - STUB_START, PROT_READ | PROT_EXEC,
+                        MAP_PRIVATE | MAP_ANONYMOUS | MAP_FIXED_NOREPLACE | MAP_NORESERVE, -1},
+                       0,
+                       0};
+    struct call unlock = {
+        SYS_mprotect, {STUB_CALLS, STUB_END - STUB_CALLS, PROT_READ | PROT_WRITE}, 0, 0};
+    TRY(call_once(task, vdso, &map));
+    TRY(call_once(task, vdso, &unlock));
+    auto_fd int memory = open_at(AT_FDCWD, SHORT_TEXT("/proc/%d/mem", task->host), O_WRONLY);
+    TRY(memory);
+    if (pwrite(memory, stub_code, (size_t)(stub_code_end - stub_code), STUB_START) < 0)
+        return fail_errno("write deltabox's page");
+    return 0;
+}

@@ -1,0 +1,39 @@
+/* Remote calls. A plan is a list of system calls made outside and run by the stub inside, in one
+ * round trip. It stops at the first call that fails. */
+#pragma once
+
+#include <sys/syscall.h>
+
+#include "proc/task.h"
+
+struct plan {
+    VEC(struct call) calls;
+    VEC(const char *) names;
+    buffer data;
+};
+
+void plan_free(struct plan *plan);
+#define auto_plan scoped(plan_free)
+
+/* Copies `data`, or zeros for NULL, to where the calls can use it. */
+remote_address plan_data(struct plan *plan, const void *data, size_t size);
+remote_address plan_string(struct plan *plan, const char *text);
+/* Our copy of the data at an address; after a run, as the calls left it. */
+void *plan_local(const struct plan *plan, remote_address address);
+
+size_t plan_push(struct plan *plan, const char *name, struct call call);
+/* Both return the call's index. */
+#define plan_add(plan, name, ...) plan_add_with(plan, 0, name, __VA_ARGS__)
+#define plan_add_with(plan, how, name, ...)                                                        \
+    plan_push(plan, #name, (struct call){SYS_##name, {__VA_ARGS__}, how, 0})
+
+static inline int64_t plan_result(const struct plan *plan, size_t index)
+{
+    return plan->calls.at[index].result;
+}
+
+int plan_run(struct plan *plan, struct task *task);
+/* Lets the task go, to run a plan that never ends. */
+int plan_leave(struct plan *plan, struct task *task);
+/* Maps the stub into a process that does not have it. */
+int stub_install(struct task *task, remote_address vdso);

@@ -1,0 +1,113 @@
+#include "proc/process.h"
+
+#include <sys/pidfd.h>
+
+#include "base/io.h"
+
+int processes_start(struct processes *processes, struct jail *jail)
+{
+    *processes = (struct processes){.jail = jail, .init_children = -1};
+    auto_fd int dir = open_dir(AT_FDCWD, SHORT_TEXT("/proc/%d/task/%d", jail->init, jail->init));
+    TRY(dir);
+    processes->init_children = open_at(dir, "children", O_RDONLY);
+    if (processes->init_children < 0)
+        return fail_context(processes->init_children, "this kernel lacks CONFIG_PROC_CHILDREN");
+    auto_fd int status_fd = open_at(dir, "status", O_RDONLY);
+    TRY(status_fd);
+    struct status status;
+    TRY(status_read(status_fd, &status));
+    processes->seccomp_filters = status.seccomp_filters;
+    return 0;
+}
+
+void processes_release(struct processes *processes)
+{
+    if (!processes->jail)
+        return;
+    vec_each(process, &processes->all)
+        process_free(*process);
+    vec_free(&processes->all);
+    close_fd(&processes->init_children);
+    processes->jail = NULL;
+}
+
+struct process *processes_find(const struct processes *processes, pid_t pid)
+{
+    vec_each(process, &processes->all)
+        if ((*process)->status.pid == pid)
+            return *process;
+    return NULL;
+}
+
+static int open_handles(struct process *process)
+{
+    TRY(process->dir = open_dir(AT_FDCWD, SHORT_TEXT("/proc/%d", process->host)));
+    process->pidfd = pidfd_open(process->host, 0);
+    if (process->pidfd < 0)
+        return fail_errno("open a pidfd");
+    TRY(process->status_fd = open_at(process->dir, "status", O_RDONLY));
+    process->children =
+        open_at(process->dir, SHORT_TEXT("task/%d/children", process->host), O_RDONLY);
+    return process->children;
+}
+
+int process_open(pid_t host_pid, struct process **ret)
+{
+    struct process *process = allocate(1, sizeof *process);
+    process->host = host_pid;
+    process->dir = process->pidfd = process->status_fd = process->children = -1;
+    process->fd_dir = process->fdinfo_dir = -1;
+    memory_init(&process->memory, host_pid);
+    vec_push(&process->tasks, (struct task){.host = host_pid});
+    int result = open_handles(process);
+    if (result < 0) {
+        process_free(process);
+        return result;
+    }
+    *ret = process;
+    return 0;
+}
+
+void process_free(struct process *process)
+{
+    memory_close(&process->memory);
+    int *handles[] = {&process->dir,      &process->pidfd,  &process->status_fd,
+                      &process->children, &process->fd_dir, &process->fdinfo_dir};
+    for (size_t i = 0; i < COUNT(handles); i++)
+        close_fd(handles[i]);
+    vec_free(&process->tasks);
+    free(process);
+}
+
+int process_inspect(struct process *process)
+{
+    static uint64_t lineages;
+    int result = memory_read_layout(&process->memory, process->dir);
+    if (result == -ESRCH) {
+        memory_close(&process->memory);
+        process->lineage = 0;
+        result = memory_read_layout(&process->memory, process->dir);
+    }
+    TRY(result);
+    if (!process->lineage) {
+        TRY(exec_facts_read(process->dir, &process->exec));
+        process->lineage = ++lineages;
+    }
+    if (process->fd_dir < 0)
+        TRY(process->fd_dir = open_dir(process->dir, "fd"));
+    if (process->fdinfo_dir < 0)
+        TRY(process->fdinfo_dir = open_dir(process->dir, "fdinfo"));
+    return 0;
+}
+
+int process_attach(struct process *process)
+{
+    return memory_attach(&process->memory, process->dir, process->pidfd, process->tasks.at);
+}
+
+int process_blame(const struct process *process, int code)
+{
+    if (code >= 0)
+        return code;
+    return fail_context(code, "pid %d (%s)", process->status.pid, process->status.name);
+}

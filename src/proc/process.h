@@ -1,0 +1,43 @@
+/* The live processes of a sandbox. A record, with its open handles, lasts from freeze to freeze. */
+#pragma once
+
+#include "jail/jail.h"
+#include "proc/memory.h"
+#include "proc/status.h"
+
+struct process {
+    pid_t host;
+    pid_t parent; /* inside; 1 for a child of init */
+    int dir, pidfd, status_fd, children, fd_dir, fdinfo_dir;
+    struct status status;
+    struct memory memory;
+    /* Names an address space from its exec on. A rebuilt process takes that of its checkpoint. */
+    uint64_t lineage;
+    struct exec_facts exec;
+    VEC(struct task) tasks; /* the leader first */
+    bool seen;
+};
+
+struct processes {
+    struct jail *jail;
+    VEC(struct process *) all; /* while frozen, parents come before their children */
+    int init_children;
+    unsigned seccomp_filters; /* how many every process has */
+};
+
+static inline bool process_is_zombie(const struct process *process)
+{
+    return process->status.state == 'Z';
+}
+
+int processes_start(struct processes *processes, struct jail *jail);
+void processes_release(struct processes *processes);
+struct process *processes_find(const struct processes *processes, pid_t pid);
+
+int process_open(pid_t host_pid, struct process **ret);
+void process_free(struct process *process);
+/* Reads the layout, and starts a new lineage if the process has called exec. */
+int process_inspect(struct process *process);
+int process_attach(struct process *process);
+/* Puts the process's pid and name before the current error. */
+int process_blame(const struct process *process, int code);

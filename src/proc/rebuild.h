@@ -1,0 +1,11 @@
+/* Turns a blank fork of the template into a saved process. It has every capability of the
+ * sandbox's user namespace until its threads are made. */
+#pragma once
+
+#include "proc/template.h"
+
+int rebuild_memory(struct process *process, const struct template *template,
+                   const struct image *image, const struct process_image *saved);
+int rebuild_threads(struct process *process, const struct process_image *saved);
+int rebuild_zombie(struct process *process, struct process *parent,
+                   const struct process_image *saved);

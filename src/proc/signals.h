@@ -1,0 +1,13 @@
+/* Signal handlers and pending signals. */
+#pragma once
+
+#include "proc/image.h"
+
+int signals_peek(const struct task *task, bool shared, signal_list *pending);
+/* Plans reading the actions that are not the default into an array of SIGNAL_COUNT. */
+void signals_plan_query(struct plan *plan, const struct status *status, remote_address actions);
+void signals_plan_actions(struct plan *plan, const struct status *live,
+                          const struct process_image *image);
+/* Plans replacing the thread's pending signals, and in the leader those of the process. */
+int signals_plan_queue(struct plan *plan, const struct task *task,
+                       const struct process_image *image, const struct thread_image *thread);

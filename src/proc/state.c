@@ -1,0 +1,227 @@
+#include "proc/state.h"
+
+#include <sys/prctl.h>
+#include <sys/ptrace.h>
+
+#include "base/io.h"
+#include "proc/credentials.h"
+#include "proc/signals.h"
+
+#define GET_RSEQ_CONFIGURATION 0x420f
+
+#define FIELD(base, type, member) ((base) + offsetof(struct type, member))
+
+static int read_rseq(const struct task *task, struct rseq_area *rseq)
+{
+    if (ptrace(GET_RSEQ_CONFIGURATION, task->host, sizeof *rseq, rseq) < 0)
+        return fail_errno("read its rseq area");
+    return 0;
+}
+
+static int read_from_outside(const struct task *task, struct thread_image *thread)
+{
+    thread->id = task->id;
+    thread->regs = task->regs;
+    thread->blocked = task->blocked;
+    thread->nice = getpriority(PRIO_PROCESS, (id_t)task->host);
+    arch_detach_from_sleep(&thread->regs, &task->sleep);
+    TRY(arch_read_vectors(task->host, &thread->vectors));
+    TRY(signals_peek(task, false, &thread->pending));
+    if (syscall(SYS_get_robust_list, task->host, &thread->robust_list, &thread->robust_size) < 0)
+        return fail_errno("read its robust futexes");
+    return read_rseq(task, &thread->rseq);
+}
+
+/* Runs `plan` with the thread's questions added. */
+static int capture_thread(struct task *task, struct thread_image *thread, struct plan *plan)
+{
+    TRY(read_from_outside(task, thread));
+    remote_address at = plan_data(plan, NULL, sizeof thread->answers);
+    plan_add(plan, sigaltstack, 0, FIELD(at, thread_answers, signal_stack));
+    plan_add(plan, prctl, PR_GET_TID_ADDRESS, FIELD(at, thread_answers, clear_tid));
+    plan_add(plan, prctl, PR_GET_NAME, FIELD(at, thread_answers, name));
+    plan_add(plan, prctl, PR_GET_PDEATHSIG, FIELD(at, thread_answers, parent_death_signal));
+    size_t personality = plan_add(plan, personality, UINT32_MAX);
+    TRY(plan_run(plan, task));
+    memcpy(&thread->answers, plan_local(plan, at), sizeof thread->answers);
+    thread->personality = (uint64_t)plan_result(plan, personality);
+    return 0;
+}
+
+static int capture_leader(struct process *process, struct process_image *image)
+{
+    auto_plan struct plan plan = {0};
+    remote_address at = plan_data(&plan, NULL, sizeof image->answers);
+    signals_plan_query(&plan, &process->status, FIELD(at, process_answers, actions));
+    for (unsigned i = 0; i < COUNT(image->answers.timers); i++)
+        plan_add(&plan, getitimer, i,
+                 FIELD(at, process_answers, timers) + i * sizeof(struct itimerval));
+    plan_add(&plan, prctl, PR_GET_CHILD_SUBREAPER, FIELD(at, process_answers, subreaper));
+    size_t dumpable = plan_add(&plan, prctl, PR_GET_DUMPABLE);
+    size_t heap_end = plan_add(&plan, brk, 0);
+    TRY(capture_thread(process->tasks.at, image->threads.at, &plan));
+    memcpy(&image->answers, plan_local(&plan, at), sizeof image->answers);
+    image->dumpable = plan_result(&plan, dumpable) == 1;
+    image->exec.map.brk = (uint64_t)plan_result(&plan, heap_end);
+    return 0;
+}
+
+static int capture_path(const struct process *process, const char *link, char **ret)
+{
+    char path[PATH_MAX];
+    TRY(read_link(process->dir, link, path));
+    if (*path != '/' || path_is_deleted(path))
+        return fail(-ENOTSUP, "its %s is %s", link, path);
+    *ret = copy_string(path);
+    return 0;
+}
+
+static int check_plain(const struct process *process)
+{
+    char root[PATH_MAX];
+    auto_vec buffer timers = {0};
+    TRY(read_link(process->dir, "root", root));
+    if (strcmp(root, "/") != 0)
+        return fail(-ENOTSUP, "it has changed its root to %s", root);
+    TRY(read_file(process->dir, "timers", &timers));
+    return timers.count ? fail(-ENOTSUP, "it has a POSIX timer") : 0;
+}
+
+int state_capture(struct process *process, struct process_image *image)
+{
+    TRY(check_plain(process));
+    TRY(credentials_check(&process->status.credentials));
+    TRY(capture_path(process, "exe", &image->program));
+    TRY(capture_path(process, "cwd", &image->directory));
+    for (int i = 0; i < RLIM_NLIMITS; i++)
+        if (prlimit(process->host, i, NULL, &image->limits[i]) < 0)
+            return fail_errno("read its limits");
+    image->exec = process->exec;
+    image->job_stopped = process->tasks.at->job_stopped;
+    TRY(signals_peek(process->tasks.at, true, &image->pending));
+    vec_each(task, &process->tasks)
+        vec_push(&image->threads, (struct thread_image){0});
+    TRY(capture_leader(process, image));
+    for (size_t i = 1; i < process->tasks.count; i++) {
+        auto_plan struct plan plan = {0};
+        TRY(capture_thread(&process->tasks.at[i], &image->threads.at[i], &plan));
+    }
+    return 0;
+}
+
+static struct task *task_with_id(const struct process *process, pid_t id, size_t likely)
+{
+    if (process->tasks.at[likely].id == id)
+        return &process->tasks.at[likely];
+    vec_each(task, &process->tasks)
+        if (task->id == id)
+            return task;
+    return NULL;
+}
+
+static bool same_threads(const struct process *process, const struct process_image *image)
+{
+    if (process->tasks.count != image->threads.count)
+        return false;
+    for (size_t i = 0; i < image->threads.count; i++) {
+        const struct thread_image *thread = &image->threads.at[i];
+        const struct task *task = task_with_id(process, thread->id, i);
+        struct rseq_area rseq;
+        if (!task || read_rseq(task, &rseq) < 0 || rseq.address != thread->rseq.address ||
+            getpriority(PRIO_PROCESS, (id_t)task->host) != thread->nice)
+            return false;
+    }
+    return true;
+}
+
+bool state_can_rewind(const struct process *process, const struct process_image *image)
+{
+    char program[PATH_MAX];
+    return process->lineage == image->lineage &&
+           process->tasks.at->job_stopped == image->job_stopped &&
+           process->status.seccomp_filters == image->status.seccomp_filters &&
+           memcmp(&process->status.credentials, &image->status.credentials,
+                  sizeof(struct credentials)) == 0 &&
+           read_link(process->dir, "exe", program) == 0 && strcmp(program, image->program) == 0 &&
+           same_threads(process, image) && check_plain(process) == 0;
+}
+
+void state_plan_exec_facts(struct plan *plan, const struct process_image *image, bool program)
+{
+    struct prctl_mm_map map = image->exec.map;
+    map.auxv = (void *)plan_data(plan, image->exec.auxv, map.auxv_size);
+    /* A process that sets its program has no other descriptor, so the file is number 0. */
+    map.exe_fd = program ? 0 : UINT32_MAX;
+    remote_address at = plan_data(plan, &map, sizeof map);
+    if (program) {
+        remote_address path = plan_string(plan, image->program);
+        plan_add(plan, openat, AT_FDCWD, path, O_RDONLY | O_NOFOLLOW | O_NONBLOCK);
+    }
+    plan_add(plan, prctl, PR_SET_MM, PR_SET_MM_MAP, at, sizeof map);
+    if (program)
+        plan_add(plan, close, 0);
+}
+
+int state_start_thread(struct process *process, struct task *task,
+                       const struct process_image *image, const struct thread_image *thread)
+{
+    auto_plan struct plan plan = {0};
+    if (thread->rseq.address)
+        plan_add(&plan, rseq, thread->rseq.address, thread->rseq.size, 0, thread->rseq.signature);
+    if (setpriority(PRIO_PROCESS, (id_t)task->host, thread->nice) < 0)
+        return fail_errno("restore its priority");
+    credentials_plan(&plan, &process->status.credentials, &image->status.credentials);
+    return plan_run(&plan, task);
+}
+
+static int restore_thread(struct task *task, const struct process_image *image,
+                          const struct thread_image *thread, struct plan *plan)
+{
+    struct thread_answers answers = thread->answers;
+    answers.signal_stack.ss_flags &= ~SS_ONSTACK;
+    remote_address at = plan_data(plan, &answers, sizeof answers);
+    TRY(signals_plan_queue(plan, task, image, thread));
+    plan_add(plan, sigaltstack, FIELD(at, thread_answers, signal_stack), 0);
+    plan_add(plan, set_tid_address, answers.clear_tid);
+    plan_add(plan, set_robust_list, thread->robust_list, thread->robust_size);
+    plan_add(plan, prctl, PR_SET_NAME, FIELD(at, thread_answers, name));
+    plan_add(plan, prctl, PR_SET_PDEATHSIG, answers.parent_death_signal);
+    plan_add(plan, personality, thread->personality);
+    /* sigaltstack refuses a thread whose stack pointer is on the current signal stack. */
+    task->regs = thread->regs;
+    arch_leave_stack(&task->regs);
+    TRY(plan_run(plan, task));
+    task->regs = thread->regs;
+    task->blocked = thread->blocked;
+    task->sleep = (struct sleep_memo){0};
+    task->owed = image->job_stopped && !task->job_stopped ? signal_bit(SIGSTOP) : 0;
+    return arch_write_vectors(task->host, &thread->vectors);
+}
+
+static int restore_limits(const struct process *process, const struct process_image *image)
+{
+    for (int i = 0; i < RLIM_NLIMITS; i++)
+        if (prlimit(process->host, i, &image->limits[i], NULL) < 0)
+            return fail_errno("restore its limits");
+    return 0;
+}
+
+int state_restore(struct process *process, const struct process_image *image, struct plan *plan)
+{
+    TRY(restore_limits(process, image));
+    remote_address directory = plan_string(plan, image->directory);
+    remote_address timers = plan_data(plan, image->answers.timers, sizeof image->answers.timers);
+    signals_plan_actions(plan, &process->status, image);
+    for (unsigned i = 0; i < COUNT(image->answers.timers); i++)
+        plan_add(plan, setitimer, i, timers + i * sizeof(struct itimerval), 0);
+    plan_add(plan, chdir, directory);
+    plan_add(plan, umask, image->status.umask);
+    plan_add(plan, prctl, PR_SET_CHILD_SUBREAPER, image->answers.subreaper);
+    plan_add(plan, prctl, PR_SET_DUMPABLE, image->dumpable);
+    for (size_t i = 0; i < image->threads.count; i++) {
+        const struct thread_image *thread = &image->threads.at[i];
+        auto_plan struct plan own = {0};
+        TRY(restore_thread(task_with_id(process, thread->id, i), image, thread, i ? &own : plan));
+    }
+    return 0;
+}

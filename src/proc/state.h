@@ -1,0 +1,15 @@
+/* What the kernel holds for a process and its threads, apart from memory and descriptors. */
+#pragma once
+
+#include "proc/image.h"
+
+int state_capture(struct process *process, struct process_image *image);
+/* Whether the differences are all ones that state_restore can undo in place. */
+bool state_can_rewind(const struct process *process, const struct process_image *image);
+/* Runs `plan` in the leader, with the leader's part added, and then the other threads' parts. */
+int state_restore(struct process *process, const struct process_image *image, struct plan *plan);
+/* Plans setting the bounds of the heap and the arguments, and with `program` that too. */
+void state_plan_exec_facts(struct plan *plan, const struct process_image *image, bool program);
+/* Sets what a new thread has for life: its rseq area, its priority and its credentials. */
+int state_start_thread(struct process *process, struct task *task,
+                       const struct process_image *image, const struct thread_image *thread);

@@ -1,0 +1,130 @@
+#include "proc/task.h"
+
+#include <sys/ptrace.h>
+#include <sys/syscall.h>
+#include <sys/time.h>
+#include <sys/wait.h>
+
+#include "base/error.h"
+
+int task_seize(struct task *task, bool follow)
+{
+    long options = PTRACE_O_EXITKILL | PTRACE_O_TRACESYSGOOD;
+    if (follow)
+        options |= PTRACE_O_TRACEFORK | PTRACE_O_TRACECLONE | PTRACE_O_TRACEEXEC;
+    if (ptrace(PTRACE_SEIZE, task->host, 0, options) < 0)
+        return fail_errno("attach");
+    task->state = TASK_STOPPING;
+    task->altered = false;
+    task->owed = 0;
+    ptrace(PTRACE_INTERRUPT, task->host, 0, 0);
+    return 0;
+}
+
+static int hold(struct task *task, int signal)
+{
+    /* If these fail it was killed, and its end is the next status. */
+    if (ptrace(PTRACE_GETREGS, task->host, 0, &task->regs) < 0 ||
+        ptrace(PTRACE_GETSIGMASK, task->host, sizeof task->blocked, &task->blocked) < 0)
+        return errno == ESRCH ? 0 : fail_errno("read registers");
+    registers found = task->regs;
+    arch_hide_interruption(&task->regs, &task->sleep);
+    task->altered = memcmp(&found, &task->regs, sizeof found) != 0;
+    task->job_stopped = signal != SIGTRAP;
+    task->state = TASK_HELD;
+    return 0;
+}
+
+int task_note(struct task *task, int status)
+{
+    if (!WIFSTOPPED(status)) {
+        task->state = TASK_DEAD;
+        return 0;
+    }
+    int event = status >> 16;
+    if (event == PTRACE_EVENT_STOP)
+        return hold(task, WSTOPSIG(status));
+    /* A signal came first. It is delivered, and any stop uses up the request for ours. */
+    ptrace(PTRACE_INTERRUPT, task->host, 0, 0);
+    ptrace(PTRACE_CONT, task->host, 0, event ? 0 : WSTOPSIG(status));
+    return 0;
+}
+
+int task_wait(struct task *task)
+{
+    int status;
+    if (waitpid(task->host, &status, __WALL) < 0)
+        return errno == EINTR ? fail(-ETIMEDOUT, "it does not respond") : fail_errno("wait");
+    if (!WIFSTOPPED(status))
+        task->state = TASK_DEAD;
+    return status;
+}
+
+int task_await(struct task *task)
+{
+    while (task->state == TASK_STOPPING) {
+        int status = task_wait(task);
+        TRY(status);
+        TRY(task_note(task, status));
+    }
+    return task->state == TASK_HELD ? 0 : fail(-ESRCH, "it was killed");
+}
+
+int task_run(struct task *task, const registers *regs, int request)
+{
+    uint64_t blocked = ~signal_bit(SIGTRAP);
+    task->altered = true;
+    if (ptrace(PTRACE_SETSIGMASK, task->host, sizeof blocked, &blocked) < 0 ||
+        ptrace(PTRACE_SETREGS, task->host, 0, regs) < 0 || ptrace(request, task->host, 0, 0) < 0)
+        return fail_errno("run a call");
+    return 0;
+}
+
+void task_release(struct task *task)
+{
+    if (task->state == TASK_HELD) {
+        if (task->altered) {
+            ptrace(PTRACE_SETREGS, task->host, 0, &task->regs);
+            ptrace(PTRACE_SETSIGMASK, task->host, sizeof task->blocked, &task->blocked);
+        }
+        for (int signal = 1; task->owed; signal++, task->owed >>= 1)
+            if (task->owed & 1)
+                syscall(SYS_tkill, task->host, signal);
+        ptrace(PTRACE_DETACH, task->host, 0, 0);
+    }
+    if (task->state != TASK_DEAD)
+        task->state = TASK_FREE;
+}
+
+void task_kill(struct task *task)
+{
+    if (task->state == TASK_FREE || task->state == TASK_DEAD)
+        return;
+    kill(task->host, SIGKILL);
+    while (task->state != TASK_DEAD && task_wait(task) >= 0)
+        ;
+}
+
+static void interrupt_wait(int signal)
+{
+    (void)signal;
+}
+
+void tasks_deadline(unsigned seconds)
+{
+    static bool installed;
+    if (!installed)
+        sigaction(SIGALRM, &(struct sigaction){.sa_handler = interrupt_wait}, NULL);
+    installed = true;
+    /* It repeats, in case it first fires between two waits. */
+    struct itimerval timer = {.it_value.tv_sec = seconds, .it_interval.tv_sec = seconds != 0};
+    setitimer(ITIMER_REAL, &timer, NULL);
+}
+
+void tasks_reap(void)
+{
+    int status;
+    for (pid_t pid; (pid = waitpid(-1, &status, WNOHANG | __WALL)) > 0;)
+        if (WIFSTOPPED(status))
+            ptrace(PTRACE_DETACH, pid, 0, status >> 16 ? 0 : WSTOPSIG(status));
+}

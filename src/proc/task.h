@@ -1,0 +1,42 @@
+/* One thread under ptrace. While it is held, `regs` and `blocked` are what it will resume with. */
+#pragma once
+
+#include <signal.h>
+
+#include "proc/arch/arch.h"
+
+struct task {
+    pid_t host; /* its id as the keeper sees it */
+    pid_t id;   /* inside */
+    enum { TASK_FREE, TASK_STOPPING, TASK_HELD, TASK_DEAD } state;
+    registers regs;
+    uint64_t blocked;
+    bool altered;     /* the kernel has other registers or another mask than these */
+    bool job_stopped; /* by SIGSTOP or its kin */
+    uint64_t owed;    /* signals that arrived while it ran our code */
+    struct sleep_memo sleep;
+    pid_t newborn; /* the last child or thread that it made for us */
+};
+
+static inline uint64_t signal_bit(int signal)
+{
+    return (uint64_t)1 << (signal - 1);
+}
+
+/* Attaches and asks for a stop. With `follow`, new children start out held. */
+int task_seize(struct task *task, bool follow);
+/* Takes in one wait status of a stopping task. */
+int task_note(struct task *task, int status);
+/* Waits until a stopping task is held. */
+int task_await(struct task *task);
+/* Waits for the next stop or the end, and returns its status. */
+int task_wait(struct task *task);
+/* Runs from `regs` with every signal but SIGTRAP blocked, by the given ptrace request. */
+int task_run(struct task *task, const registers *regs, int request);
+void task_release(struct task *task);
+void task_kill(struct task *task);
+
+/* Makes waits fail with ETIMEDOUT after this long. 0 ends that. */
+void tasks_deadline(unsigned seconds);
+/* Collects ended children, and lets go of tasks that stopped after their deadline. */
+void tasks_reap(void);

@@ -1,0 +1,251 @@
+#include "proc/template.h"
+
+#include <poll.h>
+#include <sys/mman.h>
+#include <sys/prctl.h>
+#include <sys/ptrace.h>
+#include <sys/wait.h>
+
+#include "base/io.h"
+#include "jail/filter.h"
+
+/* A range that keeps its offset within this size moves by whole page tables. */
+#define TABLE_SPAN ((uint64_t)2 << 20)
+/* The kernel keeps this much free below a stack. */
+#define STACK_GAP ((uint64_t)1 << 20)
+#define KERNEL_AREAS_MAX TABLE_SPAN
+
+static bool is_held(const struct process_image *process, const struct area *area)
+{
+    return area_is_anonymous(area) && pages_any(process->pages, area->start, area->end);
+}
+
+/* Lays the areas out from `start`, with gaps so that they do not merge. */
+static void stage(struct template *template, const struct image *image, remote_address start)
+{
+    template->vdso = template->start = start;
+    template->staged.count = 0;
+    remote_address at = start + KERNEL_AREAS_MAX;
+    vec_each(process, &image->processes) {
+        for (size_t i = 0; process->layout && i < process->layout->areas.count; i++) {
+            const struct area *area = &process->layout->areas.at[i];
+            bool held = is_held(process, area);
+            if (held && area->kind == AREA_STACK)
+                at += STACK_GAP;
+            if (held && area->end - area->start >= TABLE_SPAN)
+                at += (area->start - at) & (TABLE_SPAN - 1);
+            vec_push(&template->staged, held ? at : 0);
+            at += held ? area->end - area->start + PAGE_BYTES : 0;
+        }
+    }
+    template->end = at;
+}
+
+/* The end of an area in the staging range, or 0. */
+static remote_address obstacle(const struct template *template, const struct layout *layout)
+{
+    for (size_t i = 0; layout && i < layout->areas.count; i++)
+        if (layout->areas.at[i].start < template->end && layout->areas.at[i].end > template->start)
+            return layout->areas.at[i].end;
+    return 0;
+}
+
+static int choose_range(struct template *template, const struct image *image,
+                        const struct layout *own)
+{
+    for (remote_address start = (remote_address)1 << 44;;) {
+        stage(template, image, start);
+        if (template->end > USER_SPACE_END)
+            return fail(-ENOMEM, "the processes leave no address range free for their template");
+        remote_address next = obstacle(template, own);
+        for (size_t i = 0; !next && i < image->processes.count; i++)
+            next = obstacle(template, image->processes.at[i].layout);
+        if (!next)
+            return 0;
+        start = (next + TABLE_SPAN) & ~(TABLE_SPAN - 1);
+    }
+}
+
+/* The child executes our own program for a fresh address space, and never runs any of it. */
+static _Noreturn void become_template(int lifeline)
+{
+    char go;
+    dup2(lifeline, 0);
+    close_range(1, UINT_MAX, 0);
+    signal(SIGCHLD, SIG_IGN); /* helpers are reaped as they end */
+    if (filter_load() == 0 && read(0, &go, 1) == 1)
+        execve("/proc/self/exe", (char *[]){"deltabox-template", NULL}, (char *[]){NULL});
+    _exit(1);
+}
+
+static int start_blank(struct template *template, struct task *task)
+{
+    int ends[2];
+    if (pipe2(ends, O_CLOEXEC) < 0)
+        return fail_errno("make a pipe");
+    auto_fd int theirs = ends[0];
+    template->lifeline = ends[1];
+    pages_inherit(false);
+    pid_t pid = fork();
+    if (pid == 0)
+        become_template(theirs);
+    pages_inherit(true);
+    if (pid < 0)
+        return close_fd(&template->lifeline), fail_errno("fork");
+    task->host = template->pid = pid;
+    TRY(task_seize(task, true));
+    TRY(task_await(task));
+    ptrace(PTRACE_CONT, pid, 0, 0);
+    TRY(write_all(template->lifeline, "", 1));
+    int status = task_wait(task);
+    TRY(status);
+    if (status >> 16 != PTRACE_EVENT_EXEC)
+        return fail(-ENOEXEC, "it did not start");
+    task->state = TASK_STOPPING;
+    TRY(task_note(task, status));
+    return task_await(task);
+}
+
+/* Moves the kernel's mappings, which keep their distances, between their places and staging. */
+static void plan_move_vdso(struct plan *plan, const struct layout *layout, remote_address staging,
+                           bool into_place)
+{
+    remote_address first = 0;
+    vec_each(area, &layout->areas) {
+        if (area->kind != AREA_KERNEL)
+            continue;
+        first = first ? first : area->start;
+        remote_address staged = staging + (area->start - first);
+        uint64_t size = area->end - area->start;
+        plan_add(plan, mremap, into_place ? staged : area->start, size, size,
+                 MREMAP_MAYMOVE | MREMAP_FIXED, into_place ? area->start : staged);
+    }
+}
+
+static int map_staging(const struct template *template, const struct image *image,
+                       const struct layout *own, struct task *task)
+{
+    auto_plan struct plan plan = {0};
+    plan_move_vdso(&plan, own, template->vdso, false);
+    plan_add(&plan, munmap, STUB_END, template->start - STUB_END);
+    plan_add(&plan, munmap, template->end, USER_SPACE_END - template->end);
+    remote_address name = plan_string(&plan, "deltabox-tmpl");
+    plan_add(&plan, prctl, PR_SET_NAME, name);
+    const remote_address *staged = template->staged.at;
+    vec_each(process, &image->processes) {
+        for (size_t i = 0; process->layout && i < process->layout->areas.count; i++, staged++) {
+            const struct area *area = &process->layout->areas.at[i];
+            if (*staged)
+                area_plan_map(&plan, area, *staged, 0, area->end - area->start,
+                              PROT_READ | PROT_WRITE);
+        }
+    }
+    return plan_run(&plan, task);
+}
+
+static int fill_staging(const struct template *template, const struct image *image)
+{
+    const remote_address *staged = template->staged.at;
+    auto_vec page_list pages = {0};
+    vec_each(process, &image->processes) {
+        for (size_t i = 0; process->layout && i < process->layout->areas.count; i++, staged++) {
+            const struct area *area = &process->layout->areas.at[i];
+            size_t first = pages.count;
+            if (*staged)
+                pages_diff(NULL, process->pages, area->start, area->end, page_list_add, &pages);
+            for (size_t j = first; j < pages.count; j++)
+                pages.at[j].address += *staged - area->start;
+        }
+    }
+    return pages_write(template->pid, -1, &pages);
+}
+
+static int build(struct template *template, const struct image *image, struct task *task,
+                 struct layout **own)
+{
+    TRY(start_blank(template, task));
+    auto_fd int maps = open_at(AT_FDCWD, SHORT_TEXT("/proc/%d/maps", task->host), O_RDONLY);
+    TRY(maps);
+    TRY(layout_read(maps, own));
+    TRY(stub_install(task, (*own)->vdso));
+    TRY(choose_range(template, image, *own));
+    TRY(map_staging(template, image, *own, task));
+    return fill_staging(template, image);
+}
+
+static bool template_is_alive(const struct template *template)
+{
+    /* While the lifeline has a reader, the pid is the template's. */
+    return template->pid && poll(&(struct pollfd){.fd = template->lifeline}, 1, 0) == 0;
+}
+
+int template_ensure(struct template *template, const struct image *image)
+{
+    if (template_is_alive(template))
+        return 0;
+    template_release(template);
+    struct task task = {0};
+    struct layout *own = NULL;
+    int result = build(template, image, &task, &own);
+    layout_drop(own);
+    if (result < 0) {
+        task_kill(&task);
+        template_release(template);
+        return fail_context(result, "build a template");
+    }
+    template_let_go(&task);
+    return 0;
+}
+
+void template_release(struct template *template)
+{
+    if (template->pid)
+        close_fd(&template->lifeline);
+    vec_free(&template->staged);
+    template->pid = 0;
+}
+
+int template_hold(const struct template *template, struct task *task)
+{
+    *task = (struct task){.host = template->pid};
+    int result;
+    for (int64_t end = monotonic_ns() + 30000000000;;) {
+        if (!template_is_alive(template))
+            return fail(-ESRCH, "the template was killed");
+        result = task_seize(task, true);
+        if (result != -EPERM || monotonic_ns() > end)
+            break;
+        usleep(100);
+    }
+    return result < 0 ? result : task_await(task);
+}
+
+void template_let_go(struct task *task)
+{
+    auto_plan struct plan plan = {0};
+    remote_address byte = plan_data(&plan, NULL, 1);
+    plan_add(&plan, read, 0, byte, 1);
+    plan_add(&plan, exit_group, 0);
+    if (task->state == TASK_HELD && plan_leave(&plan, task) < 0)
+        task_kill(task);
+}
+
+void template_plan_unpack(const struct template *template, const struct image *image,
+                          const struct process_image *process, struct plan *plan,
+                          struct pages **pages)
+{
+    const remote_address *staged = template->staged.at;
+    for (const struct process_image *before = image->processes.at; before < process; before++)
+        staged += before->layout ? before->layout->areas.count : 0;
+    *pages = pages_hold(process->pages);
+    vec_each(area, &process->layout->areas) {
+        uint64_t size = area->end - area->start;
+        if (*staged)
+            plan_add(plan, mremap, *staged, size, size, MREMAP_MAYMOVE | MREMAP_FIXED, area->start);
+        else
+            pages_clear(pages, area->start, area->end);
+        staged++;
+    }
+    plan_move_vdso(plan, process->layout, template->vdso, true);
+    plan_add(plan, munmap, template->start, template->end - template->start);
+}

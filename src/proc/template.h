@@ -1,0 +1,29 @@
+/* A template is a process outside every sandbox that holds the anonymous memory of all of one
+ * checkpoint's processes at staging addresses, and nothing else but the stub. Rebuilt processes are
+ * its forks, so they share its pages until they write. */
+#pragma once
+
+#include "proc/image.h"
+
+struct template
+{
+    pid_t pid;    /* 0 while there is none */
+    int lifeline; /* it ends when every keeper has closed this */
+    remote_address start, end;
+    remote_address vdso;        /* where the kernel's mappings wait, in their order */
+    VEC(remote_address) staged; /* for each area of each process in turn; 0 if it is not held */
+};
+
+/* Builds the template unless it is there. */
+int template_ensure(struct template *template, const struct image *image);
+void template_release(struct template *template);
+
+/* Stops the template for our use. Keepers take turns. */
+int template_hold(const struct template *template, struct task *task);
+void template_let_go(struct task *task);
+
+/* Plans, for a fork of the template, moving one process's share into place and dropping the rest.
+ * `pages` becomes what the fork then holds. */
+void template_plan_unpack(const struct template *template, const struct image *image,
+                          const struct process_image *process, struct plan *plan,
+                          struct pages **pages);

@@ -1,0 +1,199 @@
+#include "proc/tree.h"
+
+#include <linux/sched.h>
+#include <sys/prctl.h>
+
+#include "base/io.h"
+#include "jail/filter.h"
+#include "jail/init.h"
+
+int clone_as(struct task *parent, uint64_t flags, pid_t id, struct task *child)
+{
+    auto_plan struct plan plan = {0};
+    struct clone_args arguments = {.flags = flags,
+                                   .exit_signal = flags & CLONE_THREAD ? 0 : SIGCHLD,
+                                   .set_tid = plan_data(&plan, &id, sizeof id),
+                                   .set_tid_size = 1};
+    remote_address at = plan_data(&plan, &arguments, sizeof arguments);
+    plan_add(&plan, clone3, at, sizeof arguments);
+    int result = plan_run(&plan, parent);
+    if (result < 0)
+        return fail_context(result, "make pid %d", id);
+    *child = (struct task){.host = parent->newborn, .id = id, .state = TASK_STOPPING};
+    return task_await(child);
+}
+
+static bool is_wanted(const struct image *image, pid_t id)
+{
+    vec_each(process, &image->processes) {
+        const struct status *status = &process->status;
+        if (status->pid == id || status->session == id || status->process_group == id)
+            return true;
+        vec_each(thread, &process->threads)
+            if (thread->id == id)
+                return true;
+    }
+    return false;
+}
+
+/* Helpers share their parent's memory, so they cost no page tables. They take pids that the
+ * checkpoint does not use. Their parents ignore SIGCHLD, so they leave no zombie. */
+static pid_t spare_pid(const struct image *image, pid_t above)
+{
+    pid_t id = above + 1;
+    while (is_wanted(image, id))
+        id++;
+    return id;
+}
+
+static int run_one(struct task *task, const char *name, struct call call)
+{
+    auto_plan struct plan plan = {0};
+    plan_push(&plan, name, call);
+    return plan_run(&plan, task);
+}
+#define CALL(task, name, ...) run_one(task, #name, (struct call){SYS_##name, {__VA_ARGS__}, 0, 0})
+
+static int make_process(const struct tree *tree, size_t index, struct task *parent)
+{
+    const struct process_image *saved = &tree->image->processes.at[index];
+    struct task task = {0};
+    struct process *process = NULL;
+    int result = clone_as(parent, 0, saved->status.pid, &task);
+    if (result == 0)
+        result = process_open(task.host, &process);
+    if (result < 0)
+        return task_kill(&task), result;
+    process->tasks.at[0] = task;
+    process->parent = saved->parent;
+    process->status = saved->status;
+    process->seen = true;
+    vec_push(&tree->processes->all, process);
+    tree->live[index] = process;
+    if (saved->status.session == saved->status.pid)
+        TRY(CALL(process->tasks.at, setsid, 0));
+    for (size_t i = index + 1; i < tree->image->processes.count; i++)
+        if (tree->image->processes.at[i].parent == saved->status.pid)
+            TRY(make_process(tree, i, process->tasks.at));
+    return 0;
+}
+
+static bool is_missing_root(const struct tree *tree, size_t index)
+{
+    return !tree->live[index] && tree->image->processes.at[index].parent == 1;
+}
+
+static struct process *live_with_pid(const struct tree *tree, pid_t pid)
+{
+    const struct process_image *saved = image_find(tree->image, pid);
+    return saved ? tree->live[saved - tree->image->processes.at] : NULL;
+}
+
+/* Children of init whose session another leads come from a helper in that session, which then
+ * ends. If the leader is dead, the helper stands in for it. */
+static int make_orphans(const struct tree *tree, pid_t session, struct task *entrant)
+{
+    struct process *leader = live_with_pid(tree, session);
+    scoped(task_kill) struct task helper = {0};
+    if (leader) {
+        TRY(clone_as(leader->tasks.at, CLONE_VM, spare_pid(tree->image, entrant->id), &helper));
+    } else {
+        TRY(clone_as(entrant, CLONE_VM, session, &helper));
+        TRY(CALL(&helper, setsid, 0));
+    }
+    for (size_t i = 0; i < tree->image->processes.count; i++)
+        if (is_missing_root(tree, i) && tree->image->processes.at[i].status.session == session)
+            TRY(make_process(tree, i, &helper));
+    return 0;
+}
+
+static int make_roots(const struct tree *tree, struct task *entrant)
+{
+    const struct process_image *saved = tree->image->processes.at;
+    size_t count = tree->image->processes.count;
+    for (size_t i = 0; i < count; i++)
+        if (is_missing_root(tree, i) && saved[i].status.session == saved[i].status.pid)
+            TRY(make_process(tree, i, entrant));
+    /* The leader of one orphan's session can be the descendant of another orphan. */
+    for (bool progress = true; progress;) {
+        progress = false;
+        for (size_t i = 0; i < count; i++) {
+            pid_t session = saved[i].status.session;
+            if (!is_missing_root(tree, i) ||
+                (image_find(tree->image, session) && !live_with_pid(tree, session)))
+                continue;
+            TRY(make_orphans(tree, session, entrant));
+            progress = true;
+        }
+    }
+    for (size_t i = 0; i < count; i++)
+        if (!tree->live[i])
+            return fail(-ENOTSUP, "the session of pid %d cannot be rebuilt", saved[i].status.pid);
+    return 0;
+}
+
+static int join_process_group(struct process *process, bool leader_lives)
+{
+    pid_t group = process->status.process_group;
+    auto_plan struct plan join = {0};
+    size_t call = plan_add_with(&join, leader_lives ? 0 : CALL_MAY_FAIL, setpgid, 0, group);
+    TRY(plan_run(&join, process->tasks.at));
+    if (plan_result(&join, call) == 0)
+        return 0;
+    scoped(task_kill) struct task stand_in = {0};
+    TRY(clone_as(process->tasks.at, CLONE_VM, group, &stand_in));
+    TRY(CALL(&stand_in, setpgid, 0, 0));
+    return CALL(process->tasks.at, setpgid, 0, group);
+}
+
+/* Every process starts in the group that has its session's id. */
+static int make_process_groups(const struct tree *tree, size_t first)
+{
+    struct process **all = tree->processes->all.at;
+    size_t count = tree->processes->all.count;
+    for (size_t i = first; i < count; i++) {
+        bool leads = false;
+        for (size_t j = first; j < count; j++)
+            leads |= all[j]->status.process_group == all[i]->status.pid;
+        if (leads && all[i]->status.pid != all[i]->status.session)
+            TRY(CALL(all[i]->tasks.at, setpgid, 0, 0));
+    }
+    for (size_t i = first; i < count; i++) {
+        const struct status *status = &all[i]->status;
+        if (status->process_group != status->session && status->process_group != status->pid)
+            TRY(join_process_group(all[i], image_find(tree->image, status->process_group)));
+    }
+    return 0;
+}
+
+/* The entrant is the first helper inside. It joins the other namespaces for all that follow. */
+static int enter(const struct tree *tree, struct task *template, struct task *entrant)
+{
+    auto_plan struct plan aim = {0};
+    plan_add_with(&aim, CALL_MAY_FAIL, close, 1);
+    plan_add(&aim, pidfd_open, tree->processes->jail->init, 0);
+    plan_add(&aim, setns, 1, CLONE_NEWPID);
+    TRY(plan_run(&aim, template));
+    TRY(clone_as(template, CLONE_VM, spare_pid(tree->image, 1), entrant));
+    auto_plan struct plan join = {0};
+    plan_add(&join, setns, 1, JAIL_NAMESPACES & ~CLONE_NEWPID);
+    plan_add(&join, close_range, 0, UINT_MAX, 0);
+    for (unsigned capability = 0; capability < 64; capability++)
+        if (!(capabilities_allowed() >> capability & 1))
+            plan_add_with(&join, CALL_MAY_FAIL, prctl, PR_CAPBSET_DROP, capability);
+    return plan_run(&join, entrant);
+}
+
+int tree_grow(const struct tree *tree)
+{
+    size_t first = tree->processes->all.count;
+    struct task template, entrant = {0};
+    int result = template_hold(tree->template, &template);
+    if (result == 0)
+        result = enter(tree, &template, &entrant);
+    if (result == 0)
+        result = make_roots(tree, &entrant);
+    task_kill(&entrant);
+    template_let_go(&template);
+    return result < 0 ? result : make_process_groups(tree, first);
+}

@@ -1,0 +1,17 @@
+/* Forks a template into blank, frozen processes with the saved pids, parents, sessions and process
+ * groups. */
+#pragma once
+
+#include "proc/template.h"
+
+struct tree {
+    struct processes *processes;
+    const struct image *image;
+    const struct template *template;
+    /* For each saved process, the live one. Those that are NULL get made. */
+    struct process **live;
+};
+
+int tree_grow(const struct tree *tree);
+/* Makes a held task clone itself under a given id. */
+int clone_as(struct task *parent, uint64_t flags, pid_t id, struct task *child);

@@ -1,0 +1,254 @@
+#include "store/pages.h"
+
+#include <sys/mman.h>
+
+#include "base/error.h"
+#include "base/scope.h"
+
+enum {
+    FAN_BITS = 6,
+    FAN = 1 << FAN_BITS,
+    LEAF_SHIFT = 12,
+    TOP_SHIFT = 48 - FAN_BITS,
+    CHUNK_PAGES = 16384,
+    CHUNK_LIMIT = 4096,
+    HUGE_PAGES = 512,
+};
+
+struct pages {
+    uint32_t references, used;
+    union {
+        struct pages *below[FAN];
+        page_id page[FAN];
+    };
+};
+
+struct chunk {
+    char *bytes;
+    uint32_t *references;
+};
+
+static struct {
+    struct chunk chunks[CHUNK_LIMIT];
+    page_id next, warm;
+    VEC(page_id) free;
+} arena = {.next = PAGE_UNKNOWN + 1};
+
+static uint32_t *references(page_id id)
+{
+    return &arena.chunks[id / CHUNK_PAGES].references[id % CHUNK_PAGES];
+}
+
+void *page_bytes(page_id id)
+{
+    return arena.chunks[id / CHUNK_PAGES].bytes + id % CHUNK_PAGES * PAGE_BYTES;
+}
+
+static int ensure_chunk(page_id id)
+{
+    if (id / CHUNK_PAGES >= CHUNK_LIMIT)
+        return fail(-ENOMEM, "the checkpoints of one sandbox cannot hold more than 256 GiB");
+    struct chunk *chunk = &arena.chunks[id / CHUNK_PAGES];
+    if (chunk->bytes)
+        return 0;
+    size_t huge = HUGE_PAGES * PAGE_BYTES;
+    char *bytes = mmap(NULL, CHUNK_PAGES * PAGE_BYTES + huge, PROT_READ | PROT_WRITE,
+                       MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
+    if (bytes == MAP_FAILED)
+        return fail_errno("get memory for saved pages");
+    chunk->bytes = bytes + (-(uintptr_t)bytes & (huge - 1));
+    chunk->references = allocate(CHUNK_PAGES, sizeof *chunk->references);
+    /* The first pages stay small, for sandboxes that save little. */
+    size_t small = id < CHUNK_PAGES ? huge : 0;
+    madvise(chunk->bytes + small, CHUNK_PAGES * PAGE_BYTES - small, MADV_HUGEPAGE);
+    return 0;
+}
+
+int page_new(page_id *id)
+{
+    if (arena.free.count) {
+        *id = arena.free.at[--arena.free.count];
+    } else {
+        TRY(ensure_chunk(arena.next));
+        *id = arena.next++;
+    }
+    *references(*id) = 1;
+    return 0;
+}
+
+void page_drop(page_id id)
+{
+    if (id > PAGE_UNKNOWN && --*references(id) == 0)
+        vec_push(&arena.free, id);
+}
+
+void pages_warm(void)
+{
+    page_id ahead = (arena.next / HUGE_PAGES + 1) * HUGE_PAGES;
+    if (arena.next < HUGE_PAGES / 2 || ahead <= arena.warm || ensure_chunk(ahead) < 0)
+        return;
+    madvise(page_bytes(ahead), HUGE_PAGES * PAGE_BYTES, MADV_POPULATE_WRITE);
+    arena.warm = ahead;
+}
+
+void pages_inherit(bool inherit)
+{
+    for (struct chunk *chunk = arena.chunks; chunk < arena.chunks + CHUNK_LIMIT && chunk->bytes;
+         chunk++)
+        madvise(chunk->bytes, CHUNK_PAGES * PAGE_BYTES, inherit ? MADV_DOFORK : MADV_DONTFORK);
+}
+
+static unsigned slot_of(uint64_t offset, int shift)
+{
+    return (offset >> shift) & (FAN - 1);
+}
+
+struct pages *pages_hold(struct pages *map)
+{
+    if (map)
+        map->references++;
+    return map;
+}
+
+static void drop_node(struct pages *node, int shift)
+{
+    if (!node || --node->references)
+        return;
+    for (unsigned i = 0; i < FAN; i++) {
+        if (shift == LEAF_SHIFT)
+            page_drop(node->page[i]);
+        else if (node->below[i])
+            drop_node(node->below[i], shift - FAN_BITS);
+    }
+    free(node);
+}
+
+void pages_drop(struct pages *map)
+{
+    drop_node(map, TOP_SHIFT);
+}
+
+/* Makes the node at `link` exist and belong to this version alone. */
+static struct pages *own(struct pages **link, int shift)
+{
+    struct pages *old = *link;
+    if (old && old->references == 1)
+        return old;
+    struct pages *node = old ? copy_bytes(old, sizeof *old) : allocate(1, sizeof *node);
+    node->references = 1;
+    for (unsigned i = 0; old && i < FAN; i++) {
+        if (shift > LEAF_SHIFT)
+            pages_hold(node->below[i]);
+        else if (node->page[i] > PAGE_UNKNOWN)
+            ++*references(node->page[i]);
+    }
+    if (old)
+        old->references--;
+    return *link = node;
+}
+
+page_id pages_get(const struct pages *map, uint64_t offset)
+{
+    for (int shift = TOP_SHIFT; map && shift > LEAF_SHIFT; shift -= FAN_BITS)
+        map = map->below[slot_of(offset, shift)];
+    return map ? map->page[slot_of(offset, LEAF_SHIFT)] : PAGE_NONE;
+}
+
+void pages_set(struct pages **map, uint64_t offset, page_id id)
+{
+    for (int shift = TOP_SHIFT; shift > LEAF_SHIFT; shift -= FAN_BITS) {
+        struct pages *node = own(map, shift);
+        map = &node->below[slot_of(offset, shift)];
+        node->used += !*map;
+    }
+    struct pages *leaf = own(map, LEAF_SHIFT);
+    page_id *slot = &leaf->page[slot_of(offset, LEAF_SHIFT)];
+    leaf->used += *slot == PAGE_NONE;
+    page_drop(*slot);
+    *slot = id;
+}
+
+/* One node's view of a range of offsets. */
+struct span {
+    uint64_t base, start, end;
+    int shift;
+};
+
+static uint64_t offset_of(struct span span, unsigned slot)
+{
+    return span.base + ((uint64_t)slot << span.shift);
+}
+
+static struct span descend(struct span span, unsigned slot)
+{
+    return (struct span){offset_of(span, slot), span.start, span.end, span.shift - FAN_BITS};
+}
+
+#define each_slot(i, span)                                                                         \
+    for (unsigned i = (span).start > (span).base ? slot_of((span).start, (span).shift) : 0;        \
+         i < FAN && offset_of(span, i) < (span).end; i++)
+
+static bool any_in(const struct pages *node, struct span span)
+{
+    each_slot(i, span) {
+        if (span.shift == LEAF_SHIFT ? node->page[i] != PAGE_NONE
+                                     : node->below[i] && any_in(node->below[i], descend(span, i)))
+            return true;
+    }
+    return false;
+}
+
+bool pages_any(const struct pages *map, uint64_t start, uint64_t end)
+{
+    return map && start < end && any_in(map, (struct span){0, start, end, TOP_SHIFT});
+}
+
+static void clear_in(struct pages **link, struct span span)
+{
+    struct pages *node = own(link, span.shift);
+    each_slot(i, span) {
+        if (span.shift == LEAF_SHIFT) {
+            node->used -= node->page[i] != PAGE_NONE;
+            page_drop(node->page[i]);
+            node->page[i] = PAGE_NONE;
+        } else if (node->below[i]) {
+            clear_in(&node->below[i], descend(span, i));
+            node->used -= !node->below[i];
+        }
+    }
+    if (!node->used) {
+        free(node);
+        *link = NULL;
+    }
+}
+
+void pages_clear(struct pages **map, uint64_t start, uint64_t end)
+{
+    if (pages_any(*map, start, end))
+        clear_in(map, (struct span){0, start, end, TOP_SHIFT});
+}
+
+static int diff_in(const struct pages *from, const struct pages *to, struct span span,
+                   page_visitor *visit, void *context)
+{
+    static const struct pages empty;
+    from = from ? from : &empty;
+    to = to ? to : &empty;
+    each_slot(i, span) {
+        if (span.shift == LEAF_SHIFT) {
+            if (from->page[i] != to->page[i])
+                TRY(visit(context, offset_of(span, i), to->page[i]));
+        } else if (from->below[i] != to->below[i]) {
+            TRY(diff_in(from->below[i], to->below[i], descend(span, i), visit, context));
+        }
+    }
+    return 0;
+}
+
+int pages_diff(const struct pages *from, const struct pages *to, uint64_t start, uint64_t end,
+               page_visitor *visit, void *context)
+{
+    if (from == to || start >= end)
+        return 0;
+    return diff_in(from, to, (struct span){0, start, end, TOP_SHIFT}, visit, context);
+}
