@@ -7,22 +7,38 @@
 
 struct host host;
 
-static int enter_user_namespace(void)
+/* Carries the user's ids over the exec below. */
+#define ENTERED "DELTABOX_ENTERED_AS"
+
+/* Memory belongs to the user namespace of its exec, and only capabilities there reach a process
+ * that is not dumpable. So the program starts over inside. */
+static int enter_user_namespace(char *const argv[])
 {
     if (unshare(CLONE_NEWUSER | CLONE_NEWNS) < 0)
         return fail_errno("unshare");
     TRY(write_file(AT_FDCWD, "/proc/self/setgroups", "deny"));
     TRY(write_file(AT_FDCWD, "/proc/self/uid_map", SHORT_TEXT("0 %u 1", host.uid)));
-    return write_file(AT_FDCWD, "/proc/self/gid_map", SHORT_TEXT("0 %u 1", host.gid));
+    TRY(write_file(AT_FDCWD, "/proc/self/gid_map", SHORT_TEXT("0 %u 1", host.gid)));
+    setenv(ENTERED, SHORT_TEXT("%u %u", host.uid, host.gid), true);
+    execv("/proc/self/exe", argv);
+    return fail_errno("start over");
 }
 
-int host_enter(const char *store)
+static int enter_namespaces(char *const argv[])
 {
-    host = (struct host){.uid = geteuid(), .gid = getegid(), .store = store};
-    host.privileged = host.uid == 0 && unshare(CLONE_NEWNS) == 0;
-    int result = host.privileged ? 0 : enter_user_namespace();
-    if (result == 0 && mount(NULL, "/", NULL, MS_REC | MS_SLAVE, NULL) < 0)
-        result = fail_errno("mount");
+    char *ids = getenv(ENTERED);
+    host.uid = ids ? (uid_t)strtoul(ids, &ids, 10) : geteuid();
+    host.gid = ids ? (gid_t)strtoul(ids, NULL, 10) : getegid();
+    host.privileged = !ids && host.uid == 0 && unshare(CLONE_NEWNS) == 0;
+    if (!ids && !host.privileged)
+        return enter_user_namespace(argv);
+    return mount(NULL, "/", NULL, MS_REC | MS_SLAVE, NULL) < 0 ? fail_errno("mount") : 0;
+}
+
+int host_enter(const char *store, char *const argv[])
+{
+    host.store = store;
+    int result = enter_namespaces(argv);
     if (result < 0)
         return fail_context(result, "this system denies user namespaces, which a sandbox needs "
                                     "(see the sysctls user.max_user_namespaces and "

@@ -15,7 +15,8 @@ struct host {
 
 extern struct host host;
 
-/* Gives this process the capabilities and the mount namespace from which sandboxes are made. */
-int host_enter(const char *store);
+/* Gives this process the capabilities and the mount namespace from which sandboxes are made.
+ * Rootless, it runs the program again with `argv`, and returns when that calls it in turn. */
+int host_enter(const char *store, char *const argv[]);
 /* Maps the ids of a sandbox's user namespace, a child of ours. */
 int host_map_ids(pid_t pid);

@@ -34,7 +34,7 @@ int main(int argc, char **argv)
     if (argc < 2)
         return print_overview(stderr), EXIT_USAGE;
     if (argc == 3 && strcmp(argv[1], DAEMON_VERB) == 0)
-        return daemon_launch(argv[2], STDIN_FILENO) < 0 ? complain(EXIT_FAILURE) : 0;
+        return daemon_launch(argv[2], STDIN_FILENO, argv) < 0 ? complain(EXIT_FAILURE) : 0;
     if (!strcmp(argv[1], "--help") || !strcmp(argv[1], "-h") || !strcmp(argv[1], "help"))
         return print_overview(stdout), 0;
     if (strcmp(argv[1], "--version") == 0)

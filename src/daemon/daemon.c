@@ -135,6 +135,7 @@ static int leave_caller(int store)
     signal(SIGXFSZ, SIG_IGN);
     signal(SIGCHLD, SIG_IGN);
     umask(077);
+    prctl(PR_SET_NAME, "deltabox");
     /* As subreaper it collects the keepers of forks whose parent was removed. */
     if (setsid() < 0 || chdir("/") < 0 || dup2(null, 0) < 0 || dup2(null, 1) < 0 ||
         dup2(log, 2) < 0 || prctl(PR_SET_CHILD_SUBREAPER, 1) < 0)
@@ -144,8 +145,6 @@ static int leave_caller(int store)
 
 static int start(struct daemon *daemon, const char *store)
 {
-    /* Overlayfs takes only handles that were opened in the new mount namespace. */
-    TRY(host_enter(store));
     TRY(daemon->store = open_dir(AT_FDCWD, store));
     TRY(daemon->lock = open_at(daemon->store, "daemon.lock", O_RDWR | O_CREAT));
     if (flock(daemon->lock, LOCK_EX | LOCK_NB) < 0)
@@ -157,15 +156,18 @@ static int start(struct daemon *daemon, const char *store)
     return daemon->listener = socket_listen(daemon->store, HOME_DAEMON_SOCKET);
 }
 
-int daemon_launch(const char *store, int starter)
+int daemon_launch(const char *store, int starter, char *const argv[])
 {
+    int result = host_enter(store, argv);
+    if (result < 0)
+        return message_reply(starter, result, NULL);
     pid_t pid = fork();
     if (pid != 0)
         return pid < 0 ? fail_errno("start the daemon") : 0;
     struct daemon daemon;
     auto_fd int report = fcntl(starter, F_DUPFD_CLOEXEC, 3);
     close_others(&report, 1);
-    int result = start(&daemon, store);
+    result = start(&daemon, store);
     message_reply(report, result, NULL);
     if (result < 0)
         _exit(1);

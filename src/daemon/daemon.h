@@ -4,4 +4,4 @@
 
 /* Forks the daemon into the background, and reports on `starter` whether it came up. -EBUSY there
  * means that another holds the store. */
-int daemon_launch(const char *store, int starter);
+int daemon_launch(const char *store, int starter, char *const argv[]);

@@ -67,8 +67,9 @@ int xattrs_read(int dir, const char *name, buffer *xattrs)
 {
     static char names[XATTR_LIST_MAX], value[XATTR_SIZE_MAX];
     const char *path = ENTRY_PATH(dir, name);
-    ssize_t size = llistxattr(path, NULL, 0);
-    if (size > 0)
+    /* The kernel allocates as much as it is offered. */
+    ssize_t size = llistxattr(path, names, 512);
+    if (size < 0 && errno == ERANGE)
         size = llistxattr(path, names, sizeof names);
     if (size < 0)
         return errno == ENOTSUP ? 0 : fail_errno("list the attributes of %s", name);

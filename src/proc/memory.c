@@ -6,9 +6,6 @@
 
 #include "base/io.h"
 
-/* Scanning this much untouched memory costs about as much as one more call. */
-#define PROTECT_GAP (256 * PAGE_BYTES)
-
 void memory_init(struct memory *memory, pid_t pid)
 {
     *memory = (struct memory){.pid = pid, .maps = -1, .bytes = -1, .tracker = {-1, -1}};
@@ -132,7 +129,8 @@ int memory_capture(struct memory *memory)
         result = transfer(memory->pid, memory->bytes, &written, false);
     vec_each(page, &written) {
         if (result == 0)
-            pages_set(&memory->pages, page->address, page->id);
+            pages_set(&memory->pages, page->address,
+                      page_unless_same(page->id, pages_get(memory->known, page->address)));
         else
             page_drop(page->id);
     }
@@ -176,7 +174,7 @@ static int protect_written(const struct memory *memory, const page_list *writes)
 {
     for (size_t first = 0, last = 0; first < writes->count; first = ++last) {
         while (last + 1 < writes->count &&
-               writes->at[last + 1].address - writes->at[last].address <= PROTECT_GAP)
+               writes->at[last + 1].address - writes->at[last].address <= TRACKER_GAP)
             last++;
         TRY(tracker_protect(&memory->tracker, writes->at[first].address,
                             writes->at[last].address + PAGE_BYTES));

@@ -2,6 +2,7 @@
 
 #include <linux/userfaultfd.h>
 #include <sys/ioctl.h>
+#include <sys/mman.h>
 
 #include "base/io.h"
 
@@ -29,6 +30,13 @@ static const struct scan_request own_pages = {
     .report = WRITTEN | SWAPPED,
 };
 
+/* Whatever is not write-protected. The kernel has a fast loop for just this request. */
+static const struct scan_request glance = {.all_of = WRITTEN, .report = WRITTEN};
+/* Whether that includes ranges with no page table, so that it finds every dropped page. */
+static bool glance_sees_holes;
+
+#define LARGE_AREA ((uint64_t)4 << 20)
+
 static int scan(const struct tracker *tracker, struct scan_request request, remote_address start,
                 remote_address end, region_list *regions)
 {
@@ -52,17 +60,6 @@ int tracker_start(struct tracker *tracker, int userfault)
     tracker->userfault = userfault;
     struct uffdio_api api = {.api = UFFD_API, .features = FEATURE_ASYNC | FEATURE_UNPOPULATED};
     return ioctl(userfault, UFFDIO_API, &api) < 0 ? fail_errno("asynchronous write protection") : 0;
-}
-
-int tracker_probe(void)
-{
-    struct tracker tracker;
-    auto_fd int userfault = (int)syscall(SYS_userfaultfd, TRACKER_FLAGS);
-    int result = userfault < 0 ? fail_errno("userfaultfd") : tracker_start(&tracker, userfault);
-    if (result < 0)
-        return fail_context(result, "this kernel cannot track written pages (Linux 6.8 or newer "
-                                    "with CONFIG_USERFAULTFD is needed)");
-    return 0;
 }
 
 static int register_range(const struct tracker *tracker, remote_address start, remote_address end)
@@ -105,13 +102,12 @@ static void mark_unknown(struct pages **pages, const struct region *region)
     }
 }
 
-static int scan_range(const struct tracker *tracker, remote_address start, remote_address end,
-                      bool protect, struct pages **pages)
+/* Brings the map up to date for one range. */
+static int scan_range(const struct tracker *tracker, struct scan_request request,
+                      remote_address start, remote_address end, struct pages **pages)
 {
     static region_list regions;
     regions.count = 0;
-    struct scan_request request = own_pages;
-    request.flags = protect ? SCAN_PROTECT : 0;
     int result = scan(tracker, request, start, end, &regions);
     vec_each(region, &regions) {
         pages_clear(pages, start, region->start);
@@ -124,21 +120,51 @@ static int scan_range(const struct tracker *tracker, remote_address start, remot
     return result;
 }
 
+/* Telling file pages apart takes three quarters of a scan, and anonymous memory has none. */
+static int scan_large_anonymous(const struct tracker *tracker, struct scan_request request,
+                                const struct area *area, struct pages **pages)
+{
+    request.inverted = request.all_of = ZERO_PAGE;
+    if (!glance_sees_holes)
+        return scan_range(tracker, request, area->start, area->end, pages);
+    static region_list suspects;
+    suspects.count = 0;
+    TRY(scan(tracker, glance, area->start, area->end, &suspects));
+    for (size_t first = 0, last = 0; first < suspects.count; first = ++last) {
+        while (last + 1 < suspects.count &&
+               suspects.at[last + 1].start - suspects.at[last].end <= TRACKER_GAP)
+            last++;
+        TRY(scan_range(tracker, request, suspects.at[first].start, suspects.at[last].end, pages));
+    }
+    return 0;
+}
+
+static bool is_large_anonymous(const struct area *area)
+{
+    return area_is_anonymous(area) && area->end - area->start >= LARGE_AREA;
+}
+
 int tracker_scan(const struct tracker *tracker, const struct layout *layout, bool protect,
                  struct pages **pages)
 {
-    /* Runs of private areas are scanned in one call each. */
-    remote_address start = 0, end = 0, done = 0;
-    for (size_t i = 0; i <= layout->areas.count; i++) {
-        const struct area *area = i < layout->areas.count ? &layout->areas.at[i] : NULL;
-        if (area && area_is_private(area)) {
-            start = start < end ? start : area->start;
-            end = area->end;
-        } else if (start < end) {
-            pages_clear(pages, done, start);
-            TRY(scan_range(tracker, start, end, protect, pages));
-            done = start = end;
+    struct scan_request request = own_pages;
+    request.flags = protect ? SCAN_PROTECT : 0;
+    const struct area *areas = layout->areas.at;
+    remote_address done = 0;
+    for (size_t first = 0, last = 0; first < layout->areas.count; first = ++last) {
+        if (!area_is_private(&areas[first]))
+            continue;
+        pages_clear(pages, done, areas[first].start);
+        if (is_large_anonymous(&areas[first])) {
+            TRY(scan_large_anonymous(tracker, request, &areas[first], pages));
+        } else {
+            /* A run of other private areas takes one call. */
+            while (last + 1 < layout->areas.count && area_is_private(&areas[last + 1]) &&
+                   !is_large_anonymous(&areas[last + 1]))
+                last++;
+            TRY(scan_range(tracker, request, areas[first].start, areas[last].end, pages));
         }
+        done = areas[last].end;
     }
     pages_clear(pages, done, PAGES_END);
     return 0;
@@ -151,4 +177,44 @@ int tracker_protect(const struct tracker *tracker, remote_address start, remote_
     struct scan_request request = own_pages;
     request.flags = SCAN_PROTECT;
     return scan(tracker, request, start, end, &regions);
+}
+
+/* Drops protected pages in each way that page tables can show it, and glances at them. */
+static int probe_glance(const struct tracker *tracker, char *memory)
+{
+    remote_address start = (uintptr_t)memory, end = start + 2 * LARGE_AREA;
+    auto_vec region_list regions = {0};
+    TRY(register_range(tracker, start, end));
+    memory[0] = memory[PAGE_BYTES] = 1;
+    TRY(tracker_protect(tracker, start, end));
+    madvise(memory, 2 * PAGE_BYTES, MADV_DONTNEED);
+    TRY(scan(tracker, glance, start, end, &regions));
+    glance_sees_holes = regions.count == 1 && regions.at->start == start && regions.at->end == end;
+    return 0;
+}
+
+static int probe(void)
+{
+    auto_fd int userfault = (int)syscall(SYS_userfaultfd, TRACKER_FLAGS);
+    if (userfault < 0)
+        return fail_errno("userfaultfd");
+    auto_fd int pagemap = open_at(AT_FDCWD, "/proc/self/pagemap", O_RDONLY);
+    struct tracker tracker = {.pagemap = pagemap};
+    TRY(pagemap);
+    TRY(tracker_start(&tracker, userfault));
+    char *memory = mmap(NULL, 2 * LARGE_AREA, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+    if (memory == MAP_FAILED)
+        return fail_errno("map memory");
+    int result = probe_glance(&tracker, memory);
+    munmap(memory, 2 * LARGE_AREA);
+    return result;
+}
+
+int tracker_probe(void)
+{
+    int result = probe();
+    if (result < 0)
+        return fail_context(result, "this kernel cannot track written pages (Linux 6.8 or newer "
+                                    "with CONFIG_USERFAULTFD is needed)");
+    return 0;
 }

@@ -4,6 +4,9 @@
 
 #include "proc/layout.h"
 
+/* Scanning this much untouched memory costs about as much as one more call. */
+#define TRACKER_GAP (256 * PAGE_BYTES)
+
 struct tracker {
     int userfault, pagemap;
 };

@@ -82,6 +82,15 @@ void page_drop(page_id id)
         vec_push(&arena.free, id);
 }
 
+page_id page_unless_same(page_id id, page_id earlier)
+{
+    if (earlier <= PAGE_UNKNOWN || memcmp(page_bytes(id), page_bytes(earlier), PAGE_BYTES) != 0)
+        return id;
+    page_drop(id);
+    ++*references(earlier);
+    return earlier;
+}
+
 void pages_warm(void)
 {
     page_id ahead = (arena.next / HUGE_PAGES + 1) * HUGE_PAGES;

@@ -23,6 +23,8 @@ struct pages;
 /* A page with undefined bytes, to be given to pages_set or page_drop. */
 int page_new(page_id *id);
 void page_drop(page_id id);
+/* Trades a reference to `id` for one to `earlier` if both have the same bytes. */
+page_id page_unless_same(page_id id, page_id earlier);
 void *page_bytes(page_id id);
 /* Faults in the next pages to be handed out, so that a capture does not have to. */
 void pages_warm(void);
