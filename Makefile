@@ -3,7 +3,8 @@ BUILD ?= build
 PREFIX ?= /usr/local
 PYTHON ?= /usr/bin/python3
 
-FROM_BUILD = PYTHONPATH=$(CURDIR)/python DELTABOX_LIBRARY=$(abspath $(BUILD))/libdeltabox.so
+FROM_BUILD = PATH="$(abspath $(BUILD)):$$PATH" \
+	PYTHONPATH=$(CURDIR)/python DELTABOX_LIBRARY=$(abspath $(BUILD))/libdeltabox.so
 
 all: $(BUILD)/build.ninja
 	@ninja -C $(BUILD)

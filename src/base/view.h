@@ -8,13 +8,20 @@
 
 static const char *const view_devices[] = {"null", "zero", "full", "random", "urandom", "tty"};
 
+/* Whether a sandbox has its own directory of this name in "/". */
+static inline bool view_is_private(const char *name)
+{
+    static const char *const names[] = {"dev", "proc", "run", "sys", "tmp"};
+    for (size_t i = 0; i < COUNT(names); i++)
+        if (strcmp(name, names[i]) == 0)
+            return true;
+    return false;
+}
+
 /* Whether a rootless sandbox sees this entry of the host's "/", read-only. */
 static inline bool view_shares_dir(int root, const char *name)
 {
-    static const char *const private[] = {"dev", "proc", "run", "sys", "tmp", "lost+found"};
-    for (size_t i = 0; i < COUNT(private); i++)
-        if (strcmp(name, private[i]) == 0)
-            return false;
     struct stat status;
-    return fstatat(root, name, &status, AT_SYMLINK_NOFOLLOW) == 0 && S_ISDIR(status.st_mode);
+    return !view_is_private(name) && fstatat(root, name, &status, AT_SYMLINK_NOFOLLOW) == 0 &&
+           S_ISDIR(status.st_mode);
 }

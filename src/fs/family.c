@@ -6,6 +6,7 @@
 #include "base/home.h"
 #include "base/host.h"
 #include "base/io.h"
+#include "base/view.h"
 #include "fs/copy.h"
 #include "fs/skeleton.h"
 
@@ -83,12 +84,21 @@ static int add_root(struct family *family)
     return add_base(family, "/", make_dir(family->dir, "root"), false);
 }
 
-/* Rootless, the host's directories are read-only, and a home that is the user's gets a volume. */
+static bool needs_volume(const char *home)
+{
+    struct stat status, root;
+    if (stat(home, &status) < 0 || stat("/", &root) < 0)
+        return false;
+    /* Rootless, the host's directories are read-only, and only the user's own can be copied up. */
+    if (!host.privileged)
+        return status.st_uid == 0;
+    auto_free char *top = must(strndup(home + 1, strcspn(home + 1, "/")));
+    return status.st_dev != root.st_dev || view_is_private(top);
+}
+
 static int add_home(struct family *family, const char *home, const char *workspace)
 {
-    struct stat status;
-    if (host.privileged || !*home || strcmp(home, "/") == 0 || path_below(home, workspace) ||
-        stat(home, &status) < 0 || status.st_uid != 0)
+    if (*home != '/' || !home[1] || path_below(home, workspace) || !needs_volume(home))
         return 0;
     int dir = open_bare(home);
     return dir == -EINVAL ? 0 : add_base(family, home, dir, true);

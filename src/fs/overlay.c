@@ -72,7 +72,12 @@ static int mount_over(const struct overlay *overlay, const char *base)
     TRY(set(context, "workdir", FD_PATH(overlay->work)));
     TRY(set(context, "xino", "auto"));
     TRY(set(context, "volatile", NULL));
-    return finish(context);
+    int mount = finish(context);
+    /* Overlayfs makes these with mode 0, which would keep their owner from deleting the store. */
+    static const char *const made[] = {"work", "work/incompat", "work/incompat/volatile"};
+    for (size_t i = 0; i < COUNT(made); i++)
+        fchmodat(overlay->work, made[i], 0700, 0);
+    return mount;
 }
 
 int overlay_mount(const struct overlay *overlay)

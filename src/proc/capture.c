@@ -26,9 +26,7 @@ static int check(const struct processes *processes, const struct process *proces
         TRY(check_against_parent(process, parent));
     if (process_is_zombie(process))
         return 0;
-    /* Our calls inside could make such a filter kill the process. */
-    if (process->status.seccomp_filters != processes->seccomp_filters)
-        return fail(-ENOTSUP, "it has a seccomp filter of its own");
+    TRY(process_check_callable(processes, process));
     return layout_check_savable(process->memory.layout);
 }
 

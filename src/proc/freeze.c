@@ -230,8 +230,7 @@ int processes_freeze(struct processes *processes)
 void processes_thaw(struct processes *processes)
 {
     vec_each(process, &processes->all)
-        vec_each(task, &(*process)->tasks)
-            task_release(task);
+        process_thaw(*process);
 }
 
 int processes_kill_unseen(struct processes *processes)

@@ -126,7 +126,7 @@ int plan_leave(struct plan *plan, struct task *task)
     return 0;
 }
 
-static int64_t call_once(struct task *task, remote_address vdso, const struct call *call)
+int call_without_stub(struct task *task, remote_address vdso, const struct call *call)
 {
     registers regs = task->regs;
     TRY(arch_enter_call(&regs, vdso, call));
@@ -135,7 +135,7 @@ static int64_t call_once(struct task *task, remote_address vdso, const struct ca
     ptrace(PTRACE_SYSCALL, task->host, 0, 0);
     TRY(await_stop(task, SIGTRAP | 0x80, PTRACE_SYSCALL, &regs));
     errno = (int)-arch_call_result(&regs);
-    return arch_call_result(&regs) < 0 ? fail_errno("map deltabox's page at %#x", STUB_START) : 0;
+    return arch_call_result(&regs) < 0 ? fail_errno("system call %lu", call->number) : 0;
 }
 
 int stub_install(struct task *task, remote_address vdso)
@@ -147,8 +147,10 @@ int stub_install(struct task *task, remote_address vdso)
                        0};
     struct call unlock = {
         SYS_mprotect, {STUB_CALLS, STUB_END - STUB_CALLS, PROT_READ | PROT_WRITE}, 0, 0};
-    TRY(call_once(task, vdso, &map));
-    TRY(call_once(task, vdso, &unlock));
+    int result = call_without_stub(task, vdso, &map);
+    if (result < 0)
+        return fail_context(result, "map deltabox's page at %#x", STUB_START);
+    TRY(call_without_stub(task, vdso, &unlock));
     auto_fd int memory = open_at(AT_FDCWD, SHORT_TEXT("/proc/%d/mem", task->host), O_WRONLY);
     TRY(memory);
     if (pwrite(memory, stub_code, (size_t)(stub_code_end - stub_code), STUB_START) < 0)

@@ -35,5 +35,7 @@ static inline int64_t plan_result(const struct plan *plan, size_t index)
 int plan_run(struct plan *plan, struct task *task);
 /* Lets the task go, to run a plan that never ends. */
 int plan_leave(struct plan *plan, struct task *task);
+/* One call, by way of the vdso. */
+int call_without_stub(struct task *task, remote_address vdso, const struct call *call);
 /* Maps the stub into a process that does not have it. */
 int stub_install(struct task *task, remote_address vdso);

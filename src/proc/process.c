@@ -2,6 +2,7 @@
 
 #include <sys/pidfd.h>
 
+#include "base/host.h"
 #include "base/io.h"
 
 int processes_start(struct processes *processes, struct jail *jail)
@@ -79,7 +80,40 @@ void process_free(struct process *process)
     free(process);
 }
 
-int process_inspect(struct process *process)
+static int set_dumpable(struct process *process, bool dumpable)
+{
+    struct call call = {SYS_prctl, {PR_SET_DUMPABLE, dumpable}, 0, 0};
+    TRY(call_without_stub(process->tasks.at, process->memory.layout->vdso, &call));
+    process->exposed = dumpable;
+    return 0;
+}
+
+/* Rootless, the /proc files of a process that is not dumpable belong to the host's root. */
+static int expose(const struct processes *processes, struct process *process)
+{
+    struct stat status;
+    if (host.privileged || (fstatat(process->dir, "fd", &status, 0) == 0 && status.st_uid == 0))
+        return 0;
+    TRY(process_check_callable(processes, process));
+    return set_dumpable(process, true);
+}
+
+void process_thaw(struct process *process)
+{
+    if (process->exposed)
+        set_dumpable(process, false);
+    vec_each(task, &process->tasks)
+        task_release(task);
+}
+
+int process_check_callable(const struct processes *processes, const struct process *process)
+{
+    if (process->status.seccomp_filters != processes->seccomp_filters)
+        return fail(-ENOTSUP, "it has a seccomp filter of its own");
+    return 0;
+}
+
+int process_inspect(const struct processes *processes, struct process *process)
 {
     static uint64_t lineages;
     int result = memory_read_layout(&process->memory, process->dir);
@@ -89,6 +123,7 @@ int process_inspect(struct process *process)
         result = memory_read_layout(&process->memory, process->dir);
     }
     TRY(result);
+    TRY(expose(processes, process));
     if (!process->lineage) {
         TRY(exec_facts_read(process->dir, &process->exec));
         process->lineage = ++lineages;

@@ -15,6 +15,7 @@ struct process {
     uint64_t lineage;
     struct exec_facts exec;
     VEC(struct task) tasks; /* the leader first */
+    bool exposed; /* made dumpable by us, until it runs again */
     bool seen;
 };
 
@@ -37,7 +38,11 @@ struct process *processes_find(const struct processes *processes, pid_t pid);
 int process_open(pid_t host_pid, struct process **ret);
 void process_free(struct process *process);
 /* Reads the layout, and starts a new lineage if the process has called exec. */
-int process_inspect(struct process *process);
+int process_inspect(const struct processes *processes, struct process *process);
+/* Lets its tasks run. */
+void process_thaw(struct process *process);
+/* Our calls inside could make a filter of its own kill the process. */
+int process_check_callable(const struct processes *processes, const struct process *process);
 int process_attach(struct process *process);
 /* Puts the process's pid and name before the current error. */
 int process_blame(const struct process *process, int code);

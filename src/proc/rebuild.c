@@ -21,7 +21,7 @@ static int unpack(struct process *process, const struct template *template,
     process->exec = saved->exec;
     TRY(status_read(process->status_fd, &process->status));
     memcpy(process->status.name, saved->status.name, sizeof saved->status.name);
-    TRY(process_inspect(process));
+    TRY(memory_read_layout(&process->memory, process->dir));
     TRY(process_attach(process));
     return memory_assume(&process->memory, *pages);
 }

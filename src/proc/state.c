@@ -61,7 +61,7 @@ static int capture_leader(struct process *process, struct process_image *image)
     size_t heap_end = plan_add(&plan, brk, 0);
     TRY(capture_thread(process->tasks.at, image->threads.at, &plan));
     memcpy(&image->answers, plan_local(&plan, at), sizeof image->answers);
-    image->dumpable = plan_result(&plan, dumpable) == 1;
+    image->dumpable = plan_result(&plan, dumpable) == 1 && !process->exposed;
     image->exec.map.brk = (uint64_t)plan_result(&plan, heap_end);
     return 0;
 }
@@ -134,6 +134,15 @@ static bool same_threads(const struct process *process, const struct process_ima
     return true;
 }
 
+static bool can_restore_limits(const struct process *process, const struct process_image *image)
+{
+    struct rlimit limit;
+    for (int i = 0; i < RLIM_NLIMITS; i++)
+        if (prlimit(process->host, i, NULL, &limit) < 0 || limit.rlim_max < image->limits[i].rlim_max)
+            return false;
+    return true;
+}
+
 bool state_can_rewind(const struct process *process, const struct process_image *image)
 {
     char program[PATH_MAX];
@@ -143,7 +152,7 @@ bool state_can_rewind(const struct process *process, const struct process_image 
            memcmp(&process->status.credentials, &image->status.credentials,
                   sizeof(struct credentials)) == 0 &&
            read_link(process->dir, "exe", program) == 0 && strcmp(program, image->program) == 0 &&
-           same_threads(process, image) && check_plain(process) == 0;
+           same_threads(process, image) && can_restore_limits(process, image) && check_plain(process) == 0;
 }
 
 void state_plan_exec_facts(struct plan *plan, const struct process_image *image, bool program)
@@ -218,6 +227,7 @@ int state_restore(struct process *process, const struct process_image *image, st
     plan_add(plan, umask, image->status.umask);
     plan_add(plan, prctl, PR_SET_CHILD_SUBREAPER, image->answers.subreaper);
     plan_add(plan, prctl, PR_SET_DUMPABLE, image->dumpable);
+    process->exposed = false;
     for (size_t i = 0; i < image->threads.count; i++) {
         const struct thread_image *thread = &image->threads.at[i];
         auto_plan struct plan own = {0};

@@ -7,7 +7,7 @@ int processes_survey(struct processes *processes, const stream_list *streams,
 {
     vec_each(process, &processes->all)
         if (!process_is_zombie(*process))
-            TRY(process_blame(*process, process_inspect(*process)));
+            TRY(process_blame(*process, process_inspect(processes, *process)));
     return fd_table_read(processes, streams, table);
 }
 

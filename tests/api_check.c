@@ -1,0 +1,53 @@
+/* The main job through the C API: api-check WORKSPACE. */
+#include <deltabox.h>
+#include <errno.h>
+#include <string.h>
+
+#include "check.h"
+
+static void expect_count(deltabox *sandbox, int pid, const char *expected)
+{
+    char line[32] = "";
+    CHECK(deltabox_process_write(sandbox, pid, "\n", 1, 30) == 1);
+    CHECK(deltabox_process_read(sandbox, pid, 1, line, sizeof line - 1, true, 30) > 0);
+    CHECK(strcmp(line, expected) == 0);
+    struct deltabox_output file;
+    CHECK(deltabox_read_file(sandbox, "count", &file) == 0);
+    CHECK(strcmp(file.data, expected) == 0);
+    free(file.data);
+}
+
+int main(int argc, char **argv)
+{
+    deltabox *sandbox, *forks[2];
+    CHECK(argc == 2 && deltabox_create(NULL, argv[1], &sandbox) == 0);
+    const char *counter[] = {"sh", "-c", "while read _; do n=$((n+1)); echo $n >count; echo $n; done", NULL};
+    int pid = deltabox_spawn(sandbox, &(struct deltabox_command){.argv = counter});
+    expect_count(sandbox, pid, "1\n");
+
+    char id[DELTABOX_ID_SIZE];
+    CHECK(deltabox_checkpoint(sandbox, NULL, id) == 0);
+    expect_count(sandbox, pid, "2\n");
+    CHECK(deltabox_process_kill(sandbox, pid) == 0 && deltabox_process_wait(sandbox, pid, 30) == 137);
+    struct deltabox_rollback_result back;
+    CHECK(deltabox_rollback(sandbox, id, 0, &back) == 0 && back.rebuilt == 1 && *back.undo);
+    expect_count(sandbox, pid, "2\n");
+    CHECK(deltabox_rollback(sandbox, "nothing", 0, NULL) == -ENOENT);
+    CHECK(strstr(deltabox_error(), "no checkpoint \"nothing\""));
+
+    CHECK(deltabox_fork(sandbox, id, 2, forks) == 0);
+    for (int i = 0; i < 2; i++) {
+        expect_count(forks[i], pid, "2\n");
+        CHECK(deltabox_destroy(forks[i]) == 0);
+        deltabox_close(forks[i]);
+    }
+
+    struct deltabox_result result;
+    struct deltabox_command command = {.argv = (const char *[]){"sh", "-c", "cat; exit 3", NULL}};
+    CHECK(deltabox_exec(sandbox, &command, &(struct deltabox_io){.input = "in", .input_size = 2}, &result) == 0);
+    CHECK(result.exit_code == 3 && strcmp(result.out.data, "in") == 0);
+    deltabox_result_free(&result);
+    CHECK(deltabox_destroy(sandbox) == 0);
+    deltabox_close(sandbox);
+    return 0;
+}

@@ -1,0 +1,83 @@
+import faulthandler
+import json
+import os
+
+import pytest
+from hypothesis import HealthCheck, Phase, settings
+
+pytest.register_assert_rewrite("helpers")
+
+from helpers import eventually, ok  # noqa: E402
+
+from deltabox import Sandbox  # noqa: E402
+
+for only_for_this_process in ("LD_PRELOAD", "LSAN_OPTIONS"):
+    os.environ.pop(only_for_this_process, None)
+
+settings.register_profile(
+    "seeded",
+    derandomize=True,
+    deadline=None,
+    database=None,
+    phases=[Phase.generate],
+    max_examples=int(os.environ.get("DELTABOX_TEST_EXAMPLES", "15")),
+    suppress_health_check=list(HealthCheck),
+)
+settings.load_profile("seeded")
+
+
+@pytest.fixture(scope="session")
+def shared_store(tmp_path_factory):
+    store = tmp_path_factory.mktemp("home") / "a store: odd, but legal"
+    os.environ["DELTABOX_HOME"] = str(store)
+    ok("ls")
+    yield store
+    ok("daemon", "stop")
+
+
+@pytest.fixture(scope="session")
+def real_stderr(pytestconfig):
+    with pytestconfig.pluginmanager.getplugin("capturemanager").global_and_fixture_disabled():
+        return os.dup(2)
+
+
+@pytest.fixture(autouse=True)
+def store(shared_store, real_stderr):
+    """After each test, nothing is left on disk, and no rewind fell back to a rebuild."""
+    patience = int(os.environ.get("DELTABOX_TEST_PATIENCE", "300"))
+    faulthandler.dump_traceback_later(patience, exit=True, file=real_stderr)
+    yield shared_store
+    for row in json.loads(ok("ls", "--json")):
+        ok("rm", row["name"])
+    log = (shared_store / "daemon.log").read_text()
+    (shared_store / "daemon.log").write_text("")
+    assert log == ""
+    eventually(lambda: not list(shared_store.glob("*/*")))
+
+
+@pytest.fixture
+def workspace(tmp_path):
+    path = tmp_path / "project"
+    (path / "dir").mkdir(parents=True)
+    (path / "a").write_text("first\n")
+    (path / "dir/b").write_text("second\n")
+    return path
+
+
+@pytest.fixture
+def sb(workspace):
+    return Sandbox.create(workspace)
+
+
+@pytest.fixture(params=["rewind", "rebuild", "fork"])
+def restore(request):
+    """Goes to a checkpoint by one of the three paths, and returns the sandbox that is there."""
+
+    def go(sandbox, checkpoint):
+        if request.param == "fork":
+            return sandbox.fork(1, checkpoint)[0]
+        result = sandbox.rollback(checkpoint, discard=True, rebuild=request.param == "rebuild")
+        assert result.remounted == (request.param == "rebuild")
+        return sandbox
+
+    return go

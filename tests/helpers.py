@@ -1,0 +1,104 @@
+import json
+import os
+import subprocess
+import sys
+import time
+from pathlib import Path
+
+SOURCE = Path(__file__).parent.parent
+BUILD = Path(os.environ["DELTABOX_LIBRARY"]).parent
+DELTABOX = str(BUILD / "deltabox")
+PYTHON = sys.executable
+IS_ROOT = os.geteuid() == 0
+GIT = "git -c user.name=test -c user.email=test@localhost"
+
+
+def program(name):
+    return (SOURCE / "tests/programs" / f"{name}.py").read_text()
+
+
+def cli(*arguments, **options):
+    options.setdefault("stdin", None if "input" in options else subprocess.DEVNULL)
+    options.setdefault("text", True)
+    return subprocess.run([DELTABOX, *arguments], capture_output=True, timeout=120, **options)
+
+
+def ok(*arguments, **options):
+    result = cli(*arguments, **options)
+    assert result.returncode == 0, result.stderr
+    return result.stdout.strip()
+
+
+def sh(sandbox, script, timeout=60):
+    result = sandbox.exec(["bash", "-ec", script], timeout=timeout)
+    assert result.exit_code == 0, result.stdout + result.stderr
+    return result.stdout.strip()
+
+
+def on_host(directory, script):
+    subprocess.run(["bash", "-ec", script], cwd=directory, check=True)
+
+
+def manifest(sandbox, top="."):
+    result = sandbox.exec([PYTHON, "-IS", "-c", program("manifest"), top], timeout=60)
+    assert result.exit_code == 0, result.stderr
+    return json.loads(result.stdout)
+
+
+def family_tree(sandbox):
+    return [(row["pid"], row["parent"], row["threads"], row["command"]) for row in sandbox.ps()]
+
+
+def commands(sandbox):
+    return sorted(row["command"] for row in sandbox.ps())
+
+
+def eventually(condition):
+    deadline = time.monotonic() + 30
+    while not (value := condition()):
+        assert time.monotonic() < deadline
+        time.sleep(0.005)
+    return value
+
+
+class Repl:
+    """A Python process inside that evaluates what it is sent."""
+
+    def __init__(self, sandbox, *setup, pid=None):
+        self.pid = pid or sandbox.spawn([PYTHON, "-I", "-c", program("repl")]).pid
+        self.process = sandbox.process(self.pid)
+        for source in setup if pid else ("import os, signal, sys, threading, time", *setup):
+            self(source)
+
+    def inside(self, sandbox):
+        return Repl(sandbox, pid=self.pid)
+
+    def __call__(self, source):
+        self.process.write(json.dumps(source).encode() + b"\n")
+        line = self.process.readline(timeout=60)
+        assert line, self.process.read(stderr=True)
+        reply = json.loads(line)
+        assert "error" not in reply, reply["error"]
+        return reply["value"]
+
+
+class Counter:
+    """programs/counter.py, as the child of a bash."""
+
+    def __init__(self, sandbox):
+        sandbox.write_file("counter.py", program("counter"))
+        ok("exec", sandbox.name, "--detach", "--", "bash", "-c", f"{PYTHON} counter.py; true")
+        sh(sandbox, "until [ -p ask ]; do sleep 0.01; done")
+        self.pid, self.parent = self.ask(sandbox)[1:]
+
+    @staticmethod
+    def ask(sandbox):
+        return [int(word) for word in sh(sandbox, "echo > ask; head -1 answer").split()]
+
+    def count(self, sandbox):
+        """Counts once, and checks that the same process did, and that its three records agree."""
+        count, pid, parent = self.ask(sandbox)
+        assert (pid, parent) == (self.pid, self.parent)
+        assert sandbox.read_file("count.log").split() == [b"%d" % n for n in range(1, count + 1)]
+        assert int(sandbox.read_file("count.map")[:8]) == count
+        return count

@@ -1,0 +1,168 @@
+"""Files come back exactly, by every path."""
+
+import os
+
+from helpers import GIT, IS_ROOT, PYTHON, Repl, manifest, on_host, program, sh
+from hypothesis import given
+from hypothesis import strategies as st
+from programs.manifest import manifest as host_manifest
+
+from deltabox import Sandbox
+
+
+def test_snapshot_is_exact_and_private(workspace):
+    on_host(workspace, "ln a twin; ln -s ../x link; mkfifo pipe; truncate -s 1M holes; chmod 750 .")
+    os.setxattr(workspace / "a", "user.note", b"kept")
+    before = host_manifest(workspace)
+    sb = Sandbox.create(workspace)
+    on_host(workspace, "echo later > dir/b; touch new")
+    assert manifest(sb) == before
+
+
+def test_git_work_is_undone(workspace, restore):
+    on_host(workspace, f"git init -q; seq 30 > a; echo '*.o' > .gitignore; git add .; {GIT} commit -qm 1")
+    sb = Sandbox.create(workspace)
+    sh(sb, "echo x > untracked; echo y > ignored.o")
+    saved, before = sb.checkpoint(), manifest(sb)
+    sh(
+        sb,
+        f"""sed -i 's/^1$/one/; s/^30$/thirty/' a; rm untracked; chmod 600 dir/b; echo z > ignored.o
+        printf 'y\\nn\\n' | git add -p a; {GIT} commit -qm 2""",
+    )
+    assert manifest(sb) != before
+    assert manifest(restore(sb, saved)) == before
+
+
+def test_replaced_link_library_and_program(sb, restore):
+    sb.write_file("lib.c", "int answer(void) { return ANSWER; }")
+    sh(sb, "cc -shared -fPIC -DANSWER=1 lib.c -o lib.so; cp /bin/cat cat; echo A > A; echo B > B")
+    repl = Repl(sb, "import ctypes; lib = ctypes.CDLL('./lib.so')")
+    cat = sb.spawn(["./cat"])
+    cat.write(b"up\n")
+    assert cat.readline() == b"up\n"
+    saved, before = sb.checkpoint(), manifest(sb)
+    sh(sb, "ln -f B A; cc -shared -fPIC -DANSWER=2 lib.c -o n; mv n lib.so; cp /bin/ls n; mv n cat")
+    sb = restore(sb, saved)
+    assert manifest(sb) == before
+    assert repl.inside(sb)("lib.answer()") == 1
+    sb.process(cat.pid).write(b"still\n")
+    assert sb.process(cat.pid).readline() == b"still\n"
+    sb.checkpoint()
+
+
+def test_running_program_is_replaced_by_the_rewind(sb):
+    sh(sb, "cp /bin/sleep sleep")
+    sleeper = sb.spawn(["./sleep", "300"])
+    saved, before = sb.checkpoint(), manifest(sb)
+    sh(sb, "chmod 700 sleep")
+    sb.rollback(saved)
+    assert manifest(sb) == before
+    assert sh(sb, f"readlink /proc/{sleeper.pid}/exe").endswith("/sleep")
+
+
+def test_writes_that_raise_no_event_on_a_name(sb, restore):
+    repl = Repl(sb, "import mmap; os.mkdir('far'); open('x', 'w').write('0' * 9); os.link('x', 'far/y')")
+    repl("f = os.open('mapped', os.O_RDWR | os.O_CREAT); os.ftruncate(f, 9); m = mmap.mmap(f, 9)")
+    repl("m[:3] = b'old'; t = os.open('.', os.O_TMPFILE | os.O_RDWR); os.write(t, b'one ')")
+    repl("os.link(f'/proc/self/fd/{t}', 'linked', src_dir_fd=t, follow_symlinks=True)")
+    sb.checkpoint(files_only=True)
+    repl("os.write(t, b'two'); os.close(t); m[:3] = b'new'; open('far/y', 'r+').write('y')")
+    saved = sb.checkpoint()
+    repl("m[:3] = b'bad'; open('x', 'w').write('bad'); os.unlink('linked')")
+    sb = restore(sb, saved)
+    assert sb.read_file("linked") == b"one two"
+    assert sb.read_file("mapped")[:3] == b"new"
+    assert sb.read_file("x") == sb.read_file("far/y") == b"y00000000"
+    assert sh(sb, "echo more >> x; stat -c '%h %s' far/y") == "2 14"
+
+
+def test_more_events_than_the_queue_holds(sb, restore):
+    saved, before = sb.checkpoint(), manifest(sb)
+    repl = Repl(sb, "for i in range(20000): os.mkdir(f'dir/{i}'); os.rmdir(f'dir/{i}')")
+    repl("open('a', 'w').write('late'); os.unlink('dir/b')")
+    later, after = sb.checkpoint(), manifest(sb)
+    assert manifest(restore(sb, saved)) == before
+    assert manifest(restore(sb, later)) == after
+
+
+def test_holes_stay(sb, restore):
+    sh(sb, "truncate -s 10G sparse; echo end >> sparse")
+    saved = sb.checkpoint()
+    sh(sb, "dd if=/dev/urandom of=sparse bs=1M count=2 seek=9 conv=notrunc status=none")
+    sb = restore(sb, saved)
+    assert int(sh(sb, "stat -c %b sparse")) < 100
+    assert sh(sb, "cmp -n 20M sparse /dev/zero; tail -c 4 sparse") == "end"
+
+
+def test_scratch_space_and_home_roll_back(sb, restore):
+    places = "/tmp/x /dev/shm/x /run/x ~/x"
+    sh(sb, f"for p in {places}; do echo 1 > $p; done")
+    saved = sb.checkpoint()
+    sh(sb, f"for p in {places}; do echo 2 > $p; done")
+    assert sh(restore(sb, saved), f"cat {places}").split() == ["1"] * 4
+
+
+def test_a_package_installs_and_rolls_back_as_root_only(sb, restore):
+    sb.write_file("p/DEBIAN/control", "Package: probe\nVersion: 1\nArchitecture: all\n")
+    sb.write_file("p/usr/bin/deltabox-probe", "#!/bin/sh\necho installed\n")
+    sh(sb, "chmod -R 755 p; dpkg-deb -b p p.deb")
+    before = sb.checkpoint()
+    assert (sb.exec("dpkg -i p.deb").exit_code == 0) == IS_ROOT
+    after = sb.checkpoint()
+    probe = "dpkg -s probe && deltabox-probe"
+    assert restore(sb, before).exec(probe).exit_code != 0
+    assert (restore(sb, after).exec(probe).exit_code == 0) == IS_ROOT
+    assert not os.path.exists("/usr/bin/deltabox-probe")
+
+
+def test_a_moved_mount_point_comes_back(sb, workspace, store):
+    saved, before = sb.checkpoint(), manifest(sb)
+    sh(sb, f"mv {workspace.parent} {workspace.parent}-moved")
+    sb.rollback(saved, discard=True)
+    assert manifest(sb) == before
+    (store / "daemon.log").write_text("")
+
+
+def test_store_inside_the_workspace_is_left_out(store):
+    (store.parent / "file").write_text("x")
+    assert sh(Sandbox.create(store.parent), "ls") == "file"
+
+
+STEPS = st.lists(
+    st.tuples(
+        st.sampled_from(["change"] * 4 + ["checkpoint"] * 2 + ["rewind", "undo", "rebuild", "fork"]),
+        st.integers(0, 10**6),
+    ),
+    min_size=25,
+    max_size=40,
+)
+
+
+@given(seed=st.integers(0, 10**6), steps=STEPS)
+def test_random_changes_and_moves_through_the_tree(tmp_path_factory, seed, steps):
+    workspace = tmp_path_factory.mktemp("model")
+    base = program("churn_files") + f"\ndel OPERATIONS[11:13]\nchurn({seed}, 150)"
+    assert os.spawnv(os.P_WAIT, PYTHON, [PYTHON, "-c", f"import os; os.chdir({str(workspace)!r})\n{base}"]) == 0
+    sb = Sandbox.create(workspace)
+    repl = Repl(sb, program("churn_files"), "__name__ = 'repl'", program("manifest"))
+    known = [(sb.checkpoint(), repl("manifest('.')"))]
+    for step, number in steps:
+        repl(f"churn({number}, {number % 60})")
+        now = repl("manifest('.')")
+        checkpoint, expected = known[number % len(known)]
+        if step == "change":
+            continue
+        if step == "checkpoint":
+            known.append((sb.checkpoint(), now))
+            continue
+        if step == "fork":
+            sb, parent = sb.fork(1, checkpoint)[0], sb
+            parent.destroy()
+            repl = repl.inside(sb)
+        else:
+            result = sb.rollback(checkpoint, discard=step != "undo", rebuild=step == "rebuild")
+        assert repl("manifest('.')") == expected
+        if step == "undo":
+            sb.rollback(result.undo, discard=True)
+            assert repl("manifest('.')") == now
+    sb.destroy()

@@ -1,0 +1,87 @@
+"""What the Python package adds to the library."""
+
+import threading
+import pickle
+import signal
+from concurrent.futures import ThreadPoolExecutor
+
+import pytest
+from helpers import eventually
+
+import deltabox
+from deltabox import Sandbox
+
+
+def test_with_block_destroys(workspace):
+    with Sandbox.create(workspace=workspace, name="once") as sb:
+        assert pickle.loads(pickle.dumps(sb)).read_file("a") == b"first\n"
+    with pytest.raises(deltabox.NotFound):
+        Sandbox.connect("once")
+    with pytest.raises(deltabox.NotFound):
+        sb.checkpoint()
+
+
+def test_speculate_rolls_back_even_after_an_exception(sb):
+    with pytest.raises(KeyError), sb.speculate():
+        sb.write_file("a", b"tried")
+        raise KeyError
+    assert sb.read_file("a") == b"first\n"
+
+
+@pytest.mark.parametrize("path", ["new/deep/file", "-n", "$(touch x) 'y\"", "/tmp/x", b"\xff"])
+def test_files_hold_any_name_and_bytes(sb, path):
+    sb.write_file(path, bytes(range(256)) * 1000)
+    assert sb.read_file(path) == bytes(range(256)) * 1000
+
+
+def test_errors(sb):
+    with pytest.raises(deltabox.NotFound, match="no file missing"):
+        sb.read_file("missing")
+    with pytest.raises(deltabox.NotFound, match="cannot run missing"):
+        sb.spawn(["missing"])
+    for call in (
+        lambda: sb.read_file("dir"),
+        lambda: sb.write_file("dir", b""),
+        lambda: sb.exec([]),
+        lambda: sb.exec("echo \0; rm a"),
+        lambda: sb.exec("true", timeout=0),
+        lambda: sb.fork(-1),
+    ):
+        with pytest.raises(deltabox.Error):
+            call()
+
+
+def test_process_handle(sb):
+    process = sb.spawn("echo oops >&2; cat")
+    assert process.readline(stderr=True) == b"oops\n"
+    with pytest.raises(deltabox.Timeout):
+        process.readline(timeout=0.01)
+    with pytest.raises(deltabox.Timeout):
+        process.wait(timeout=0)
+    line = b"x" * 300000 + b"\n"
+    with ThreadPoolExecutor() as pool:
+        pool.submit(process.write, line)
+        assert process.readline() == line
+    process.kill()
+    assert (process.wait(), process.wait(timeout=0), process.read()) == (137, 137, b"")
+    with pytest.raises(deltabox.Error, match="Broken pipe"):
+        process.write(b"anyone?")
+
+
+def test_threads_share_a_handle(sb):
+    with ThreadPoolExecutor(8) as pool:
+        outputs = pool.map(lambda n: sb.exec(["echo", str(n)]).stdout, range(200))
+        assert list(outputs) == [f"{n}\n" for n in range(200)]
+
+
+def test_an_exception_from_a_signal_handler_ends_the_command(sb):
+    def interrupt(*_):
+        raise KeyboardInterrupt
+
+    previous = signal.signal(signal.SIGUSR1, interrupt)
+    with ThreadPoolExecutor() as pool, pytest.raises(KeyboardInterrupt):
+        main = threading.get_ident()
+        pool.submit(lambda: eventually(sb.ps) and signal.pthread_kill(main, signal.SIGUSR1))
+        sb.exec(["sleep", "300"])
+    signal.signal(signal.SIGUSR1, previous)
+    eventually(lambda: sb.ps() == [])
