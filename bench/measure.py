@@ -61,7 +61,9 @@ def keeper_usage(name: str) -> dict[str, float]:
     """The CPU time and memory of the keeper, which does all of a sandbox's work."""
     directory = Path(os.environ["DELTABOX_HOME"], "sandboxes", name).stat()
     lock = f":{directory.st_ino} "
-    pid = next(row.split()[4] for row in Path("/proc/locks").read_text().splitlines() if lock in row)
+    pid = next(
+        row.split()[4] for row in Path("/proc/locks").read_text().splitlines() if lock in row
+    )
     resident = int(Path(f"/proc/{pid}/statm").read_text().split()[1])
     nanoseconds = int(Path(f"/proc/{pid}/schedstat").read_text().split()[0])
     return {"cpu_seconds": nanoseconds / 1e9, "resident_megabytes": resident * 4096 / 2**20}

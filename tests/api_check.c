@@ -21,14 +21,16 @@ int main(int argc, char **argv)
 {
     deltabox *sandbox, *forks[2];
     CHECK(argc == 2 && deltabox_create(NULL, argv[1], &sandbox) == 0);
-    const char *counter[] = {"sh", "-c", "while read _; do n=$((n+1)); echo $n >count; echo $n; done", NULL};
+    const char *counter[] = {"sh", "-c",
+                             "while read _; do n=$((n+1)); echo $n >count; echo $n; done", NULL};
     int pid = deltabox_spawn(sandbox, &(struct deltabox_command){.argv = counter});
     expect_count(sandbox, pid, "1\n");
 
     char id[DELTABOX_ID_SIZE];
     CHECK(deltabox_checkpoint(sandbox, NULL, id) == 0);
     expect_count(sandbox, pid, "2\n");
-    CHECK(deltabox_process_kill(sandbox, pid) == 0 && deltabox_process_wait(sandbox, pid, 30) == 137);
+    CHECK(deltabox_process_kill(sandbox, pid) == 0 &&
+          deltabox_process_wait(sandbox, pid, 30) == 137);
     struct deltabox_rollback_result back;
     CHECK(deltabox_rollback(sandbox, id, 0, &back) == 0 && back.rebuilt == 1 && *back.undo);
     expect_count(sandbox, pid, "2\n");
@@ -44,7 +46,8 @@ int main(int argc, char **argv)
 
     struct deltabox_result result;
     struct deltabox_command command = {.argv = (const char *[]){"sh", "-c", "cat; exit 3", NULL}};
-    CHECK(deltabox_exec(sandbox, &command, &(struct deltabox_io){.input = "in", .input_size = 2}, &result) == 0);
+    CHECK(deltabox_exec(sandbox, &command, &(struct deltabox_io){.input = "in", .input_size = 2},
+                        &result) == 0);
     CHECK(result.exit_code == 3 && strcmp(result.out.data, "in") == 0);
     deltabox_result_free(&result);
     CHECK(deltabox_destroy(sandbox) == 0);

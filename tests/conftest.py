@@ -7,9 +7,8 @@ from hypothesis import HealthCheck, Phase, settings
 
 pytest.register_assert_rewrite("helpers")
 
-from helpers import eventually, ok  # noqa: E402
-
 from deltabox import Sandbox  # noqa: E402
+from helpers import eventually, ok  # noqa: E402
 
 for only_for_this_process in ("LD_PRELOAD", "LSAN_OPTIONS"):
     os.environ.pop(only_for_this_process, None)

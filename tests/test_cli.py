@@ -9,9 +9,9 @@ import subprocess
 from pathlib import Path
 
 import pytest
-from helpers import DELTABOX, Repl, cli, eventually, manifest, ok
 
 from deltabox import Error
+from helpers import DELTABOX, Repl, cli, eventually, manifest, ok
 
 
 def test_every_verb(workspace):
@@ -147,7 +147,9 @@ def test_many_clients_start_one_daemon(workspace):
 
 def keeper_of(sandbox, store):
     lock = f":{(store / 'sandboxes' / sandbox.name).stat().st_ino} "
-    return next(int(row.split()[4]) for row in Path("/proc/locks").read_text().splitlines() if lock in row)
+    return next(
+        int(row.split()[4]) for row in Path("/proc/locks").read_text().splitlines() if lock in row
+    )
 
 
 def children_of(pid):
@@ -162,7 +164,9 @@ def test_killed_init_and_template_lose_no_checkpoint(sb, store):
     keeper = keeper_of(sb, store)
     for child in children_of(keeper):
         os.kill(child, signal.SIGKILL)
-    eventually(lambda: "lost its processes" in cli("ps", sb.name).stderr and not children_of(keeper))
+    eventually(
+        lambda: "lost its processes" in cli("ps", sb.name).stderr and not children_of(keeper)
+    )
     with pytest.warns(RuntimeWarning):
         undo = sb.rollback(saved).undo
     assert repl("n") == 1

@@ -6,10 +6,10 @@ import socket
 from pathlib import Path
 
 import pytest
-from helpers import IS_ROOT, Repl, sh
-from programs.manifest import manifest as host_manifest
 
 from deltabox import Sandbox
+from helpers import IS_ROOT, Repl, sh
+from programs.manifest import manifest as host_manifest
 
 ATTEMPT = """
 import ctypes, socket
@@ -69,7 +69,9 @@ def test_only_its_own_loopback(inside):
 
 def test_capabilities_and_seccomp(inside):
     _, repl = inside
-    status = dict(line.split(":\t") for line in repl("open('/proc/self/status').read()").splitlines())
+    status = dict(
+        line.split(":\t") for line in repl("open('/proc/self/status').read()").splitlines()
+    )
     allowed = 0x800405FB if IS_ROOT else 0
     assert [int(status[key], 16) for key in ("CapPrm", "CapBnd")] == [allowed, allowed]
     assert (status["NoNewPrivs"], status["Seccomp"]) == ("1", "2")

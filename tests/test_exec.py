@@ -8,6 +8,7 @@ import random
 import subprocess
 
 import pytest
+
 from helpers import DELTABOX, PYTHON, cli, commands, eventually, ok, sh
 
 

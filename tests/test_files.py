@@ -2,12 +2,12 @@
 
 import os
 
-from helpers import GIT, IS_ROOT, PYTHON, Repl, manifest, on_host, program, sh
 from hypothesis import given
 from hypothesis import strategies as st
-from programs.manifest import manifest as host_manifest
 
 from deltabox import Sandbox
+from helpers import GIT, IS_ROOT, PYTHON, Repl, manifest, on_host, program, sh
+from programs.manifest import manifest as host_manifest
 
 
 def test_snapshot_is_exact_and_private(workspace):
@@ -20,7 +20,10 @@ def test_snapshot_is_exact_and_private(workspace):
 
 
 def test_git_work_is_undone(workspace, restore):
-    on_host(workspace, f"git init -q; seq 30 > a; echo '*.o' > .gitignore; git add .; {GIT} commit -qm 1")
+    on_host(
+        workspace,
+        f"git init -q; seq 30 > a; echo '*.o' > .gitignore; git add .; {GIT} commit -qm 1",
+    )
     sb = Sandbox.create(workspace)
     sh(sb, "echo x > untracked; echo y > ignored.o")
     saved, before = sb.checkpoint(), manifest(sb)
@@ -61,7 +64,9 @@ def test_running_program_is_replaced_by_the_rewind(sb):
 
 
 def test_writes_that_raise_no_event_on_a_name(sb, restore):
-    repl = Repl(sb, "import mmap; os.mkdir('far'); open('x', 'w').write('0' * 9); os.link('x', 'far/y')")
+    repl = Repl(
+        sb, "import mmap; os.mkdir('far'); open('x', 'w').write('0' * 9); os.link('x', 'far/y')"
+    )
     repl("f = os.open('mapped', os.O_RDWR | os.O_CREAT); os.ftruncate(f, 9); m = mmap.mmap(f, 9)")
     repl("m[:3] = b'old'; t = os.open('.', os.O_TMPFILE | os.O_RDWR); os.write(t, b'one ')")
     repl("os.link(f'/proc/self/fd/{t}', 'linked', src_dir_fd=t, follow_symlinks=True)")
@@ -130,7 +135,9 @@ def test_store_inside_the_workspace_is_left_out(store):
 
 STEPS = st.lists(
     st.tuples(
-        st.sampled_from(["change"] * 4 + ["checkpoint"] * 2 + ["rewind", "undo", "rebuild", "fork"]),
+        st.sampled_from(
+            ["change"] * 4 + ["checkpoint"] * 2 + ["rewind", "undo", "rebuild", "fork"]
+        ),
         st.integers(0, 10**6),
     ),
     min_size=25,
@@ -142,7 +149,12 @@ STEPS = st.lists(
 def test_random_changes_and_moves_through_the_tree(tmp_path_factory, seed, steps):
     workspace = tmp_path_factory.mktemp("model")
     base = program("churn_files") + f"\ndel OPERATIONS[11:13]\nchurn({seed}, 150)"
-    assert os.spawnv(os.P_WAIT, PYTHON, [PYTHON, "-c", f"import os; os.chdir({str(workspace)!r})\n{base}"]) == 0
+    assert (
+        os.spawnv(
+            os.P_WAIT, PYTHON, [PYTHON, "-c", f"import os; os.chdir({str(workspace)!r})\n{base}"]
+        )
+        == 0
+    )
     sb = Sandbox.create(workspace)
     repl = Repl(sb, program("churn_files"), "__name__ = 'repl'", program("manifest"))
     known = [(sb.checkpoint(), repl("manifest('.')"))]

@@ -4,9 +4,9 @@ import random
 import re
 
 import pytest
-from helpers import Repl, ok, sh
 
 import deltabox
+from helpers import Repl, ok, sh
 
 
 def test_any_node_in_any_order(sb):

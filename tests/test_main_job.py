@@ -3,9 +3,8 @@
 import shutil
 import subprocess
 
-from helpers import BUILD, GIT, SOURCE, Counter, family_tree, manifest, on_host, sh
-
 from deltabox import Sandbox
+from helpers import BUILD, GIT, SOURCE, Counter, family_tree, manifest, on_host, sh
 
 
 def test_repository_and_program(tmp_path):

@@ -4,12 +4,24 @@ import signal
 import subprocess
 
 import pytest
-from helpers import DELTABOX, IS_ROOT, PYTHON, Counter, Repl, commands, eventually, family_tree, ok, program, sh
 from hypothesis import given
 from hypothesis import strategies as st
 
 import deltabox
 from deltabox import Sandbox
+from helpers import (
+    DELTABOX,
+    IS_ROOT,
+    PYTHON,
+    Counter,
+    Repl,
+    commands,
+    eventually,
+    family_tree,
+    ok,
+    program,
+    sh,
+)
 
 
 def test_server_counts_on_from_the_checkpoint(sb):
@@ -115,12 +127,18 @@ mine = [file, twin, other, log, folder, path, null, noise, reader, writer, fifo,
 def test_descriptors(sb, restore, change):
     repl = Repl(sb, DESCRIPTORS)
     before, saved = repl("describe()"), sb.checkpoint()
-    repl(f"os.read(file, 2); os.read(reader, 10); os.read(fifo, 3); os.set_blocking(null, 0); {change}")
+    repl(
+        f"os.read(file, 2); os.read(reader, 10); os.read(fifo, 3); os.set_blocking(null, 0); {change}"
+    )
     repl = repl.inside(restore(sb, saved))
     assert repl("describe()") == before
     assert repl("[os.read(fd, 2).decode() for fd in (file, twin, other)]") == ["rs", "t\n", "fi"]
     assert repl("os.read(fifo, 99).decode()") == "queued"
-    assert repl("[os.close(writer), len(os.read(reader, 1 << 20)), len(os.read(reader, 1))]") == [None, 100000, 0]
+    assert repl("[os.close(writer), len(os.read(reader, 1 << 20)), len(os.read(reader, 1))]") == [
+        None,
+        100000,
+        0,
+    ]
     assert repl("os.listdir(folder)") == ["b"]
 
 
@@ -230,7 +248,10 @@ def test_sessions_groups_orphans_zombies_and_stopped_jobs(sb, restore):
     sb = restore(sb, saved)
     assert eventually(lambda: listing(sb)) == before
     assert sb.rollback(saved).rebuilt == 0
-    assert repl.inside(sb)("[os.waitpid(pid, 0)[1] for pid in (zombie, killed)]") == [7 << 8, signal.SIGTERM]
+    assert repl.inside(sb)("[os.waitpid(pid, 0)[1] for pid in (zombie, killed)]") == [
+        7 << 8,
+        signal.SIGTERM,
+    ]
 
 
 def test_only_the_changed_group_is_rebuilt(sb):
@@ -269,7 +290,9 @@ def test_stack_and_heap_grow_after_a_restore(sb, restore):
     saved = sb.checkpoint()
     repl("deep(10000); held = [bytes(60000) for _ in range(500)]")
     repl = repl.inside(restore(sb, saved))
-    assert repl("['held' in globals(), deep(20000), len([b'x' * 60000 + b'%d' % i for i in range(900)])]") == [False, 1, 900]
+    assert repl(
+        "['held' in globals(), deep(20000), len([b'x' * 60000 + b'%d' % i for i in range(900)])]"
+    ) == [False, 1, 900]
 
 
 def test_a_busy_tree_survives_being_saved_at_any_moment(sb):
@@ -318,7 +341,9 @@ def test_what_cannot_be_saved_is_named_and_nothing_is_lost(sb, setup, undo, name
 def test_a_traced_process_is_named_and_can_be_rolled_back(sb):
     repl = Repl(sb, "import ctypes, subprocess; n = 1")
     saved = sb.checkpoint()
-    repl("n = 2; p = subprocess.Popen(['sleep', '300']); assert ctypes.CDLL(None).ptrace(0x4206, p.pid, 0, 0) == 0")
+    repl(
+        "n = 2; p = subprocess.Popen(['sleep', '300']); assert ctypes.CDLL(None).ptrace(0x4206, p.pid, 0, 0) == 0"
+    )
     with pytest.raises(deltabox.Error, match=r"\(sleep\): it is being traced"):
         sb.checkpoint()
     sb.checkpoint(files_only=True)

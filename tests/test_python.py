@@ -1,15 +1,15 @@
 """What the Python package adds to the library."""
 
-import threading
 import pickle
 import signal
+import threading
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
-from helpers import eventually
 
 import deltabox
 from deltabox import Sandbox
+from helpers import eventually
 
 
 def test_with_block_destroys(workspace):

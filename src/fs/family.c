@@ -21,7 +21,7 @@ const char *overlay_xattr_prefix(void)
 
 const char *volume_name(size_t index)
 {
-    static const char *const names[VOLUME_MAX] = {"0", "1", "2"};
+    static const char names[VOLUME_MAX][2] = {"0", "1", "2"};
     return names[index];
 }
 

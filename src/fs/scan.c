@@ -93,8 +93,9 @@ static int scan_entry(const struct scan *scan, int dir, const struct place *plac
 {
     auto_node struct node *node = NULL;
     TRY(node_load(dir, place->name, &node));
+    /* An overlay can give two names of one copied-up inode different numbers. */
     if (node->link_group)
-        node->link_group ^= link_salt;
+        node->link_group = link_salt ^ (place->spot ? place->spot->inode : node->link_group);
     if (node_is_dir(node))
         TRY(scan_dir(scan, dir, place, node));
     else if (node->unread && scan->read_content)

@@ -67,8 +67,10 @@ static struct spot **first_name(struct watch *watch, int id)
 static void mark_names(struct watch *watch, int id)
 {
     struct spot **first = first_name(watch, id);
-    for (struct spot *name = first ? *first : NULL; name; name = name->next_name)
+    for (struct spot *name = first ? *first : NULL; name; name = name->next_name) {
         mark(name);
+        name->names_marked = true;
+    }
 }
 
 static void leave_inode(struct watch *watch, struct spot *spot)
@@ -83,6 +85,7 @@ static void leave_inode(struct watch *watch, struct spot *spot)
     }
     spot->watch = 0;
     spot->next_name = NULL;
+    spot->names_marked = false;
 }
 
 static void arm(struct watch *watch, struct spot *spot, int dir)
@@ -98,8 +101,9 @@ static void arm(struct watch *watch, struct spot *spot, int dir)
     if (first != spot) {
         spot->next_name = first->next_name;
         first->next_name = spot;
-        /* The names of one inode are saved together. A marked first name has marked the rest. */
-        if (!spot->is_dir && !first->is_marked)
+        /* The names of one inode are saved together. */
+        spot->names_marked = first->names_marked;
+        if (!spot->is_dir && !spot->names_marked)
             mark_names(watch, id);
     }
 }
@@ -177,6 +181,7 @@ static int settle(struct watch *watch, struct spot *spot, int parent, int depth)
         spot->is_dir = exists && S_ISDIR(status.st_mode);
         if (!exists || S_ISCHR(status.st_mode)) /* a whiteout */
             return 0;
+        spot->inode = status.st_ino;
     }
     if (spot->replaced || !spot->is_dir)
         arm(watch, spot, parent);
@@ -209,7 +214,7 @@ static void clear(struct watch *watch, struct spot *spot)
             forget(watch, child);
     }
     spot->marked = NULL;
-    spot->is_marked = spot->replaced = false;
+    spot->is_marked = spot->names_marked = spot->replaced = false;
 }
 
 void watch_clear(struct watch *watch)

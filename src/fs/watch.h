@@ -14,8 +14,10 @@ struct spot {
     struct spot *marked, *next_marked; /* the children that changed or have a change below */
     struct spot *next_name;            /* of the same inode */
     int watch;
+    ino_t inode;
     bool is_marked;
-    bool replaced; /* the name may lead to another inode than before */
+    bool names_marked; /* so are the other names of its inode */
+    bool replaced;     /* the name may lead to another inode than before */
     bool is_dir;
     bool is_unshared; /* a directory that does not merge with the lower one of its name */
 };

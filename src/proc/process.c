@@ -95,6 +95,9 @@ static int expose(const struct processes *processes, struct process *process)
     if (host.privileged || (fstatat(process->dir, "fd", &status, 0) == 0 && status.st_uid == 0))
         return 0;
     TRY(process_check_callable(processes, process));
+    /* An open directory keeps its old owner. */
+    close_fd(&process->fd_dir);
+    close_fd(&process->fdinfo_dir);
     return set_dumpable(process, true);
 }
 

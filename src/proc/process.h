@@ -15,7 +15,7 @@ struct process {
     uint64_t lineage;
     struct exec_facts exec;
     VEC(struct task) tasks; /* the leader first */
-    bool exposed; /* made dumpable by us, until it runs again */
+    bool exposed;           /* made dumpable by us, until it runs again */
     bool seen;
 };
 

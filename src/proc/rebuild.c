@@ -10,11 +10,10 @@
 #include "proc/tree.h"
 
 static int unpack(struct process *process, const struct template *template,
-                  const struct image *image, const struct process_image *saved,
-                  struct pages **pages)
+                  const struct process_image *saved, struct pages **pages)
 {
     auto_plan struct plan plan = {0};
-    template_plan_unpack(template, image, saved, &plan, pages);
+    template_plan_unpack(template, saved, &plan, pages);
     state_plan_exec_facts(&plan, saved, true);
     TRY(plan_run(&plan, process->tasks.at));
     process->lineage = saved->lineage;
@@ -28,10 +27,10 @@ static int unpack(struct process *process, const struct template *template,
 
 /* What the template does not hold is put right as in a rewind. */
 int rebuild_memory(struct process *process, const struct template *template,
-                   const struct image *image, const struct process_image *saved)
+                   const struct process_image *saved)
 {
     struct pages *pages = NULL;
-    int result = unpack(process, template, image, saved, &pages);
+    int result = unpack(process, template, saved, &pages);
     pages_drop(pages);
     TRY(result);
     auto_plan struct plan plan = {0};

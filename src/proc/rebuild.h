@@ -5,7 +5,7 @@
 #include "proc/template.h"
 
 int rebuild_memory(struct process *process, const struct template *template,
-                   const struct image *image, const struct process_image *saved);
+                   const struct process_image *saved);
 int rebuild_threads(struct process *process, const struct process_image *saved);
 int rebuild_zombie(struct process *process, struct process *parent,
                    const struct process_image *saved);

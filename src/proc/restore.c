@@ -99,7 +99,7 @@ static int rebuild_missing(const struct restore *restore, struct template *templ
             process,
             saved->is_zombie
                 ? rebuild_zombie(process, processes_find(restore->processes, saved->parent), saved)
-                : rebuild_memory(process, template, image, saved)));
+                : rebuild_memory(process, template, saved)));
     }
     return 0;
 }

@@ -138,7 +138,8 @@ static bool can_restore_limits(const struct process *process, const struct proce
 {
     struct rlimit limit;
     for (int i = 0; i < RLIM_NLIMITS; i++)
-        if (prlimit(process->host, i, NULL, &limit) < 0 || limit.rlim_max < image->limits[i].rlim_max)
+        if (prlimit(process->host, i, NULL, &limit) < 0 ||
+            limit.rlim_max < image->limits[i].rlim_max)
             return false;
     return true;
 }
@@ -152,7 +153,8 @@ bool state_can_rewind(const struct process *process, const struct process_image 
            memcmp(&process->status.credentials, &image->status.credentials,
                   sizeof(struct credentials)) == 0 &&
            read_link(process->dir, "exe", program) == 0 && strcmp(program, image->program) == 0 &&
-           same_threads(process, image) && can_restore_limits(process, image) && check_plain(process) == 0;
+           same_threads(process, image) && can_restore_limits(process, image) &&
+           check_plain(process) == 0;
 }
 
 void state_plan_exec_facts(struct plan *plan, const struct process_image *image, bool program)

@@ -29,13 +29,14 @@ static void stage(struct template *template, const struct image *image, remote_a
     vec_each(process, &image->processes) {
         for (size_t i = 0; process->layout && i < process->layout->areas.count; i++) {
             const struct area *area = &process->layout->areas.at[i];
-            bool held = is_held(process, area);
-            if (held && area->kind == AREA_STACK)
+            if (!is_held(process, area))
+                continue;
+            if (area->kind == AREA_STACK)
                 at += STACK_GAP;
-            if (held && area->end - area->start >= TABLE_SPAN)
+            if (area->end - area->start >= TABLE_SPAN)
                 at += (area->start - at) & (TABLE_SPAN - 1);
-            vec_push(&template->staged, held ? at : 0);
-            at += held ? area->end - area->start + PAGE_BYTES : 0;
+            vec_push(&template->staged, (struct staged_area){process, area, at});
+            at += area->end - area->start + PAGE_BYTES;
         }
     }
     template->end = at;
@@ -122,8 +123,7 @@ static void plan_move_vdso(struct plan *plan, const struct layout *layout, remot
     }
 }
 
-static int map_staging(const struct template *template, const struct image *image,
-                       const struct layout *own, struct task *task)
+static int map_staging(const struct template *template, const struct layout *own, struct task *task)
 {
     auto_plan struct plan plan = {0};
     plan_move_vdso(&plan, own, template->vdso, false);
@@ -131,31 +131,21 @@ static int map_staging(const struct template *template, const struct image *imag
     plan_add(&plan, munmap, template->end, USER_SPACE_END - template->end);
     remote_address name = plan_string(&plan, "deltabox-tmpl");
     plan_add(&plan, prctl, PR_SET_NAME, name);
-    const remote_address *staged = template->staged.at;
-    vec_each(process, &image->processes) {
-        for (size_t i = 0; process->layout && i < process->layout->areas.count; i++, staged++) {
-            const struct area *area = &process->layout->areas.at[i];
-            if (*staged)
-                area_plan_map(&plan, area, *staged, 0, area->end - area->start,
-                              PROT_READ | PROT_WRITE);
-        }
-    }
+    vec_each(staged, &template->staged)
+        area_plan_map(&plan, staged->area, staged->at, 0, staged->area->end - staged->area->start,
+                      PROT_READ | PROT_WRITE);
     return plan_run(&plan, task);
 }
 
-static int fill_staging(const struct template *template, const struct image *image)
+static int fill_staging(const struct template *template)
 {
-    const remote_address *staged = template->staged.at;
     auto_vec page_list pages = {0};
-    vec_each(process, &image->processes) {
-        for (size_t i = 0; process->layout && i < process->layout->areas.count; i++, staged++) {
-            const struct area *area = &process->layout->areas.at[i];
-            size_t first = pages.count;
-            if (*staged)
-                pages_diff(NULL, process->pages, area->start, area->end, page_list_add, &pages);
-            for (size_t j = first; j < pages.count; j++)
-                pages.at[j].address += *staged - area->start;
-        }
+    vec_each(staged, &template->staged) {
+        const struct area *area = staged->area;
+        size_t first = pages.count;
+        pages_diff(NULL, staged->process->pages, area->start, area->end, page_list_add, &pages);
+        for (size_t i = first; i < pages.count; i++)
+            pages.at[i].address += staged->at - area->start;
     }
     return pages_write(template->pid, -1, &pages);
 }
@@ -169,8 +159,8 @@ static int build(struct template *template, const struct image *image, struct ta
     TRY(layout_read(maps, own));
     TRY(stub_install(task, (*own)->vdso));
     TRY(choose_range(template, image, *own));
-    TRY(map_staging(template, image, *own, task));
-    return fill_staging(template, image);
+    TRY(map_staging(template, *own, task));
+    return fill_staging(template);
 }
 
 static bool template_is_alive(const struct template *template)
@@ -230,21 +220,18 @@ void template_let_go(struct task *task)
         task_kill(task);
 }
 
-void template_plan_unpack(const struct template *template, const struct image *image,
-                          const struct process_image *process, struct plan *plan,
-                          struct pages **pages)
+void template_plan_unpack(const struct template *template, const struct process_image *process,
+                          struct plan *plan, struct pages **pages)
 {
-    const remote_address *staged = template->staged.at;
-    for (const struct process_image *before = image->processes.at; before < process; before++)
-        staged += before->layout ? before->layout->areas.count : 0;
     *pages = pages_hold(process->pages);
-    vec_each(area, &process->layout->areas) {
-        uint64_t size = area->end - area->start;
-        if (*staged)
-            plan_add(plan, mremap, *staged, size, size, MREMAP_MAYMOVE | MREMAP_FIXED, area->start);
-        else
+    vec_each(area, &process->layout->areas)
+        if (!area_is_anonymous(area))
             pages_clear(pages, area->start, area->end);
-        staged++;
+    vec_each(staged, &template->staged) {
+        uint64_t size = staged->area->end - staged->area->start;
+        if (staged->process == process)
+            plan_add(plan, mremap, staged->at, size, size, MREMAP_MAYMOVE | MREMAP_FIXED,
+                     staged->area->start);
     }
     plan_move_vdso(plan, process->layout, template->vdso, true);
     plan_add(plan, munmap, template->start, template->end - template->start);

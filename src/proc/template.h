@@ -5,13 +5,19 @@
 
 #include "proc/image.h"
 
+struct staged_area {
+    const struct process_image *process;
+    const struct area *area;
+    remote_address at;
+};
+
 struct template
 {
     pid_t pid;    /* 0 while there is none */
     int lifeline; /* it ends when every keeper has closed this */
     remote_address start, end;
-    remote_address vdso;        /* where the kernel's mappings wait, in their order */
-    VEC(remote_address) staged; /* for each area of each process in turn; 0 if it is not held */
+    remote_address vdso;            /* where the kernel's mappings wait, in their order */
+    VEC(struct staged_area) staged; /* the anonymous areas that have pages */
 };
 
 /* Builds the template unless it is there. */
@@ -24,6 +30,5 @@ void template_let_go(struct task *task);
 
 /* Plans, for a fork of the template, moving one process's share into place and dropping the rest.
  * `pages` becomes what the fork then holds. */
-void template_plan_unpack(const struct template *template, const struct image *image,
-                          const struct process_image *process, struct plan *plan,
-                          struct pages **pages);
+void template_plan_unpack(const struct template *template, const struct process_image *process,
+                          struct plan *plan, struct pages **pages);

@@ -202,7 +202,8 @@ static int probe(void)
     struct tracker tracker = {.pagemap = pagemap};
     TRY(pagemap);
     TRY(tracker_start(&tracker, userfault));
-    char *memory = mmap(NULL, 2 * LARGE_AREA, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+    char *memory =
+        mmap(NULL, 2 * LARGE_AREA, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
     if (memory == MAP_FAILED)
         return fail_errno("map memory");
     int result = probe_glance(&tracker, memory);

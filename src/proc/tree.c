@@ -60,7 +60,7 @@ static int make_process(const struct tree *tree, size_t index, struct task *pare
     struct task task = {0};
     struct process *process = NULL;
     int result = clone_as(parent, 0, saved->status.pid, &task);
-    if (result == 0)
+    if (result >= 0)
         result = process_open(task.host, &process);
     if (result < 0)
         return task_kill(&task), result;

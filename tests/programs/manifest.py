@@ -8,7 +8,7 @@ import sys
 
 
 def manifest(top):
-    entries, first_names = {}, {}
+    entries = {}
 
     def visit(path):
         status = os.lstat(path)
@@ -26,7 +26,8 @@ def manifest(top):
             for child in sorted(os.listdir(path)):
                 visit(os.path.join(path, child))
         elif status.st_nlink > 1:
-            entry["links"] = [status.st_nlink, first_names.setdefault(status.st_ino, name)]
+            # Not the inode number: rootless, overlayfs can give each name a different one.
+            entry["links"] = status.st_nlink
 
     visit(top)
     return entries

@@ -145,11 +145,13 @@ void fd_table_copy(struct fd_table *to, const struct fd_table *from)
 {
     vec_assign(&to->descriptions, &from->descriptions);
     vec_assign(&to->channels, &from->channels);
-    vec_assign(&to->slots, &from->slots);
-    vec_each(description, &to->descriptions)
-        description->path = copy_string(description->path);
-    vec_each(slots, &to->slots)
-        vec_assign(slots, slots);
+    for (size_t i = 0; i < from->descriptions.count; i++)
+        to->descriptions.at[i].path = copy_string(from->descriptions.at[i].path);
+    vec_each(slots, &from->slots) {
+        slot_list copy;
+        vec_assign(&copy, slots);
+        vec_push(&to->slots, copy);
+    }
 }
 
 void fd_table_free(struct fd_table *table)
