@@ -122,7 +122,8 @@ def test_a_package_installs_and_rolls_back_as_root_only(sb, restore):
 
 def test_a_moved_mount_point_comes_back(sb, workspace, store):
     saved, before = sb.checkpoint(), manifest(sb)
-    sh(sb, f"mv {workspace.parent} {workspace.parent}-moved")
+    sb.exec(["mv", workspace.parent, f"{workspace.parent}-moved"])
+    assert sb.exec(["test", "-f", workspace / "a"], cwd="/").exit_code == 1
     sb.rollback(saved, discard=True)
     assert manifest(sb) == before
     (store / "daemon.log").write_text("")

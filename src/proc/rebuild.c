@@ -36,6 +36,7 @@ int rebuild_memory(struct process *process, const struct template *template,
     auto_plan struct plan plan = {0};
     auto_vec struct memory_rewind rewind = {0};
     TRY(memory_plan_rewind(&process->memory, saved->layout, saved->pages, &plan, &rewind));
+    state_plan_directory(&plan, process, saved);
     TRY(plan_run(&plan, process->tasks.at));
     return memory_finish_rewind(&process->memory, saved->layout, saved->pages, &rewind);
 }

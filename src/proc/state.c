@@ -173,6 +173,17 @@ void state_plan_exec_facts(struct plan *plan, const struct process_image *image,
         plan_add(plan, close, 0);
 }
 
+void state_plan_directory(struct plan *plan, const struct process *process,
+                          const struct process_image *image)
+{
+    /* A process that has changed user may be in a directory that it could not enter again. */
+    char now[PATH_MAX];
+    if (read_link(process->dir, "cwd", now) == 0 && strcmp(now, image->directory) == 0)
+        return;
+    remote_address directory = plan_string(plan, image->directory);
+    plan_add(plan, chdir, directory);
+}
+
 int state_start_thread(struct process *process, struct task *task,
                        const struct process_image *image, const struct thread_image *thread)
 {
@@ -220,12 +231,11 @@ static int restore_limits(const struct process *process, const struct process_im
 int state_restore(struct process *process, const struct process_image *image, struct plan *plan)
 {
     TRY(restore_limits(process, image));
-    remote_address directory = plan_string(plan, image->directory);
     remote_address timers = plan_data(plan, image->answers.timers, sizeof image->answers.timers);
     signals_plan_actions(plan, &process->status, image);
     for (unsigned i = 0; i < COUNT(image->answers.timers); i++)
         plan_add(plan, setitimer, i, timers + i * sizeof(struct itimerval), 0);
-    plan_add(plan, chdir, directory);
+    state_plan_directory(plan, process, image);
     plan_add(plan, umask, image->status.umask);
     plan_add(plan, prctl, PR_SET_CHILD_SUBREAPER, image->answers.subreaper);
     plan_add(plan, prctl, PR_SET_DUMPABLE, image->dumpable);

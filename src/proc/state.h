@@ -10,6 +10,8 @@ bool state_can_rewind(const struct process *process, const struct process_image 
 int state_restore(struct process *process, const struct process_image *image, struct plan *plan);
 /* Plans setting the bounds of the heap and the arguments, and with `program` that too. */
 void state_plan_exec_facts(struct plan *plan, const struct process_image *image, bool program);
+void state_plan_directory(struct plan *plan, const struct process *process,
+                          const struct process_image *image);
 /* Sets what a new thread has for life: its rseq area, its priority and its credentials. */
 int state_start_thread(struct process *process, struct task *task,
                        const struct process_image *image, const struct thread_image *thread);
