@@ -23,9 +23,15 @@ typedef struct deltabox deltabox;
 /* The calling thread's last failure, safe to print. */
 const char *deltabox_error(void);
 
-/* Sandboxes. A NULL name is made up, and a NULL workspace is the current directory. */
+/* Sandboxes. */
 
-int deltabox_create(const char *name, const char *workspace, deltabox **sandbox);
+struct deltabox_options {
+    const char *name;      /* NULL: one is made up */
+    const char *workspace; /* NULL: the current directory */
+    size_t store_limit;    /* bytes of checkpoints past which no more are taken; 0: 64 GiB */
+};
+
+int deltabox_create(const struct deltabox_options *options, deltabox **sandbox);
 int deltabox_connect(const char *name, deltabox **sandbox);
 const char *deltabox_name(const deltabox *sandbox);
 /* Frees the handle. The sandbox runs on. */
@@ -63,6 +69,13 @@ int deltabox_rollback(deltabox *sandbox, const char *checkpoint, unsigned flags,
                       struct deltabox_rollback_result *result);
 /* Makes `count` running sandboxes, or none. With a NULL checkpoint it takes one first. */
 int deltabox_fork(deltabox *sandbox, const char *checkpoint, size_t count, deltabox **forks);
+
+/* A tag that is in use moves. A NULL checkpoint is the one last taken or returned to. */
+int deltabox_tag(deltabox *sandbox, const char *tag, const char *checkpoint);
+int deltabox_untag(deltabox *sandbox, const char *tag);
+/* Drops every checkpoint that does not lead to the current one, a tagged one, or one in `keep`,
+ * which ends with NULL. With none to keep, automatic ones stay too. Returns how many it dropped. */
+int deltabox_gc(deltabox *sandbox, const char *const *keep);
 
 /* Commands. */
 
@@ -111,6 +124,10 @@ void deltabox_run_free(deltabox_run *run);
 
 int deltabox_write_file(deltabox *sandbox, const char *path, const void *data, size_t size);
 int deltabox_read_file(deltabox *sandbox, const char *path, struct deltabox_output *content);
+
+/* Like cp -a, but copies are the user's and not setuid. A path inside starts at the workspace. */
+int deltabox_copy_in(deltabox *sandbox, const char *host_path, const char *path);
+int deltabox_copy_out(deltabox *sandbox, const char *path, const char *host_path);
 
 /* Background commands, named by their pid inside, which rollback and fork keep. Both return it.
  * A detached one has no input and its output is discarded. A spawned one has pipes. A program that

@@ -20,7 +20,8 @@ static void expect_count(deltabox *sandbox, int pid, const char *expected)
 int main(int argc, char **argv)
 {
     deltabox *sandbox, *forks[2];
-    CHECK(argc == 2 && deltabox_create(NULL, argv[1], &sandbox) == 0);
+    CHECK(argc == 2 &&
+          deltabox_create(&(struct deltabox_options){.workspace = argv[1]}, &sandbox) == 0);
     const char *counter[] = {"sh", "-c",
                              "while read _; do n=$((n+1)); echo $n >count; echo $n; done", NULL};
     int pid = deltabox_spawn(sandbox, &(struct deltabox_command){.argv = counter});

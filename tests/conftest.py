@@ -8,7 +8,7 @@ from hypothesis import HealthCheck, Phase, settings
 pytest.register_assert_rewrite("helpers")
 
 from deltabox import Sandbox  # noqa: E402
-from helpers import eventually, ok  # noqa: E402
+from helpers import eventually, ok, on_host, sh  # noqa: E402
 
 for only_for_this_process in ("LD_PRELOAD", "LSAN_OPTIONS"):
     os.environ.pop(only_for_this_process, None)
@@ -51,7 +51,7 @@ def store(shared_store, real_stderr):
     log = (shared_store / "daemon.log").read_text()
     (shared_store / "daemon.log").write_text("")
     assert log == ""
-    eventually(lambda: not list(shared_store.glob("*/*")))
+    eventually(lambda: not list(shared_store.glob("[!c]*/*")))
 
 
 @pytest.fixture
@@ -80,3 +80,22 @@ def restore(request):
         return sandbox
 
     return go
+
+
+@pytest.fixture(params=["host", "inside", "layer", "fork"])
+def made(request, workspace):
+    """Gives a sandbox whose files a script made, in each of the places that files can lie."""
+
+    def make(script):
+        if request.param == "host":
+            on_host(workspace, script)
+            return Sandbox.create(workspace)
+        sandbox = Sandbox.create(workspace)
+        sh(sandbox, script)
+        if request.param == "layer":
+            sh(sandbox, "mkdir /tmp/many; cd /tmp/many; touch $(seq 300)")
+        sandbox.checkpoint()
+        return sandbox.fork()[0] if request.param == "fork" else sandbox
+
+    make.place = request.param
+    return make

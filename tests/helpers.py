@@ -102,3 +102,29 @@ class Counter:
         assert sandbox.read_file("count.log").split() == [b"%d" % n for n in range(1, count + 1)]
         assert int(sandbox.read_file("count.map")[:8]) == count
         return count
+
+
+def with_own_mounts(directory, script):
+    """Runs a script that may mount things, with a store of its own unless it sets one."""
+    cleanup = """trap 'deltabox rm box; deltabox daemon stop' EXIT"""
+    result = subprocess.run(
+        ["unshare", "-m" if IS_ROOT else "-rm", "bash", "-exc", f"{cleanup}\n{script}"],
+        cwd=directory,
+        env=os.environ
+        | {"DELTABOX_HOME": f"{directory}/store", "PATH": f"{BUILD}:{os.environ['PATH']}"},
+        stdin=subprocess.DEVNULL,
+        capture_output=True,
+        text=True,
+    )
+    assert result.returncode == 0, result.stderr
+
+
+def disk_used(path):
+    """In bytes, without the sandboxes' own upper directories."""
+    return int(
+        subprocess.run(["du", "-sB1", path / "families"], capture_output=True).stdout.split()[0]
+    )
+
+
+def repository(directory, setup="true"):
+    on_host(directory, f"git init -qb main; {setup}; git add .; {GIT} commit -qm start")

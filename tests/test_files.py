@@ -2,11 +2,8 @@
 
 import os
 
-from hypothesis import given
-from hypothesis import strategies as st
-
 from deltabox import Sandbox
-from helpers import GIT, IS_ROOT, PYTHON, Repl, manifest, on_host, program, sh
+from helpers import GIT, IS_ROOT, Repl, manifest, on_host, sh
 from programs.manifest import manifest as host_manifest
 
 
@@ -132,50 +129,3 @@ def test_a_moved_mount_point_comes_back(sb, workspace, store):
 def test_store_inside_the_workspace_is_left_out(store):
     (store.parent / "file").write_text("x")
     assert sh(Sandbox.create(store.parent), "ls") == "file"
-
-
-STEPS = st.lists(
-    st.tuples(
-        st.sampled_from(
-            ["change"] * 4 + ["checkpoint"] * 2 + ["rewind", "undo", "rebuild", "fork"]
-        ),
-        st.integers(0, 10**6),
-    ),
-    min_size=25,
-    max_size=40,
-)
-
-
-@given(seed=st.integers(0, 10**6), steps=STEPS)
-def test_random_changes_and_moves_through_the_tree(tmp_path_factory, seed, steps):
-    workspace = tmp_path_factory.mktemp("model")
-    base = program("churn_files") + f"\ndel OPERATIONS[11:13]\nchurn({seed}, 150)"
-    assert (
-        os.spawnv(
-            os.P_WAIT, PYTHON, [PYTHON, "-c", f"import os; os.chdir({str(workspace)!r})\n{base}"]
-        )
-        == 0
-    )
-    sb = Sandbox.create(workspace)
-    repl = Repl(sb, program("churn_files"), "__name__ = 'repl'", program("manifest"))
-    known = [(sb.checkpoint(), repl("manifest('.')"))]
-    for step, number in steps:
-        repl(f"churn({number}, {number % 60})")
-        now = repl("manifest('.')")
-        checkpoint, expected = known[number % len(known)]
-        if step == "change":
-            continue
-        if step == "checkpoint":
-            known.append((sb.checkpoint(), now))
-            continue
-        if step == "fork":
-            sb, parent = sb.fork(1, checkpoint)[0], sb
-            parent.destroy()
-            repl = repl.inside(sb)
-        else:
-            result = sb.rollback(checkpoint, discard=step != "undo", rebuild=step == "rebuild")
-        assert repl("manifest('.')") == expected
-        if step == "undo":
-            sb.rollback(result.undo, discard=True)
-            assert repl("manifest('.')") == now
-    sb.destroy()

@@ -80,5 +80,5 @@ def test_log_draws_the_branches(sb):
     sb.checkpoint("left\x1b[2J", tag="l")
     sb.rollback(root, discard=True)
     sb.checkpoint("right")
-    drawn = re.sub(r"[0-9a-f]{12} \S+ \S+ ", "", ok("log", sb.name))
+    drawn = re.sub(r"[0-9a-f]{12} \S+ \S+ +\S+ \S*B ", "", ok("log", sb.name))
     assert drawn.splitlines() == ["* (current) right", "| * (tag: l) left\\x1b[2J", "|/", "* root"]

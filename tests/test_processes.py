@@ -121,7 +121,7 @@ mine = [file, twin, other, log, folder, path, null, noise, reader, writer, fifo,
         "pass",
         "os.close(log); os.close(writer)",
         "os.dup2(other, twin)",
-        "os.unlink('a'); os.rename('dir', 'moved') if os.getuid() == 0 else 0; os.unlink('fifo')",
+        "os.unlink('a'); os.rename('dir', 'moved'); os.unlink('fifo')",
     ],
 )
 def test_descriptors(sb, restore, change):

@@ -16,6 +16,10 @@ FORKS_MAX = 4096
 DISCARD, REBUILD = 1, 2
 
 
+class Options(ctypes.Structure):
+    _fields_ = (("name", c_char_p), ("workspace", c_char_p), ("store_limit", c_size_t))
+
+
 class CheckpointOptions(ctypes.Structure):
     _fields_ = (("message", c_char_p), ("tag", c_char_p), ("files_only", c_bool))
 

@@ -5,7 +5,7 @@ from __future__ import annotations
 import ctypes
 import json
 import warnings
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from ctypes import byref, c_void_p
 from typing import Any
@@ -41,10 +41,13 @@ class Sandbox:
         self.name: str = lib.deltabox_name(self._handle).decode()
 
     @classmethod
-    def create(cls, workspace: StrPath | None = None, *, name: str | None = None) -> Sandbox:
+    def create(
+        cls, workspace: StrPath | None = None, *, name: str | None = None, store_limit: int = 0
+    ) -> Sandbox:
         """Makes a sandbox over a copy of `workspace`, by default the current directory."""
         pointer = c_void_p()
-        check(lib.deltabox_create(string(name), string(workspace), byref(pointer)))
+        options = native.Options(string(name), string(workspace), store_limit)
+        check(lib.deltabox_create(byref(options), byref(pointer)))
         return cls(pointer.value)
 
     @classmethod
@@ -121,6 +124,12 @@ class Sandbox:
         check(lib.deltabox_read_file(self._handle, string(path), byref(content)))
         return content.take()
 
+    def copy_in(self, host_path: StrPath, path: StrPath) -> None:
+        check(lib.deltabox_copy_in(self._handle, string(host_path), string(path)))
+
+    def copy_out(self, path: StrPath, host_path: StrPath) -> None:
+        check(lib.deltabox_copy_out(self._handle, string(path), string(host_path)))
+
     def checkpoint(
         self, message: str | None = None, *, tag: str | None = None, files_only: bool = False
     ) -> Checkpoint:
@@ -156,6 +165,17 @@ class Sandbox:
         pointers = (c_void_p * count)()
         check(lib.deltabox_fork(self._handle, _name(checkpoint), count, pointers))
         return [type(self)(pointer) for pointer in pointers]
+
+    def tag(self, tag: str, checkpoint: Checkpoint | str | None = None) -> None:
+        check(lib.deltabox_tag(self._handle, string(tag), _name(checkpoint)))
+
+    def gc(self, keep: Iterable[Checkpoint | str] = ()) -> int:
+        """Drops the checkpoints that lead to none in `keep`, no tag and not the current one.
+
+        Returns how many. With nothing to keep, automatic checkpoints stay too.
+        """
+        wanted = native.strings([_name(checkpoint) or b"" for checkpoint in keep])
+        return check(lib.deltabox_gc(self._handle, wanted))
 
     @contextmanager
     def speculate(self) -> Iterator[Checkpoint]:

@@ -6,7 +6,7 @@
 #define SANDBOX_SOCKET "sock"
 #define SANDBOX_WORKSPACE "workspace-path"
 
-enum { SANDBOX_NAME_MAX = 64, ID_LENGTH = 12 };
+enum { SANDBOX_NAME_MAX = 64, ID_LENGTH = 12, COMMITS_KEPT = 10 };
 
 /* The store's absolute path, which is created if it is missing. The caller frees it. */
 int home_find(char **path);

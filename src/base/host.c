@@ -7,6 +7,7 @@
 
 struct host host;
 
+#define ALL_IDS "4294967295"
 /* Carries the user's ids over the exec below. */
 #define ENTERED "DELTABOX_ENTERED_AS"
 
@@ -24,12 +25,20 @@ static int enter_user_namespace(char *const argv[])
     return fail_errno("start over");
 }
 
+/* Root of a user namespace, as in a rootless container, has no more power than a user. */
+static bool is_real_root(void)
+{
+    auto_vec buffer map = {0};
+    return host.uid == 0 && read_file(AT_FDCWD, "/proc/self/uid_map", &map) == 0 &&
+           strstr(map.at, ALL_IDS);
+}
+
 static int enter_namespaces(char *const argv[])
 {
     char *ids = getenv(ENTERED);
     host.uid = ids ? (uid_t)strtoul(ids, &ids, 10) : geteuid();
     host.gid = ids ? (gid_t)strtoul(ids, NULL, 10) : getegid();
-    host.privileged = !ids && host.uid == 0 && unshare(CLONE_NEWNS) == 0;
+    host.privileged = !ids && is_real_root() && unshare(CLONE_NEWNS) == 0;
     if (!ids && !host.privileged)
         return enter_user_namespace(argv);
     return mount(NULL, "/", NULL, MS_REC | MS_SLAVE, NULL) < 0 ? fail_errno("mount") : 0;
@@ -48,28 +57,10 @@ int host_enter(const char *store, char *const argv[])
     return 0;
 }
 
-/* Root's sandboxes keep every id that root has. */
-static int map_all(const char *own_map, const char *path)
-{
-    auto_vec buffer own = {0};
-    auto_vec buffer map = {0};
-    TRY(read_file(AT_FDCWD, own_map, &own));
-    buffer_add(&map, "", 0);
-    for (char *at = own.at; at[strspn(at, " \n")];) {
-        unsigned long fields[3];
-        for (size_t i = 0; i < COUNT(fields); i++)
-            fields[i] = strtoul(at, &at, 10);
-        const char *line = SHORT_TEXT("%lu %lu %lu\n", fields[0], fields[0], fields[2]);
-        buffer_add(&map, line, strlen(line));
-    }
-    return write_file(AT_FDCWD, path, map.at);
-}
-
 static int map_ids(pid_t pid, const char *file, unsigned id)
 {
-    const char *path = SHORT_TEXT("/proc/%d/%s", pid, file);
-    return host.privileged ? map_all(SHORT_TEXT("/proc/self/%s", file), path)
-                           : write_file(AT_FDCWD, path, SHORT_TEXT("%u 0 1", id));
+    return write_file(AT_FDCWD, SHORT_TEXT("/proc/%d/%s", pid, file),
+                      host.privileged ? "0 0 " ALL_IDS : SHORT_TEXT("%u 0 1", id));
 }
 
 int host_map_ids(pid_t pid)

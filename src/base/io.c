@@ -45,14 +45,26 @@ int make_dir(int dir, const char *name)
     return open_dir(dir, name);
 }
 
+static int open_confined(int root, const char *path, int flags, uint64_t resolve)
+{
+    struct open_how how = {.flags = (unsigned)(flags | O_CLOEXEC),
+                           .resolve = RESOLVE_IN_ROOT | resolve};
+    int fd, tries = 0;
+    /* EAGAIN: something was renamed, anywhere on the system, while ".." was being resolved. */
+    do
+        fd = (int)syscall(SYS_openat2, root, *path ? path : ".", &how, sizeof how);
+    while (fd < 0 && errno == EAGAIN && ++tries < 100);
+    return fd < 0 ? fail_errno("open %s", path) : fd;
+}
+
 int open_in_root(int root, const char *path, int flags)
 {
-    struct open_how how = {
-        .flags = (unsigned)(flags | O_CLOEXEC | O_NOFOLLOW),
-        .resolve = RESOLVE_IN_ROOT | RESOLVE_NO_SYMLINKS,
-    };
-    int fd = (int)syscall(SYS_openat2, root, *path ? path : ".", &how, sizeof how);
-    return fd < 0 ? fail_errno("open %s", path) : fd;
+    return open_confined(root, path, flags | O_NOFOLLOW, RESOLVE_NO_SYMLINKS);
+}
+
+int open_following(int root, const char *path, int flags)
+{
+    return open_confined(root, path, flags, RESOLVE_NO_MAGICLINKS);
 }
 
 int reopen(int fd, int flags)
@@ -132,13 +144,16 @@ int remove_tree(int dir, const char *name)
         return 0;
     if (errno != EISDIR)
         return fail_errno("remove %s", name);
+    /* Another process may be removing the same tree. */
     auto_fd int inner = open_dir(dir, name);
-    TRY(inner);
     auto_strings string_list names = {0};
-    TRY(list_dir(inner, &names));
+    int result = inner < 0 ? inner : list_dir(inner, &names);
+    if (result < 0)
+        return result == -ENOENT ? 0 : result;
     vec_each(entry, &names)
         TRY(remove_tree(inner, *entry));
-    return unlinkat(dir, name, AT_REMOVEDIR) < 0 ? fail_errno("remove %s", name) : 0;
+    return unlinkat(dir, name, AT_REMOVEDIR) < 0 && errno != ENOENT ? fail_errno("remove %s", name)
+                                                                    : 0;
 }
 
 void close_others(const int *keep, size_t count)

@@ -4,6 +4,7 @@
 #include <sys/un.h>
 
 #include "base/io.h"
+#include "base/progress.h"
 #include "base/text.h"
 
 /* Changes with every incompatible change to a request or a reply. */
@@ -153,6 +154,16 @@ int message_reply(int socket, int result, struct message *reply)
 int message_await(int socket, struct message *reply)
 {
     TRY(message_receive(socket, reply));
+    struct progress progress;
+    json_int_t done, total;
+    while (!json_unpack(reply->body, "{s[sII]}", "progress", &progress.what, &done, &total)) {
+        progress.done = (uint64_t)done;
+        progress.total = (uint64_t)total;
+        if (progress_hook)
+            progress_hook(&progress);
+        message_free(reply);
+        TRY(message_receive(socket, reply));
+    }
     const char *error = json_string_value(json_object_get(reply->body, "error"));
     int code = (int)json_integer_value(json_object_get(reply->body, "errno"));
     return error ? fail(code > 0 ? -code : -EIO, "%s", error) : 0;

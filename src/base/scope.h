@@ -109,6 +109,22 @@ static inline void buffer_add_string(buffer *to, const char *text)
     buffer_add(to, text, strlen(text) + 1);
 }
 
+static inline bool buffers_equal(const buffer *a, const buffer *b)
+{
+    return a->count == b->count && (!a->count || memcmp(a->at, b->at, a->count) == 0);
+}
+
+static inline int compare_strings(const void *a, const void *b)
+{
+    return strcmp(*(char *const *)a, *(char *const *)b);
+}
+
+static inline void string_list_sort(string_list *list)
+{
+    if (list->count)
+        qsort(list->at, list->count, sizeof *list->at, compare_strings);
+}
+
 static inline void string_list_free(string_list *list)
 {
     vec_each(item, list)

@@ -62,3 +62,26 @@ void unpack_strings(const buffer *packed, string_list *strings)
         at += length + 1;
     }
 }
+
+char *size_text(char to[16], uint64_t bytes)
+{
+    static const char *const units[] = {"B", "KiB", "MiB", "GiB", "TiB", "PiB", "EiB"};
+    size_t unit = 0;
+    double size = (double)bytes;
+    for (; size >= 1000; unit++)
+        size /= 1024;
+    return format_into(to, 16, "%.*f %s", unit && size < 10, size, units[unit]);
+}
+
+char *git_quoted(const char *path)
+{
+    auto_vec buffer escaped = {0};
+    buffer_add(&escaped, "", 0);
+    for (const unsigned char *at = (const unsigned char *)path; *at; at++) {
+        const char *text = *at == '"' || *at == '\\' ? SHORT_TEXT("\\%c", *at)
+                           : *at < ' ' || *at > '~'  ? SHORT_TEXT("\\%03o", *at)
+                                                     : SHORT_TEXT("%c", *at);
+        buffer_add(&escaped, text, strlen(text));
+    }
+    return escaped.count == strlen(path) ? copy_string(path) : format_string("\"%s\"", escaped.at);
+}

@@ -15,3 +15,9 @@ json_t *bytes_json(const char *bytes, size_t size);
 size_t pack_strings(buffer *to, const char *const *strings);
 /* Points `strings` into `packed`. A last string without its NUL is left out. */
 void unpack_strings(const buffer *packed, string_list *strings);
+
+/* "1.5 MiB", in a string that lives until the end of the enclosing block. */
+#define SIZE_TEXT(bytes) size_text((char[16]){0}, bytes)
+char *size_text(char to[16], uint64_t bytes);
+/* A path as git prints it: in quotes, with C escapes, unless it is plain. The caller frees it. */
+char *git_quoted(const char *path);

@@ -1,4 +1,5 @@
 #include "base/io.h"
+#include "cli/terminal.h"
 #include "cli/verbs.h"
 #include "client/launch.h"
 #include "daemon/daemon.h"
@@ -16,6 +17,7 @@ static int run(const struct verb *verb, int argc, char **argv)
         return complain(verb->takes_command ? EXIT_OURS : EXIT_USAGE);
     if (call.help)
         return print_verb_help(verb), 0;
+    progress_begin();
     int result = verb->opens_sandbox ? deltabox_connect(call.operands.at[0], &call.sandbox) : 0;
     if (result == 0)
         result = verb->run(&call);

@@ -3,6 +3,7 @@
 
 #include "base/io.h"
 #include "base/text.h"
+#include "cli/terminal.h"
 #include "cli/verbs.h"
 
 int print_json(json_t *value)
@@ -46,10 +47,11 @@ static void draw_sandboxes(const json_t *list)
     const json_t *row;
     json_array_foreach(list, i, row)
         width = strlen(text_of(row, "name")) > width ? strlen(text_of(row, "name")) : width;
-    printf("%-*s  STATE    WORKSPACE\n", (int)width, "NAME");
+    printf("%-*s  STATE    CHECKPOINTS     SIZE  WORKSPACE\n", (int)width, "NAME");
     json_array_foreach(list, i, row)
-        printf("%-*s  %s  %s\n", (int)width, text_of(row, "name"), text_of(row, "state"),
-               text_of(row, "workspace"));
+        printf("%-*s  %s  %11lld  %7s  %s\n", (int)width, text_of(row, "name"),
+               text_of(row, "state"), number_of(row, "checkpoints"),
+               SIZE_TEXT((uint64_t)number_of(row, "size")), text_of(row, "workspace"));
 }
 
 int run_ls(const struct invocation *call)
@@ -78,19 +80,19 @@ int run_ps(const struct invocation *call)
 
 static void draw_label(const json_t *checkpoint)
 {
-    static int colour = -1;
-    if (colour < 0)
-        colour = isatty(STDOUT_FILENO) && !getenv("NO_COLOR");
     char when[32];
     time_t time = number_of(checkpoint, "time");
     strftime(when, sizeof when, "%F %T", localtime(&time));
-    auto_free char *tag = printable(text_of(checkpoint, "tag"));
     auto_free char *message = printable(text_of(checkpoint, "message"));
-    printf(colour ? "\033[33m%s\033[0m %s" : "%s %s", text_of(checkpoint, "id"), when);
+    printf(use_colour() ? "\033[33m%s\033[0m %s" : "%s %s", text_of(checkpoint, "id"), when);
+    printf(" %7s", SIZE_TEXT((uint64_t)number_of(checkpoint, "size")));
     if (flag_of(checkpoint, "current"))
         fputs(" (current)", stdout);
-    if (*tag)
+    const json_t *tags = json_object_get(checkpoint, "tags");
+    for (size_t i = 0; i < json_array_size(tags); i++) {
+        auto_free char *tag = printable(json_string_value(json_array_get(tags, i)));
         printf(" (tag: %s)", tag);
+    }
     if (flag_of(checkpoint, "files_only"))
         fputs(" (files only)", stdout);
     printf(*message ? " %s\n" : "%s\n", message);

@@ -1,7 +1,9 @@
 #include "cli/verbs.h"
 
+#include <ctype.h>
+
 #include "base/io.h"
-#include "base/text.h"
+#include "cli/terminal.h"
 
 static int print_result(const struct invocation *call, const char *key, const char *value)
 {
@@ -11,10 +13,29 @@ static int print_result(const struct invocation *call, const char *key, const ch
     return 0;
 }
 
+static int parse_size(const char *text, size_t *bytes)
+{
+    static const char units[] = "KMGT";
+    char *end;
+    double size = strtod(text, &end);
+    const char *unit = *end ? strchr(units, toupper(*end)) : NULL;
+    for (const char *each = units; unit && each <= unit; each++)
+        size *= 1024;
+    if (!(size >= 1 && size < 1e18) || (*end && (!unit || end[1])))
+        return fail(-EINVAL, "\"%.80s\" is not a size such as 500M or 20G", text);
+    *bytes = (size_t)size;
+    return 0;
+}
+
 static int run_create(const struct invocation *call)
 {
     deltabox *sandbox = NULL;
-    TRY(deltabox_create(call->operands.at[0], option_value(call, "workspace"), &sandbox));
+    struct deltabox_options options = {call->operands.at[0], option_value(call, "workspace"), 0};
+    if (option_value(call, "store-limit"))
+        TRY(parse_size(option_value(call, "store-limit"), &options.store_limit));
+    int result = deltabox_create(&options, &sandbox);
+    progress_end();
+    TRY(result);
     print_result(call, "name", deltabox_name(sandbox));
     deltabox_close(sandbox);
     return 0;
@@ -106,7 +127,8 @@ static int run_daemon(const struct invocation *call)
 const struct verb verbs[] = {
     {"create", "[NAME]", "Make a sandbox over a copy of a directory, and print its name",
      .most = 1, .run = run_create,
-     .options = {{"workspace", 'w', "DIR", "the directory (default: the current one)"}}},
+     .options = {{"workspace", 'w', "DIR", "the directory (default: the current one)"},
+                 {"store-limit", 0, "SIZE", "take no more checkpoints past this (default: 64G)"}}},
     {"exec", "NAME -- CMD...", "Run a command inside, and exit with its code",
      .least = 2, .most = SIZE_MAX, .opens_sandbox = true, .takes_command = true, .run = run_exec,
      .options = {{"timeout", 0, "T", "end it and its descendants after T (30, 500ms, 5m, 1h)"},
@@ -127,6 +149,22 @@ const struct verb verbs[] = {
      .options = {{"count", 'n', "N", "how many (default: 1)"}}},
     {"log", "NAME", "Draw the tree of checkpoints",
      .least = 1, .most = 1, .opens_sandbox = true, .run = run_log},
+    {"diff", "NAME [FROM [TO]]", "Show changes as a patch (default: from \"base\" to \"now\")",
+     .least = 1, .most = 3, .opens_sandbox = true, .run = run_diff,
+     .options = {{"stat", 0, NULL, "count the changed lines of each file"},
+                 {"name-status", 0, NULL, "list the changed files"}}},
+    {"commit", "NAME [PATH...]", "Merge the sandbox's changes into the real directory",
+     .least = 1, .most = SIZE_MAX, .run = run_commit,
+     .options = {{"dry-run", 'n', NULL, "say what would happen, and write nothing"},
+                 {"undo", 0, NULL, "take back the sandbox's last commit"}}},
+    {"cp", "SRC DST", "Copy files in or out; write the side inside as NAME:PATH",
+     .least = 2, .most = 2, .run = run_cp},
+    {"tag", "NAME TAG [CHECKPOINT]", "Name a checkpoint (default: the current one)",
+     .least = 2, .most = 3, .opens_sandbox = true, .run = run_tag,
+     .options = {{"delete", 'd', NULL, "remove the tag"}}},
+    {"gc", "[NAME]", "Drop checkpoints that lead to neither the current one nor a tag",
+     .most = 1, .run = run_gc,
+     .options = {{"keep", 0, "ID", "keep this one too, and no undo; may be repeated"}}},
     {"ls", "", "List the sandboxes", .run = run_ls},
     {"ps", "NAME", "List the processes inside",
      .least = 1, .most = 1, .opens_sandbox = true, .run = run_ps},

@@ -46,6 +46,11 @@ void print_overview(FILE *to);
 void print_verb_help(const struct verb *verb);
 
 int run_exec(const struct invocation *call);
+int run_diff(const struct invocation *call);
+int run_commit(const struct invocation *call);
+int run_cp(const struct invocation *call);
+int run_tag(const struct invocation *call);
+int run_gc(const struct invocation *call);
 int run_log(const struct invocation *call);
 int run_ls(const struct invocation *call);
 int run_ps(const struct invocation *call);

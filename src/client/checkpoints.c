@@ -1,5 +1,6 @@
-/* Checkpoint, rollback and fork. */
+/* The tree of checkpoints. */
 #include "base/io.h"
+#include "base/text.h"
 #include "client/handle.h"
 
 static void copy_field(char *to, size_t size, const struct message *reply, const char *key)
@@ -59,4 +60,25 @@ int deltabox_fork(deltabox *sandbox, const char *checkpoint, size_t count, delta
     for (size_t i = 0; i < count; i++)
         forks[i] = handle_new(sandbox->store, json_string_value(json_array_get(names, i)));
     return 0;
+}
+
+int deltabox_tag(deltabox *sandbox, const char *tag, const char *checkpoint)
+{
+    json_t *body = with_text(json_pack("{ss}", "verb", "tag"), "tag", tag);
+    return handle_call(sandbox, with_text(body, "checkpoint", checkpoint), NULL);
+}
+
+int deltabox_untag(deltabox *sandbox, const char *tag)
+{
+    return handle_call(
+        sandbox, with_text(json_pack("{ss sb}", "verb", "tag", "delete", true), "tag", tag), NULL);
+}
+
+int deltabox_gc(deltabox *sandbox, const char *const *keep)
+{
+    auto_message struct message request = {.body = json_pack("{ss}", "verb", "gc")};
+    auto_message struct message reply = {0};
+    pack_strings(&request.bytes, keep);
+    TRY(handle_exchange(sandbox, &request, &reply));
+    return (int)json_integer_value(json_object_get(reply.body, "dropped"));
 }

@@ -16,9 +16,17 @@ static bool is_set_in(const char *const *settings, const char *setting)
 
 static int pack_environment(buffer *to, const char *const *settings)
 {
-    static const char *const set_by_keeper[] = {"PWD=", "OLDPWD=", NULL};
+    static const char *const replaced[] = {"PWD=", "OLDPWD=", "GIT_CONFIG_PARAMETERS=", NULL};
+    /* Inode numbers and ctimes change with a snapshot or a rollback, and would make git's index
+     * look stale. This is how `git -c` passes settings on, so the user's own come after and win. */
+    const char *git = "GIT_CONFIG_PARAMETERS=", *own = getenv("GIT_CONFIG_PARAMETERS");
+    auto_free char *for_git =
+        format_string("%s'core.checkstat=minimal' 'core.trustctime=false'%s%s", git, own ? " " : "",
+                      own ? own : "");
+    if (!is_set_in(settings, git))
+        buffer_add_string(to, for_git);
     for (char **inherited = environ; inherited && *inherited; inherited++)
-        if (!is_set_in(settings, *inherited) && !is_set_in(set_by_keeper, *inherited))
+        if (!is_set_in(settings, *inherited) && !is_set_in(replaced, *inherited))
             buffer_add_string(to, *inherited);
     for (; settings && *settings; settings++) {
         if (**settings == '=' || !strchr(*settings, '='))

@@ -100,15 +100,20 @@ int handle_await(const deltabox *sandbox, int socket, struct message *reply)
     return result;
 }
 
-int handle_call(deltabox *sandbox, json_t *body, struct message *reply)
+int handle_exchange(deltabox *sandbox, const struct message *request, struct message *reply)
 {
-    auto_message struct message request = {.body = body};
     auto_message struct message ignored = {0};
     reply = reply ? reply : &ignored;
-    auto_fd int socket = handle_send(sandbox, &request);
+    auto_fd int socket = handle_send(sandbox, request);
     TRY(socket);
     int result = handle_await(sandbox, socket, reply);
     if (reply->body)
         handle_return_connection(sandbox, take_fd(&socket));
     return result;
+}
+
+int handle_call(deltabox *sandbox, json_t *body, struct message *reply)
+{
+    auto_message struct message request = {.body = body};
+    return handle_exchange(sandbox, &request, reply);
 }

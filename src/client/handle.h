@@ -21,5 +21,7 @@ void handle_return_connection(deltabox *sandbox, int socket);
 /* Sends a request, and returns the connection on which its reply will come. */
 int handle_send(deltabox *sandbox, const struct message *request);
 int handle_await(const deltabox *sandbox, int socket, struct message *reply);
-/* Takes over `body`. `reply` may be NULL. */
+/* `reply` may be NULL. */
+int handle_exchange(deltabox *sandbox, const struct message *request, struct message *reply);
+/* The same for a request that is just `body`, which it takes over. */
 int handle_call(deltabox *sandbox, json_t *body, struct message *reply);

@@ -1,8 +1,10 @@
 /* Creating, finding, describing and removing sandboxes. */
 #include "base/home.h"
 #include "base/io.h"
+#include "base/progress.h"
 #include "client/handle.h"
 #include "client/launch.h"
+#include "client/origin.h"
 
 static int call_daemon(const char *store, const struct message *request, struct message *reply)
 {
@@ -11,30 +13,19 @@ static int call_daemon(const char *store, const struct message *request, struct 
     return message_call(socket, request, reply);
 }
 
-static int add_paths(buffer *paths, const char *workspace)
+int deltabox_create(const struct deltabox_options *options, deltabox **sandbox)
 {
-    struct stat status;
-    auto_free char *real = realpath(workspace, NULL);
-    if (!real || stat(real, &status) < 0)
-        return fail_errno("cannot use %s as the workspace", workspace);
-    if (!S_ISDIR(status.st_mode))
-        return fail(-ENOTDIR, "cannot use %s as the workspace: it is not a directory", workspace);
-    const char *given = getenv("HOME");
-    auto_free char *home = given ? realpath(given, NULL) : NULL;
-    buffer_add_string(paths, real);
-    buffer_add_string(paths, home ? home : "");
-    return 0;
-}
-
-int deltabox_create(const char *name, const char *workspace, deltabox **sandbox)
-{
+    static const struct deltabox_options defaults;
+    options = options ? options : &defaults;
+    const char *name = options->name, *workspace = options->workspace;
     if (name)
         TRY(sandbox_name_check(name));
     auto_message struct message request = {
-        .body = json_pack("{ss ss*}", "verb", "create", "name", name)};
+        .body = json_pack("{ss ss* sI sb}", "verb", "create", "name", name, "store_limit",
+                          (json_int_t)options->store_limit, "progress", progress_hook != NULL)};
     auto_message struct message reply = {0};
     auto_free char *store = NULL;
-    TRY(add_paths(&request.bytes, workspace ? workspace : "."));
+    TRY(origin_pack(&request.bytes, workspace ? workspace : "."));
     TRY(home_find(&store));
     TRY(call_daemon(store, &request, &reply));
     TRY(message_unpack(&reply, "{ss}", "name", &name));
@@ -81,6 +72,17 @@ static int dump(const json_t *value, char **json)
     return *json ? 0 : fail(-EBADMSG, "the reply is malformed");
 }
 
+static void add_size(const char *store, json_t *row)
+{
+    auto_message struct message reply = {0};
+    deltabox *sandbox = handle_new(store, json_string_value(json_object_get(row, "name")));
+    bool running = handle_call(sandbox, json_pack("{ss}", "verb", "size"), &reply) == 0;
+    json_object_set_new(row, "state", json_string(running ? "running" : "stopped"));
+    if (running)
+        json_object_update(row, reply.body);
+    deltabox_close(sandbox);
+}
+
 int deltabox_list(char **json)
 {
     auto_message struct message request = {.body = json_pack("{ss}", "verb", "list")};
@@ -88,7 +90,10 @@ int deltabox_list(char **json)
     auto_free char *store = NULL;
     TRY(home_find(&store));
     TRY(call_daemon(store, &request, &reply));
-    return dump(json_object_get(reply.body, "list"), json);
+    json_t *list = json_object_get(reply.body, "list");
+    for (size_t i = 0; i < json_array_size(list); i++)
+        add_size(store, json_array_get(list, i));
+    return dump(list, json);
 }
 
 static int report(deltabox *sandbox, const char *verb, char **json)

@@ -1,7 +1,9 @@
-/* Reading and writing one file. A command inside does it, with the sandbox's own rights. */
+/* Moving files in and out. */
 #include "base/error.h"
 #include "client/handle.h"
+#include "client/origin.h"
 
+/* A command inside does it, with the sandbox's own rights. */
 static int run_on_file(deltabox *sandbox, const char *script, const char *path,
                        const struct deltabox_io *io, struct deltabox_output *output)
 {
@@ -37,4 +39,24 @@ int deltabox_read_file(deltabox *sandbox, const char *path, struct deltabox_outp
                        "[ -e \"$1\" ] || exit 100; [ -f \"$1\" ] || "
                        "{ echo 'it is not a regular file' >&2; exit 1; }; exec cat <\"$1\"",
                        path, &(struct deltabox_io){.limit = SIZE_MAX}, content);
+}
+
+static int copy(deltabox *sandbox, const char *host_path, const char *path, bool inward)
+{
+    auto_message struct message request = {
+        .body = json_pack("{ss sb}", "verb", "copy", "inward", inward)};
+    auto_free char *absolute = absolute_path(host_path);
+    buffer_add_string(&request.bytes, absolute);
+    buffer_add_string(&request.bytes, path);
+    return handle_exchange(sandbox, &request, NULL);
+}
+
+int deltabox_copy_in(deltabox *sandbox, const char *host_path, const char *path)
+{
+    return copy(sandbox, host_path, path, true);
+}
+
+int deltabox_copy_out(deltabox *sandbox, const char *path, const char *host_path)
+{
+    return copy(sandbox, host_path, path, false);
 }

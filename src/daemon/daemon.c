@@ -17,17 +17,6 @@ struct daemon {
     int store, sandboxes, lock, listener;
 };
 
-static bool is_running(int dir)
-{
-    auto_fd int socket = socket_connect(dir, SANDBOX_SOCKET);
-    return socket >= 0;
-}
-
-static int by_text(const void *a, const void *b)
-{
-    return strcmp(*(char *const *)a, *(char *const *)b);
-}
-
 static int list(const struct daemon *daemon, struct message *reply)
 {
     /* A handle of our own, since keepers share the position of the other. */
@@ -36,16 +25,14 @@ static int list(const struct daemon *daemon, struct message *reply)
     auto_vec buffer workspace = {0};
     TRY(sandboxes);
     TRY(list_dir(sandboxes, &names));
-    if (names.count)
-        qsort(names.at, names.count, sizeof *names.at, by_text);
+    string_list_sort(&names);
     json_t *all = json_array();
     reply->body = json_pack("{so}", "list", all);
     vec_each(name, &names) {
         auto_fd int dir = sandbox_dir_open(sandboxes, *name);
         if (dir >= 0 && read_file(dir, SANDBOX_WORKSPACE, &workspace) == 0)
-            json_array_append_new(all, json_pack("{ss so ss}", "name", *name, "workspace",
-                                                 printable_json(workspace.at), "state",
-                                                 is_running(dir) ? "running" : "stopped"));
+            json_array_append_new(all, json_pack("{ss so}", "name", *name, "workspace",
+                                                 printable_json(workspace.at)));
     }
     return 0;
 }
@@ -62,7 +49,7 @@ static int remove_stopped(const struct daemon *daemon, const struct message *req
                      ? fail(-EBUSY, "sandbox \"%s\" is still starting", name)
                      : sandbox_remove(&sandbox);
     if (result == 0)
-        sandbox_delete(&sandbox);
+        sandbox_delete(&sandbox, -1);
     close_fd(&sandbox.dir);
     return result;
 }

@@ -84,6 +84,10 @@ int serve_fork(struct request *request)
     TRY(name ? history_find(&sandbox->history, name, &checkpoint)
              : sandbox_checkpoint(sandbox, &(struct checkpoint_options){.message = "fork"},
                                   &checkpoint));
+    /* A large change has yet to become a layer, which can fail. */
+    const char *id = SHORT_TEXT("%s", checkpoint->id);
+    sandbox_tidy(sandbox);
+    TRY(history_find(&sandbox->history, id, &checkpoint));
     TRY(sandbox_prepare_fork(sandbox, checkpoint));
     scoped(close_all) socket_list forks = {0};
     json_t *names = json_array();

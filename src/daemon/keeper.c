@@ -5,12 +5,15 @@
 #include <sys/signalfd.h>
 
 #include "base/io.h"
+#include "base/progress.h"
 #include "base/text.h"
 #include "daemon/requests.h"
 
-enum { LISTENER, SIGNALS, JAIL, FIXED_EVENTS };
+enum { LISTENER, SIGNALS, JAIL, MERGE, FIXED_EVENTS };
 /* How often an idle keeper checks that its store is still there. */
 #define IDLE_NS 10000000000LL
+
+#define DEFAULT_SIZE_LIMIT ((uint64_t)64 << 30)
 
 typedef VEC(struct pollfd) event_list;
 
@@ -28,7 +31,7 @@ _Noreturn void keeper_end(struct keeper *keeper, int client)
     if (client >= 0)
         message_reply(client, result, NULL);
     keeper_disconnect(keeper);
-    sandbox_delete(&keeper->sandbox);
+    sandbox_delete(&keeper->sandbox, -1);
     _exit(0);
 }
 
@@ -48,21 +51,40 @@ void keeper_announce(struct keeper *keeper, int result, int starter)
         return;
     auto_free char *why = copy_string(error_text());
     sandbox_remove(&keeper->sandbox);
-    sandbox_delete(&keeper->sandbox);
+    sandbox_delete(&keeper->sandbox, starter);
     message_reply(starter, fail(result < 0 ? result : -EIO, "%s", why), NULL);
     _exit(0);
+}
+
+static int creator;
+
+static void send_progress(const struct progress *progress)
+{
+    auto_message struct message message = {.body = json_pack("{s[sII]}", "progress", progress->what,
+                                                             (json_int_t)progress->done,
+                                                             (json_int_t)progress->total)};
+    message_send(creator, &message);
 }
 
 static int create(struct sandbox *sandbox, const struct message *request)
 {
     const char *name = NULL;
+    json_int_t limit = 0;
+    int wants_progress = false;
     auto_vec string_list paths = {0};
-    TRY(message_unpack(request, "{s?s}", "name", &name));
+    TRY(message_unpack(request, "{s?s s?I s?b}", "name", &name, "store_limit", &limit, "progress",
+                       &wants_progress));
     unpack_strings(&request->bytes, &paths);
-    if (paths.count != 2 || *paths.at[0] != '/')
-        return fail(-EBADMSG, "malformed request: it needs a workspace and a home");
+    if (paths.count != 5 || *paths.at[0] != '/')
+        return fail(-EBADMSG, "malformed request: it needs the paths of a workspace");
+    sandbox->size_limit = limit > 0 ? (uint64_t)limit : DEFAULT_SIZE_LIMIT;
     TRY(sandbox_claim_name(sandbox, name, strrchr(paths.at[0], '/') + 1));
-    return sandbox_create(sandbox, paths.at[0], paths.at[1]);
+    progress_hook = wants_progress ? send_progress : NULL;
+    int result = sandbox_create(
+        sandbox,
+        &(struct origin){paths.at[0], paths.at[1], paths.at[2], {paths.at[3], paths.at[4]}});
+    progress_hook = NULL;
+    return result;
 }
 
 _Noreturn void keeper_create(int sandboxes, int client, const struct message *request)
@@ -78,6 +100,7 @@ _Noreturn void keeper_create(int sandboxes, int client, const struct message *re
     keeper = (struct keeper){.sandbox = {.siblings = sandboxes, .dir = -1},
                              .listener = -1,
                              .signals = signalfd(-1, &child, SFD_CLOEXEC | SFD_NONBLOCK)};
+    creator = client;
     int result = create(&keeper.sandbox, request);
     keeper_announce(&keeper, result < 0 ? fail_context(result, "cannot create a sandbox") : 0,
                     client);
@@ -101,6 +124,9 @@ static void list_events(const struct keeper *keeper, event_list *events)
     watch(events, keeper->listener);
     watch(events, keeper->signals);
     watch(events, keeper->sandbox.live->jail.control);
+    watch(events, keeper->sandbox.merge.layer ? keeper->sandbox.merge.done : -1);
+    vec_each(listener, &keeper->sandbox.live->jail.listeners)
+        watch(events, *listener);
     vec_each(job, &keeper->sandbox.jobs.all)
         for (int stream = 1; stream < 3; stream++)
             watch(events, wants_draining(job, stream) ? job->pipes[stream] : -1);
@@ -108,10 +134,32 @@ static void list_events(const struct keeper *keeper, event_list *events)
         watch(events, client->socket);
 }
 
+static void serve_renames(struct sandbox *sandbox, const struct pollfd *events)
+{
+    struct jail *jail = &sandbox->live->jail;
+    for (size_t i = jail->listeners.count; i-- > 0;) {
+        /* A freeze takes back the reports that wait, and receiving then would block. */
+        struct pollfd again = events[i];
+        if (!again.revents || poll(&again, 1, 0) <= 0)
+            continue;
+        if (again.revents & POLLIN) {
+            sandbox_serve_rename(sandbox, again.fd);
+        } else {
+            close_fd(&jail->listeners.at[i]);
+            vec_remove(&jail->listeners, i);
+        }
+    }
+}
+
 static void handle_events(struct keeper *keeper, const struct pollfd *events)
 {
     struct sandbox *sandbox = &keeper->sandbox;
-    const struct pollfd *next = events + FIXED_EVENTS;
+    const struct pollfd *next = events + FIXED_EVENTS + sandbox->live->jail.listeners.count;
+    if (events[MERGE].revents) {
+        merge_finish(&sandbox->merge);
+        sandbox_tidy(sandbox);
+    }
+    serve_renames(sandbox, events + FIXED_EVENTS);
     vec_each(job, &sandbox->jobs.all)
         for (int stream = 1; stream < 3; stream++)
             if ((next++)->revents)
@@ -150,7 +198,6 @@ _Noreturn void keeper_serve(struct keeper *keeper)
         int64_t deadline = jobs_update(&sandbox->jobs, &sandbox->live->jail);
         vec_each(client, &keeper->clients)
             request_finish_wait(keeper, client);
-        sandbox_tidy(sandbox);
         pages_warm();
         list_events(keeper, &events);
         int64_t wait = deadline ? deadline - monotonic_ns() : IDLE_NS;

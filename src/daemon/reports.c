@@ -12,12 +12,15 @@ int serve_log(struct request *request)
     request->out.body = json_pack("{so}", "list", list);
     vec_each(each, &history->all) {
         const struct checkpoint *checkpoint = *each;
+        json_t *tags = json_array();
+        vec_each(tag, &checkpoint->tags)
+            json_array_append_new(tags, json_string(*tag));
         json_array_append_new(
             list,
-            json_pack("{ss ss? ss ss? sI sb sb sb sI}", "id", checkpoint->id, "parent",
+            json_pack("{ss ss? ss so sI sI sb sb sb sI}", "id", checkpoint->id, "parent",
                       checkpoint->parent ? checkpoint->parent->id : NULL, "message",
-                      checkpoint->message, "tag", checkpoint->tag, "time",
-                      (json_int_t)checkpoint->time, "current", checkpoint == history->head,
+                      checkpoint->message, "tags", tags, "time", (json_int_t)checkpoint->time,
+                      "size", (json_int_t)checkpoint->size, "current", checkpoint == history->head,
                       "automatic", checkpoint->automatic, "files_only", checkpoint->files_only,
                       "processes", (json_int_t)checkpoint->image.processes.count));
     }

@@ -55,6 +55,12 @@ static const struct {
     {"fork", serve_fork, "fork", false},
     {"log", serve_log, "list the checkpoints of", false},
     {"ps", serve_ps, "list the processes of", true},
+    {"changes", serve_changes, "compare the files of", false},
+    {"committed", serve_committed, "record a commit of", false},
+    {"copy", serve_copy, "copy files of", true},
+    {"gc", serve_gc, "collect the garbage of", false},
+    {"tag", serve_tag, "tag", false},
+    {"size", serve_size, "measure", false},
     {"remove", serve_remove, "remove", false},
 };
 
@@ -65,7 +71,14 @@ static int dispatch(struct request *request)
     for (size_t i = 0; i < COUNT(handlers); i++) {
         if (strcmp(verb, handlers[i].verb) != 0)
             continue;
-        int result = handlers[i].needs_jail && !request->sandbox->live->jail.init
+        auto_free char *trouble = NULL;
+        if (handlers[i].serve != serve_release && handlers[i].serve != serve_size &&
+            handlers[i].serve != serve_remove) {
+            trouble = request->sandbox->trouble;
+            request->sandbox->trouble = NULL;
+        }
+        int result = trouble ? fail(-EIO, "%s", trouble)
+                     : handlers[i].needs_jail && !request->sandbox->live->jail.init
                          ? fail(-ESRCH, "it has lost its processes; roll it back to go on")
                          : handlers[i].serve(request);
         if (result < 0)
@@ -86,6 +99,7 @@ void request_serve(struct keeper *keeper, struct client *client)
         serve_release(&request);
         close_fd(&client->socket);
     }
+    sandbox_tidy(&keeper->sandbox);
     message_free(&request.in);
     message_free(&request.out);
 }

@@ -1,4 +1,5 @@
 #include "base/error.h"
+#include "base/text.h"
 #include "engine/pause.h"
 
 static int capture(struct sandbox *sandbox, struct checkpoint *checkpoint)
@@ -10,7 +11,8 @@ static int capture(struct sandbox *sandbox, struct checkpoint *checkpoint)
         auto_free char *why = copy_string(error_text());
         return fail(result, "%s. Stop it, or save the files alone with --files-only", why);
     }
-    return pause_save_files(&pause, checkpoint);
+    return pause_save_files(&pause, checkpoint,
+                            !pause.failure && !sandbox->live->processes.all.count);
 }
 
 int sandbox_checkpoint(struct sandbox *sandbox, const struct checkpoint_options *options,
@@ -18,11 +20,18 @@ int sandbox_checkpoint(struct sandbox *sandbox, const struct checkpoint_options 
 {
     if (options->tag)
         TRY(tag_check(options->tag));
+    uint64_t before = sandbox_size();
+    if (before > sandbox->size_limit)
+        return fail(-EDQUOT,
+                    "its checkpoints take %s, which is past its limit of %s; `deltabox gc` drops "
+                    "those no longer needed",
+                    SIZE_TEXT(before), SIZE_TEXT(sandbox->size_limit));
     struct checkpoint *checkpoint = checkpoint_new(options->message);
     checkpoint->files_only = options->files_only;
     int result = capture(sandbox, checkpoint);
     if (result < 0)
         return checkpoint_free(checkpoint), result;
+    checkpoint->size = sandbox_growth(before);
     history_add(&sandbox->history, checkpoint);
     if (options->tag)
         history_tag(&sandbox->history, checkpoint, options->tag);

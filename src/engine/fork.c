@@ -3,9 +3,7 @@
 
 int sandbox_prepare_fork(struct sandbox *sandbox, struct checkpoint *checkpoint)
 {
-    sandbox_tidy(sandbox);
-    auto_fd int layers = family_layers(&sandbox->family, checkpoint->id, &checkpoint->files);
-    TRY(layers);
+    TRY(file_state_reach(&checkpoint->files, &sandbox->family));
     if (checkpoint->image.processes.count)
         TRY(template_ensure(&checkpoint->template, &checkpoint->image));
     history_touch(&sandbox->history, checkpoint);
@@ -17,6 +15,8 @@ int sandbox_become_fork(struct sandbox *sandbox, struct checkpoint *checkpoint)
     auto_free char *stem = copy_string(sandbox->name);
     instance_forget(sandbox->live);
     sandbox->live = NULL;
+    merge_abandon(&sandbox->merge);
+    commits_forget(&sandbox->commits);
     jobs_free(&sandbox->jobs);
     close_fd(&sandbox->dir);
     TRY(sandbox_claim_name(sandbox, NULL, stem));

@@ -26,7 +26,7 @@ void checkpoint_free(struct checkpoint *checkpoint)
     checkpoint_drop_processes(checkpoint);
     file_state_release(&checkpoint->files);
     free(checkpoint->message);
-    free(checkpoint->tag);
+    string_list_free(&checkpoint->tags);
     free(checkpoint);
 }
 
@@ -50,15 +50,36 @@ static void take_out(checkpoint_list *list, const struct checkpoint *checkpoint)
     }
 }
 
-static void drop(struct history *history, struct checkpoint *checkpoint)
+void history_drop(struct history *history, struct checkpoint *checkpoint)
 {
     for (size_t i = history->all.count; history->all.at[--i] != checkpoint;)
         if (history->all.at[i]->parent == checkpoint)
             history->all.at[i]->parent = checkpoint->parent;
+    if (history->head == checkpoint)
+        history->head = checkpoint->parent;
     take_out(&history->all, checkpoint);
     take_out(&history->automatic, checkpoint);
     take_out(&history->warm, checkpoint);
     checkpoint_free(checkpoint);
+}
+
+size_t history_drop_unreached(struct history *history)
+{
+    size_t before = history->all.count, kept = 0;
+    vec_each(each, &history->all)
+        if ((*each)->parent && !(*each)->parent->reached)
+            (*each)->parent = (*each)->parent->parent;
+    vec_each(each, &history->all) {
+        if ((*each)->reached) {
+            history->all.at[kept++] = *each;
+            continue;
+        }
+        take_out(&history->automatic, *each);
+        take_out(&history->warm, *each);
+        checkpoint_free(*each);
+    }
+    history->all.count = kept;
+    return before - kept;
 }
 
 void history_prune(struct history *history)
@@ -67,7 +88,7 @@ void history_prune(struct history *history)
         if (history->automatic.at[i] == history->head)
             i++;
         else
-            drop(history, history->automatic.at[i]);
+            history_drop(history, history->automatic.at[i]);
     }
 }
 
@@ -83,9 +104,12 @@ void history_touch(struct history *history, struct checkpoint *checkpoint)
     }
 }
 
-static bool has_tag(const struct checkpoint *checkpoint, const char *tag)
+static char **find_tag(const struct checkpoint *checkpoint, const char *tag)
 {
-    return checkpoint->tag && strcmp(checkpoint->tag, tag) == 0;
+    vec_each(each, &checkpoint->tags)
+        if (strcmp(*each, tag) == 0)
+            return each;
+    return NULL;
 }
 
 int history_find(const struct history *history, const char *name, struct checkpoint **ret)
@@ -97,7 +121,7 @@ int history_find(const struct history *history, const char *name, struct checkpo
     for (size_t i = history->all.count; length && i-- > 0;) {
         struct checkpoint *checkpoint = history->all.at[i];
         bool prefix = strncmp(checkpoint->id, name, length) == 0;
-        if (has_tag(checkpoint, name) || (prefix && length == ID_LENGTH))
+        if (find_tag(checkpoint, name) || (prefix && length == ID_LENGTH))
             return *ret = checkpoint, 0;
         if (prefix && matches++ == 0)
             *ret = checkpoint;
@@ -113,19 +137,31 @@ int history_find(const struct history *history, const char *name, struct checkpo
 int tag_check(const char *tag)
 {
     size_t length = strlen(tag);
-    if (length == 0 || length > 200 || *tag == '-' ||
+    if (length == 0 || length > 200 || *tag == '-' || strcmp(tag, "base") == 0 ||
+        strcmp(tag, "now") == 0 ||
         (length == ID_LENGTH && strspn(tag, "0123456789abcdef") == length))
-        return fail(-EINVAL, "a tag has 1 to 200 bytes, does not start with '-', and is not an id");
+        return fail(-EINVAL, "a tag has 1 to 200 bytes, does not start with '-', and is not an id, "
+                             "\"base\" or \"now\"");
     return 0;
+}
+
+bool history_untag(struct history *history, const char *tag)
+{
+    vec_each(each, &history->all) {
+        char **found = find_tag(*each, tag);
+        if (found) {
+            free(*found);
+            vec_remove(&(*each)->tags, (size_t)(found - (*each)->tags.at));
+            return true;
+        }
+    }
+    return false;
 }
 
 void history_tag(struct history *history, struct checkpoint *checkpoint, const char *tag)
 {
-    vec_each(other, &history->all) {
-        if (has_tag(*other, tag)) {
-            free((*other)->tag);
-            (*other)->tag = NULL;
-        }
-    }
-    checkpoint->tag = copy_string(tag);
+    history_untag(history, tag);
+    vec_push(&checkpoint->tags, copy_string(tag));
+    checkpoint->automatic = false;
+    take_out(&history->automatic, checkpoint);
 }

@@ -12,9 +12,12 @@
 struct checkpoint {
     char id[ID_LENGTH + 1];
     struct checkpoint *parent;
-    char *message, *tag;
+    char *message;
+    string_list tags;
     time_t time;
     bool automatic, files_only;
+    bool reached;  /* for gc */
+    uint64_t size; /* what taking it added */
     struct file_state files;
     struct image image;
     saved_jobs jobs;
@@ -35,6 +38,10 @@ void checkpoint_free(struct checkpoint *checkpoint);
 void checkpoint_drop_processes(struct checkpoint *checkpoint);
 
 void history_add(struct history *history, struct checkpoint *checkpoint);
+/* Its children become its parent's. */
+void history_drop(struct history *history, struct checkpoint *checkpoint);
+/* Returns how many it dropped. */
+size_t history_drop_unreached(struct history *history);
 /* Drops all but the newest automatic checkpoints, and never the head. */
 void history_prune(struct history *history);
 /* Notes that a template was used, and releases the one least recently used if there are many. */
@@ -45,3 +52,5 @@ int history_find(const struct history *history, const char *name, struct checkpo
 int tag_check(const char *tag);
 /* Moves the tag if another checkpoint has it. */
 void history_tag(struct history *history, struct checkpoint *checkpoint, const char *tag);
+/* Returns whether any checkpoint had it. */
+bool history_untag(struct history *history, const char *tag);

@@ -4,9 +4,10 @@
 
 static int start_jail(struct instance *instance, const struct family *family)
 {
-    struct jail_spec spec = {.count = family->count};
+    struct jail_spec spec = {.count = family->count, .shared = &family->shared};
     for (size_t i = 0; i < family->count; i++)
-        spec.volumes[i] = (struct jail_volume){family->bases[i].path, &instance->files.mounts[i]};
+        spec.volumes[i] = (struct jail_volume){family->bases[i].path, family->bases[i].is_snapshot,
+                                               &instance->files.mounts[i]};
     pages_inherit(false);
     int result = jail_start(&instance->jail, &spec);
     pages_inherit(true);
@@ -14,24 +15,24 @@ static int start_jail(struct instance *instance, const struct family *family)
 }
 
 static int start(struct instance *instance, const struct family *family, int sandbox_dir,
-                 const char *id, const struct file_state *state)
+                 struct file_state *state)
 {
     auto_fd int dir = make_dir(sandbox_dir, instance->name);
     TRY(dir);
-    TRY(files_mount(&instance->files, family, dir, id, state));
+    TRY(files_mount(&instance->files, family, dir, state));
     TRY(start_jail(instance, family));
     TRY(files_start(&instance->files));
     return processes_start(&instance->processes, &instance->jail);
 }
 
-int instance_start(const struct family *family, int sandbox_dir, const char *id,
-                   const struct file_state *state, struct instance **ret)
+int instance_start(const struct family *family, int sandbox_dir, struct file_state *state,
+                   struct instance **ret)
 {
     static unsigned started;
     struct instance *instance = allocate(1, sizeof *instance);
     instance->jail = JAIL_NONE;
     format_into(instance->name, sizeof instance->name, "live-%u", ++started);
-    int result = start(instance, family, sandbox_dir, id, state);
+    int result = start(instance, family, sandbox_dir, state);
     if (result == 0) {
         *ret = instance;
         return 0;

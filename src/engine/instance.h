@@ -12,8 +12,8 @@ struct instance {
 };
 
 /* Starts one that has the given files and no process but init. */
-int instance_start(const struct family *family, int sandbox_dir, const char *id,
-                   const struct file_state *state, struct instance **ret);
+int instance_start(const struct family *family, int sandbox_dir, struct file_state *state,
+                   struct instance **ret);
 /* Whether every volume is still mounted at its path. */
 bool instance_is_whole(const struct instance *instance);
 /* Kills the processes, unmounts and deletes. */

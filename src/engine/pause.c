@@ -1,6 +1,7 @@
 #include "engine/pause.h"
 
 #include "base/io.h"
+#include "fs/measure.h"
 #include "proc/capture.h"
 #include "proc/freeze.h"
 #include "proc/restore.h"
@@ -71,9 +72,23 @@ int pause_save_processes(struct pause *pause, struct checkpoint *checkpoint)
     return jobs_save(&sandbox->jobs, &checkpoint->jobs);
 }
 
-int pause_save_files(struct pause *pause, struct checkpoint *checkpoint)
+int pause_save_files(struct pause *pause, struct checkpoint *checkpoint, bool may_seal)
 {
-    return files_capture(&pause->sandbox->live->files, &checkpoint->files);
+    struct sandbox *sandbox = pause->sandbox;
+    if (!may_seal || !sandbox->live->jail.init || !files_worth_sealing(&sandbox->live->files))
+        return files_capture(&sandbox->live->files, &checkpoint->files);
+    TRY(stash_create(sandbox->family.dir, &sandbox->sealing.stash));
+    sandbox->sealing.checkpoint = checkpoint;
+    return 0;
+}
+
+/* A mapping of a lower file does not see later writes, which go to a copy. */
+static void lift_shared_mappings(struct files *files, const struct image *image)
+{
+    vec_each(process, &image->processes)
+        for (size_t i = 0; process->layout && i < process->layout->areas.count; i++)
+            if (process->layout->areas.at[i].shared)
+                files_lift(files, process->layout->areas.at[i].path);
 }
 
 int restore_processes(struct sandbox *sandbox, struct instance *instance,
@@ -90,12 +105,22 @@ int restore_processes(struct sandbox *sandbox, struct instance *instance,
 int rebuild_instance(struct sandbox *sandbox, struct checkpoint *checkpoint, struct instance **ret)
 {
     struct instance *instance = NULL;
-    TRY(instance_start(&sandbox->family, sandbox->dir, checkpoint->id, &checkpoint->files,
-                       &instance));
+    TRY(instance_start(&sandbox->family, sandbox->dir, &checkpoint->files, &instance));
+    lift_shared_mappings(&instance->files, &checkpoint->image);
     int result = restore_processes(sandbox, instance, &(struct fd_table){0}, checkpoint);
     if (result < 0)
         return instance_destroy(instance, sandbox->dir), result;
     processes_thaw(&instance->processes);
     *ret = instance;
+    return 0;
+}
+
+int replace_instance(struct sandbox *sandbox, struct checkpoint *checkpoint)
+{
+    struct instance *fresh = NULL;
+    TRY(rebuild_instance(sandbox, checkpoint, &fresh));
+    jail_kill(&sandbox->live->jail);
+    sandbox->retired = sandbox->live;
+    sandbox->live = fresh;
     return 0;
 }

@@ -17,10 +17,14 @@ int pause_survey_again(struct pause *pause);
 void pause_end(struct pause *pause);
 
 int pause_save_processes(struct pause *pause, struct checkpoint *checkpoint);
-int pause_save_files(struct pause *pause, struct checkpoint *checkpoint);
+/* With `may_seal` the caller promises that the instance will never run a process again, and a
+ * large change is left for sandbox_tidy to make a layer of. */
+int pause_save_files(struct pause *pause, struct checkpoint *checkpoint, bool may_seal);
 
 /* Makes the processes of an instance, which are frozen and culled, those of a checkpoint. */
 int restore_processes(struct sandbox *sandbox, struct instance *instance,
                       const struct fd_table *fds, struct checkpoint *checkpoint);
 /* Starts a new, running instance at a checkpoint. */
 int rebuild_instance(struct sandbox *sandbox, struct checkpoint *checkpoint, struct instance **ret);
+/* Makes such an instance the live one. */
+int replace_instance(struct sandbox *sandbox, struct checkpoint *checkpoint);

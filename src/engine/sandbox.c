@@ -54,12 +54,13 @@ static int check_workspace(const char *workspace)
     return 0;
 }
 
-int sandbox_create(struct sandbox *sandbox, const char *workspace, const char *home)
+int sandbox_create(struct sandbox *sandbox, const struct origin *origin)
 {
-    scoped(file_state_release) struct file_state start = {0};
-    TRY(check_workspace(workspace));
-    TRY(family_create(&sandbox->family, sandbox->dir, workspace, home, &start));
-    return instance_start(&sandbox->family, sandbox->dir, "start", &start, &sandbox->live);
+    TRY(check_workspace(origin->workspace));
+    if (*origin->repository)
+        TRY(check_workspace(origin->repository));
+    TRY(family_create(&sandbox->family, sandbox->dir, origin, &sandbox->commits.base));
+    return instance_start(&sandbox->family, sandbox->dir, &sandbox->commits.base, &sandbox->live);
 }
 
 int sandbox_remove(struct sandbox *sandbox)
@@ -76,24 +77,19 @@ int sandbox_remove(struct sandbox *sandbox)
     return 0;
 }
 
-void sandbox_delete(struct sandbox *sandbox)
+void sandbox_delete(struct sandbox *sandbox, int keep)
 {
     if (sandbox->dir < 0)
         return;
-    sandbox_tidy(sandbox);
-    if (sandbox->live)
+    if (sandbox->live) {
         instance_destroy(sandbox->live, sandbox->dir);
-    sandbox->live = NULL;
+        sandbox->live = NULL;
+    }
+    if (sandbox->family.count)
+        close_others((int[]){sandbox->siblings, sandbox->dir, keep}, 3); /* unlocks our stashes */
     family_leave(sandbox->dir);
     remove_tree(sandbox->siblings, sandbox->name);
     close_fd(&sandbox->dir);
-}
-
-void sandbox_tidy(struct sandbox *sandbox)
-{
-    if (sandbox->retired)
-        instance_destroy(sandbox->retired, sandbox->dir);
-    sandbox->retired = NULL;
 }
 
 void sandbox_lose_processes(struct sandbox *sandbox)

@@ -1,15 +1,23 @@
 /* The tree copier: turns a directory that shows one tree into one that shows another. It rewinds a
- * live mount, takes the snapshot of a workspace, and writes layers. It follows no symlink. */
+ * live mount, takes the snapshot of a workspace, writes layers and serves cp. It follows no
+ * symlink. */
 #pragma once
 
-#include "fs/node.h"
+#include "base/progress.h"
+#include "fs/walk.h"
 
 struct copy {
+    struct walk walk;
     int destination;
-    int base;                 /* what a name without a node stands for; -1 for nothing */
-    const char *layer_prefix; /* set to write an overlay layer, with xattrs of this prefix */
-    const struct stat *skip;  /* a directory of the base to leave out */
-    bool replaced;            /* result: some name now leads to another inode, or to none */
+    /* If set, the destination is empty and becomes an overlay layer for above the first tree, with
+     * xattrs of this prefix. */
+    const char *layer_prefix;
+    bool keep_dirs; /* fail rather than put something else in a directory's place */
+    struct progress *progress;
+    /* Results. */
+    bool replaced; /* some name now leads to another inode, or to none */
+    bool linked;   /* it made a hard link */
+    uint64_t bytes;
     void *links;
 };
 

@@ -1,6 +1,6 @@
 #include "fs/family.h"
 
-#include <stdio.h>
+#include <mntent.h>
 #include <sys/mount.h>
 
 #include "base/home.h"
@@ -14,21 +14,49 @@
 /* Holds the family's id. Each member has a hard link to it, so its link count counts them. */
 #define MEMBERSHIP "family"
 
-const char *overlay_xattr_prefix(void)
-{
-    return host.privileged ? "trusted.overlay." : "user.overlay.";
-}
-
-const char *volume_name(size_t index)
-{
-    static const char names[VOLUME_MAX][2] = {"0", "1", "2"};
-    return names[index];
-}
-
 void file_state_release(struct file_state *state)
 {
-    for (size_t i = 0; i < VOLUME_MAX; i++)
+    for (size_t i = 0; i < VOLUME_MAX; i++) {
         node_release(&state->trees[i]);
+        layer_release(&state->layers[i]);
+    }
+}
+
+void file_state_assign(struct file_state *to, const struct file_state *from)
+{
+    struct file_state old = *to;
+    for (size_t i = 0; i < VOLUME_MAX; i++) {
+        to->trees[i] = node_hold(from->trees[i]);
+        to->layers[i] = layer_hold(from->layers[i]);
+    }
+    file_state_release(&old);
+}
+
+int file_state_reach(struct file_state *state, const struct family *family)
+{
+    for (size_t i = 0; i < family->count; i++)
+        TRY(layer_reach(&state->layers[i], state->trees[i], family->bases[i].stash, family->dir));
+    return 0;
+}
+
+uint64_t file_state_reach_cost(const struct file_state *state, const struct family *family,
+                               uint64_t limit)
+{
+    uint64_t cost = 0;
+    for (size_t i = 0; i < family->count; i++)
+        cost +=
+            change_cost(family->bases[i].stash, layer_for(state->layers[i], state->trees[i])->tree,
+                        state->trees[i], limit);
+    return cost;
+}
+
+size_t family_volume_of(const struct family *family, const char *path, const char **rest)
+{
+    size_t i = family->count - 1;
+    while (!(*rest = path_below(path, family->bases[i].path)) && i > 0)
+        i--;
+    *rest = *rest ? *rest : path;
+    return i;
 }
 
 static int open_families(void)
@@ -55,18 +83,25 @@ int family_leave(int member)
     TRY(read_whole(fd, &id));
     TRY(remove_tree(member, MEMBERSHIP));
     struct stat status;
-    if (fstat(fd, &status) < 0 || status.st_nlink > 1 || strlen(id.at) != ID_LENGTH)
+    if (fstat(fd, &status) < 0 || strlen(id.at) != ID_LENGTH)
         return 0;
     auto_fd int families = open_families();
     TRY(families);
-    return remove_tree(families, id.at);
+    if (status.st_nlink <= 1)
+        return remove_tree(families, id.at);
+    auto_fd int family = open_dir(families, id.at);
+    stash_sweep(family);
+    return 0;
 }
 
 static int add_base(struct family *family, const char *path, int dir, bool is_hosts)
 {
     TRY(dir);
     family->bases[family->count++] =
-        (struct base){copy_string(path), dir, is_hosts, is_hosts && path_below(host.store, path)};
+        (struct base){.path = copy_string(path),
+                      .stash = stash_adopt(dir),
+                      .is_hosts = is_hosts,
+                      .has_store = is_hosts && path_below(host.store, path)};
     return 0;
 }
 
@@ -96,30 +131,72 @@ static bool needs_volume(const char *home)
     return status.st_dev != root.st_dev || view_is_private(top);
 }
 
-static int add_home(struct family *family, const char *home, const char *workspace)
+/* An overlay shows none of the mounts below its base. */
+static int share_mounts_below(struct family *family, const char *home, const char *workspace)
 {
-    if (*home != '/' || !home[1] || path_below(home, workspace) || !needs_volume(home))
-        return 0;
-    int dir = open_bare(home);
-    return dir == -EINVAL ? 0 : add_base(family, home, dir, true);
+    FILE *mounts = setmntent("/proc/self/mounts", "re");
+    if (!mounts)
+        return fail_errno("list the mounts");
+    for (const struct mntent *mount; (mount = getmntent(mounts));) {
+        const char *path = mount->mnt_dir, *rest = path_below(path, home);
+        bool covered = path_below(path, workspace) || path_below(path, host.store);
+        vec_each(shared, &family->shared)
+            covered |= path_below(path, *shared) != NULL;
+        if (rest && *rest && !covered)
+            vec_push(&family->shared, copy_string(path));
+    }
+    endmntent(mounts);
+    return 0;
 }
 
-static int add_workspace(struct family *family, const char *workspace)
+static int add_home(struct family *family, const char *home, const char *workspace)
 {
-    auto_fd int source = open_dir(AT_FDCWD, workspace);
-    TRY(source);
-    TRY(add_base(family, workspace, make_dir(family->dir, "workspace"), false));
-    const struct base *base = &family->bases[family->count - 1];
-    family->workspace = base->path;
+    if (*home != '/' || !home[1] || path_below(home, workspace))
+        return 0;
+    if (host.privileged)
+        TRY(share_mounts_below(family, home, workspace));
+    if (!needs_volume(home))
+        return 0;
+    int dir = open_bare(home);
+    if (dir != -EINVAL)
+        return add_base(family, home, dir, true);
+    vec_push(&family->shared, copy_string(home));
+    return 0;
+}
+
+/* Leaves the hard links in a tree, with the directories that lead to them. */
+static bool keep_links(struct node *node)
+{
+    for (size_t i = node->children.count; i-- > 0;)
+        if (!keep_links(node->children.at[i]))
+            node_put(node, node->children.at[i]->name, NULL);
+    return node->link_group || node->children.count;
+}
+
+static int add_snapshot(struct family *family, const char *path, struct file_state *start)
+{
+    size_t index = family->count;
+    int dir = open_dir(AT_FDCWD, path);
+    TRY(dir);
+    auto_stash struct stash *source = stash_adopt(dir);
+    TRY(add_base(family, path, make_dir(family->dir, SHORT_TEXT("base-%zu", index)), false));
+    struct base *base = &family->bases[index];
+    base->is_snapshot = true;
     struct stat store;
     if (stat(host.store, &store) < 0)
         return fail_errno("examine %s", host.store);
-    struct copy copy = {.destination = base->dir, .base = source, .skip = &store};
+    struct progress progress = {"Copying", .total = progress_hook ? dir_cost(dir, 1 << 24) : 0};
+    struct copy copy = {
+        .walk = {source, &store}, .destination = base->stash->dir, .progress = &progress};
     int result = copy_into_empty(&copy, NULL);
-    return result < 0 ? fail_context(result, "copy the workspace") : 0;
+    /* With nodes for them, every mount knows which files to link anew. */
+    if (result == 0 && copy.linked &&
+        (result = tree_load(base->stash, ".", ".", &start->trees[index])) == 0)
+        keep_links(start->trees[index]);
+    return result < 0 ? fail_context(result, "copy %s", path) : 0;
 }
 
-int family_create(struct family *family, int member, const char *workspace, const char *home,
+int family_create(struct family *family, int member, const struct origin *origin,
                   struct file_state *start)
 {
     auto_fd int families = open_families();
@@ -129,38 +206,12 @@ int family_create(struct family *family, int member, const char *workspace, cons
     TRY(write_file(family->dir, MEMBERSHIP, family->id));
     TRY(family_join(family, member));
     TRY(add_root(family));
-    TRY(add_home(family, home, workspace));
-    TRY(add_workspace(family, workspace));
-    return skeleton_build(family, &start->trees[0]);
-}
-
-static int write_layers(const struct family *family, int dir, const struct file_state *state)
-{
-    for (size_t i = 0; i < family->count; i++) {
-        if (!state->trees[i])
-            continue;
-        auto_fd int layer = make_dir(dir, volume_name(i));
-        TRY(layer);
-        struct copy copy = {
-            .destination = layer, .base = -1, .layer_prefix = overlay_xattr_prefix()};
-        TRY(copy_into_empty(&copy, state->trees[i]));
-    }
-    return 0;
-}
-
-int family_layers(const struct family *family, const char *id, const struct file_state *state)
-{
-    const char *name = SHORT_TEXT("layers-%s", id);
-    int found = open_dir(family->dir, name);
-    if (found != -ENOENT)
-        return found;
-    const char *draft = SHORT_TEXT("draft-%d", getpid());
-    TRY(remove_tree(family->dir, draft));
-    auto_fd int dir = make_dir(family->dir, draft);
-    TRY(dir);
-    int result = write_layers(family, dir, state);
-    if (result == 0 && renameat(family->dir, draft, family->dir, name) < 0 && errno != ENOTEMPTY)
-        result = fail_errno("publish a layer");
-    remove_tree(family->dir, draft);
-    return result < 0 ? fail_context(result, "write a layer") : open_dir(family->dir, name);
+    TRY(add_home(family, origin->home, origin->workspace));
+    if (*origin->repository)
+        TRY(add_snapshot(family, origin->repository, start));
+    TRY(add_snapshot(family, origin->workspace, start));
+    family->workspace = family->bases[family->count - 1].path;
+    for (size_t i = 0; i < family->count; i++)
+        start->layers[i] = layer_new(NULL, NULL, i, start->trees[i]);
+    return skeleton_build(family, origin, &start->trees[0]);
 }

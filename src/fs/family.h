@@ -1,15 +1,23 @@
-/* What a sandbox and all its forks share: the bases of their volumes, and their layers. */
+/* What a sandbox and all its forks share: the bases of their volumes, and their stashes. */
 #pragma once
 
-#include "fs/node.h"
+#include "fs/layer.h"
 
-enum { VOLUME_MAX = 3 };
+enum { VOLUME_MAX = 4 };
+
+/* What a sandbox is made from. Paths are absolute, and "" for none. */
+struct origin {
+    const char *workspace, *home;
+    const char *repository; /* git's directory, if that lies outside the workspace */
+    const char *aliases[2]; /* the paths by which the user knows the workspace and home */
+};
 
 struct base {
-    char *path;     /* of the volume, inside */
-    int dir;        /* what a name without a node stands for */
-    bool is_hosts;  /* `dir` is the host's directory at `path` */
-    bool has_store; /* the store lies below `dir` */
+    char *path;          /* of the volume, inside */
+    struct stash *stash; /* what a name without a node stands for */
+    bool is_snapshot;    /* a copy, which commit takes home; else the host's directory itself */
+    bool is_hosts;
+    bool has_store; /* the store lies below it */
 };
 
 struct family {
@@ -18,22 +26,28 @@ struct family {
     struct base bases[VOLUME_MAX]; /* the root first; a later one may lie below an earlier one */
     size_t count;
     const char *workspace;
+    string_list shared; /* host directories that no volume can hold, shown read-only */
 };
 
 /* The files of a sandbox at one moment. */
 struct file_state {
     struct node *trees[VOLUME_MAX];
+    struct layer *layers[VOLUME_MAX]; /* each shows its tree, or one near it */
 };
 
-/* Takes the snapshot of the workspace, and gives the state that a new sandbox starts from. */
-int family_create(struct family *family, int member, const char *workspace, const char *home,
+/* Takes the snapshots, and gives the state that a new sandbox starts from. */
+int family_create(struct family *family, int member, const struct origin *origin,
                   struct file_state *start);
 /* A member is a sandbox's directory. The last one to leave takes the family with it. */
 int family_join(const struct family *family, int member);
 int family_leave(int member);
-/* Opens the directory of layers for a state, one for each volume, and writes it on first use. */
-int family_layers(const struct family *family, const char *id, const struct file_state *state);
+/* The volume that holds a path, and in `rest` the path within it. */
+size_t family_volume_of(const struct family *family, const char *path, const char **rest);
 
+void file_state_assign(struct file_state *to, const struct file_state *from);
 void file_state_release(struct file_state *state);
-const char *overlay_xattr_prefix(void);
-const char *volume_name(size_t index);
+/* Writes the layers that show the state exactly, unless they are there. */
+int file_state_reach(struct file_state *state, const struct family *family);
+/* What that would cost, or something past `limit`. */
+uint64_t file_state_reach_cost(const struct file_state *state, const struct family *family,
+                               uint64_t limit);

@@ -1,56 +1,49 @@
 #include "fs/files.h"
 
+#include <stdio.h>
+
 #include "base/io.h"
 #include "fs/copy.h"
 #include "fs/entry.h"
 #include "fs/overlay.h"
 #include "fs/scan.h"
 
-static void assign(struct file_state *to, const struct file_state *from)
-{
-    struct file_state old = *to;
-    for (size_t i = 0; i < VOLUME_MAX; i++)
-        to->trees[i] = node_hold(from->trees[i]);
-    file_state_release(&old);
-}
-
 /* An overlay's root takes its attributes from the upper directory alone. */
 static int make_upper(const struct files *files, size_t index)
 {
     auto_node struct node *root = node_hold(files->floor.trees[index]);
     if (!root)
-        TRY(node_load(files->family->bases[index].dir, ".", &root));
+        TRY(node_load(files->family->bases[index].stash->dir, ".", &root));
     auto_fd int upper = make_dir(files->uppers, volume_name(index));
     TRY(upper);
     TRY(entry_finish(upper, NULL, root));
     return take_fd(&upper);
 }
 
-static int mount_volume(struct files *files, size_t index, int dir, int layers)
+static int mount_volume(struct files *files, size_t index, int dir)
 {
     auto_fd int upper = make_upper(files, index);
     TRY(upper);
     auto_fd int work = make_dir(dir, SHORT_TEXT("work-%s", volume_name(index)));
     TRY(work);
-    auto_fd int layer = -1;
-    if (files->floor.trees[index])
-        TRY(layer = open_dir(layers, volume_name(index)));
-    struct overlay overlay = {&files->family->bases[index], layer, upper, work, dir};
+    const struct layer *top = files->floor.layers[index];
+    for (const struct layer *layer = top; layer->below; layer = layer->below)
+        vec_push(&files->lowers, stash_hold(layer->stash));
+    struct overlay overlay = {&files->family->bases[index], top, upper, work, dir};
     return files->mounts[index] = overlay_mount(&overlay);
 }
 
-int files_mount(struct files *files, const struct family *family, int dir, const char *id,
-                const struct file_state *state)
+int files_mount(struct files *files, const struct family *family, int dir, struct file_state *state)
 {
-    *files = (struct files){
-        .family = family, .mounts = {-1, -1, -1}, .anchors = {-1, -1, -1}, .watch.inotify = -1};
-    assign(&files->floor, state);
-    assign(&files->now, state);
+    *files = (struct files){.family = family, .uppers = -1, .watch.inotify = -1};
+    memset(files->mounts, -1, sizeof files->mounts);
+    memset(files->anchors, -1, sizeof files->anchors);
+    TRY(file_state_reach(state, family));
+    file_state_assign(&files->floor, state);
+    file_state_assign(&files->now, state);
     TRY(files->uppers = make_dir(dir, "upper"));
-    auto_fd int layers = family_layers(family, id, state);
-    TRY(layers);
     for (size_t i = 0; i < family->count; i++)
-        TRY(mount_volume(files, i, dir, layers));
+        TRY(mount_volume(files, i, dir));
     return 0;
 }
 
@@ -76,7 +69,7 @@ static int lift_links(struct files *files, size_t index)
 {
     const struct node *tree = files->floor.trees[index];
     auto_node struct node *apart = tree ? set_links_apart(tree) : NULL;
-    struct copy copy = {.destination = files->mounts[index], .base = -1};
+    struct copy copy = {.destination = files->mounts[index]};
     return copy_tree(&copy, apart, tree);
 }
 
@@ -91,10 +84,9 @@ static int ignore_changes(struct files *files)
 int files_start(struct files *files)
 {
     for (size_t i = 0; i < files->family->count; i++) {
-        auto_fd int handle = take_fd(&files->mounts[i]);
-        TRY(files->mounts[i] = open_dir(handle, "."));
         /* A mount that is attached nowhere lasts only as long as the descriptor that made it. */
-        files->anchors[i] = take_fd(&handle);
+        files->anchors[i] = take_fd(&files->mounts[i]);
+        TRY(files->mounts[i] = open_dir(files->anchors[i], "."));
         TRY(lift_links(files, i));
     }
     watch_start(&files->watch, files->uppers, overlay_xattr_prefix());
@@ -111,6 +103,9 @@ void files_release(struct files *files)
         close_fd(&files->anchors[i]);
     }
     close_fd(&files->uppers);
+    vec_each(stash, &files->lowers)
+        stash_release(stash);
+    vec_free(&files->lowers);
     file_state_release(&files->floor);
     file_state_release(&files->now);
     files->family = NULL;
@@ -118,13 +113,8 @@ void files_release(struct files *files)
 
 void files_suspect(struct files *files, const char *path)
 {
-    for (size_t i = files->family->count; i-- > 0;) {
-        const char *rest = path_below(path, files->family->bases[i].path);
-        if (rest) {
-            watch_suspect(&files->watch, volume_name(i), rest);
-            return;
-        }
-    }
+    size_t index = family_volume_of(files->family, path, &path);
+    watch_suspect(&files->watch, volume_name(index), path);
 }
 
 void files_suspect_all(struct files *files)
@@ -132,47 +122,103 @@ void files_suspect_all(struct files *files)
     files->watch.blind = true;
 }
 
-/* On failure the marks stay, and `state` is to be released. */
-static int scan_marked(struct files *files, bool read_content, struct file_state *state)
+void files_lift(struct files *files, const char *path)
 {
-    assign(state, &files->now);
+    size_t index = family_volume_of(files->family, path, &path);
+    if (files->family->bases[index].is_snapshot || node_find(files->now.trees[index], path)) {
+        auto_fd int fd = open_in_root(files->mounts[index], path, O_WRONLY | O_NONBLOCK);
+        (void)fd;
+    }
+}
+
+/* On failure the marks stay, and `state` is to be released. */
+static int scan_marked(struct files *files, struct scan scan, struct file_state *state)
+{
+    file_state_assign(state, &files->now);
     TRY(watch_settle(&files->watch));
     for (size_t i = 0; i < files->family->count; i++) {
-        struct scan scan = {files->mounts[i], files->family->bases[i].dir, files->floor.trees[i],
-                            read_content};
-        TRY(scan_volume(&scan, spot_child(&files->watch.root, volume_name(i)), &state->trees[i]));
+        scan.mount = files->mounts[i];
+        scan.uppers = files->uppers;
+        scan.volume = volume_name(i);
+        scan.base = files->family->bases[i].stash;
+        scan.base_is_fixed = files->family->bases[i].is_snapshot;
+        scan.floor = files->floor.trees[i];
+        TRY(scan_volume(&scan, spot_child(&files->watch.root, scan.volume), &state->trees[i]));
     }
     watch_clear(&files->watch);
     return 0;
 }
 
+static int capture(struct files *files, struct stash *sealed, struct file_state *state)
+{
+    struct blobs blobs = {.parent = files->family->dir};
+    int result = scan_marked(files, (struct scan){.blobs = &blobs, .sealed = sealed}, state);
+    stash_release(&blobs.stash);
+    return result < 0 ? fail_context(result, "save the files") : 0;
+}
+
 int files_capture(struct files *files, struct file_state *state)
 {
-    int result = scan_marked(files, true, state);
-    if (result < 0)
-        return fail_context(result, "save the files");
-    assign(&files->now, state);
+    TRY(capture(files, NULL, state));
+    file_state_assign(&files->now, state);
     return 0;
 }
 
-static int rewind_volumes(struct files *files, const struct file_state *state)
+static int move_uppers(struct files *files, const struct stash *stash,
+                       const struct file_state *state)
+{
+    for (size_t i = 0; i < files->family->count; i++) {
+        const char *name = volume_name(i);
+        if (state->trees[i] == files->floor.trees[i] ||
+            renameat(files->uppers, name, stash->dir, name) == 0)
+            continue;
+        int result = fail_errno("keep an upper directory");
+        while (i-- > 0)
+            renameat(stash->dir, volume_name(i), files->uppers, volume_name(i));
+        return result;
+    }
+    return 0;
+}
+
+int files_seal(struct files *files, struct stash *stash, struct file_state *state)
+{
+    files->watch.ending = true;
+    int result = capture(files, stash, state);
+    if (result == 0)
+        result = move_uppers(files, stash, state);
+    files->watch.ending = false;
+    files->watch.blind |= result < 0;
+    TRY(result);
+    for (size_t i = 0; i < files->family->count; i++) {
+        struct layer *floor = files->floor.layers[i];
+        layer_release(&state->layers[i]);
+        state->layers[i] = state->trees[i] == files->floor.trees[i]
+                               ? layer_hold(floor)
+                               : layer_new(floor, stash, i, state->trees[i]);
+    }
+    file_state_assign(&files->now, state);
+    return 0;
+}
+
+static int rewind_volumes(struct files *files, const struct file_state *state, uint64_t budget)
 {
     scoped(file_state_release) struct file_state found = {0};
-    TRY(scan_marked(files, false, &found));
+    TRY(scan_marked(files, (struct scan){0}, &found));
     bool replaced = false;
     for (size_t i = 0; i < files->family->count; i++) {
-        struct copy copy = {.destination = files->mounts[i], .base = files->family->bases[i].dir};
+        struct copy copy = {.walk = {.base = files->family->bases[i].stash, .budget = budget},
+                            .destination = files->mounts[i]};
         TRY(copy_tree(&copy, found.trees[i], state->trees[i]));
         replaced |= copy.replaced;
     }
-    assign(&files->now, state);
+    file_state_assign(&files->now, state);
     TRY(ignore_changes(files));
     return replaced;
 }
 
-int files_rewind(struct files *files, const struct file_state *state)
+int files_rewind(struct files *files, const struct file_state *state, uint64_t budget)
 {
-    int result = rewind_volumes(files, state);
+    int result = rewind_volumes(files, state, budget);
     /* Neither `now` nor the marks describe volumes that are half rewound. */
     files->watch.blind |= result < 0;
     return result < 0 ? fail_context(result, "rewind the files") : result;

@@ -9,14 +9,15 @@ struct files {
     const struct family *family;
     int uppers;
     int mounts[VOLUME_MAX], anchors[VOLUME_MAX];
-    struct file_state floor; /* what the lower directories show */
-    struct file_state now;   /* true but for what the watcher has marked */
+    struct file_state floor;    /* what the lower directories show */
+    VEC(struct stash *) lowers; /* those directories, which a merge takes out of `floor` */
+    struct file_state now;      /* true but for what the watcher has marked */
     struct watch watch;
 };
 
 /* Mounts a state anew, with its upper directories in `dir`. Release `files` even on failure. */
-int files_mount(struct files *files, const struct family *family, int dir, const char *id,
-                const struct file_state *state);
+int files_mount(struct files *files, const struct family *family, int dir,
+                struct file_state *state);
 /* To be called once, when `mounts` are the volumes alone, without mounts below them. */
 int files_start(struct files *files);
 void files_release(struct files *files);
@@ -24,6 +25,13 @@ void files_release(struct files *files);
 /* Names a file, by its path inside, that is open or mapped for writing. */
 void files_suspect(struct files *files, const char *path);
 void files_suspect_all(struct files *files);
+/* Copies a file up if the sandbox or its snapshot has it, so that all who open it share it. */
+void files_lift(struct files *files, const char *path);
+
 int files_capture(struct files *files, struct file_state *state);
-/* Returns 1 if some name now leads to another inode or to none, else 0. */
-int files_rewind(struct files *files, const struct file_state *state);
+/* Captures by making the upper directories layers in `stash`, which copies no content. After that
+ * the mounts must not be written to. */
+int files_seal(struct files *files, struct stash *stash, struct file_state *state);
+/* Returns 1 if some name now leads to another inode or to none, else 0. Gives up half-way with
+ * -E2BIG past a `budget` that is not 0. */
+int files_rewind(struct files *files, const struct file_state *state, uint64_t budget);

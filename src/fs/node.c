@@ -4,10 +4,24 @@
 
 #include "base/io.h"
 
+static uint64_t total;
+
+uint64_t nodes_total(void)
+{
+    return total;
+}
+
+void node_set_bytes(struct node *node, const char *bytes)
+{
+    node->bytes = copy_bytes(bytes, (size_t)node->size);
+    total += (uint64_t)node->size;
+}
+
 struct node *node_new(const char *name, mode_t mode)
 {
     size_t size = strlen(name) + 1;
     struct node *node = allocate(1, sizeof *node + size);
+    total += sizeof *node;
     node->references = 1;
     node->mode = mode;
     memcpy(node->name, name, size);
@@ -23,7 +37,11 @@ struct node *node_copy(const struct node *node, const char *name)
     if (node->xattrs.count)
         buffer_add(&copy->xattrs, node->xattrs.at, node->xattrs.count);
     copy->target = node->target ? copy_string(node->target) : NULL;
+    copy->source_path = node->source ? copy_string(node->source_path) : NULL;
+    if (node->bytes)
+        node_set_bytes(copy, node->bytes);
     pages_hold(copy->content);
+    stash_hold(copy->source);
     memset(&copy->children, 0, sizeof copy->children);
     memcpy(copy->name, name, strlen(name) + 1);
     return copy;
@@ -46,6 +64,10 @@ void node_drop(struct node *node)
     vec_free(&node->children);
     vec_free(&node->xattrs);
     pages_drop(node->content);
+    stash_release(&node->source);
+    total -= sizeof *node + (node->bytes ? (uint64_t)node->size : 0);
+    free(node->source_path);
+    free(node->bytes);
     free(node->target);
     free(node);
 }
@@ -56,9 +78,12 @@ void node_release(struct node **node)
     *node = NULL;
 }
 
-/* Labels belong to the host's security module, and trusted names are out of a sandbox's reach. */
+/* Labels belong to the host's security module, trusted names are out of a sandbox's reach, and
+ * rootless an overlay keeps its own marks among the user's. */
 static bool is_saved_xattr(const char *name)
 {
+    if (strncmp(name, "user.overlay.", 13) == 0)
+        return false;
     return strncmp(name, "user.", 5) == 0 || strncmp(name, "system.posix_acl_", 17) == 0 ||
            strcmp(name, "security.capability") == 0;
 }
@@ -86,9 +111,10 @@ int xattrs_read(int dir, const char *name, buffer *xattrs)
     return 0;
 }
 
-bool xattrs_equal(const buffer *a, const buffer *b)
+bool node_has_capabilities(const struct node *node)
 {
-    return a->count == b->count && (!a->count || memcmp(a->at, b->at, a->count) == 0);
+    static const char name[] = "security.capability";
+    return node->xattrs.count && memmem(node->xattrs.at, node->xattrs.count, name, sizeof name);
 }
 
 int node_load(int dir, const char *name, struct node **ret)
@@ -103,7 +129,7 @@ int node_load(int dir, const char *name, struct node **ret)
         node->unread = S_ISREG(node->mode);
         node->size = node->unread ? status.st_size : 0;
         if (!S_ISDIR(node->mode) && status.st_nlink > 1)
-            node->link_group = status.st_ino;
+            node->link_group = status.st_ino ^ (uint64_t)status.st_dev << 48;
     } else if (errno != ENOENT) {
         return fail_errno("examine %s", name);
     }
@@ -118,74 +144,11 @@ int node_load(int dir, const char *name, struct node **ret)
     return 0;
 }
 
-int next_extent(int fd, off_t size, off_t *start, off_t *end)
-{
-    *end = size;
-    if (*start >= size || size <= (off_t)PAGE_BYTES)
-        return *start < size;
-    *start = lseek(fd, *start, SEEK_DATA);
-    if (*start < 0)
-        return errno == ENXIO ? 0 : fail_errno("find the data in a file");
-    *end = lseek(fd, *start, SEEK_HOLE);
-    if (*end < 0)
-        return fail_errno("find the holes in a file");
-    *start &= ~(off_t)(PAGE_BYTES - 1);
-    *end = *end < size ? *end : size;
-    return *start < *end;
-}
-
-static int keep_block(struct node *node, uint64_t offset, const char *bytes)
-{
-    page_id id = pages_get(node->content, offset);
-    if (id != PAGE_NONE && memcmp(page_bytes(id), bytes, PAGE_BYTES) == 0)
-        return 0;
-    TRY(page_new(&id));
-    memcpy(page_bytes(id), bytes, PAGE_BYTES);
-    pages_set(&node->content, offset, id);
-    return 0;
-}
-
-static int read_extent(struct node *node, int fd, off_t start, off_t end)
-{
-    static char block[32 * PAGE_BYTES];
-    for (; start < end; start += (off_t)sizeof block) {
-        size_t want = end - start < (off_t)sizeof block ? (size_t)(end - start) : sizeof block;
-        ssize_t got = pread(fd, block, want, start);
-        if (got != (ssize_t)want)
-            return got < 0 ? fail_errno("read %s", node->name)
-                           : fail(-EAGAIN, "%s shrank while it was read", node->name);
-        memset(block + want, 0, -want & (PAGE_BYTES - 1));
-        for (size_t at = 0; at < want; at += PAGE_BYTES)
-            TRY(keep_block(node, (uint64_t)start + at, block + at));
-    }
-    return 0;
-}
-
-int node_read_content(struct node *node, int dir, const struct node *earlier)
-{
-    if ((uint64_t)node->size > PAGES_END)
-        return fail(-EFBIG, "%s is larger than 256 TiB", node->name);
-    auto_fd int fd = open_at(dir, node->name, O_RDONLY | O_NOFOLLOW | O_NONBLOCK);
-    TRY(fd);
-    node->content = earlier ? pages_hold(earlier->content) : NULL;
-    uint64_t hole = 0;
-    int more;
-    for (off_t start = 0, end; (more = next_extent(fd, node->size, &start, &end)) > 0;) {
-        pages_clear(&node->content, hole, (uint64_t)start);
-        TRY(read_extent(node, fd, start, end));
-        hole = ((uint64_t)end + PAGE_BYTES - 1) & ~(PAGE_BYTES - 1);
-        start = (off_t)hole;
-    }
-    pages_clear(&node->content, hole, PAGES_END);
-    node->unread = false;
-    return more;
-}
-
 bool node_same_attributes(const struct node *a, const struct node *b)
 {
     return a->mode == b->mode && a->uid == b->uid && a->gid == b->gid && a->size == b->size &&
            a->mtime.tv_sec == b->mtime.tv_sec && a->mtime.tv_nsec == b->mtime.tv_nsec &&
-           xattrs_equal(&a->xattrs, &b->xattrs);
+           buffers_equal(&a->xattrs, &b->xattrs);
 }
 
 static bool find_child(const struct node *dir, const char *name, size_t *index)
@@ -230,4 +193,13 @@ void node_share_children(struct node *dir, const struct node *from)
     vec_reserve(&dir->children, from->children.count);
     vec_each(child, &from->children)
         dir->children.at[dir->children.count++] = node_hold(*child);
+}
+
+struct node *node_find(const struct node *root, const char *path)
+{
+    auto_free char *parts = copy_string(path);
+    for (char *rest = parts, *part; root && (part = strsep(&rest, "/"));)
+        if (*part)
+            root = node_child(root, part);
+    return (struct node *)root;
 }

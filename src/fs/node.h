@@ -8,6 +8,7 @@
 
 #include "base/scope.h"
 #include "store/pages.h"
+#include "store/stash.h"
 
 enum { TREE_DEPTH_MAX = 1000 };
 
@@ -20,10 +21,14 @@ struct node {
     off_t size;
     uint64_t link_group; /* equal for the names of one inode; 0 for a sole name */
     bool opaque;         /* a directory that shows nothing of the base */
-    bool unread;         /* a regular file whose content is on disk only */
+    bool unread;         /* a regular file whose content is not known */
     buffer xattrs;       /* name, NUL, 32-bit size, value; repeated */
     char *target;
+    /* Content; see content.h. */
+    char *bytes;
     struct pages *content;
+    struct stash *source;
+    char *source_path;
     VEC(struct node *) children; /* sorted by name */
     char name[];
 };
@@ -38,10 +43,12 @@ void node_release(struct node **node);
 
 /* Reads all of an entry but its content and children. A missing entry gives an absent node. */
 int node_load(int dir, const char *name, struct node **ret);
-/* Reads a regular file, sharing the pages that are as in `earlier`. */
-int node_read_content(struct node *node, int dir, const struct node *earlier);
+/* Copies `size` bytes as its content. */
+void node_set_bytes(struct node *node, const char *bytes);
+/* The memory that all nodes take, pages aside. */
+uint64_t nodes_total(void);
 int xattrs_read(int dir, const char *name, buffer *xattrs);
-bool xattrs_equal(const buffer *a, const buffer *b);
+bool node_has_capabilities(const struct node *node);
 bool node_same_attributes(const struct node *a, const struct node *b);
 
 struct node *node_child(const struct node *dir, const char *name);
@@ -49,13 +56,14 @@ struct node *node_child(const struct node *dir, const char *name);
 void node_put(struct node *dir, const char *name, struct node *child);
 void node_share_children(struct node *dir, const struct node *from);
 
+/* The node at a path, if the tree has one. */
+struct node *node_find(const struct node *root, const char *path);
+
 static inline bool node_is_dir(const struct node *node)
 {
     return node && S_ISDIR(node->mode);
 }
 
-/* The next run of data at or after *start. Returns 0 when only a hole is left. */
-int next_extent(int fd, off_t size, off_t *start, off_t *end);
 /* A path for calls that take no directory handle. */
 #define ENTRY_PATH(dir, name)                                                                      \
     format_into((char[NAME_MAX + 32]){0}, NAME_MAX + 32, "/proc/self/fd/%d/%s", dir, name)

@@ -65,8 +65,8 @@ static int mount_over(const struct overlay *overlay, const char *base)
 {
     auto_fd int context = begin();
     TRY(context);
-    if (overlay->layer >= 0)
-        TRY(set(context, "lowerdir+", FD_PATH(overlay->layer)));
+    for (const struct layer *layer = overlay->layer; layer->below; layer = layer->below)
+        TRY(set(context, "lowerdir+", ENTRY_PATH(layer->stash->dir, volume_name(layer->volume))));
     TRY(set(context, "lowerdir+", base));
     TRY(set(context, "upperdir", FD_PATH(overlay->upper)));
     TRY(set(context, "workdir", FD_PATH(overlay->work)));
@@ -84,7 +84,7 @@ int overlay_mount(const struct overlay *overlay)
 {
     const struct base *base = overlay->base;
     if (!base->has_store)
-        return mount_over(overlay, base->is_hosts ? base->path : FD_PATH(base->dir));
+        return mount_over(overlay, base->is_hosts ? base->path : FD_PATH(base->stash->dir));
     auto_fd int wrapper = wrap(overlay);
     int mount = wrapper < 0 ? wrapper : mount_over(overlay, FD_PATH(wrapper));
     while (umount2(ENTRY_PATH(overlay->scratch, "wrapper"), MNT_DETACH) == 0)

@@ -5,7 +5,7 @@
 
 struct overlay {
     const struct base *base;
-    int layer; /* above the base, or -1 */
+    const struct layer *layer;
     int upper, work;
     int scratch; /* a directory for mounts that are needed for a moment */
 };

@@ -21,7 +21,7 @@ static int scan_entry(const struct scan *scan, int dir, const struct place *plac
 
 static bool in_base(const struct scan *scan, const char *path)
 {
-    auto_fd int fd = scan->base < 0 ? -ENOENT : open_in_root(scan->base, path, O_PATH);
+    auto_fd int fd = open_in_root(scan->base->dir, path, O_PATH);
     return fd != -ENOENT;
 }
 
@@ -84,8 +84,31 @@ static int scan_dir(const struct scan *scan, int parent, const struct place *pla
 
 static bool unchanged(const struct node *node, const struct node *old)
 {
-    return old && S_ISREG(node->mode) && !node->unread && !old->unread && !node->link_group &&
-           !old->link_group && node->content == old->content && node_same_attributes(node, old);
+    return old && S_ISREG(node->mode) && !node->link_group && !old->link_group &&
+           node_same_attributes(node, old) && content_same(node, old);
+}
+
+static int save_content(const struct scan *scan, int dir, const struct place *place,
+                        struct node *node)
+{
+    bool large = node->size >= CONTENT_LARGE;
+    auto_free char *upper = place->spot && (large || scan->sealed)
+                                ? format_string("%s%s", scan->volume, place->path)
+                                : NULL;
+    /* A stash is opened by one path, which has a limit that a tree does not. */
+    if (scan->sealed && upper && strlen(upper) < PATH_MAX) {
+        content_refer(node, scan->sealed, upper);
+        stash_add_bytes(scan->sealed, (uint64_t)place->spot->blocks * 512);
+        return 0;
+    }
+    auto_fd int fd = open_at(dir, node->name, O_RDONLY | O_NOFOLLOW | O_NONBLOCK);
+    auto_fd int real = upper ? open_in_root(scan->uppers, upper, O_RDONLY | O_NONBLOCK) : -1;
+    TRY(fd);
+    auto_node struct node *earlier = node_hold(place->old);
+    if (large && !earlier && scan->base_is_fixed)
+        earlier = content_in(scan->base, place->path);
+    int result = content_save(node, fd, real, earlier, scan->blobs);
+    return result < 0 ? fail_context(result, "%s", place->path + 1) : 0;
 }
 
 static int scan_entry(const struct scan *scan, int dir, const struct place *place,
@@ -98,8 +121,8 @@ static int scan_entry(const struct scan *scan, int dir, const struct place *plac
         node->link_group = link_salt ^ (place->spot ? place->spot->inode : node->link_group);
     if (node_is_dir(node))
         TRY(scan_dir(scan, dir, place, node));
-    else if (node->unread && scan->read_content)
-        TRY(node_read_content(node, dir, place->old));
+    else if (node->unread && scan->blobs)
+        TRY(save_content(scan, dir, place, node));
     *ret = node_hold(unchanged(node, place->old) ? place->old : node);
     return 0;
 }

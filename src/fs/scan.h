@@ -2,14 +2,18 @@
  * tree says what a program sees, whatever the upper directory holds. */
 #pragma once
 
-#include "fs/node.h"
+#include "fs/content.h"
 #include "fs/watch.h"
 
 struct scan {
-    int mount;
-    int base;                 /* -1 for an empty one */
+    int mount, uppers;
+    const char *volume;
+    struct stash *base;
+    bool base_is_fixed;
     const struct node *floor; /* the tree that the mount's lower directories show */
-    bool read_content;        /* false is enough for a tree that is about to be undone */
+    /* Without it content is not read, which is enough for a tree that is about to be undone. */
+    struct blobs *blobs;
+    struct stash *sealed; /* if set, where the upper directory is about to move, to stay as it is */
 };
 
 int scan_volume(const struct scan *scan, const struct spot *spot, struct node **tree);

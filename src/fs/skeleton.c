@@ -51,7 +51,7 @@ static int add_host_entries(struct node *root)
     return 0;
 }
 
-static int add_mount_point(struct node *root, int base, const char *path)
+static int add_directory(struct node *root, int base, const char *path, struct node **ret)
 {
     auto_free char *parts = copy_string(path + 1);
     struct node *dir = root;
@@ -59,19 +59,48 @@ static int add_mount_point(struct node *root, int base, const char *path)
     for (char *rest = parts, *part; (part = strsep(&rest, "/"));) {
         struct node *next = node_child(dir, part);
         hidden |= dir->opaque;
-        if (!next && !hidden) {
-            auto_free char *parent = must(strndup(path, (size_t)(part - parts)));
-            auto_fd int above = open_in_root(base, parent, O_PATH | O_DIRECTORY);
-            TRY(above);
+        auto_free char *parent = must(strndup(path, (size_t)(part - parts)));
+        auto_fd int above = next || hidden ? -1 : open_in_root(base, parent, O_PATH | O_DIRECTORY);
+        if (above >= 0) {
             TRY(node_load(above, part, &next));
             node_put(dir, part, next);
         }
         dir = node_is_dir(next) ? next : add(dir, part, S_IFDIR | 0755);
     }
+    *ret = dir;
     return 0;
 }
 
-int skeleton_build(const struct family *family, struct node **tree)
+/* The symlinks on a path that the user knows, for where the sandbox does not show the host's. */
+static int add_alias(struct node *root, int base, const char *alias)
+{
+    auto_free char *path = copy_string(alias);
+    for (char *slash; (slash = strrchr(path, '/')); *slash = 0) {
+        char target[PATH_MAX];
+        if (read_link(AT_FDCWD, path, target) < 0)
+            continue;
+        *slash = 0;
+        auto_free char *above = realpath(path, NULL);
+        auto_free char *top = above ? must(strndup(above + 1, strcspn(above + 1, "/"))) : NULL;
+        struct node *dir = NULL;
+        if (!top || !view_is_private(top))
+            continue;
+        TRY(add_directory(root, base, above, &dir));
+        if (!node_child(dir, slash + 1))
+            add_link(dir, slash + 1, target);
+    }
+    return 0;
+}
+
+static bool is_within_volume(const struct family *family, size_t index)
+{
+    for (size_t i = 1; i < index; i++)
+        if (path_below(family->bases[index].path, family->bases[i].path))
+            return true;
+    return false;
+}
+
+int skeleton_build(const struct family *family, const struct origin *origin, struct node **tree)
 {
     struct node *root = *tree = node_new(".", S_IFDIR | 0755);
     clock_gettime(CLOCK_REALTIME_COARSE, &root->mtime);
@@ -82,7 +111,15 @@ int skeleton_build(const struct family *family, struct node **tree)
     add(root, "sys", S_IFDIR | 0555);
     add(root, "tmp", S_IFDIR | 01777);
     add(add(root, "run", S_IFDIR | 0755), "lock", S_IFDIR | 01777);
+    int base = family->bases[0].stash->dir;
+    struct node *point;
     for (size_t i = 1; i < family->count; i++)
-        TRY(add_mount_point(root, family->bases[0].dir, family->bases[i].path));
+        if (!is_within_volume(family, i))
+            TRY(add_directory(root, base, family->bases[i].path, &point));
+    if (!host.privileged)
+        vec_each(path, &family->shared)
+            TRY(add_directory(root, base, *path, &point));
+    for (size_t i = 0; i < COUNT(origin->aliases); i++)
+        TRY(add_alias(root, base, origin->aliases[i]));
     return 0;
 }

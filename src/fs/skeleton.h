@@ -3,4 +3,4 @@
 
 #include "fs/family.h"
 
-int skeleton_build(const struct family *family, struct node **tree);
+int skeleton_build(const struct family *family, const struct origin *origin, struct node **tree);

@@ -137,7 +137,7 @@ static void note_event(struct watch *watch, const struct inotify_event *event)
     }
 }
 
-static void read_events(struct watch *watch)
+void watch_read(struct watch *watch)
 {
     static _Alignas(struct inotify_event) char block[65536];
     for (ssize_t got; (got = read(watch->inotify, block, sizeof block)) > 0;) {
@@ -182,6 +182,9 @@ static int settle(struct watch *watch, struct spot *spot, int parent, int depth)
         if (!exists || S_ISCHR(status.st_mode)) /* a whiteout */
             return 0;
         spot->inode = status.st_ino;
+        spot->blocks = status.st_blocks;
+        if (watch->ending && !spot->is_dir && status.st_nlink == 1)
+            return 0;
     }
     if (spot->replaced || !spot->is_dir)
         arm(watch, spot, parent);
@@ -198,7 +201,7 @@ static int settle(struct watch *watch, struct spot *spot, int parent, int depth)
 
 int watch_settle(struct watch *watch)
 {
-    read_events(watch);
+    watch_read(watch);
     if (watch->blind)
         mark_replaced(&watch->root);
     watch->blind = false;

@@ -15,6 +15,7 @@ struct spot {
     struct spot *next_name;            /* of the same inode */
     int watch;
     ino_t inode;
+    blkcnt_t blocks; /* when the name was last replaced */
     bool is_marked;
     bool names_marked; /* so are the other names of its inode */
     bool replaced;     /* the name may lead to another inode than before */
@@ -25,6 +26,7 @@ struct spot {
 struct watch {
     int inotify, root_dir;
     bool blind;
+    bool ending;  /* no more writes will come, so only hard links need a watch */
     void *inodes; /* a tsearch tree of the first name of each watch */
     struct spot root;
     const char *xattr_prefix;
@@ -35,6 +37,8 @@ void watch_start(struct watch *watch, int root_dir, const char *xattr_prefix);
 void watch_stop(struct watch *watch);
 /* Marks a file that can change with no event. */
 void watch_suspect(struct watch *watch, const char *volume, const char *path);
+/* Takes in the events so far. */
+void watch_read(struct watch *watch);
 /* Brings the marks up to date and arms the watches again. Nothing may write meanwhile. */
 int watch_settle(struct watch *watch);
 void watch_clear(struct watch *watch);

@@ -1,8 +1,6 @@
 #include "jail/filter.h"
 
 #include <linux/capability.h>
-#include <linux/filter.h>
-#include <linux/seccomp.h>
 #include <seccomp.h>
 #include <sys/ioctl.h>
 #include <sys/mman.h>
@@ -39,7 +37,7 @@ static const struct refusal refusals[] = {
     {SCMP_SYS(madvise), EINVAL, 3, MADV_WIPEONFORK},
 };
 
-static buffer program;
+static struct sock_fprog refusing, listening;
 
 static int add_refusals(scmp_filter_ctx filter)
 {
@@ -54,28 +52,61 @@ static int add_refusals(scmp_filter_ctx filter)
     return 0;
 }
 
-int filter_prepare(void)
+static int add_reports(scmp_filter_ctx filter)
+{
+    static const int calls[] = {SCMP_SYS(rename), SCMP_SYS(renameat), SCMP_SYS(renameat2)};
+    TRY(seccomp_attr_set(filter, SCMP_FLTATR_ACT_BADARCH, SCMP_ACT_ALLOW));
+    for (size_t i = 0; i < COUNT(calls); i++)
+        TRY(seccomp_rule_add(filter, SCMP_ACT_NOTIFY, calls[i], 0));
+    return 0;
+}
+
+static int compile(int (*add_rules)(scmp_filter_ctx filter), struct sock_fprog *program)
 {
     auto_fd int fd = memfd_create("filter", MFD_CLOEXEC);
     if (fd < 0)
-        return fail_errno("compile the seccomp filter");
+        return fail_errno("compile a seccomp filter");
     scmp_filter_ctx filter = must(seccomp_init(SCMP_ACT_ALLOW));
-    int result = add_refusals(filter);
+    int result = add_rules(filter);
     if (result == 0)
         result = seccomp_export_bpf(filter, fd);
     seccomp_release(filter);
-    return result < 0 ? fail(result, "compile the seccomp filter: %s", strerror(-result))
-                      : read_whole(fd, &program);
+    if (result < 0)
+        return fail(result, "compile a seccomp filter: %s", strerror(-result));
+    buffer code = {0};
+    result = read_whole(fd, &code);
+    *program = (struct sock_fprog){(unsigned short)(code.count / sizeof(struct sock_filter)),
+                                   (struct sock_filter *)code.at};
+    return result;
+}
+
+int filter_prepare(void)
+{
+    TRY(compile(add_refusals, &refusing));
+    return host.privileged ? 0 : compile(add_reports, &listening);
+}
+
+static int load(const struct sock_fprog *program, unsigned flags)
+{
+    int result = prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0);
+    if (result == 0)
+        result = (int)syscall(SYS_seccomp, SECCOMP_SET_MODE_FILTER, flags, program);
+    return result < 0 ? fail_errno("load a seccomp filter") : result;
 }
 
 int filter_load(void)
 {
-    struct sock_fprog code = {(unsigned short)(program.count / sizeof(struct sock_filter)),
-                              (struct sock_filter *)program.at};
-    if (prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0) < 0 ||
-        syscall(SYS_seccomp, SECCOMP_SET_MODE_FILTER, SECCOMP_FILTER_FLAG_SPEC_ALLOW, &code) < 0)
-        return fail_errno("load a seccomp filter");
-    return 0;
+    return load(&refusing, SECCOMP_FILTER_FLAG_SPEC_ALLOW);
+}
+
+int filter_load_listening(void)
+{
+    return load(&listening, FILTER_LISTENING_FLAGS);
+}
+
+const struct sock_fprog *filter_listening(void)
+{
+    return &listening;
 }
 
 uint64_t capabilities_allowed(void)

@@ -1,11 +1,17 @@
 /* The limits on every sandboxed process: a seccomp filter and a set of capabilities. */
 #pragma once
 
+#include <linux/filter.h>
+#include <linux/seccomp.h>
 #include <stdint.h>
 
 /* Compiles the filter, once, for this process and its children to load. */
 int filter_prepare(void);
 /* Also sets no_new_privs. */
 int filter_load(void);
+/* Rootless, a second filter reports renames. Loading it returns its listener. */
+int filter_load_listening(void);
+const struct sock_fprog *filter_listening(void);
+enum { FILTER_LISTENING_FLAGS = SECCOMP_FILTER_FLAG_SPEC_ALLOW | SECCOMP_FILTER_FLAG_NEW_LISTENER };
 /* The capabilities that a sandbox's processes can have, in their own user namespace. */
 uint64_t capabilities_allowed(void);

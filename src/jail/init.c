@@ -7,8 +7,10 @@
 #include <sys/signalfd.h>
 #include <sys/wait.h>
 
+#include "base/host.h"
 #include "base/io.h"
 #include "base/text.h"
+#include "jail/filter.h"
 #include "jail/setup.h"
 
 /* A command's tag rides on RLIMIT_LOCKS. Linux ignores that limit, and passes it through fork,
@@ -138,9 +140,11 @@ static int start(int control, const struct jail_spec *spec)
         keep[i + 1] = *spec->volumes[i].mount;
     close_others(keep, spec->count + 1);
     auto_message struct message ids_mapped = {0};
-    auto_message struct message ready = {.fd_count = spec->count, .fds = {-1, -1, -1}};
+    auto_message struct message ready = {.fd_count = spec->count, .fds = {-1, -1, -1, -1, -1}};
     TRY(message_receive(control, &ids_mapped));
     int result = setup_jail(spec, ready.fds);
+    if (result == 0 && !host.privileged)
+        result = ready.fds[ready.fd_count++] = filter_load_listening();
     TRY(message_reply(control, result, &ready));
     return result;
 }

@@ -10,6 +10,7 @@
 #include "base/host.h"
 #include "base/io.h"
 #include "jail/init.h"
+#include "jail/renames.h"
 
 static int receive(struct jail *jail, struct message *message)
 {
@@ -75,8 +76,16 @@ int jail_start(struct jail *jail, const struct jail_spec *spec)
         close_fd(spec->volumes[i].mount);
         *spec->volumes[i].mount = take_fd(&ready.fds[i]);
     }
+    if (ready.fd_count > spec->count)
+        renames_listen(jail, take_fd(&ready.fds[spec->count]));
     jail->root = open_at(AT_FDCWD, SHORT_TEXT("/proc/%d/root", jail->init), O_PATH);
     return jail->root < 0 ? jail->root : 0;
+}
+
+void jail_kill(const struct jail *jail)
+{
+    if (jail->init)
+        pidfd_send_signal(jail->pidfd, SIGKILL, NULL, 0);
 }
 
 void jail_stop(struct jail *jail)
@@ -95,6 +104,9 @@ void jail_forget(struct jail *jail)
     close_fd(&jail->pidfd);
     close_fd(&jail->control);
     close_fd(&jail->root);
+    vec_each(listener, &jail->listeners)
+        close_fd(listener);
+    vec_free(&jail->listeners);
     vec_free(&jail->exits);
     jail->init = 0;
 }

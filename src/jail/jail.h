@@ -7,12 +7,14 @@
 
 struct jail_volume {
     const char *path;
-    int *mount; /* replaced by a handle on the volume that shows no mount below it */
+    bool is_snapshot; /* these come last */
+    int *mount;       /* replaced by a handle on the volume that shows no mount below it */
 };
 
 struct jail_spec {
-    struct jail_volume volumes[MESSAGE_FDS]; /* the root first */
+    struct jail_volume volumes[MESSAGE_FDS - 1]; /* the root first */
     size_t count;
+    const string_list *shared; /* host directories to show read-only */
 };
 
 struct process_exit {
@@ -24,6 +26,7 @@ struct jail {
     pid_t init;
     int pidfd, control;
     int root;                       /* the sandbox's "/" */
+    VEC(int) listeners;             /* see renames.h */
     VEC(struct process_exit) exits; /* children of init, not yet taken by the caller */
 };
 
@@ -38,6 +41,8 @@ struct command {
 
 /* Starts from JAIL_NONE. Stop the jail even on failure. */
 int jail_start(struct jail *jail, const struct jail_spec *spec);
+/* Kills every process inside. */
+void jail_kill(const struct jail *jail);
 /* Kills every process inside and waits for that. */
 void jail_stop(struct jail *jail);
 /* Closes our handles, and leaves the jail to whoever else has them. */

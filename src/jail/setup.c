@@ -117,6 +117,20 @@ static int mount_kernel_views(int root)
     return guard_proc(root);
 }
 
+/* Shared directories go on once the last volume that can lie above them is there. */
+static int attach_volumes(const struct jail_spec *spec, int root, int *bare)
+{
+    for (size_t i = 1; i < spec->count; i++) {
+        const struct jail_volume *volume = &spec->volumes[i];
+        if (volume->is_snapshot && !spec->volumes[i - 1].is_snapshot)
+            vec_each(path, spec->shared)
+                TRY(bind_read_only(AT_FDCWD, *path, root, *path));
+        TRY(attach(*volume->mount, root, volume->path));
+        TRY(keep_bare(*volume->mount, &bare[i]));
+    }
+    return 0;
+}
+
 static int enter_root(const struct jail_spec *spec, int *bare)
 {
     int root = *spec->volumes[0].mount;
@@ -127,10 +141,7 @@ static int enter_root(const struct jail_spec *spec, int *bare)
     TRY(keep_bare(root, &bare[0]));
     if (!host.privileged)
         TRY(share_host_dirs(host_root, root));
-    for (size_t i = 1; i < spec->count; i++) {
-        TRY(attach(*spec->volumes[i].mount, root, spec->volumes[i].path));
-        TRY(keep_bare(*spec->volumes[i].mount, &bare[i]));
-    }
+    TRY(attach_volumes(spec, root, bare));
     TRY(hide_store(root, spec));
     TRY(mount_kernel_views(root));
     if (fchdir(root) < 0 || syscall(SYS_pivot_root, ".", ".") < 0 || umount2(".", MNT_DETACH) < 0 ||

@@ -53,6 +53,7 @@ int status_read(int status_fd, struct status *status)
     status->pid = innermost(&at, "\nNSpid:");
     status->process_group = innermost(&at, "\nNSpgid:");
     status->session = innermost(&at, "\nNSsid:");
+    status->resident_kilobytes = number(&at, "\nRssAnon:", 10);
     status->threads = (unsigned)number(&at, "\nThreads:", 10);
     status->ignored = number(&at, "\nSigIgn:", 16);
     status->caught = number(&at, "\nSigCgt:", 16);

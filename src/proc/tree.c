@@ -1,11 +1,14 @@
 #include "proc/tree.h"
 
 #include <linux/sched.h>
+#include <sys/pidfd.h>
 #include <sys/prctl.h>
 
+#include "base/host.h"
 #include "base/io.h"
 #include "jail/filter.h"
 #include "jail/init.h"
+#include "jail/renames.h"
 
 int clone_as(struct task *parent, uint64_t flags, pid_t id, struct task *child)
 {
@@ -166,6 +169,23 @@ static int make_process_groups(const struct tree *tree, size_t first)
     return 0;
 }
 
+/* A listener belongs to one load of the filter, so the template cannot carry it. */
+static int listen_for_renames(struct jail *jail, struct task *entrant)
+{
+    auto_plan struct plan load = {0};
+    struct sock_fprog program = *filter_listening();
+    program.filter = (void *)plan_data(&load, program.filter, program.len * sizeof *program.filter);
+    remote_address at = plan_data(&load, &program, sizeof program);
+    plan_add(&load, seccomp, SECCOMP_SET_MODE_FILTER, FILTER_LISTENING_FLAGS, at);
+    TRY(plan_run(&load, entrant));
+    auto_fd int pidfd = pidfd_open(entrant->host, 0);
+    int listener = pidfd_getfd(pidfd, 0, 0);
+    if (listener < 0)
+        return fail_errno("take a seccomp listener");
+    renames_listen(jail, listener);
+    return CALL(entrant, close, 0);
+}
+
 /* The entrant is the first helper inside. It joins the other namespaces for all that follow. */
 static int enter(const struct tree *tree, struct task *template, struct task *entrant)
 {
@@ -181,7 +201,8 @@ static int enter(const struct tree *tree, struct task *template, struct task *en
     for (unsigned capability = 0; capability < 64; capability++)
         if (!(capabilities_allowed() >> capability & 1))
             plan_add_with(&join, CALL_MAY_FAIL, prctl, PR_CAPBSET_DROP, capability);
-    return plan_run(&join, entrant);
+    TRY(plan_run(&join, entrant));
+    return host.privileged ? 0 : listen_for_renames(tree->processes->jail, entrant);
 }
 
 int tree_grow(const struct tree *tree)

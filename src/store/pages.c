@@ -100,6 +100,30 @@ void pages_warm(void)
     arena.warm = ahead;
 }
 
+uint64_t pages_total(void)
+{
+    return (arena.next - PAGE_UNKNOWN - 1 - arena.free.count) * PAGE_BYTES;
+}
+
+static int descending(const void *a, const void *b)
+{
+    return (*(const page_id *)a < *(const page_id *)b) -
+           (*(const page_id *)a > *(const page_id *)b);
+}
+
+void pages_trim(void)
+{
+    const page_id *ids = arena.free.at;
+    if (ids)
+        qsort(arena.free.at, arena.free.count, sizeof *ids, descending);
+    for (size_t first = 0, last = 0; ids && first < arena.free.count; first = ++last) {
+        while (last + 1 < arena.free.count && ids[last + 1] + 1 == ids[last] &&
+               ids[last] % CHUNK_PAGES)
+            last++;
+        madvise(page_bytes(ids[last]), (last - first + 1) * PAGE_BYTES, MADV_DONTNEED);
+    }
+}
+
 void pages_inherit(bool inherit)
 {
     for (struct chunk *chunk = arena.chunks; chunk < arena.chunks + CHUNK_LIMIT && chunk->bytes;

@@ -28,6 +28,10 @@ page_id page_unless_same(page_id id, page_id earlier);
 void *page_bytes(page_id id);
 /* Faults in the next pages to be handed out, so that a capture does not have to. */
 void pages_warm(void);
+/* The bytes in use. */
+uint64_t pages_total(void);
+/* Gives unused pages back to the system. */
+void pages_trim(void);
 /* Whether children made by fork get the saved pages. */
 void pages_inherit(bool inherit);
 

@@ -1,6 +1,5 @@
 """Seeded random file operations below the current directory."""
 
-import contextlib
 import mmap
 import os
 import random
@@ -55,7 +54,7 @@ OPERATIONS = [
     lambda rng, path: os.link(path, any_path(rng), follow_symlinks=False),
     lambda rng, path: os.symlink(f"nowhere/{rng.random()}", path),
     lambda rng, path: os.mkfifo(path),
-    lambda rng, path: os.chmod(path, rng.choice([0o700, 0o755, 0o2770, 0o4711])),
+    lambda rng, path: os.chmod(path, rng.choice([0o700, 0o755, 0o770, 0o4711])),
     lambda rng, path: os.utime(path, ns=(0, rng.getrandbits(60)), follow_symlinks=False),
     lambda rng, path: os.setxattr(path, f"user.{rng.choice('xy')}", rng.randbytes(5)),
     lambda rng, path: os.removexattr(path, "user.x"),
@@ -63,7 +62,12 @@ OPERATIONS = [
 
 
 def churn(seed, count):
-    rng = random.Random(seed)
+    """Returns the errno of each operation, or 0."""
+    rng, outcomes = random.Random(seed), []
     for _ in range(count):
-        with contextlib.suppress(OSError):
+        try:
             rng.choice(OPERATIONS)(rng, any_path(rng))
+            outcomes.append(0)
+        except OSError as error:
+            outcomes.append(error.errno)
+    return outcomes

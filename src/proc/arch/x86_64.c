@@ -10,7 +10,12 @@
 #include "base/error.h"
 
 /* The kernel's own codes for an interrupted call. */
-enum { RESTART_UNLESS_HANDLED = -514, RESTART_BY_BLOCK = -516 };
+enum {
+    RESTART_IF_ASKED = -512,
+    RESTART_ALWAYS = -513,
+    RESTART_UNLESS_HANDLED = -514,
+    RESTART_BY_BLOCK = -516
+};
 enum { TRAP_FLAG = 0x100, USER_CODE_64 = 0x33 };
 
 static void jump(registers *regs, remote_address to)
@@ -78,6 +83,11 @@ void arch_hide_interruption(registers *regs, struct sleep_memo *memo)
 {
     if (fails_when_stopped(regs->orig_rax) && (int64_t)regs->rax == -EINTR)
         regs->rax = (uint64_t)RESTART_UNLESS_HANDLED;
+    /* A rename waits only for the keeper, and no program expects it to be interrupted. */
+    if ((regs->orig_rax == SYS_rename || regs->orig_rax == SYS_renameat ||
+         regs->orig_rax == SYS_renameat2) &&
+        (int64_t)regs->rax == RESTART_IF_ASKED)
+        regs->rax = (uint64_t)RESTART_ALWAYS;
     if ((int64_t)regs->orig_rax >= 0 && (int64_t)regs->rax == RESTART_BY_BLOCK &&
         regs->orig_rax != SYS_restart_syscall)
         *memo = (struct sleep_memo){regs->orig_rax, regs->rip};

@@ -1,0 +1,77 @@
+/* cp, tag and gc. */
+#include "base/io.h"
+#include "cli/verbs.h"
+
+static int done(const struct invocation *call)
+{
+    return call->json ? print_json(json_object()) : 0;
+}
+
+/* The colon of NAME:PATH. A host path with one is written ./a:b. */
+static const char *find_colon(const char *operand)
+{
+    const char *at = operand + strcspn(operand, ":/");
+    return *at == ':' && at > operand ? at : NULL;
+}
+
+int run_cp(const struct invocation *call)
+{
+    const char *source = call->operands.at[0], *target = call->operands.at[1];
+    if (!find_colon(source) == !find_colon(target))
+        return fail(-EINVAL, "one of the two paths must be in a sandbox, as NAME:PATH");
+    const char *inside = find_colon(source) ? source : target, *colon = find_colon(inside);
+    auto_free char *name = must(strndup(inside, (size_t)(colon - inside)));
+    deltabox *sandbox = NULL;
+    TRY(deltabox_connect(name, &sandbox));
+    int result = inside == target ? deltabox_copy_in(sandbox, source, colon + 1)
+                                  : deltabox_copy_out(sandbox, colon + 1, target);
+    deltabox_close(sandbox);
+    return result < 0 ? result : done(call);
+}
+
+int run_tag(const struct invocation *call)
+{
+    const char *tag = call->operands.at[1];
+    TRY(option_value(call, "delete") ? deltabox_untag(call->sandbox, tag)
+                                     : deltabox_tag(call->sandbox, tag, call->operands.at[2]));
+    return done(call);
+}
+
+static int collect(const char *name, const string_list *keep)
+{
+    auto_vec string_list wanted = {0};
+    vec_assign(&wanted, keep);
+    vec_push(&wanted, NULL);
+    deltabox *sandbox = NULL;
+    TRY(deltabox_connect(name, &sandbox));
+    int dropped = deltabox_gc(sandbox, (const char *const *)wanted.at);
+    deltabox_close(sandbox);
+    return dropped;
+}
+
+static int collect_everywhere(void)
+{
+    auto_free char *text = NULL;
+    TRY(deltabox_list(&text));
+    json_auto_t *list = json_loads(text, 0, NULL);
+    int total = 0;
+    for (size_t i = 0; i < json_array_size(list); i++) {
+        const char *name = json_string_value(json_object_get(json_array_get(list, i), "name"));
+        int dropped = collect(name, &(string_list){0});
+        if (dropped < 0 && dropped != -ECONNREFUSED && dropped != -ENOENT)
+            return dropped;
+        total += dropped > 0 ? dropped : 0;
+    }
+    return total;
+}
+
+int run_gc(const struct invocation *call)
+{
+    const string_list *keep = option_values(call, "keep");
+    if (keep->count && !call->operands.count)
+        return fail(-EINVAL, "--keep needs the name of a sandbox");
+    int dropped = call->operands.count ? collect(call->operands.at[0], keep) : collect_everywhere();
+    TRY(dropped);
+    printf(call->json ? "{\"dropped\":%d}\n" : "Checkpoints dropped: %d\n", dropped);
+    return 0;
+}

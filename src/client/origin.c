@@ -1,0 +1,56 @@
+#include "client/origin.h"
+
+#include "base/io.h"
+
+char *absolute_path(const char *path)
+{
+    auto_free char *here = *path == '/' ? NULL : get_current_dir_name();
+    return here ? format_string("%s/%s", here, path) : copy_string(path);
+}
+
+/* Where a file of git's points: one line, after a prefix, relative to the file's directory. */
+static char *follow(const char *dir, const char *file, const char *prefix)
+{
+    char line[PATH_MAX] = "";
+    auto_free char *path = format_string("%s/%s", dir, file);
+    auto_fd int fd = open_at(AT_FDCWD, path, O_RDONLY | O_NONBLOCK);
+    if (read(fd, line, sizeof line - 1) <= 0 || strncmp(line, prefix, strlen(prefix)) != 0)
+        return NULL;
+    line[strcspn(line, "\r\n")] = 0;
+    const char *target = line + strlen(prefix);
+    auto_free char *joined =
+        *target == '/' ? copy_string(target) : format_string("%s/%s", dir, target);
+    return realpath(joined, NULL);
+}
+
+/* The git directory of a linked worktree or a submodule, if it lies outside. */
+static char *find_repository(const char *workspace)
+{
+    auto_free char *own = follow(workspace, ".git", "gitdir: ");
+    auto_free char *common = own ? follow(own, "commondir", "") : NULL;
+    const char *found = common ? common : own;
+    if (!found || path_below(found, workspace))
+        return NULL;
+    /* A commit writes there, so it has to be git's and not just any directory that a file names. */
+    auto_free char *objects = format_string("%s/objects", found);
+    auto_free char *head = format_string("%s/HEAD", found);
+    return access(objects, F_OK) == 0 && access(head, F_OK) == 0 ? copy_string(found) : NULL;
+}
+
+int origin_pack(buffer *paths, const char *workspace)
+{
+    struct stat status;
+    auto_free char *real = realpath(workspace, NULL);
+    if (!real || stat(real, &status) < 0)
+        return fail_errno("cannot use %s as the workspace", workspace);
+    if (!S_ISDIR(status.st_mode))
+        return fail(-ENOTDIR, "cannot use %s as the workspace: it is not a directory", workspace);
+    const char *given_home = getenv("HOME");
+    auto_free char *home = given_home ? realpath(given_home, NULL) : NULL;
+    auto_free char *repository = find_repository(real);
+    auto_free char *alias = absolute_path(workspace);
+    const char *all[] = {real, home, repository, alias, given_home};
+    for (size_t i = 0; i < COUNT(all); i++)
+        buffer_add_string(paths, all[i] ? all[i] : "");
+    return 0;
+}

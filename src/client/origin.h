@@ -1,0 +1,9 @@
+/* Finds the directories that a new sandbox is made from. */
+#pragma once
+
+#include "base/scope.h"
+
+/* Appends the strings of a struct origin, in its order. */
+int origin_pack(buffer *paths, const char *workspace);
+/* The path made absolute, with its symlinks as they are. The caller frees it. */
+char *absolute_path(const char *path);

@@ -1,0 +1,77 @@
+/* Requests about files and storage. */
+#include "base/io.h"
+#include "base/text.h"
+#include "daemon/requests.h"
+
+/* The client gives a directory, and the reply's bytes are the workspace's path. */
+int serve_changes(struct request *request)
+{
+    struct sandbox *sandbox = request->sandbox;
+    const char *from = "base", *to = "now";
+    int for_commit = false;
+    TRY(message_unpack(&request->in, "{s?s s?s s?b}", "from", &from, "to", &to, "commit",
+                       &for_commit));
+    if (request->in.fd_count != 1)
+        return fail(-EBADMSG, "malformed request: it needs a directory");
+    buffer_add_string(&request->out.bytes, sandbox->family.workspace);
+    int dir = request->in.fds[0];
+    return for_commit ? sandbox_offer_commit(sandbox, dir)
+                      : sandbox_write_diff(sandbox, from, to, dir);
+}
+
+int serve_committed(struct request *request)
+{
+    struct sandbox *sandbox = request->sandbox;
+    const char *commit;
+    int undone = false;
+    TRY(message_unpack(&request->in, "{ss s?b}", "commit", &commit, "undone", &undone));
+    if (!undone)
+        return commits_accept(&sandbox->commits, &sandbox->family, commit, &request->in.bytes);
+    commits_undo(&sandbox->commits, commit);
+    return 0;
+}
+
+int serve_copy(struct request *request)
+{
+    int inward;
+    auto_vec string_list paths = {0};
+    TRY(message_unpack(&request->in, "{sb}", "inward", &inward));
+    unpack_strings(&request->in.bytes, &paths);
+    if (paths.count != 2 || *paths.at[0] != '/')
+        return fail(-EBADMSG, "malformed request: it needs two paths");
+    return sandbox_transfer(request->sandbox, paths.at[0], paths.at[1], inward);
+}
+
+int serve_gc(struct request *request)
+{
+    auto_vec string_list wanted = {0};
+    unpack_strings(&request->in.bytes, &wanted);
+    int dropped = sandbox_gc(request->sandbox, &wanted);
+    TRY(dropped);
+    request->out.body = json_pack("{si}", "dropped", dropped);
+    return 0;
+}
+
+int serve_tag(struct request *request)
+{
+    struct history *history = &request->sandbox->history;
+    struct checkpoint *checkpoint = NULL;
+    const char *tag, *name = NULL;
+    int delete = false;
+    TRY(message_unpack(&request->in, "{ss s?s s?b}", "tag", &tag, "checkpoint", &name, "delete",
+                       &delete));
+    TRY(tag_check(tag));
+    if (delete)
+        return history_untag(history, tag) ? 0 : fail(-ENOENT, "it has no tag \"%s\"", tag);
+    TRY(history_find(history, name, &checkpoint));
+    history_tag(history, checkpoint, tag);
+    return 0;
+}
+
+int serve_size(struct request *request)
+{
+    request->out.body =
+        json_pack("{sI sI}", "checkpoints", (json_int_t)request->sandbox->history.all.count, "size",
+                  (json_int_t)sandbox_size());
+    return 0;
+}

@@ -1,0 +1,65 @@
+#include "fs/lift.h"
+
+#include <stdio.h>
+
+#include "base/home.h"
+#include "base/io.h"
+#include "fs/entry.h"
+
+bool lift_is_needed(const struct files *files, const char *path, int dir)
+{
+    const struct family *family = files->family;
+    for (size_t i = 0; i < family->count; i++)
+        if (path_below(family->bases[i].path, path))
+            return false; /* a mount point cannot be made anew */
+    size_t index = family_volume_of(family, path, &path);
+    struct stat status, mount;
+    if (fstat(dir, &status) < 0 || fstat(files->mounts[index], &mount) < 0 ||
+        status.st_dev != mount.st_dev)
+        return false;
+    auto_free char *in_upper = format_string("%s%s", volume_name(index), path);
+    auto_fd int upper = open_in_root(files->uppers, in_upper, O_PATH);
+    return upper < 0 || status.st_nlink == 1; /* which overlayfs reports for a merged directory */
+}
+
+/* Moves a directory, also into one that exists. Renaming its files keeps them open and linked. */
+static int move_dir(int from_parent, const char *from_name, int to_parent, const char *to_name,
+                    int depth)
+{
+    if (renameat2(from_parent, from_name, to_parent, to_name, RENAME_NOREPLACE) == 0)
+        return 0;
+    if ((errno != EXDEV && errno != EEXIST) || depth > TREE_DEPTH_MAX)
+        return fail_errno("move %s", from_name);
+    auto_node struct node *self = NULL;
+    auto_strings string_list names = {0};
+    auto_fd int from = open_dir(from_parent, from_name);
+    TRY(from);
+    TRY(node_load(from, ".", &self));
+    TRY(list_dir(from, &names));
+    auto_fd int to = make_dir(to_parent, to_name);
+    TRY(to);
+    int result = 0;
+    for (size_t i = 0; i < names.count && result == 0; i++)
+        result = move_dir(from, names.at[i], to, names.at[i], depth + 1);
+    entry_finish(to, NULL, self);
+    TRY(result);
+    return unlinkat(from_parent, from_name, AT_REMOVEDIR) < 0 ? fail_errno("move %s", from_name)
+                                                              : 0;
+}
+
+int lift_dir(const struct files *files, const char *path)
+{
+    size_t index = family_volume_of(files->family, path, &path);
+    const char *name = strrchr(path, '/') + 1;
+    auto_free char *above = must(strndup(path, (size_t)(name - path)));
+    auto_fd int parent = open_in_root(files->mounts[index], above, O_DIRECTORY);
+    auto_node struct node *before = NULL;
+    char aside[32] = ".deltabox-";
+    random_hex(aside + strlen(aside), ID_LENGTH);
+    TRY(parent);
+    TRY(node_load(parent, ".", &before));
+    int result = move_dir(parent, name, parent, aside, 0);
+    int back = move_dir(parent, aside, parent, name, 0);
+    entry_finish(parent, before, before);
+    return result < 0 ? result : back;
+}

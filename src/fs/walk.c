@@ -1,0 +1,185 @@
+#include "fs/walk.h"
+
+#include <dirent.h>
+
+#include "base/io.h"
+#include "fs/content.h"
+
+enum { UNOPENED = INT_MIN };
+
+/* The base's directory for this pair, or -ENOENT. */
+static int base_dir(const struct walk *walk, struct pair *pair)
+{
+    if (pair->base == UNOPENED) {
+        int fd = walk->base ? open_in_root(walk->base->dir, pair->path, O_DIRECTORY) : -ENOENT;
+        pair->base = fd == -ENOTDIR || fd == -ELOOP ? -ENOENT : fd;
+    }
+    return pair->base;
+}
+
+static bool is_skipped(const struct walk *walk, int dir, const struct node *node)
+{
+    struct stat status;
+    if (S_ISCHR(node->mode) || S_ISBLK(node->mode))
+        return true;
+    return walk->skip && node_is_dir(node) && fstatat(dir, node->name, &status, 0) == 0 &&
+           status.st_dev == walk->skip->st_dev && status.st_ino == walk->skip->st_ino;
+}
+
+static int resolve(const struct walk *walk, struct pair *parent, const char *path,
+                   const struct node *node, bool hides_base, struct node **ret)
+{
+    const char *name = strrchr(path, '/') + 1;
+    int base = node || hides_base ? -ENOENT : base_dir(walk, parent);
+    if (base == -ENOENT) {
+        *ret = node ? node_hold(node) : node_new(name, 0);
+        return 0;
+    }
+    int result = base < 0 ? base : node_load(base, name, ret);
+    if (result < 0)
+        return fail_context(result, "%s", path + 1);
+    if (is_skipped(walk, base, *ret))
+        (*ret)->mode = 0;
+    else if ((*ret)->unread)
+        content_refer(*ret, walk->base, path);
+    return 0;
+}
+
+static int visit(struct walk *walk, struct pair *pair)
+{
+    const struct pair *parent = pair->parent;
+    pair->base = UNOPENED;
+    pair->depth = parent ? parent->depth + 1 : 0;
+    pair->from_hides_base =
+        (parent && parent->from_hides_base) || !node_is_dir(pair->from) || pair->from->opaque;
+    pair->to_hides_base =
+        (parent && parent->to_hides_base) || !node_is_dir(pair->to) || pair->to->opaque;
+    walk->cost += entry_cost(pair->to->size);
+    if (walk->budget && walk->cost > walk->budget)
+        return fail(-E2BIG, "the change is large");
+    if (pair->depth > TREE_DEPTH_MAX)
+        return fail(-ELOOP, "directories are nested more than %d deep", TREE_DEPTH_MAX);
+    int result = walk->visit(walk, pair);
+    close_fd(&pair->base);
+    return result;
+}
+
+static int visit_name(struct walk *walk, struct pair *parent, const char *name,
+                      const struct node *from_node, const struct node *to_node)
+{
+    auto_node struct node *from = NULL;
+    auto_node struct node *to = NULL;
+    auto_free char *path = format_string("%s/%s", parent->path, name);
+    TRY(resolve(walk, parent, path, from_node, parent->from_hides_base, &from));
+    TRY(resolve(walk, parent, path, to_node, parent->to_hides_base, &to));
+    if (!from->mode && !to->mode)
+        return 0;
+    return visit(walk, &(struct pair){.parent = parent, .path = path, .from = from, .to = to});
+}
+
+/* Where only one side shows the base, the base's names differ too. */
+static int visit_base_names(struct walk *walk, struct pair *pair)
+{
+    if (pair->from_hides_base == pair->to_hides_base || base_dir(walk, pair) == -ENOENT)
+        return 0;
+    auto_strings string_list names = {0};
+    int result = pair->base < 0 ? pair->base : list_dir(pair->base, &names);
+    TRY(result);
+    vec_each(name, &names)
+        if (!node_child(pair->from, *name) && !node_child(pair->to, *name))
+            TRY(visit_name(walk, pair, *name, NULL, NULL));
+    return 0;
+}
+
+int walk_children(struct walk *walk, struct pair *pair)
+{
+    bool same_view = pair->from_hides_base == pair->to_hides_base;
+    for (size_t i = 0, j = 0; i < pair->from->children.count || j < pair->to->children.count;) {
+        const struct node *from = i < pair->from->children.count ? pair->from->children.at[i] : 0;
+        const struct node *to = j < pair->to->children.count ? pair->to->children.at[j] : 0;
+        int order = from == to ? 0 : !from ? 1 : !to ? -1 : strcmp(from->name, to->name);
+        i += order <= 0;
+        j += order >= 0;
+        if (from != to || (!same_view && node_is_dir(to)))
+            TRY(visit_name(walk, pair, order <= 0 ? from->name : to->name, order <= 0 ? from : NULL,
+                           order >= 0 ? to : NULL));
+    }
+    return visit_base_names(walk, pair);
+}
+
+int walk_trees(struct walk *walk, const struct node *from, const struct node *to)
+{
+    if (from == to)
+        return 0;
+    auto_node struct node *base = NULL;
+    if (!from || !to)
+        TRY(node_load(walk->base->dir, ".", &base));
+    return visit(walk,
+                 &(struct pair){.path = "", .from = from ? from : base, .to = to ? to : base});
+}
+
+uint64_t change_cost(struct stash *base, const struct node *from, const struct node *to,
+                     uint64_t limit)
+{
+    struct walk walk = {.base = base, .visit = walk_children, .budget = limit + 1};
+    walk_trees(&walk, from, to);
+    return walk.cost;
+}
+
+static uint64_t cost_below(int parent, const char *name, uint64_t limit, int depth)
+{
+    int fd = depth > TREE_DEPTH_MAX ? -1 : open_dir(parent, name);
+    DIR *dir = fd < 0 ? NULL : must(fdopendir(fd));
+    uint64_t cost = 0;
+    for (const struct dirent *entry; dir && cost <= limit && (entry = readdir(dir));) {
+        if (strcmp(entry->d_name, ".") == 0 || strcmp(entry->d_name, "..") == 0)
+            continue;
+        if (++cost <= limit && (entry->d_type == DT_DIR || entry->d_type == DT_UNKNOWN))
+            cost += cost_below(fd, entry->d_name, limit - cost, depth + 1);
+    }
+    if (dir)
+        closedir(dir);
+    return cost;
+}
+
+uint64_t dir_cost(int dir, uint64_t limit)
+{
+    return cost_below(dir, ".", limit, 0);
+}
+
+static int load(struct stash *stash, int parent, const char *path, int depth, struct node **ret)
+{
+    const char *slash = strrchr(path, '/'), *name = slash ? slash + 1 : path;
+    if (depth > TREE_DEPTH_MAX)
+        return fail(-ELOOP, "directories are nested more than %d deep", TREE_DEPTH_MAX);
+    TRY(node_load(parent, name, ret));
+    if ((*ret)->unread)
+        content_refer(*ret, stash, path);
+    if (!node_is_dir(*ret))
+        return 0;
+    auto_fd int dir = open_dir(parent, name);
+    auto_strings string_list names = {0};
+    TRY(dir);
+    TRY(list_dir(dir, &names));
+    vec_each(each, &names) {
+        auto_free char *below = format_string("%s/%s", path, *each);
+        auto_node struct node *child = NULL;
+        TRY(load(stash, dir, below, depth + 1, &child));
+        if (child->mode && !S_ISCHR(child->mode) && !S_ISBLK(child->mode))
+            node_put(*ret, *each, node_hold(child));
+    }
+    return 0;
+}
+
+int tree_load(struct stash *stash, const char *path, const char *name, struct node **ret)
+{
+    const char *slash = strrchr(path, '/');
+    auto_free char *above = must(strndup(path, slash ? (size_t)(slash - path) : 0));
+    auto_fd int parent = open_in_root(stash->dir, above, O_PATH | O_DIRECTORY);
+    auto_node struct node *node = NULL;
+    TRY(parent);
+    TRY(load(stash, parent, path, 0, &node));
+    *ret = node_copy(node, name);
+    node_share_children(*ret, node);
+    return 0;
+}

@@ -1,0 +1,17 @@
+/* Hears of each rename in a rootless sandbox before it happens, by seccomp notification. */
+#pragma once
+
+#include "jail/jail.h"
+
+struct rename {
+    int listener;
+    uint64_t id;
+    pid_t task;
+    int dirs[2]; /* handles on what it would move, where that is a directory; else -1 */
+};
+
+/* Takes over the listener of one load of the filter. */
+void renames_listen(struct jail *jail, int listener);
+int rename_receive(const struct jail *jail, int listener, struct rename *rename);
+/* Returns false if the call was interrupted meanwhile. */
+bool rename_allow(struct rename *rename);

@@ -1,0 +1,41 @@
+#include "proc/reenter.h"
+
+#include "base/io.h"
+
+static void plan_directory(struct plan *plan, const struct process *process, const char *top)
+{
+    char path[PATH_MAX];
+    if (read_link(process->dir, "cwd", path) < 0 || !path_is_deleted(path))
+        return;
+    *strrchr(path, ' ') = 0;
+    remote_address at = plan_string(plan, path);
+    if (path_below(path, top))
+        plan_add_with(plan, CALL_MAY_FAIL, chdir, at);
+}
+
+static void plan_descriptor(struct plan *plan, const struct slot *slot,
+                            const struct description *held)
+{
+    remote_address path = plan_string(plan, held->path);
+    plan_add_with(plan, CALL_KEEP, openat, AT_FDCWD, path, held->flags);
+    plan_add_with(plan, CALL_USE(0) | CALL_MAY_FAIL, lseek, 0, held->position, SEEK_SET);
+    plan_add_with(plan, CALL_USE(0), dup3, 0, slot->fd, slot->close_on_exec ? O_CLOEXEC : 0);
+    plan_add_with(plan, CALL_USE(0), close, 0);
+}
+
+void processes_reenter(struct processes *processes, const struct fd_table *fds, const char *top)
+{
+    for (size_t i = 0; i < processes->all.count; i++) {
+        struct process *process = processes->all.at[i];
+        auto_plan struct plan plan = {0};
+        plan_directory(&plan, process, top);
+        vec_each(slot, &fds->slots.at[i]) {
+            const struct description *held = &fds->descriptions.at[slot->description];
+            if (S_ISDIR(held->mode) && path_below(held->path, top))
+                plan_descriptor(&plan, slot, held);
+        }
+        if (plan.calls.count && process_check_callable(processes, process) == 0 &&
+            process_attach(process) == 0)
+            plan_run(&plan, process->tasks.at);
+    }
+}

@@ -1,0 +1,17 @@
+/* The three-way decision for one entry: the base and the sandbox's version, against the host's. */
+#pragma once
+
+#include "review/session.h"
+
+enum verdict {
+    VERDICT_NOTHING, /* the host has it, or has a better one */
+    VERDICT_TAKE,
+    VERDICT_MERGED,
+    VERDICT_CONFLICT,
+};
+
+/* Returns a verdict or an error. `result` is what the host should have, for TAKE and MERGED. */
+int merge_entry(const struct session *session, const struct change *change, const struct node *ours,
+                bool in_git, struct node **result);
+/* Whether the sandbox changed more than the time. Returns 1, 0 or an error. */
+int change_matters(const struct change *change);

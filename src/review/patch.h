@@ -1,0 +1,13 @@
+/* A session's changes as git would show them. */
+#pragma once
+
+#include "review/session.h"
+
+/* Git holds both versions in memory, and applies no patch past 1 GiB. */
+enum { PATCH_FILE_MAX = 256 << 20 };
+
+/* 'A', 'D', 'M' or 'T' as in git, or 0 for a change that git would not see. */
+int change_status(const struct change *change);
+bool change_fits_patch(const struct change *change);
+/* Writes the patch, or with `stat` its summary. */
+int patch_write(const struct session *session, bool stat, int output);
