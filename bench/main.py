@@ -14,6 +14,7 @@ import baselines
 import interfaces
 import measure
 import report
+import scaling
 import workloads
 
 INTERFACES = {"Python": interfaces.Python, "C": interfaces.C, "CLI": interfaces.CLI}
@@ -21,7 +22,7 @@ INTERFACES = {"Python": interfaces.Python, "C": interfaces.C, "CLI": interfaces.
 
 def parse_arguments() -> argparse.Namespace:
     parser = argparse.ArgumentParser(description=__doc__)
-    names = list(workloads.HEAP_MEGABYTES)
+    names = [*workloads.HEAP_MEGABYTES, *scaling.WORKLOADS]
     parser.add_argument("--build", type=Path, default=Path("build"))
     parser.add_argument("--workloads", nargs="+", choices=names, default=names)
     parser.add_argument("--through", nargs="+", choices=INTERFACES, default=list(INTERFACES))
@@ -44,9 +45,16 @@ def baseline_rows(workspace: Path, workload: str) -> list[report.Row]:
 
 
 def run(arguments: argparse.Namespace, workspace: Path) -> None:
-    rows, usage = [], {}
+    rows: list[report.Row] = []
+    usage, growth = {}, {}
     for workload in arguments.workloads:
         print(f"Measuring {workload}...", file=sys.stderr)
+        if workload in scaling.WORKLOADS:
+            results, stored = scaling.WORKLOADS[workload](workspace, arguments.build.resolve())
+            growth.update(stored)
+            for label, times in results.items():
+                rows += report.summarize(label, "Python", times)
+            continue
         for name in arguments.through:
             samples, usage[f"{workload}, {name}"] = measure.sandboxed(
                 workspace, workload, INTERFACES[name], arguments.build.resolve(), arguments.rounds
@@ -58,16 +66,20 @@ def run(arguments: argparse.Namespace, workspace: Path) -> None:
     for name, used in usage.items():
         cpu, memory, wall = used.values()
         print(f"{name:27}{cpu:8.2f}{wall:8.2f}{memory:8.0f}")
-    results = {
+    print(f"\n{'stored by one checkpoint':42}{'changed':>12}{'stored':>12}{'at most':>12}")
+    for name, (changed, kept) in growth.items():
+        print(f"{name:42}{changed:12}{kept:12}{int(1.2 * changed) + 32768:12}")
+    everything = {
         "kernel": platform.release(),
         "cpus": os.cpu_count(),
         "rootless": os.geteuid() != 0,
         "rows": [asdict(row) for row in rows],
         "targets": [asdict(target) for target in report.targets(rows)],
         "keeper": usage,
+        "bytes_changed_and_stored": growth,
     }
     path = arguments.json or arguments.build / "bench.json"
-    path.write_text(json.dumps(results, indent=1) + "\n")
+    path.write_text(json.dumps(everything, indent=1) + "\n")
     print(f"\nThe same as JSON: {path}")
 
 

@@ -33,6 +33,22 @@ SPEEDUPS = [
     ("big", "rollback", "fork", "rollback", 5),
 ]
 
+# one of our rows, another, and how many times slower the first may be
+BOUNDS = [
+    (("install", "checkpoint"), ("files", "checkpoint"), 10),
+    (("install", "rollback"), ("files", "rollback"), 10),
+    (("install", "checkpoint, then exec"), ("files", "checkpoint"), 10),
+    (("install+small", "checkpoint"), ("install+small", "step"), 0.5),
+    (("install+small", "rollback"), ("install+small", "step"), 0.5),
+    *(
+        ((large, operation), (little, operation), 1.5)
+        for large, little in (("depth 5000", "depth 10"), ("100k files", "10k files"))
+        for operation in ("checkpoint", "rollback")
+    ),
+    (("100k files", "diff"), ("10k files", "diff"), 1.5),
+    (("100k files", "commit"), ("10k files", "commit"), 1.5),
+]
+
 
 def summarize(workload: str, through: str, samples: Samples) -> list[Row]:
     def at(times: list[float], share: float) -> float:
@@ -54,6 +70,11 @@ def targets(rows: list[Row]) -> list[Target]:
             ratio = round(other.p50_ms / ours.p50_ms, 1)
             name = f"{workload} {operation}: times faster than {baseline}"
             result.append(Target(name, wanted, ratio, ratio >= wanted))
+    for ours, other, most in BOUNDS:
+        if (*ours, "Python") in found and (*other, "Python") in found:
+            ratio = round(found[(*ours, "Python")].p50_ms / found[(*other, "Python")].p50_ms, 2)
+            name = f"{' '.join(ours)} over {' '.join(other)}, at most"
+            result.append(Target(name, most, ratio, ratio <= most))
     if small := found.get(("small", "rollback", "Python")):
         spread = round(small.p99_ms / small.p50_ms, 1)
         result.append(Target("small rollback: p99 over p50, at most", 3, spread, spread <= 3))
@@ -61,13 +82,13 @@ def targets(rows: list[Row]) -> list[Target]:
 
 
 def show(rows: list[Row]) -> None:
-    print(f"{'workload':9}{'operation':23}{'through':9}{'p50 ms':>10}{'p99 ms':>10}{'n':>6}")
+    print(f"{'workload':15}{'operation':23}{'through':9}{'p50 ms':>10}{'p99 ms':>10}{'n':>6}")
     for row in rows:
         print(
-            f"{row.workload:9}{row.operation:23}{row.through:9}"
+            f"{row.workload:15}{row.operation:23}{row.through:9}"
             f"{row.p50_ms:10.3f}{row.p99_ms:10.3f}{row.samples:6}"
         )
-    print(f"\n{'target, through Python':47}{'wanted':>8}{'measured':>10}")
+    print(f"\n{'target, through Python':68}{'wanted':>8}{'measured':>10}")
     for target in targets(rows):
         verdict = "met" if target.met else "MISSED"
-        print(f"{target.name:47}{target.wanted:8}{target.measured:10}  {verdict}")
+        print(f"{target.name:68}{target.wanted:8}{target.measured:10}  {verdict}")

@@ -10,9 +10,9 @@ from deltabox import Sandbox
 HEAP_MEGABYTES = {"files": 0, "small": 7, "big": 1024}
 
 
-def make_workspace(path: Path) -> None:
-    """A git repository of 10,000 files in 100 directories."""
-    for directory in range(100):
+def make_workspace(path: Path, directories: int = 100) -> None:
+    """A git repository with 100 files in each directory."""
+    for directory in range(directories):
         (path / f"d{directory}").mkdir(parents=True)
         for file in range(100):
             (path / f"d{directory}/f{file}").write_text(f"line of {directory}/{file}\n" * 60)

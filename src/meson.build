@@ -109,5 +109,6 @@ server_sources = files(
   'proc/tracker.c',
   'proc/tree.c',
   'store/pages.c',
+  'store/reserve.c',
   'store/stash.c',
 )

@@ -51,7 +51,7 @@ def store(shared_store, real_stderr):
     log = (shared_store / "daemon.log").read_text()
     (shared_store / "daemon.log").write_text("")
     assert log == ""
-    eventually(lambda: not list(shared_store.glob("[!c]*/*")))
+    eventually(lambda: not list(shared_store.glob("[fs]*/*")))
 
 
 @pytest.fixture

@@ -25,7 +25,7 @@ def test_every_verb(workspace):
         assert ok("exec", name, "--", "cat", "a") == "first"
         assert ok("ps", name).splitlines()[1].split()[:2] == [pid, "1"]
     assert json.loads(ok("log", "api", "--json"))[0]["message"] == "before"
-    assert ok("ls").splitlines()[1].split()[:3] == ["api", "running", "1"]
+    assert ok("ls").splitlines()[1].split()[:3] == ["api", "running", "2"]
     assert json.loads(ok("rm", "api", *forks, "--json")) == {"removed": ["api", *forks]}
     assert json.loads(ok("ls", "--json")) == []
     assert "--files-only" in ok("checkpoint", "--help")

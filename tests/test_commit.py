@@ -126,7 +126,7 @@ def test_a_refreshed_index_is_no_change(workspace):
     sb = Sandbox.create(workspace)
     sh(sb, "touch -d yesterday a; git status")
     on_host(workspace, f"echo h > dir/b; {GIT} commit -qam host")
-    assert commit(sb) == {"written": ["a"]}
+    assert commit(sb) == {}
     sb = Sandbox.create(workspace)
     on_host(workspace, "touch -d '2 days ago' dir/b; git status")
     sh(sb, f"echo s > a; {GIT} commit -qam sandbox")
@@ -161,11 +161,12 @@ def test_killed_half_way(swapped, workspace, point):
 def test_onto_a_full_disk(tmp_path):
     with_own_mounts(
         tmp_path,
-        """mkdir project; mount -t tmpfs -o size=1M none project; cd project; seq 1000 > a; seq 9 > z
+        """mkdir project; mount -t tmpfs -o size=3M none project; cd project; seq 1000 > a; seq 9 > z
+        head -c 2M /dev/zero > filler
         deltabox create box; deltabox exec box -- sh -c 'seq 400000 > a; echo new > z'
         if deltabox commit box 2> ../error; then false; fi
-        grep 'No space left' ../error; seq 1000 | cmp - a; test "$(ls -A | xargs)" = 'a z'
-        mount -o remount,size=9M .; deltabox commit box; seq 400000 | cmp - a; grep new z""",
+        grep 'No space left' ../error; seq 1000 | cmp - a; test "$(ls -A | xargs)" = 'a filler z'
+        rm filler; deltabox commit box; seq 400000 | cmp - a; grep new z""",
     )
 
 

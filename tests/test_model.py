@@ -94,8 +94,7 @@ class Model:
             assert target.id in left
             self.saved = {key: value for key, value in self.saved.items() if key.id in left}
         elif move == "commit":
-            everything = {*self.files(), *manifest(self.workspace)}
-            ok("commit", self.sb.name, "--", *everything)
+            ok("commit", self.sb.name)
             assert manifest(self.workspace) == self.files()
         elif move == "undo":
             files = self.files()

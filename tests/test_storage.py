@@ -174,6 +174,11 @@ def test_a_full_disk(tmp_path, workspace, background):
             deltabox rollback box good --discard || {{ deltabox gc box; deltabox rollback box good --discard; }}
             deltabox gc box
             test "$(deltabox exec box -- sh -c 'cat a; ls' | xargs)" = 'saved a dir'
-            until [ $(df --output=pcent store | tr -dc 0-9) -lt 9 ]; do sleep 0.05; done
+            for _ in $(seq 600); do
+                [ $(df --output=pcent ../store | tr -dc 0-9) -ge 9 -o ! -d ../store/reserve ] || break
+                sleep 0.05
+            done
+            test $(df --output=pcent ../store | tr -dc 0-9) -lt 9
+            test -d ../store/reserve
         done""",
     )

@@ -9,6 +9,7 @@
 #include "base/text.h"
 #include "daemon/keeper.h"
 #include "jail/filter.h"
+#include "store/reserve.h"
 
 /* How often an idle daemon checks that its store is still there. */
 enum { IDLE_MS = 10000 };
@@ -139,6 +140,7 @@ static int start(struct daemon *daemon, const char *store)
     TRY(tracker_probe());
     TRY(filter_prepare());
     TRY(leave_caller(daemon->store));
+    reserve_fill();
     TRY(daemon->sandboxes = make_dir(daemon->store, HOME_SANDBOXES));
     return daemon->listener = socket_listen(daemon->store, HOME_DAEMON_SOCKET);
 }

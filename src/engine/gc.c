@@ -2,6 +2,7 @@
 
 #include "base/error.h"
 #include "engine/sandbox.h"
+#include "store/reserve.h"
 
 uint64_t sandbox_size(void)
 {
@@ -33,6 +34,7 @@ int sandbox_gc(struct sandbox *sandbox, const string_list *wanted)
         (*checkpoint)->reached |= wanted->count == 0;
     size_t dropped = history_drop_unreached(history);
     stash_sweep(sandbox->family.dir);
+    reserve_fill();
     pages_trim();
     malloc_trim(0);
     return (int)dropped;

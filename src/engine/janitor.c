@@ -3,6 +3,7 @@
 #include <sys/resource.h>
 
 #include "base/io.h"
+#include "store/reserve.h"
 
 /* It waits until the keeper has let go, so that the slow last close of each handle is its own. */
 static _Noreturn void clean_up(const struct instance *instance, int sandbox_dir, int family_dir,
@@ -22,6 +23,7 @@ static _Noreturn void clean_up(const struct instance *instance, int sandbox_dir,
     if (instance)
         remove_tree(sandbox_dir, instance->name);
     stash_sweep(family_dir);
+    reserve_fill();
     _exit(0);
 }
 

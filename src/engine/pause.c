@@ -4,12 +4,19 @@
 #include "fs/measure.h"
 #include "proc/capture.h"
 #include "proc/freeze.h"
+#include "proc/reenter.h"
 #include "proc/restore.h"
 #include "proc/survey.h"
 
 static void suspect(void *files, const char *path)
 {
     files_suspect(files, path);
+}
+
+/* A mapping of a lower file does not see later writes, which go to a copy. */
+static bool lift(void *files, const char *path)
+{
+    return files_lift(files, path);
 }
 
 /* A job whose process is gone must not be saved as running. */
@@ -66,6 +73,7 @@ int pause_save_processes(struct pause *pause, struct checkpoint *checkpoint)
     struct sandbox *sandbox = pause->sandbox;
     if (pause->failure < 0)
         return fail(pause->failure, "%s", pause->failure_text);
+    processes_remap_shared(&sandbox->live->processes, lift, &sandbox->live->files);
     fd_table_copy(&checkpoint->image.fds, &pause->fds);
     TRY(processes_capture(&sandbox->live->processes, jobs_streams(&sandbox->jobs),
                           &checkpoint->image));
@@ -82,7 +90,6 @@ int pause_save_files(struct pause *pause, struct checkpoint *checkpoint, bool ma
     return 0;
 }
 
-/* A mapping of a lower file does not see later writes, which go to a copy. */
 static void lift_shared_mappings(struct files *files, const struct image *image)
 {
     vec_each(process, &image->processes)

@@ -21,7 +21,7 @@ void sandbox_serve_rename(struct sandbox *sandbox, int listener)
     /* The pause restarts the call, and the second time it goes on whatever came of the first. */
     static VEC(pid_t) restarted;
     struct rename rename;
-    if (rename_receive(&sandbox->live->jail, listener, &rename) < 0)
+    if (rename_receive(&sandbox->live->jail, listener, &rename) <= 0)
         return;
     for (size_t i = 0; i < restarted.count; i++) {
         if (restarted.at[i] == rename.task) {

@@ -4,6 +4,7 @@
 #include "engine/pause.h"
 #include "fs/measure.h"
 #include "proc/restore.h"
+#include "store/reserve.h"
 
 /* Rebuilding this many pages of a process takes about as long as rewinding one file. */
 enum { PAGES_PER_FILE = 16 };
@@ -138,6 +139,7 @@ static int by_remount(struct pause *pause, struct rollback *rollback)
 int sandbox_rollback(struct sandbox *sandbox, struct rollback *rollback)
 {
     struct checkpoint *target = rollback->target;
+    reserve_release_if_full(sandbox->dir);
     scoped(pause_end) struct pause pause;
     pause_begin(&pause, sandbox);
     bool remounts =

@@ -8,6 +8,8 @@
 #include "fs/overlay.h"
 #include "fs/scan.h"
 
+enum { LIFTED_MAX = 64 << 20 };
+
 /* An overlay's root takes its attributes from the upper directory alone. */
 static int make_upper(const struct files *files, size_t index)
 {
@@ -122,13 +124,20 @@ void files_suspect_all(struct files *files)
     files->watch.blind = true;
 }
 
-void files_lift(struct files *files, const char *path)
+bool files_lift(struct files *files, const char *path)
 {
     size_t index = family_volume_of(files->family, path, &path);
-    if (files->family->bases[index].is_snapshot || node_find(files->now.trees[index], path)) {
-        auto_fd int fd = open_in_root(files->mounts[index], path, O_WRONLY | O_NONBLOCK);
-        (void)fd;
-    }
+    if (!files->family->bases[index].is_snapshot && !node_find(files->now.trees[index], path))
+        return false;
+    auto_free char *in_upper = format_string("%s%s", volume_name(index), path);
+    auto_fd int upper = open_in_root(files->uppers, in_upper, O_PATH);
+    auto_fd int file = upper >= 0 ? -1 : open_in_root(files->mounts[index], path, O_PATH);
+    struct stat status;
+    if (file < 0 || fstat(file, &status) < 0 || !S_ISREG(status.st_mode) ||
+        status.st_size > LIFTED_MAX)
+        return false;
+    auto_fd int lifted = reopen(file, O_WRONLY | O_NONBLOCK);
+    return lifted >= 0;
 }
 
 /* On failure the marks stay, and `state` is to be released. */

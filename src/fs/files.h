@@ -25,8 +25,9 @@ void files_release(struct files *files);
 /* Names a file, by its path inside, that is open or mapped for writing. */
 void files_suspect(struct files *files, const char *path);
 void files_suspect_all(struct files *files);
-/* Copies a file up if the sandbox or its snapshot has it, so that all who open it share it. */
-void files_lift(struct files *files, const char *path);
+/* Copies a file up if the sandbox or its snapshot has it, so that all who open it share it.
+ * Returns whether it did; it leaves a large one alone. */
+bool files_lift(struct files *files, const char *path);
 
 int files_capture(struct files *files, struct file_state *state);
 /* Captures by making the upper directories layers in `stash`, which copies no content. After that

@@ -78,9 +78,24 @@ bool files_worth_sealing(struct files *files)
     return unsaved_cost(files, LARGE_CHANGE, true) > LARGE_CHANGE;
 }
 
+/* A rewind would keep the mount's layers on disk, also those that the state has no use for. */
+static uint64_t dead_weight(const struct layer *floor, const struct layer *wanted)
+{
+    uint64_t bytes = 0;
+    for (; floor->below; floor = floor->below) {
+        for (const struct layer *each = wanted; each; each = each->below)
+            if (each == floor)
+                return entry_cost((off_t)bytes) - 1;
+        bytes += floor->stash->bytes;
+    }
+    return entry_cost((off_t)bytes) - 1;
+}
+
 bool files_rewind_exceeds(struct files *files, const struct file_state *state, uint64_t limit)
 {
     uint64_t cost = unsaved_cost(files, limit, false);
+    for (size_t i = 0; i < files->family->count; i++)
+        cost += dead_weight(files->floor.layers[i], state->layers[i]);
     for (size_t i = 0; i < files->family->count && cost <= limit; i++)
         cost += change_cost(files->family->bases[i].stash, files->now.trees[i], state->trees[i],
                             limit - cost);

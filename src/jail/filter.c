@@ -54,7 +54,8 @@ static int add_refusals(scmp_filter_ctx filter)
 
 static int add_reports(scmp_filter_ctx filter)
 {
-    static const int calls[] = {SCMP_SYS(rename), SCMP_SYS(renameat), SCMP_SYS(renameat2)};
+    static const int calls[] = {SCMP_SYS(rename), SCMP_SYS(renameat), SCMP_SYS(renameat2),
+                                SCMP_SYS(link), SCMP_SYS(linkat)};
     TRY(seccomp_attr_set(filter, SCMP_FLTATR_ACT_BADARCH, SCMP_ACT_ALLOW));
     for (size_t i = 0; i < COUNT(calls); i++)
         TRY(seccomp_rule_add(filter, SCMP_ACT_NOTIFY, calls[i], 0));

@@ -9,7 +9,7 @@
 int filter_prepare(void);
 /* Also sets no_new_privs. */
 int filter_load(void);
-/* Rootless, a second filter reports renames. Loading it returns its listener. */
+/* Rootless, a second filter reports renames and links. Loading it returns its listener. */
 int filter_load_listening(void);
 const struct sock_fprog *filter_listening(void);
 enum { FILTER_LISTENING_FLAGS = SECCOMP_FILTER_FLAG_SPEC_ALLOW | SECCOMP_FILTER_FLAG_NEW_LISTENER };

@@ -18,15 +18,20 @@ void renames_listen(struct jail *jail, int listener)
     vec_push(&jail->listeners, listener);
 }
 
-/* The answer is always to go on, so a task gains nothing by changing the path meanwhile. */
-static int open_named_dir(const struct jail *jail, pid_t task, int dir, uint64_t address)
+static bool read_path(pid_t task, uint64_t address, char path[PATH_MAX])
 {
-    char name[PATH_MAX], start[PATH_MAX] = "";
     size_t first = PATH_MAX - address % PATH_MAX; /* the next page may not be mapped */
     struct iovec remote[] = {{(void *)address, first},
                              {(void *)(address + first), PATH_MAX - first}};
-    ssize_t got = process_vm_readv(task, &(struct iovec){name, PATH_MAX}, 1, remote, 2, 0);
-    if (got <= 0 || !memchr(name, 0, (size_t)got))
+    ssize_t got = process_vm_readv(task, &(struct iovec){path, PATH_MAX}, 1, remote, 2, 0);
+    return got > 0 && memchr(path, 0, (size_t)got);
+}
+
+/* The kernel decides what a call may do, so a task gains nothing by changing the path meanwhile. */
+static int open_named_dir(const struct jail *jail, pid_t task, int dir, uint64_t address)
+{
+    char name[PATH_MAX], start[PATH_MAX] = "";
+    if (!read_path(task, address, name))
         return -1;
     if (*name != '/')
         read_link(AT_FDCWD,
@@ -37,6 +42,24 @@ static int open_named_dir(const struct jail *jail, pid_t task, int dir, uint64_t
     return open_following(jail->root, path, O_PATH | O_DIRECTORY | O_NOFOLLOW);
 }
 
+static bool answer(int listener, uint64_t id, int error)
+{
+    struct seccomp_notif_resp reply = {
+        .id = id, .error = -error, .flags = error ? 0 : SECCOMP_USER_NOTIF_FLAG_CONTINUE};
+    return ioctl(listener, SECCOMP_IOCTL_NOTIF_SEND, &reply) == 0;
+}
+
+/* Rootless, a new link to a lower file has another inode number than the file. A local `git clone`
+ * takes that for an attack and dies, while it answers EXDEV by copying. */
+static bool links_git_object(pid_t task, uint64_t from_address, uint64_t to_address)
+{
+    char from[PATH_MAX], to[PATH_MAX];
+    if (!read_path(task, from_address, from) || !read_path(task, to_address, to))
+        return false;
+    return strstr(from, "/objects/") && strstr(to, "/objects/") &&
+           strcmp(strrchr(from, '/'), strrchr(to, '/')) == 0;
+}
+
 int rename_receive(const struct jail *jail, int listener, struct rename *rename)
 {
     struct seccomp_notif note = {0};
@@ -44,6 +67,12 @@ int rename_receive(const struct jail *jail, int listener, struct rename *rename)
         return fail_errno("hear of a rename");
     pid_t task = (pid_t)note.pid;
     const __u64 *arguments = note.data.args;
+    if (note.data.nr == SYS_link || note.data.nr == SYS_linkat) {
+        bool at = note.data.nr == SYS_linkat;
+        answer(listener, note.id,
+               links_git_object(task, arguments[at], arguments[at ? 3 : 1]) ? EXDEV : 0);
+        return 0;
+    }
     *rename = (struct rename){listener, note.id, task, {-1, -1}};
     if (note.data.nr == SYS_rename)
         rename->dirs[0] = open_named_dir(jail, task, AT_FDCWD, arguments[0]);
@@ -51,14 +80,12 @@ int rename_receive(const struct jail *jail, int listener, struct rename *rename)
         rename->dirs[0] = open_named_dir(jail, task, (int)arguments[0], arguments[1]);
     if (note.data.nr == SYS_renameat2 && arguments[4] & RENAME_EXCHANGE)
         rename->dirs[1] = open_named_dir(jail, task, (int)arguments[2], arguments[3]);
-    return 0;
+    return 1;
 }
 
 bool rename_allow(struct rename *rename)
 {
-    struct seccomp_notif_resp answer = {.id = rename->id,
-                                        .flags = SECCOMP_USER_NOTIF_FLAG_CONTINUE};
     close_fd(&rename->dirs[0]);
     close_fd(&rename->dirs[1]);
-    return ioctl(rename->listener, SECCOMP_IOCTL_NOTIF_SEND, &answer) == 0;
+    return answer(rename->listener, rename->id, 0);
 }

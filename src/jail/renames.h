@@ -1,4 +1,5 @@
-/* Hears of each rename in a rootless sandbox before it happens, by seccomp notification. */
+/* Hears of each rename and link in a rootless sandbox before it happens, by seccomp notification.
+ */
 #pragma once
 
 #include "jail/jail.h"
@@ -12,6 +13,7 @@ struct rename {
 
 /* Takes over the listener of one load of the filter. */
 void renames_listen(struct jail *jail, int listener);
+/* Returns 1 for a rename. A link is answered here. */
 int rename_receive(const struct jail *jail, int listener, struct rename *rename);
 /* Returns false if the call was interrupted meanwhile. */
 bool rename_allow(struct rename *rename);

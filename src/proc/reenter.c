@@ -1,6 +1,15 @@
 #include "proc/reenter.h"
 
+#include <sys/mman.h>
+
 #include "base/io.h"
+
+static void run(const struct processes *processes, struct process *process, struct plan *plan)
+{
+    if (plan->calls.count && process_check_callable(processes, process) == 0 &&
+        process_attach(process) == 0)
+        plan_run(plan, process->tasks.at);
+}
 
 static void plan_directory(struct plan *plan, const struct process *process, const char *top)
 {
@@ -34,8 +43,36 @@ void processes_reenter(struct processes *processes, const struct fd_table *fds, 
             if (S_ISDIR(held->mode) && path_below(held->path, top))
                 plan_descriptor(&plan, slot, held);
         }
-        if (plan.calls.count && process_check_callable(processes, process) == 0 &&
-            process_attach(process) == 0)
-            plan_run(&plan, process->tasks.at);
+        run(processes, process, &plan);
+    }
+}
+
+static bool is_listed(const string_list *list, const char *path)
+{
+    vec_each(each, list)
+        if (strcmp(*each, path) == 0)
+            return true;
+    return false;
+}
+
+void processes_remap_shared(struct processes *processes,
+                            bool (*renew)(void *context, const char *path), void *context)
+{
+    auto_strings string_list renewed = {0};
+    vec_each(process, &processes->all) {
+        auto_plan struct plan plan = {0};
+        const struct layout *layout =
+            process_is_zombie(*process) ? NULL : (*process)->memory.layout;
+        for (size_t i = 0; layout && i < layout->areas.count; i++) {
+            const struct area *area = &layout->areas.at[i];
+            if (!area->shared || area->kind != AREA_FILE || area->protection & PROT_WRITE)
+                continue;
+            if (!is_listed(&renewed, area->path) && renew(context, area->path))
+                vec_push(&renewed, copy_string(area->path));
+            if (is_listed(&renewed, area->path))
+                area_plan_map(&plan, area, area->start, 0, area->end - area->start,
+                              area->protection);
+        }
+        run(processes, *process, &plan);
     }
 }

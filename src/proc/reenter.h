@@ -1,8 +1,11 @@
-/* After directories were made anew, frozen processes that stood in the old ones or had them open
- * are moved to the new. */
+/* Points frozen processes at files and directories that were made anew under the same path. */
 #pragma once
 
 #include "proc/fd/table.h"
 
-/* `fds` is a survey from before. */
+/* For those that stood in a directory below `top`, or had one open. `fds` is a survey from before.
+ */
 void processes_reenter(struct processes *processes, const struct fd_table *fds, const char *top);
+/* Maps anew each shared, read-only file for which `renew` says so when it first meets the path. */
+void processes_remap_shared(struct processes *processes,
+                            bool (*renew)(void *context, const char *path), void *context);

@@ -5,6 +5,7 @@
 #include "base/fault.h"
 #include "base/io.h"
 #include "base/progress.h"
+#include "fs/content.h"
 #include "fs/entry.h"
 #include "review/plan.h"
 
@@ -70,7 +71,7 @@ static int write_entry(int dir, const struct change *action, void **links)
     return result;
 }
 
-static int finish_dir(int dir, const struct change *action)
+static int set_attributes(int dir, const struct change *action)
 {
     auto_node struct node *now = NULL;
     auto_node struct node *wanted = node_copy(action->new, action->new->name);
@@ -79,31 +80,41 @@ static int finish_dir(int dir, const struct change *action)
         wanted->uid = now->uid;
         wanted->gid = now->gid;
     }
-    /* Someone else's directory can be written in, and still keep its own time. */
+    /* Only its owner can set an entry's time. */
     int result = entry_finish(dir, now, wanted);
     return result == -EPERM && now->mode == wanted->mode ? 0 : result;
 }
 
-enum phase { CLEAR_DRAFTS, REMOVE, WRITE, FINISH_DIRS };
+enum phase { PREPARE, REMOVE, WRITE, SET_ATTRIBUTES };
+
+static bool keeps_inode(const struct change *action)
+{
+    const struct node *old = action->old, *new = action->new;
+    if (S_ISREG(old->mode) && S_ISREG(new->mode))
+        return !old->link_group && !new->link_group &&content_same(old, new);
+    return node_is_dir(old) && node_is_dir(new);
+}
 
 static int apply_one(enum phase phase, const struct change *action, void **links)
 {
-    bool had_dir = node_is_dir(action->old), has_dir = node_is_dir(action->new);
-    bool due = phase == CLEAR_DRAFTS ? had_dir
-               : phase == REMOVE     ? !action->new->mode
-               : phase == WRITE      ? action->new->mode && !(had_dir && has_dir)
-                                     : has_dir;
+    bool had_dir = node_is_dir(action->old), stays = keeps_inode(action);
+    bool due = phase == PREPARE  ? had_dir
+               : phase == REMOVE ? !action->new->mode
+               : phase == WRITE  ? action->new->mode && !stays
+                                 : stays || node_is_dir(action->new);
     if (!due)
         return 0;
     auto_fd int dir = host_parent(action->path);
     TRY(dir);
-    if (phase == CLEAR_DRAFTS) { /* of a commit that was killed */
+    if (phase == PREPARE) {
         auto_fd int inner = open_at(dir, action->old->name, O_PATH | O_NOFOLLOW);
-        remove_draft(inner);
+        if (action_unlocks(action))
+            chmod(FD_PATH(inner), (action->old->mode & ALLPERMS) | S_IRWXU);
+        remove_draft(inner); /* of a commit that was killed */
         return 0;
     }
     if (phase != REMOVE)
-        return phase == WRITE ? write_entry(dir, action, links) : finish_dir(dir, action);
+        return phase == WRITE ? write_entry(dir, action, links) : set_attributes(dir, action);
     TRY(check_unchanged(dir, action->old));
     return unlinkat(dir, action->old->name, had_dir ? AT_REMOVEDIR : 0) < 0 ? fail_errno("remove")
                                                                             : 0;
@@ -114,7 +125,7 @@ int commit_apply(const change_list *actions)
     struct progress progress = {"Committing", .total = actions->count};
     void *links = NULL;
     int result = 0;
-    for (enum phase phase = CLEAR_DRAFTS; phase <= FINISH_DIRS && result == 0; phase++) {
+    for (enum phase phase = PREPARE; phase <= SET_ATTRIBUTES && result == 0; phase++) {
         for (size_t i = 0; i < actions->count && result == 0; i++) {
             const struct change *action = &actions->at[phase == WRITE ? i : actions->count - 1 - i];
             if (phase == WRITE)

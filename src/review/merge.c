@@ -106,6 +106,11 @@ static int merge_files(const struct session *session, const struct change *chang
     return VERDICT_MERGED;
 }
 
+static bool is_relinked(const struct change *change)
+{
+    return change->old->link_group || change->new->link_group;
+}
+
 static int decide(const struct session *session, const struct change *change,
                   const struct node *ours, bool in_git, struct node **result)
 {
@@ -120,9 +125,12 @@ static int decide(const struct session *session, const struct change *change,
     if (in_git && !base->mode && S_ISREG(ours->mode) && strstr(change->path, "/objects/") &&
         !strstr(change->path, "/info/"))
         return VERDICT_NOTHING;
-    if (untouched || agreed || (node_is_dir(ours) && node_is_dir(theirs)) ||
-        (is_index && same_index(session, base, ours)))
-        return *result = combine(change, ours, theirs), VERDICT_TAKE;
+    if (untouched || agreed || (node_is_dir(ours) && (node_is_dir(theirs) || node_is_dir(base))) ||
+        (is_index && same_index(session, base, ours))) {
+        *result = combine(change, ours, agreed ? ours : theirs);
+        result[0]->mtime = theirs->mtime;
+        return agreed && !is_relinked(change) ? VERDICT_TOUCH : VERDICT_TAKE;
+    }
     if (!matters)
         return VERDICT_NOTHING;
     if (S_ISREG(base->mode) && S_ISREG(ours->mode) && S_ISREG(theirs->mode))
@@ -134,11 +142,11 @@ int merge_entry(const struct session *session, const struct change *change, cons
                 bool in_git, struct node **result)
 {
     int verdict = decide(session, change, ours, in_git, result);
-    if (verdict != VERDICT_TAKE && verdict != VERDICT_MERGED)
+    if (verdict <= VERDICT_NOTHING || verdict == VERDICT_CONFLICT)
         return verdict;
     const struct node *wanted = *result;
     /* A directory is always listed, since what is written in it changes its time. */
-    if (node_is_dir(wanted) || wanted->link_group || ours->link_group)
+    if (node_is_dir(wanted) || is_relinked(change))
         return verdict;
     bool same_time =
         verdict == VERDICT_MERGED || memcmp(&ours->mtime, &wanted->mtime, sizeof ours->mtime) == 0;

@@ -90,7 +90,7 @@ static int choose(const struct planner *planner, const struct change *change, st
 
 static bool acts(const struct step *step)
 {
-    return step->verdict == VERDICT_TAKE || step->verdict == VERDICT_MERGED;
+    return step->verdict != VERDICT_NOTHING && step->verdict != VERDICT_CONFLICT;
 }
 
 static int judge(const struct planner *planner, size_t index)
@@ -140,6 +140,12 @@ static int settle(const struct planner *planner, size_t index, size_t *removals)
     return 0;
 }
 
+bool action_unlocks(const struct change *action)
+{
+    return node_is_dir(action->old) && !(action->old->mode & S_IWUSR) &&
+           (!node_is_dir(action->new) || action->new->mode &S_IWUSR);
+}
+
 static int check_writable(const struct change *change)
 {
     auto_fd int parent = host_parent(change->path);
@@ -162,13 +168,17 @@ static int add_action(const struct planner *planner, size_t index)
         return 0;
     step->action = plan->actions.count;
     changes_add(&plan->actions, change->path, step->ours, step->result, parent);
+    if (step->verdict == VERDICT_TOUCH)
+        return 0;
     if (node_is_dir(step->ours) && node_is_dir(step->result)) {
         if (step->ours->mode != step->result->mode)
             note(planner, &plan->written, change->path);
         return 0;
     }
     note(planner, step->verdict == VERDICT_MERGED ? &plan->merged : &plan->written, change->path);
-    return check_writable(change);
+    return parent != NO_PARENT && action_unlocks(&plan->actions.at[parent])
+               ? 0
+               : check_writable(change);
 }
 
 static int check_chosen(const struct planner *planner)

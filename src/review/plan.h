@@ -15,6 +15,9 @@ int commit_plan(const struct session *session, const string_list *chosen, bool i
                 struct commit_plan *plan);
 void commit_plan_free(struct commit_plan *plan);
 
+/* Whether it makes a read-only directory writable, or removes it. */
+bool action_unlocks(const struct change *action);
+
 /* Loads the host's entry at a path, following no symlink. If its parent is missing, so is it. */
 int host_entry(const char *path, struct node **ret);
 int host_parent(const char *path);

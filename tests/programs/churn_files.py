@@ -54,7 +54,7 @@ OPERATIONS = [
     lambda rng, path: os.link(path, any_path(rng), follow_symlinks=False),
     lambda rng, path: os.symlink(f"nowhere/{rng.random()}", path),
     lambda rng, path: os.mkfifo(path),
-    lambda rng, path: os.chmod(path, rng.choice([0o700, 0o755, 0o770, 0o4711])),
+    lambda rng, path: os.chmod(path, rng.choice([0o700, 0o755, 0o770, 0o1711])),
     lambda rng, path: os.utime(path, ns=(0, rng.getrandbits(60)), follow_symlinks=False),
     lambda rng, path: os.setxattr(path, f"user.{rng.choice('xy')}", rng.randbytes(5)),
     lambda rng, path: os.removexattr(path, "user.x"),

@@ -79,14 +79,18 @@ static bool fails_when_stopped(uint64_t call)
            call == SYS_semop || call == SYS_semtimedop || call == SYS_rt_sigtimedwait;
 }
 
+/* No program expects these to be interrupted. */
+static bool waits_for_keeper(uint64_t call)
+{
+    return call == SYS_rename || call == SYS_renameat || call == SYS_renameat2 ||
+           call == SYS_link || call == SYS_linkat;
+}
+
 void arch_hide_interruption(registers *regs, struct sleep_memo *memo)
 {
     if (fails_when_stopped(regs->orig_rax) && (int64_t)regs->rax == -EINTR)
         regs->rax = (uint64_t)RESTART_UNLESS_HANDLED;
-    /* A rename waits only for the keeper, and no program expects it to be interrupted. */
-    if ((regs->orig_rax == SYS_rename || regs->orig_rax == SYS_renameat ||
-         regs->orig_rax == SYS_renameat2) &&
-        (int64_t)regs->rax == RESTART_IF_ASKED)
+    if (waits_for_keeper(regs->orig_rax) && (int64_t)regs->rax == RESTART_IF_ASKED)
         regs->rax = (uint64_t)RESTART_ALWAYS;
     if ((int64_t)regs->orig_rax >= 0 && (int64_t)regs->rax == RESTART_BY_BLOCK &&
         regs->orig_rax != SYS_restart_syscall)

@@ -1,0 +1,137 @@
+"""How cost follows the size of a change, the depth of history and the size of the tree."""
+
+import shutil
+import subprocess
+import sys
+import time
+from collections import defaultdict
+from collections.abc import Callable
+from functools import partial
+from pathlib import Path
+from statistics import median
+
+import workloads
+from baselines import Samples, timed
+from deltabox import Sandbox
+from interfaces import Python
+from measure import Run
+
+Growth = dict[str, tuple[int, int]]
+Results = tuple[dict[str, Samples], Growth]
+
+INSTALL = """
+import os
+for package in range(1000):
+    os.makedirs(f"modules/p{package}")
+    for file in range(30):
+        with open(f"modules/p{package}/f{file}", "w") as out:
+            out.write(f"{package} {file:04}\\n" * 150)
+"""
+
+
+def last_size(sandbox: Sandbox) -> int:
+    return int(sandbox.log()[-1]["size"])
+
+
+def install_rounds(sandbox: Sandbox, samples: Samples) -> int:
+    def count() -> int:
+        return int(sandbox.exec("find modules -type f | wc -l").stdout)
+
+    def step() -> None:
+        time.sleep(1)  # for the deletion of the last round's files
+        samples["step"].append(timed(sandbox.exec, [sys.executable, "-c", INSTALL]))
+
+    def measure(row: str, action: Callable[[], object], files: int) -> None:
+        took = timed(action)
+        samples[row].append(took)
+        samples[f"{row}, then exec"].append(took + timed(sandbox.exec, ["true"]))
+        if count() != files:
+            raise RuntimeError(f"{row} left the wrong files")
+
+    start = sandbox.checkpoint()
+    for _ in range(5):
+        step()
+        measure("rollback", partial(sandbox.rollback, start, discard=True), 0)
+        step()
+        measure("checkpoint", sandbox.checkpoint, 30000)
+        size = last_size(sandbox)
+        sandbox.rollback(start, discard=True)
+        sandbox.gc()
+    return size
+
+
+def install(workspace: Path, build: Path) -> Results:
+    changed = sum(len(f"{package} 0000\n") * 150 * 30 for package in range(1000))
+    results: dict[str, Samples] = {}
+    growth = {}
+    for label in ("install", "install+small"):
+        with Sandbox.create(workspace) as sandbox:
+            if label != "install":
+                workloads.start(sandbox, "small")
+            results[label] = defaultdict(list)
+            growth[label] = changed, install_rounds(sandbox, results[label])
+    return results, growth
+
+
+def side_by_side(runs: dict[str, Run]) -> dict[str, Samples]:
+    """Rounds alternate, so that the machine's moods fall on both alike."""
+    for _ in range(100):
+        for run in runs.values():
+            start = next(reversed(run.states))
+            run.rollback("rollback", run.checkpoint("checkpoint"))
+            run.interface.rollback(start, True)
+            run.states[start] = run.states.pop(start)
+    return {label: run.samples for label, run in runs.items()}
+
+
+def files_run(sandbox: Sandbox, build: Path, depth: int) -> Run:
+    run = Run(workloads.FileWork(sandbox), Python(sandbox, build))
+    for _ in range(depth - 1):
+        run.work.step()
+        sandbox.checkpoint()
+    run.checkpoint("setting up")
+    run.samples.clear()
+    return run
+
+
+def depth(workspace: Path, build: Path) -> Results:
+    with Sandbox.create(workspace) as shallow, Sandbox.create(workspace) as deep:
+        runs = {
+            "depth 10": files_run(shallow, build, 10),
+            "depth 5000": files_run(deep, build, 5000),
+        }
+        stored = int(median(row["size"] for row in deep.log()))
+        growth = {"three small files": (3 * len("edited in step 1000\n"), stored)}
+        results = side_by_side(runs)
+        deep.exec("head -c 200M /dev/urandom > big")
+        deep.checkpoint()
+        deep.exec("head -c 4096 /dev/urandom | dd of=big bs=4096 seek=999 conv=notrunc")
+        deep.checkpoint()
+        return results, growth | {"4 KiB of a 200 MiB file": (4096, last_size(deep))}
+
+
+def tree_size(workspace: Path, build: Path) -> Results:
+    little, large = workspace.with_name("little"), workspace.with_name("large")
+    workloads.make_workspace(little)
+    workloads.make_workspace(large, directories=1000)
+    runs = {}
+    for label, path in (("10k files", little), ("100k files", large)):
+        start = time.perf_counter()
+        sandbox = Sandbox.create(path)
+        took = time.perf_counter() - start
+        runs[label] = files_run(sandbox, build, 10)
+        runs[label].samples["create"] = [took]
+    results = side_by_side(runs)
+    for _ in range(20):
+        for run in runs.values():
+            run.work.step()
+            for verb in ("diff", "commit"):
+                command = [build / "deltabox", verb, run.interface.sandbox.name]
+                run.samples[verb].append(timed(subprocess.check_output, command))
+    for run in runs.values():
+        run.interface.sandbox.destroy()
+    shutil.rmtree(large)
+    return results, {}
+
+
+WORKLOADS = {"install": install, "depth": depth, "tree-size": tree_size}
