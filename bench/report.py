@@ -70,10 +70,11 @@ def targets(rows: list[Row]) -> list[Target]:
             ratio = round(other.p50_ms / ours.p50_ms, 1)
             name = f"{workload} {operation}: times faster than {baseline}"
             result.append(Target(name, wanted, ratio, ratio >= wanted))
-    for ours, other, most in BOUNDS:
-        if (*ours, "Python") in found and (*other, "Python") in found:
-            ratio = round(found[(*ours, "Python")].p50_ms / found[(*other, "Python")].p50_ms, 2)
-            name = f"{' '.join(ours)} over {' '.join(other)}, at most"
+    for first, second, most in BOUNDS:
+        ours, other = found.get((*first, "Python")), found.get((*second, "Python"))
+        if ours and other:
+            ratio = round(ours.p50_ms / other.p50_ms, 2)
+            name = f"{' '.join(first)} over {' '.join(second)}, at most"
             result.append(Target(name, most, ratio, ratio <= most))
     if small := found.get(("small", "rollback", "Python")):
         spread = round(small.p99_ms / small.p50_ms, 1)

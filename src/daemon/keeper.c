@@ -173,7 +173,7 @@ static void handle_events(struct keeper *keeper, const struct pollfd *events)
         if (!next[i].revents)
             continue;
         /* A pid in an exit report must not be taken for that of a job that starts later. */
-        jobs_take_exits(&sandbox->jobs, &sandbox->live->jail);
+        jobs_update(&sandbox->jobs, &sandbox->live->jail);
         request_serve(keeper, &keeper->clients.at[i]);
     }
     for (size_t i = keeper->clients.count; i-- > 0;)

@@ -144,7 +144,7 @@ bool files_lift(struct files *files, const char *path)
 static int scan_marked(struct files *files, struct scan scan, struct file_state *state)
 {
     file_state_assign(state, &files->now);
-    TRY(watch_settle(&files->watch));
+    TRY(scan.blobs ? watch_settle(&files->watch) : watch_settle_names(&files->watch));
     for (size_t i = 0; i < files->family->count; i++) {
         scan.mount = files->mounts[i];
         scan.uppers = files->uppers;
@@ -154,7 +154,7 @@ static int scan_marked(struct files *files, struct scan scan, struct file_state 
         scan.floor = files->floor.trees[i];
         TRY(scan_volume(&scan, spot_child(&files->watch.root, scan.volume), &state->trees[i]));
     }
-    watch_clear(&files->watch);
+    (scan.blobs ? watch_clear : watch_keep_marks)(&files->watch);
     return 0;
 }
 

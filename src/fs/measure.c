@@ -56,6 +56,8 @@ static uint64_t unsaved_cost(struct files *files, uint64_t limit, bool for_captu
 {
     struct meter meter = {.files = files, .limit = limit, .for_capture = for_capture};
     watch_read(&files->watch);
+    if (!files->watch.blind && !files->watch.new_names)
+        return files->watch.marks;
     for (; meter.volume < files->family->count && meter.cost <= limit; meter.volume++) {
         const struct spot *top = spot_child(&files->watch.root, volume_name(meter.volume));
         bool unknown = files->watch.blind || !top || top->replaced;

@@ -88,20 +88,28 @@ static bool is_saved_xattr(const char *name)
            strcmp(name, "security.capability") == 0;
 }
 
+static ssize_t list_xattrs(int dir, const char *name, char *names, size_t room)
+{
+    enum { LISTXATTRAT = 465 }; /* Linux 6.13, the same on every architecture */
+    ssize_t size = syscall(LISTXATTRAT, dir, name, AT_SYMLINK_NOFOLLOW, names, room);
+    return size < 0 && (errno == ENOSYS || errno == EPERM)
+               ? llistxattr(ENTRY_PATH(dir, name), names, room)
+               : size;
+}
+
 int xattrs_read(int dir, const char *name, buffer *xattrs)
 {
     static char names[XATTR_LIST_MAX], value[XATTR_SIZE_MAX];
-    const char *path = ENTRY_PATH(dir, name);
     /* The kernel allocates as much as it is offered. */
-    ssize_t size = llistxattr(path, names, 512);
+    ssize_t size = list_xattrs(dir, name, names, 512);
     if (size < 0 && errno == ERANGE)
-        size = llistxattr(path, names, sizeof names);
+        size = list_xattrs(dir, name, names, sizeof names);
     if (size < 0)
         return errno == ENOTSUP ? 0 : fail_errno("list the attributes of %s", name);
     for (const char *key = names; key < names + size; key += strlen(key) + 1) {
         if (!is_saved_xattr(key))
             continue;
-        ssize_t length = lgetxattr(path, key, value, sizeof value);
+        ssize_t length = lgetxattr(ENTRY_PATH(dir, name), key, value, sizeof value);
         if (length < 0)
             return fail_errno("read attribute %s of %s", key, name);
         buffer_add_string(xattrs, key);

@@ -68,7 +68,8 @@ static bool extends_floor(const struct place *place)
 static int scan_dir(const struct scan *scan, int parent, const struct place *place,
                     struct node *node)
 {
-    auto_fd int dir = open_dir(parent, place->name);
+    auto_fd int opened = *place->path ? open_dir(parent, place->name) : -1;
+    int dir = *place->path ? opened : parent;
     TRY(dir);
     if (place->whole || (place->spot->replaced && !extends_floor(place)))
         return scan_whole_dir(scan, dir, *place, node);

@@ -129,8 +129,10 @@ static void note_event(struct watch *watch, const struct inotify_event *event)
 {
     watch->blind |= (event->mask & IN_Q_OVERFLOW) != 0;
     if (!event->len) {
+        watch->marks += !(event->mask & IN_IGNORED);
         mark_names(watch, event->wd);
     } else if (event->mask & NAME_EVENTS) {
+        watch->new_names++;
         struct spot **dir = first_name(watch, event->wd);
         if (dir)
             mark_replaced(ensure_child(*dir, event->name));
@@ -167,7 +169,7 @@ static int adopt_children(struct watch *watch, struct spot *spot, int dir)
     return 0;
 }
 
-static int settle(struct watch *watch, struct spot *spot, int parent, int depth)
+static int settle(struct watch *watch, struct spot *spot, int parent, bool rearm, int depth)
 {
     if (depth > TREE_DEPTH_MAX)
         return fail(-ELOOP, "directories are nested more than %d deep", TREE_DEPTH_MAX);
@@ -186,26 +188,52 @@ static int settle(struct watch *watch, struct spot *spot, int parent, int depth)
         if (watch->ending && !spot->is_dir && status.st_nlink == 1)
             return 0;
     }
-    if (spot->replaced || !spot->is_dir)
+    if (spot->replaced || (rearm && !spot->is_dir))
         arm(watch, spot, parent);
     if (!spot->is_dir)
         return 0;
-    auto_fd int dir = open_dir(parent, spot->name);
+    auto_fd int opened = depth ? open_dir(parent, spot->name) : -1;
+    int dir = depth ? opened : parent;
     TRY(dir);
     if (spot->replaced)
         TRY(adopt_children(watch, spot, dir));
     for (struct spot *child = spot->marked; child; child = child->next_marked)
-        TRY(settle(watch, child, dir, depth + 1));
+        TRY(settle(watch, child, dir, rearm, depth + 1));
     return 0;
 }
 
-int watch_settle(struct watch *watch)
+static int settle_all(struct watch *watch, bool rearm)
 {
     watch_read(watch);
     if (watch->blind)
         mark_replaced(&watch->root);
+    bool due = rearm ? watch->root.is_marked : watch->blind || watch->new_names;
+    watch->new_names += watch->blind;
     watch->blind = false;
-    return watch->root.is_marked ? settle(watch, &watch->root, watch->root_dir, 0) : 0;
+    return due ? settle(watch, &watch->root, watch->root_dir, rearm, 0) : 0;
+}
+
+int watch_settle(struct watch *watch)
+{
+    return settle_all(watch, true);
+}
+
+int watch_settle_names(struct watch *watch)
+{
+    return settle_all(watch, false);
+}
+
+static void keep_marks(struct spot *spot)
+{
+    /* A name that is gone stays replaced, so that no watch is tried on it. */
+    spot->replaced &= !spot->watch && !spot->is_dir;
+    for (struct spot *child = spot->marked; child; child = child->next_marked)
+        keep_marks(child);
+}
+
+void watch_keep_marks(struct watch *watch)
+{
+    keep_marks(&watch->root);
 }
 
 static void clear(struct watch *watch, struct spot *spot)
@@ -223,6 +251,7 @@ static void clear(struct watch *watch, struct spot *spot)
 void watch_clear(struct watch *watch)
 {
     clear(watch, &watch->root);
+    watch->marks = watch->new_names = 0;
 }
 
 void watch_suspect(struct watch *watch, const char *volume, const char *path)

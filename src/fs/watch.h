@@ -26,8 +26,9 @@ struct spot {
 struct watch {
     int inotify, root_dir;
     bool blind;
-    bool ending;  /* no more writes will come, so only hard links need a watch */
-    void *inodes; /* a tsearch tree of the first name of each watch */
+    size_t marks, new_names; /* since the last clearing */
+    bool ending;             /* no more writes will come, so only hard links need a watch */
+    void *inodes;            /* a tsearch tree of the first name of each watch */
     struct spot root;
     const char *xattr_prefix;
 };
@@ -41,5 +42,8 @@ void watch_suspect(struct watch *watch, const char *volume, const char *path);
 void watch_read(struct watch *watch);
 /* Brings the marks up to date and arms the watches again. Nothing may write meanwhile. */
 int watch_settle(struct watch *watch);
+/* The same before writes of our own, after which it is settled again. Marks stay until then. */
+int watch_settle_names(struct watch *watch);
+void watch_keep_marks(struct watch *watch);
 void watch_clear(struct watch *watch);
 struct spot *spot_child(const struct spot *dir, const char *name);

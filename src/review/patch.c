@@ -80,6 +80,6 @@ int patch_write(const struct session *session, bool stat, int output)
     TRY(run(session, (const char *[]){"git", "fast-import", "--quiet", NULL}, stream, output));
     return run(session,
                (const char *[]){"git", "diff-tree", "-r", stat ? "--stat" : "--binary",
-                                "refs/heads/old", "refs/heads/new", NULL},
+                                "refs/heads/old", "refs/heads/new", "--", NULL},
                stream, output);
 }
