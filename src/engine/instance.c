@@ -6,8 +6,7 @@ static int start_jail(struct instance *instance, const struct family *family)
 {
     struct jail_spec spec = {.count = family->count, .shared = &family->shared};
     for (size_t i = 0; i < family->count; i++)
-        spec.volumes[i] = (struct jail_volume){family->bases[i].path, family->bases[i].is_snapshot,
-                                               &instance->files.mounts[i]};
+        spec.volumes[i] = (struct jail_volume){family->bases[i].path, family->bases[i].is_snapshot};
     pages_inherit(false);
     int result = jail_start(&instance->jail, &spec);
     pages_inherit(true);
@@ -19,8 +18,9 @@ static int start(struct instance *instance, const struct family *family, int san
 {
     auto_fd int dir = make_dir(sandbox_dir, instance->name);
     TRY(dir);
-    TRY(files_mount(&instance->files, family, dir, state));
     TRY(start_jail(instance, family));
+    TRY(files_mount(&instance->files, family, dir, state));
+    TRY(jail_enter(&instance->jail, instance->files.mounts, family->count));
     TRY(files_start(&instance->files));
     return processes_start(&instance->processes, &instance->jail);
 }

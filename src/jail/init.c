@@ -135,14 +135,14 @@ static int serve(int control)
 
 static int start(int control, const struct jail_spec *spec)
 {
-    int keep[MESSAGE_FDS + 1] = {control};
-    for (size_t i = 0; i < spec->count; i++)
-        keep[i + 1] = *spec->volumes[i].mount;
-    close_others(keep, spec->count + 1);
-    auto_message struct message ids_mapped = {0};
+    close_others(&control, 1);
+    auto_message struct message mounts = {0};
     auto_message struct message ready = {.fd_count = spec->count, .fds = {-1, -1, -1, -1, -1}};
-    TRY(message_receive(control, &ids_mapped));
-    int result = setup_jail(spec, ready.fds);
+    int result = setup_network();
+    TRY(message_receive(control, &mounts));
+    if (result == 0)
+        result = setup_jail(spec, mounts.fds, ready.fds);
+    message_free(&mounts);
     if (result == 0 && !host.privileged)
         result = ready.fds[ready.fd_count++] = filter_load_listening();
     TRY(message_reply(control, result, &ready));

@@ -56,8 +56,8 @@ static int clone_init(struct jail *jail, const struct jail_spec *spec)
         return fail_errno("make a socket pair");
     jail->control = ends[0];
     auto_fd int theirs = ends[1];
-    pid_t pid = (pid_t)syscall(SYS_clone, JAIL_NAMESPACES | CLONE_PIDFD | SIGCHLD, NULL,
-                               &jail->pidfd, NULL, 0);
+    pid_t pid = (pid_t)syscall(SYS_clone, (JAIL_NAMESPACES & ~CLONE_NEWNET) | CLONE_PIDFD | SIGCHLD,
+                               NULL, &jail->pidfd, NULL, 0);
     if (pid == 0)
         init_main(theirs, spec);
     if (pid < 0)
@@ -69,15 +69,20 @@ static int clone_init(struct jail *jail, const struct jail_spec *spec)
 int jail_start(struct jail *jail, const struct jail_spec *spec)
 {
     TRY(clone_init(jail, spec));
-    TRY(host_map_ids(jail->init));
+    return host_map_ids(jail->init);
+}
+
+int jail_enter(struct jail *jail, int *mounts, size_t count)
+{
+    auto_message struct message request = {.body = json_object(), .fd_count = count};
     auto_message struct message ready = {0};
-    TRY(ask(jail, json_object(), &ready));
-    for (size_t i = 0; i < spec->count; i++) {
-        close_fd(spec->volumes[i].mount);
-        *spec->volumes[i].mount = take_fd(&ready.fds[i]);
-    }
-    if (ready.fd_count > spec->count)
-        renames_listen(jail, take_fd(&ready.fds[spec->count]));
+    for (size_t i = 0; i < count; i++)
+        request.fds[i] = take_fd(&mounts[i]);
+    TRY(call(jail, &request, &ready));
+    for (size_t i = 0; i < count; i++)
+        mounts[i] = take_fd(&ready.fds[i]);
+    if (ready.fd_count > count)
+        renames_listen(jail, take_fd(&ready.fds[count]));
     jail->root = open_at(AT_FDCWD, SHORT_TEXT("/proc/%d/root", jail->init), O_PATH);
     return jail->root < 0 ? jail->root : 0;
 }

@@ -8,7 +8,6 @@
 struct jail_volume {
     const char *path;
     bool is_snapshot; /* these come last */
-    int *mount;       /* replaced by a handle on the volume that shows no mount below it */
 };
 
 struct jail_spec {
@@ -39,8 +38,11 @@ struct command {
     uint64_t tag; /* passes to all descendants */
 };
 
-/* Starts from JAIL_NONE. Stop the jail even on failure. */
+/* Starts from JAIL_NONE. Init makes its network while the caller makes the mounts. Stop the jail
+ * even on failure. */
 int jail_start(struct jail *jail, const struct jail_spec *spec);
+/* Replaces each volume's mount by a handle that shows no mount below it. */
+int jail_enter(struct jail *jail, int *mounts, size_t count);
 /* Kills every process inside. */
 void jail_kill(const struct jail *jail);
 /* Kills every process inside and waits for that. */

@@ -2,6 +2,7 @@
 
 #include <linux/capability.h>
 #include <net/if.h>
+#include <sched.h>
 #include <sys/ioctl.h>
 #include <sys/mount.h>
 #include <sys/prctl.h>
@@ -118,22 +119,23 @@ static int mount_kernel_views(int root)
 }
 
 /* Shared directories go on once the last volume that can lie above them is there. */
-static int attach_volumes(const struct jail_spec *spec, int root, int *bare)
+static int attach_volumes(const struct jail_spec *spec, const int *mounts, int *bare)
 {
+    int root = mounts[0];
     for (size_t i = 1; i < spec->count; i++) {
         const struct jail_volume *volume = &spec->volumes[i];
         if (volume->is_snapshot && !spec->volumes[i - 1].is_snapshot)
             vec_each(path, spec->shared)
                 TRY(bind_read_only(AT_FDCWD, *path, root, *path));
-        TRY(attach(*volume->mount, root, volume->path));
-        TRY(keep_bare(*volume->mount, &bare[i]));
+        TRY(attach(mounts[i], root, volume->path));
+        TRY(keep_bare(mounts[i], &bare[i]));
     }
     return 0;
 }
 
-static int enter_root(const struct jail_spec *spec, int *bare)
+static int enter_root(const struct jail_spec *spec, const int *mounts, int *bare)
 {
-    int root = *spec->volumes[0].mount;
+    int root = mounts[0];
     auto_fd int host_root = open_dir(AT_FDCWD, "/");
     TRY(host_root);
     /* A mount on "/" is not crossed by paths that start there, so the host stays in view. */
@@ -141,7 +143,7 @@ static int enter_root(const struct jail_spec *spec, int *bare)
     TRY(keep_bare(root, &bare[0]));
     if (!host.privileged)
         TRY(share_host_dirs(host_root, root));
-    TRY(attach_volumes(spec, root, bare));
+    TRY(attach_volumes(spec, mounts, bare));
     TRY(hide_store(root, spec));
     TRY(mount_kernel_views(root));
     if (fchdir(root) < 0 || syscall(SYS_pivot_root, ".", ".") < 0 || umount2(".", MNT_DETACH) < 0 ||
@@ -150,8 +152,10 @@ static int enter_root(const struct jail_spec *spec, int *bare)
     return 0;
 }
 
-static int raise_loopback(void)
+int setup_network(void)
 {
+    if (unshare(CLONE_NEWNET) < 0)
+        return fail_errno("make a network namespace (see the sysctl user.max_net_namespaces)");
     auto_fd int fd = socket(AF_INET, SOCK_DGRAM | SOCK_CLOEXEC, 0);
     struct ifreq request = {.ifr_name = "lo", .ifr_flags = IFF_UP | IFF_LOOPBACK | IFF_RUNNING};
     return fd < 0 || ioctl(fd, SIOCSIFFLAGS, &request) < 0 ? fail_errno("raise loopback") : 0;
@@ -169,10 +173,8 @@ static int drop_capabilities(void)
 }
 
 /* The daemon's log is a host file. */
-static int close_host_handles(const struct jail_spec *spec)
+static int close_log(void)
 {
-    for (size_t i = 0; i < spec->count; i++)
-        close_fd(spec->volumes[i].mount);
     auto_fd int null = open_at(AT_FDCWD, "/dev/null", O_RDWR);
     TRY(null);
     for (int fd = 0; fd < 3; fd++)
@@ -180,11 +182,10 @@ static int close_host_handles(const struct jail_spec *spec)
     return 0;
 }
 
-int setup_jail(const struct jail_spec *spec, int *bare)
+int setup_jail(const struct jail_spec *spec, const int *mounts, int *bare)
 {
-    TRY(enter_root(spec, bare));
-    TRY(raise_loopback());
-    TRY(close_host_handles(spec));
+    TRY(enter_root(spec, mounts, bare));
+    TRY(close_log());
     /* Init's memory is a copy of the keeper's, which nothing inside may read. */
     if (prctl(PR_SET_DUMPABLE, 0) < 0 || prctl(PR_SET_NAME, "deltabox-init") < 0 || setsid() < 0 ||
         setrlimit(RLIMIT_NOFILE, &host.open_files) < 0)

@@ -3,5 +3,6 @@
 
 #include "jail/jail.h"
 
+int setup_network(void);
 /* `bare` gets, for each volume, a handle that shows no mount below it. */
-int setup_jail(const struct jail_spec *spec, int *bare);
+int setup_jail(const struct jail_spec *spec, const int *mounts, int *bare);
