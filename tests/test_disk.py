@@ -159,6 +159,14 @@ def test_mounts_below_the_workspace_and_home(tmp_path):
     )
 
 
+def test_a_mount_that_is_newer_than_the_daemon(tmp_path):
+    with_own_mounts(
+        tmp_path,
+        """deltabox ls; mkdir project; mount -t tmpfs none project; cd project; echo late > f
+        deltabox create box; deltabox cp box:f g; grep late g""",
+    )
+
+
 def test_a_linked_worktree(workspace, tmp_path):
     repository(workspace)
     on_host(workspace, "git worktree add -q ../linked -b work")

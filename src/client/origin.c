@@ -54,3 +54,9 @@ int origin_pack(buffer *paths, const char *workspace)
         buffer_add_string(paths, all[i] ? all[i] : "");
     return 0;
 }
+
+int origin_attach_root(struct message *request)
+{
+    request->fd_count = 1;
+    return request->fds[0] = open_at(AT_FDCWD, "/", O_PATH);
+}

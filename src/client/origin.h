@@ -1,9 +1,11 @@
 /* Finds the directories that a new sandbox is made from. */
 #pragma once
 
-#include "base/scope.h"
+#include "base/message.h"
 
 /* Appends the strings of a struct origin, in its order. */
 int origin_pack(buffer *paths, const char *workspace);
+/* Attaches our "/", through which a keeper finds host paths as we do. */
+int origin_attach_root(struct message *request);
 /* The path made absolute, with its symlinks as they are. The caller frees it. */
 char *absolute_path(const char *path);

@@ -26,6 +26,7 @@ int deltabox_create(const struct deltabox_options *options, deltabox **sandbox)
     auto_message struct message reply = {0};
     auto_free char *store = NULL;
     TRY(origin_pack(&request.bytes, workspace ? workspace : "."));
+    TRY(origin_attach_root(&request));
     TRY(home_find(&store));
     TRY(call_daemon(store, &request, &reply));
     TRY(message_unpack(&reply, "{ss}", "name", &name));

@@ -48,6 +48,7 @@ static int copy(deltabox *sandbox, const char *host_path, const char *path, bool
     auto_free char *absolute = absolute_path(host_path);
     buffer_add_string(&request.bytes, absolute);
     buffer_add_string(&request.bytes, path);
+    TRY(origin_attach_root(&request));
     return handle_exchange(sandbox, &request, NULL);
 }
 

@@ -56,11 +56,11 @@ static int remove_stopped(const struct daemon *daemon, const struct message *req
 }
 
 /* Returns 1 if the reply is left to a keeper. */
-static int start_keeper(const struct daemon *daemon, int client, const struct message *request)
+static int start_keeper(const struct daemon *daemon, int client, struct message *request)
 {
     pid_t pid = fork();
     if (pid == 0) {
-        close_others((int[]){daemon->sandboxes, client}, 2);
+        close_others((int[]){daemon->sandboxes, client, request->fds[0]}, 3);
         keeper_create(daemon->sandboxes, client, request);
     }
     return pid < 0 ? fail_errno("start a keeper") : 1;

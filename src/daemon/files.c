@@ -37,9 +37,9 @@ int serve_copy(struct request *request)
     auto_vec string_list paths = {0};
     TRY(message_unpack(&request->in, "{sb}", "inward", &inward));
     unpack_strings(&request->in.bytes, &paths);
-    if (paths.count != 2 || *paths.at[0] != '/')
+    if (request->in.fd_count != 1 || paths.count != 2 || *paths.at[0] != '/')
         return fail(-EBADMSG, "malformed request: it needs two paths");
-    return sandbox_transfer(request->sandbox, paths.at[0], paths.at[1], inward);
+    return sandbox_transfer(request->sandbox, request->in.fds[0], paths.at[0], paths.at[1], inward);
 }
 
 int serve_gc(struct request *request)

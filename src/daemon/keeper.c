@@ -75,19 +75,20 @@ static int create(struct sandbox *sandbox, const struct message *request)
     TRY(message_unpack(request, "{s?s s?I s?b}", "name", &name, "store_limit", &limit, "progress",
                        &wants_progress));
     unpack_strings(&request->bytes, &paths);
-    if (paths.count != 5 || *paths.at[0] != '/')
+    if (request->fd_count != 1 || paths.count != 5 || *paths.at[0] != '/')
         return fail(-EBADMSG, "malformed request: it needs the paths of a workspace");
     sandbox->size_limit = limit > 0 ? (uint64_t)limit : DEFAULT_SIZE_LIMIT;
     TRY(sandbox_claim_name(sandbox, name, strrchr(paths.at[0], '/') + 1));
     progress_hook = wants_progress ? send_progress : NULL;
     int result = sandbox_create(
         sandbox,
-        &(struct origin){paths.at[0], paths.at[1], paths.at[2], {paths.at[3], paths.at[4]}});
+        &(struct origin){
+            request->fds[0], paths.at[0], paths.at[1], paths.at[2], {paths.at[3], paths.at[4]}});
     progress_hook = NULL;
     return result;
 }
 
-_Noreturn void keeper_create(int sandboxes, int client, const struct message *request)
+_Noreturn void keeper_create(int sandboxes, int client, struct message *request)
 {
     static struct keeper keeper;
     sigset_t child;
@@ -105,6 +106,7 @@ _Noreturn void keeper_create(int sandboxes, int client, const struct message *re
     keeper_announce(&keeper, result < 0 ? fail_context(result, "cannot create a sandbox") : 0,
                     client);
     close(client);
+    message_free(request);
     keeper_serve(&keeper);
 }
 

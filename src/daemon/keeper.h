@@ -17,7 +17,7 @@ struct keeper {
 };
 
 /* Answers a request to create a sandbox, and then keeps it. */
-_Noreturn void keeper_create(int sandboxes, int client, const struct message *request);
+_Noreturn void keeper_create(int sandboxes, int client, struct message *request);
 /* Reports how the sandbox's start went to `starter`, and removes the sandbox if that was badly. */
 void keeper_announce(struct keeper *keeper, int result, int starter);
 _Noreturn void keeper_serve(struct keeper *keeper);

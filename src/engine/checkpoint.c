@@ -15,17 +15,33 @@ static int capture(struct sandbox *sandbox, struct checkpoint *checkpoint)
                             !pause.failure && !sandbox->live->processes.all.count);
 }
 
+static int check_limit(const char *what, uint64_t used, uint64_t limit)
+{
+    if (used <= limit)
+        return 0;
+    return fail(-EDQUOT,
+                "its checkpoints take %s%s, which is past its limit of %s; `deltabox gc` drops "
+                "those no longer needed",
+                SIZE_TEXT(used), what, SIZE_TEXT(limit));
+}
+
+/* A keeper that ran out of memory would be killed, and its checkpoints with it. */
+static int check_room(const struct sandbox *sandbox)
+{
+    static uint64_t memory;
+    if (!memory)
+        memory = (uint64_t)sysconf(_SC_PHYS_PAGES) * PAGE_BYTES;
+    TRY(check_limit(" of memory", sandbox_size() - stash_total(), memory / 2));
+    return check_limit("", sandbox_size(), sandbox->size_limit);
+}
+
 int sandbox_checkpoint(struct sandbox *sandbox, const struct checkpoint_options *options,
                        struct checkpoint **ret)
 {
     if (options->tag)
         TRY(tag_check(options->tag));
     uint64_t before = sandbox_size();
-    if (before > sandbox->size_limit)
-        return fail(-EDQUOT,
-                    "its checkpoints take %s, which is past its limit of %s; `deltabox gc` drops "
-                    "those no longer needed",
-                    SIZE_TEXT(before), SIZE_TEXT(sandbox->size_limit));
+    TRY(check_room(sandbox));
     struct checkpoint *checkpoint = checkpoint_new(options->message);
     checkpoint->files_only = options->files_only;
     int result = capture(sandbox, checkpoint);

@@ -68,7 +68,8 @@ void sandbox_serve_rename(struct sandbox *sandbox, int listener);
 /* These write a list of changes into `dir`. A state is a checkpoint, "base" or "now". */
 int sandbox_write_diff(struct sandbox *sandbox, const char *from, const char *to, int dir);
 int sandbox_offer_commit(struct sandbox *sandbox, int dir);
-int sandbox_transfer(struct sandbox *sandbox, const char *host_path, const char *path, bool inward);
+int sandbox_transfer(struct sandbox *sandbox, int host_root, const char *host_path,
+                     const char *path, bool inward);
 
 /* Makes once what all forks of a checkpoint share. */
 int sandbox_prepare_fork(struct sandbox *sandbox, struct checkpoint *checkpoint);

@@ -15,13 +15,6 @@ static void end_release(struct end *end)
     free(end->name);
 }
 
-/* `root` is the sandbox's, which no symlink can lead out of, or -1 for the host. */
-static int open_dir_at(int root, const char *path)
-{
-    return root < 0 ? open_at(AT_FDCWD, path, O_DIRECTORY)
-                    : open_following(root, path, O_DIRECTORY);
-}
-
 static int open_parent(int root, const char *path, struct end *end)
 {
     auto_free char *copy = copy_string(path);
@@ -31,7 +24,7 @@ static int open_parent(int root, const char *path, struct end *end)
     end->name = copy_string(*name ? name : ".");
     *name = 0;
     int dir = strcmp(end->name, "..") == 0 ? fail(-EINVAL, "a path cannot end in \"..\"")
-                                           : open_dir_at(root, copy);
+                                           : open_following(root, copy, O_DIRECTORY);
     TRY(dir);
     end->dir = stash_adopt(dir);
     return 0;
@@ -39,7 +32,7 @@ static int open_parent(int root, const char *path, struct end *end)
 
 static int open_destination(int root, const char *path, const char *source_name, struct end *end)
 {
-    int dir = open_dir_at(root, path);
+    int dir = open_following(root, path, O_DIRECTORY);
     if (dir < 0)
         return open_parent(root, path, end);
     *end = (struct end){stash_adopt(dir), copy_string(source_name)};
@@ -78,7 +71,8 @@ static int transfer(int from_root, const char *from, int to_root, const char *to
     return copy_tree(&copy, NULL, tree);
 }
 
-int sandbox_transfer(struct sandbox *sandbox, const char *host_path, const char *path, bool inward)
+int sandbox_transfer(struct sandbox *sandbox, int host_root, const char *host_path,
+                     const char *path, bool inward)
 {
     auto_free char *inside =
         *path == '/' ? copy_string(path)
@@ -86,5 +80,6 @@ int sandbox_transfer(struct sandbox *sandbox, const char *host_path, const char 
     int root = sandbox->live->jail.root;
     scoped(pause_end) struct pause pause;
     pause_begin(&pause, sandbox);
-    return inward ? transfer(-1, host_path, root, inside) : transfer(root, inside, -1, host_path);
+    return inward ? transfer(host_root, host_path, root, inside)
+                  : transfer(root, inside, host_root, host_path);
 }

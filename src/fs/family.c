@@ -173,10 +173,10 @@ static bool keep_links(struct node *node)
     return node->link_group || node->children.count;
 }
 
-static int add_snapshot(struct family *family, const char *path, struct file_state *start)
+static int add_snapshot(struct family *family, int root, const char *path, struct file_state *start)
 {
     size_t index = family->count;
-    int dir = open_dir(AT_FDCWD, path);
+    int dir = open_in_root(root, path, O_DIRECTORY);
     TRY(dir);
     auto_stash struct stash *source = stash_adopt(dir);
     TRY(add_base(family, path, make_dir(family->dir, SHORT_TEXT("base-%zu", index)), false));
@@ -208,8 +208,8 @@ int family_create(struct family *family, int member, const struct origin *origin
     TRY(add_root(family));
     TRY(add_home(family, origin->home, origin->workspace));
     if (*origin->repository)
-        TRY(add_snapshot(family, origin->repository, start));
-    TRY(add_snapshot(family, origin->workspace, start));
+        TRY(add_snapshot(family, origin->root, origin->repository, start));
+    TRY(add_snapshot(family, origin->root, origin->workspace, start));
     family->workspace = family->bases[family->count - 1].path;
     for (size_t i = 0; i < family->count; i++)
         start->layers[i] = layer_new(NULL, NULL, i, start->trees[i]);

@@ -7,6 +7,7 @@ enum { VOLUME_MAX = 4 };
 
 /* What a sandbox is made from. Paths are absolute, and "" for none. */
 struct origin {
+    int root; /* the user's "/", which may have mounts that the daemon's has not */
     const char *workspace, *home;
     const char *repository; /* git's directory, if that lies outside the workspace */
     const char *aliases[2]; /* the paths by which the user knows the workspace and home */
