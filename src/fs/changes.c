@@ -149,7 +149,7 @@ int changes_read(change_list *changes, struct stash *stash)
     auto_vec buffer list = {0};
     TRY(read_file(stash->dir, LIST, &list));
     for (size_t at = 0; at < list.count;) {
-        struct record record;
+        struct record record = {0};
         const char *path = list.count - at > sizeof record ? list.at + at + sizeof record : "";
         if (*path == '/')
             memcpy(&record, list.at + at, sizeof record);

@@ -83,14 +83,11 @@ static int spawn_git(pid_t *pid, char **arguments, char **environment, const cha
 int git_run(const struct session *session, const char *const *arguments, const char *setting,
             const int *files, size_t count)
 {
-    const char *environment[] = {
-        "GIT_DIR=.",
-        "GIT_CONFIG_NOSYSTEM=1",
-        "GIT_ATTR_NOSYSTEM=1",
+    static const char configuration[] =
         "GIT_CONFIG_PARAMETERS='core.compression=1' 'core.protectNTFS=false' 'core.fsync=none' "
-        "'core.bare=true' 'fastimport.unpackLimit=0'",
-        setting,
-        NULL};
+        "'core.bare=true' 'fastimport.unpackLimit=0'";
+    const char *environment[] = {
+        "GIT_DIR=.", "GIT_CONFIG_NOSYSTEM=1", "GIT_ATTR_NOSYSTEM=1", configuration, setting, NULL};
     auto_free char *dir =
         format_string("%s/" SCRATCHES "/%s", session->store, session->scratch->name);
     pid_t pid;
