@@ -4,6 +4,7 @@ import json
 import os
 import shutil
 import subprocess
+import tempfile
 
 import pytest
 
@@ -92,14 +93,16 @@ def test_cp_in_and_out(sb, tmp_path):
     assert sh(sb, "cat a; ls dir") == "first\nb"
 
 
-def test_cp_is_not_led_astray(sb, tmp_path):
-    on_host(tmp_path, "mkdir -p secret to/a; echo host > secret/f; echo mine > to/a/keep")
-    sh(sb, f"ln -s {tmp_path}/secret link; chmod 4755 a")
-    assert cli("cp", f"{sb.name}:link/f", tmp_path / "got").returncode == 1
-    assert cli("cp", tmp_path / "to/a/keep", f"{sb.name}:link/f").returncode == 1
-    assert "directory is in the way" in cli("cp", f"{sb.name}:a", tmp_path / "to").stderr
-    assert "NAME:PATH" in cli("cp", "a", "b").stderr
-    sb.copy_out("a", tmp_path / "plain")
-    on_host(
-        tmp_path, "grep host secret/f; grep mine to/a/keep; test ! -e got -a -x plain -a ! -u plain"
-    )
+def test_cp_is_not_led_astray(sb):
+    """A sandbox has a /tmp of its own, so only a symlink that escaped could reach this one."""
+    with tempfile.TemporaryDirectory(dir="/tmp") as host:
+        on_host(host, "mkdir -p secret to/a; echo host > secret/f; echo mine > to/a/keep")
+        sh(sb, f"ln -s {host}/secret link; chmod 4755 a")
+        assert cli("cp", f"{sb.name}:link/f", "got", cwd=host).returncode == 1
+        assert cli("cp", "to/a/keep", f"{sb.name}:link/f", cwd=host).returncode == 1
+        assert "directory is in the way" in cli("cp", f"{sb.name}:a", "to", cwd=host).stderr
+        assert "NAME:PATH" in cli("cp", "a", "b").stderr
+        sb.copy_out("a", f"{host}/plain")
+        on_host(
+            host, "grep host secret/f; grep mine to/a/keep; test ! -e got -a -x plain -a ! -u plain"
+        )

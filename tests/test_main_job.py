@@ -18,8 +18,8 @@ def test_repository_and_program(tmp_path):
     files, processes = manifest(sb), family_tree(sb)
     assert [row[:2] for row in processes] == [(counter.parent, 1), (counter.pid, counter.parent)]
 
-    def wreck(sandbox, build="cc -c -Isrc -D_GNU_SOURCE src/base/io.c"):
-        sh(sandbox, f"sed -i s/deltabox/oops/ Makefile; {build}; rm -r src/proc .git", timeout=600)
+    def wreck(sandbox, build="cc -c -Isrc -D_GNU_SOURCE src/base/io.c", delete="src .git"):
+        sh(sandbox, f"sed -i s/deltabox/oops/ Makefile; {build}; rm -r {delete}", timeout=600)
         assert [counter.count(sandbox), counter.count(sandbox)] == [3, 4]
         assert manifest(sandbox) != files
 
@@ -28,6 +28,10 @@ def test_repository_and_program(tmp_path):
         assert family_tree(sandbox) == processes
 
     wreck(sb, build="make MESON_FLAGS=-Doptimization=0; build/deltabox --version")
+    sb.rollback(saved)
+    assert_back(sb)
+
+    wreck(sb, delete="src/base")
     assert sb.rollback(saved).rebuilt == 0
     assert_back(sb)
 

@@ -3,6 +3,7 @@
 #include <poll.h>
 #include <sys/prctl.h>
 #include <sys/signalfd.h>
+#include <sys/socket.h>
 
 #include "base/io.h"
 #include "base/progress.h"
@@ -28,6 +29,9 @@ void keeper_disconnect(struct keeper *keeper)
 _Noreturn void keeper_end(struct keeper *keeper, int client)
 {
     int result = sandbox_remove(&keeper->sandbox);
+    /* No request that follows the reply may seem to be on its way. */
+    vec_each(each, &keeper->clients)
+        shutdown(each->socket, SHUT_RD);
     if (client >= 0)
         message_reply(client, result, NULL);
     keeper_disconnect(keeper);

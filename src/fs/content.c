@@ -319,13 +319,17 @@ static int write_difference(const struct sink *sink, const struct node *to)
 
 int content_overwrite(int fd, const struct node *from, const struct node *to)
 {
-    if (from->size != to->size)
+    /* A file of one block is written whole, which also makes it grow. */
+    bool whole = to->bytes || (to->source && to->size <= (off_t)PAGE_BYTES);
+    if (from->size > to->size || (from->size < to->size && !whole))
         TRY(resize(fd, to->size));
-    if (to->bytes)
-        return write_at(fd, to->bytes, (size_t)to->size, 0);
     auto_fd int source = -1;
     if (to->source)
         TRY(source = content_open(to));
+    if (whole && !to->bytes)
+        TRY(read_chunk(source, theirs, (size_t)to->size, 0));
+    if (whole)
+        return write_at(fd, to->bytes ? to->bytes : theirs, (size_t)to->size, 0);
     struct sink sink = {fd, source, to->size};
     /* A file that grows gets zeros, not more of its source. */
     if (same_source(from, to) && (!to->source || from->size >= to->size))

@@ -90,8 +90,11 @@ static void leave_inode(struct watch *watch, struct spot *spot)
 
 static void arm(struct watch *watch, struct spot *spot, int dir)
 {
-    int id = inotify_add_watch(watch->inotify, ENTRY_PATH(dir, spot->name),
-                               IN_DONT_FOLLOW | (spot->is_dir ? DIR_EVENTS : FILE_EVENTS));
+    /* inotify takes no directory handle, and a path through /proc costs as much as the watch. */
+    int id = fchdir(dir) < 0
+                 ? -1
+                 : inotify_add_watch(watch->inotify, spot->name,
+                                     IN_DONT_FOLLOW | (spot->is_dir ? DIR_EVENTS : FILE_EVENTS));
     watch->blind |= id < 0;
     if (id < 0 || id == spot->watch)
         return;

@@ -10,6 +10,7 @@ enum { PATIENCE_SECONDS = 10 };
 struct freezer {
     struct processes *processes;
     VEC(struct process *) order;
+    bool timed;
     bool unsettled; /* something was born or died, so the lists of children may have changed */
 };
 
@@ -143,6 +144,9 @@ static int freeze_child(struct freezer *freezer, pid_t host_pid, pid_t parent)
         process->parent = parent;
         return 0;
     }
+    if (!freezer->timed)
+        tasks_deadline(PATIENCE_SECONDS);
+    freezer->timed = true;
     if (result == 0)
         result = stop(freezer->processes, process);
     bool gone = result == -ESRCH || result == -ENOENT;
@@ -211,7 +215,6 @@ static void forget_unseen(struct processes *processes)
 
 int processes_freeze(struct processes *processes)
 {
-    tasks_deadline(PATIENCE_SECONDS);
     vec_each(process, &processes->all)
         (*process)->seen = false;
     struct freezer freezer = {.processes = processes};
@@ -223,7 +226,8 @@ int processes_freeze(struct processes *processes)
     }
     vec_free(&freezer.order);
     /* Later waits are for our own calls, which may come after minutes of copying. */
-    tasks_deadline(0);
+    if (freezer.timed)
+        tasks_deadline(0);
     return result;
 }
 
