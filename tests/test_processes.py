@@ -311,11 +311,14 @@ def test_a_busy_tree_survives_being_saved_at_any_moment(sb):
 @pytest.mark.parametrize(
     ("setup", "undo", "named"),
     [
-        ("import socket; x = socket.socket()", "x.close()", "is socket:"),
-        ("import select; x = select.epoll()", "x.close()", "eventpoll"),
+        ("import socket; x = socket.socket(16, 3)", "x.close()", "is socket:"),
+        ("import ctypes; x = ctypes.CDLL(None).inotify_init()", "os.close(x)", "inotify"),
+        (
+            "import socket; x = socket.create_server(('', 0)); y = socket.create_connection(x.getsockname())",
+            "x.close(); y.close()",
+            "waits to be accepted",
+        ),
         ("import mmap; x = mmap.mmap(-1, 9)", "x.close()", "shared anonymous memory"),
-        ("x = open('gone', 'w'); os.unlink('gone')", "x.close()", r"gone \(deleted\)"),
-        ("import fcntl; x = open('a'); fcntl.flock(x, fcntl.LOCK_EX)", "x.close()", "a lock on"),
         ("x = os.openpty()", "os.close(x[0]); os.close(x[1])", "/dev/pts/ptmx"),
     ],
 )

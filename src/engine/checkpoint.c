@@ -2,17 +2,33 @@
 #include "base/text.h"
 #include "engine/pause.h"
 
-static int capture(struct sandbox *sandbox, struct checkpoint *checkpoint)
+static int try_capture(struct sandbox *sandbox, struct checkpoint *checkpoint, bool may_wait)
 {
     scoped(pause_end) struct pause pause;
     pause_begin(&pause, sandbox);
     int result = checkpoint->files_only ? 0 : pause_save_processes(&pause, checkpoint);
+    if (result == -EAGAIN && may_wait)
+        return 1;
     if (result < 0) {
         auto_free char *why = copy_string(error_text());
-        return fail(result, "%s. Stop it, or save the files alone with --files-only", why);
+        return fail(result == -EAGAIN ? -ENOTSUP : result,
+                    "%s. Stop it, or save the files alone with --files-only", why);
     }
     return pause_save_files(&pause, checkpoint,
                             !pause.failure && !sandbox->live->processes.all.count);
+}
+
+/* A connection that is not yet accepted, say, is saved a moment later. */
+static int capture(struct sandbox *sandbox, struct checkpoint *checkpoint)
+{
+    int result;
+    for (unsigned wait = 50; (result = try_capture(sandbox, checkpoint, wait < 100000)) == 1;
+         wait += wait / 8) {
+        checkpoint_drop_processes(checkpoint);
+        checkpoint->files_only = false;
+        usleep(wait);
+    }
+    return result;
 }
 
 static int check_limit(const char *what, uint64_t used, uint64_t limit)

@@ -1,6 +1,7 @@
 #include "jail/filter.h"
 
 #include <linux/capability.h>
+#include <netinet/in.h>
 #include <seccomp.h>
 #include <sys/ioctl.h>
 #include <sys/mman.h>
@@ -33,6 +34,7 @@ static const struct refusal refusals[] = {
     {SCMP_SYS(socket), EAFNOSUPPORT, 1, AF_VSOCK},
     /* State that cannot be saved, answered as by a kernel without it so that runtimes fall back. */
     {SCMP_SYS(io_uring_setup), ENOSYS, 0, 0},
+    {SCMP_SYS(socket), EPROTONOSUPPORT, 3, IPPROTO_MPTCP},
     {SCMP_SYS(madvise), EINVAL, 3, MADV_FREE},
     {SCMP_SYS(madvise), EINVAL, 3, MADV_WIPEONFORK},
 };

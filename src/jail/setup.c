@@ -115,6 +115,8 @@ static int mount_kernel_views(int root)
     TRY(mount_new("sysfs", NULL, NULL, INERT | MOUNT_ATTR_RDONLY, root, "/sys"));
     /* With no user namespace to be had, no namespace of any kind can be made. */
     TRY(write_file(root, "proc/sys/user/max_user_namespaces", "0"));
+    /* A closed connection must not hold its ports against the one that a rollback brings back. */
+    TRY(write_file(root, "proc/sys/net/ipv4/tcp_max_tw_buckets", "0"));
     return guard_proc(root);
 }
 

@@ -50,7 +50,7 @@ int processes_capture(struct processes *processes, const stream_list *streams, s
 {
     vec_each(process, &processes->all)
         TRY(process_blame(*process, check(processes, *process)));
-    struct fd_context context = {.root = processes->jail->root, .streams = streams};
+    struct fd_context context = {.jail = processes->jail, .streams = streams};
     TRY(fd_table_capture(&context, &image->fds));
     image->processes.at = allocate(processes->all.count, sizeof(struct process_image));
     image->processes.capacity = processes->all.count;

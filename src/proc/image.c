@@ -64,6 +64,9 @@ void image_find_groups(struct image *image)
         vec_each(slot, &fds->slots.at[i]) {
             int channel = fds->descriptions.at[slot->description].channel;
             join_holder(image, &descriptions[slot->description], i);
+            int peer = fds->descriptions.at[slot->description].peer;
+            if (peer >= 0)
+                join_holder(image, &descriptions[peer], i);
             if (channel >= 0)
                 join_holder(image, &channels[channel], i);
         }

@@ -3,6 +3,7 @@
 #include "base/error.h"
 #include "proc/fd/restore.h"
 #include "proc/freeze.h"
+#include "proc/identity.h"
 #include "proc/rebuild.h"
 #include "proc/state.h"
 #include "proc/tree.h"
@@ -55,21 +56,23 @@ static int restore_descriptors(const struct restore *restore, const struct fd_ta
                                const stream_list *streams)
 {
     const struct image *image = restore->image;
-    struct fd_context context = {.root = restore->processes->jail->root, .streams = streams};
-    for (size_t first = 0; first < image->processes.count; first++) {
-        struct fd_group group = {.saved = &image->fds, .live = fds};
+    struct fd_restore all = {
+        {.jail = restore->processes->jail, .streams = streams}, &image->fds, fds, {0}};
+    int result = 0;
+    for (size_t first = 0; first < image->processes.count && result == 0; first++) {
+        auto_vec member_list group = {0};
         if (image->processes.at[first].group != first)
             continue;
         for (size_t i = first; i < image->processes.count; i++)
             if (image->processes.at[i].group == first && !image->processes.at[i].is_zombie)
-                vec_push(&group.members,
-                         (struct fd_member){restore->live[i], &image->fds.slots.at[i],
-                                            restore->slots[i]});
-        int result = fd_group_restore(&context, &group);
-        vec_free(&group.members);
-        TRY(result);
+                vec_push(&group, (struct fd_member){restore->live[i], &image->fds.slots.at[i],
+                                                    restore->slots[i]});
+        result = fd_restore_group(&all, &group);
     }
-    return 0;
+    if (result == 0)
+        result = fd_restore_finish(&all);
+    vec_free(&all.to_replace);
+    return result;
 }
 
 static int rewind_process(struct process *process, const struct process_image *saved)
@@ -121,9 +124,11 @@ int processes_restore(struct processes *processes, const struct fd_table *fds,
     TRY(restore_descriptors(&restore, fds, streams));
     for (size_t i = 0; i < image->processes.count; i++) {
         const struct process_image *saved = &image->processes.at[i];
-        if (!saved->is_zombie)
-            TRY(process_blame(live[i],
-                              (slots[i] ? rewind_process : rebuild_threads)(live[i], saved)));
+        if (saved->is_zombie)
+            continue;
+        TRY(process_blame(live[i], (slots[i] ? rewind_process : rebuild_threads)(live[i], saved)));
+        TRY(process_blame(live[i],
+                          identities_update(live[i], saved, &image->fds, &image->fds.slots.at[i])));
     }
     return 0;
 }

@@ -21,13 +21,6 @@ static bool file_claims(const struct description *description)
            description->flags & O_PATH || is_simple_device(path);
 }
 
-static int file_capture(const struct fd_context *context, struct fd_table *table,
-                        const struct description *description)
-{
-    (void)context, (void)table, (void)description; /* the content is saved with the files */
-    return 0;
-}
-
 static int file_create(const struct fd_context *context, const struct fd_table *table,
                        const struct description *description)
 {
@@ -35,7 +28,7 @@ static int file_create(const struct fd_context *context, const struct fd_table *
     int flags = description->flags & O_PATH
                     ? O_PATH
                     : description->flags & (O_ACCMODE | O_DIRECT | O_SYNC | O_NOATIME);
-    return open_in_root(context->root, description->path, flags);
+    return open_in_root(context->jail->root, description->path, flags);
 }
 
-const struct fd_kind file_kind = {"file", file_claims, file_capture, file_create};
+const struct fd_kind file_kind = {"a file", file_claims, .create = file_create, .can_stay = true};

@@ -14,7 +14,7 @@ static bool fifo_claims(const struct description *description)
 }
 
 static int channel_capture(const struct fd_context *context, struct fd_table *table,
-                           const struct description *description)
+                           struct description *description)
 {
     (void)context;
     struct channel *channel = &table->channels.at[description->channel];
@@ -29,7 +29,7 @@ static int make_anchor(const struct fd_context *context, const struct channel *c
                        const struct description *description)
 {
     if (description->kind == &fifo_kind)
-        return open_in_root(context->root, description->path, O_RDWR);
+        return open_in_root(context->jail->root, description->path, O_RDWR);
     int ends[2];
     vec_each(stream, context->streams)
         if (stream->id == channel->stream)
@@ -53,5 +53,7 @@ static int channel_create(const struct fd_context *context, const struct fd_tabl
     return reopen(*anchor, (description->flags & O_ACCMODE) | O_NONBLOCK);
 }
 
-const struct fd_kind pipe_kind = {"pipe", pipe_claims, channel_capture, channel_create};
-const struct fd_kind fifo_kind = {"FIFO", fifo_claims, channel_capture, channel_create};
+const struct fd_kind pipe_kind = {"a pipe",       pipe_claims,         channel_capture,
+                                  channel_create, .has_channel = true, .can_stay = true};
+const struct fd_kind fifo_kind = {"a FIFO",       fifo_claims,         channel_capture,
+                                  channel_create, .has_channel = true, .can_stay = true};

@@ -38,30 +38,33 @@ static bool pair(struct pairing *pairing, int saved, int live)
     return pairing->to_live[saved] == live + 1;
 }
 
-static bool same_object(const struct fd_group *group, struct pairing *channels,
+static bool same_object(const struct fd_restore *restore, struct pairing *channels,
                         const struct description *saved, const struct description *live)
 {
-    if (saved->kind != live->kind || (saved->flags ^ live->flags) & ~(STATUS_FLAGS | OPENING_FLAGS))
+    if (saved->kind != live->kind || !saved->kind->can_stay ||
+        (saved->flags ^ live->flags) & ~(STATUS_FLAGS | OPENING_FLAGS))
         return false;
     if (saved->kind != &pipe_kind && strcmp(saved->path, live->path) != 0)
         return false;
     return saved->channel < 0 || (pair(channels, saved->channel, live->channel) &&
-                                  group->saved->channels.at[saved->channel].stream ==
-                                      group->live->channels.at[live->channel].stream);
+                                  restore->saved->channels.at[saved->channel].stream ==
+                                      restore->live->channels.at[live->channel].stream);
 }
 
-static bool same_shape(const struct fd_group *group, struct pairing *descriptions,
-                       struct pairing *channels)
+static bool same_shape(const struct fd_restore *restore, const member_list *members,
+                       struct pairing *descriptions, struct pairing *channels)
 {
-    vec_each(member, &group->members) {
+    vec_each(member, members) {
         if (!member->live || member->live->count != member->saved->count)
             return false;
         for (size_t i = 0; i < member->saved->count; i++) {
             const struct slot *saved = &member->saved->at[i], *live = &member->live->at[i];
-            if (saved->fd != live->fd || saved->close_on_exec != live->close_on_exec ||
+            if (saved->fd != live->fd || saved->locked || live->locked ||
+                saved->close_on_exec != live->close_on_exec ||
                 !pair(descriptions, saved->description, live->description) ||
-                !same_object(group, channels, &group->saved->descriptions.at[saved->description],
-                             &group->live->descriptions.at[live->description]))
+                !same_object(restore, channels,
+                             &restore->saved->descriptions.at[saved->description],
+                             &restore->live->descriptions.at[live->description]))
                 return false;
         }
     }
@@ -93,21 +96,29 @@ static int adjust(const struct description *saved, const struct description *liv
     return differs ? set_position_and_flags(fd, saved) : 0;
 }
 
-static int keep_all(const struct fd_group *group, const struct pairing *descriptions,
+static int keep_all(const struct fd_restore *restore, const struct pairing *descriptions,
                     struct pairing *channels)
 {
-    for (size_t i = 0; i < group->saved->descriptions.count; i++) {
-        const struct description *saved = &group->saved->descriptions.at[i];
+    for (size_t i = 0; i < restore->saved->descriptions.count; i++) {
+        const struct description *saved = &restore->saved->descriptions.at[i];
         if (!descriptions->to_live[i])
             continue;
         /* Each channel is filled once. */
         bool fill = saved->channel >= 0 && channels->to_live[saved->channel];
         if (fill)
             channels->to_live[saved->channel] = 0;
-        TRY(adjust(saved, &group->live->descriptions.at[descriptions->to_live[i] - 1],
-                   fill ? &group->saved->channels.at[saved->channel] : NULL));
+        TRY(adjust(saved, &restore->live->descriptions.at[descriptions->to_live[i] - 1],
+                   fill ? &restore->saved->channels.at[saved->channel] : NULL));
     }
     return 0;
+}
+
+static int first_free(const slot_list *slots)
+{
+    int fd = 1;
+    vec_each(slot, slots)
+        fd += slot->fd == fd;
+    return fd;
 }
 
 /* Leaves the process with one descriptor, `door`, and returns the other end of it. */
@@ -136,13 +147,9 @@ static remote_address plan_inbox(struct plan *plan)
 }
 
 /* Slots are filled from the highest down, so each descriptor arrives as number 0. */
-static int install(struct process *process, const slot_list *slots, const int *made)
+static int install(struct process *process, const slot_list *slots, const int *made, int ours)
 {
-    int door = 1;
-    vec_each(slot, slots)
-        door += slot->fd == door;
-    auto_fd int ours = open_door(process, door);
-    TRY(ours);
+    int door = first_free(slots);
     size_t left = slots->count;
     do {
         auto_plan struct plan plan = {0};
@@ -165,42 +172,97 @@ static int install(struct process *process, const slot_list *slots, const int *m
     return 0;
 }
 
-static int create_and_install(const struct fd_context *context, const struct fd_group *group,
-                              int *made)
+enum step { PREPARE, CREATE, COMPLETE };
+
+static int take_step(const struct fd_restore *restore, enum step step, size_t index)
 {
-    vec_each(member, &group->members) {
-        vec_each(slot, member->saved) {
-            const struct description *saved = &group->saved->descriptions.at[slot->description];
-            int *fd = &made[slot->description];
-            if (*fd >= 0)
-                continue;
-            TRY(*fd = saved->kind->create(context, group->saved, saved));
-            TRY(set_position_and_flags(*fd, saved));
+    const struct description *saved = &restore->saved->descriptions.at[index];
+    const struct fd_context *context = &restore->context;
+    int *fd = &context->made[index];
+    if (step == PREPARE)
+        return saved->kind->prepare ? saved->kind->prepare(context, restore->saved, saved) : 0;
+    if (step == CREATE)
+        return *fd >= 0 ? 0 : (*fd = saved->kind->create(context, restore->saved, saved));
+    if (saved->kind->complete)
+        TRY(saved->kind->complete(context, saved, *fd));
+    return set_position_and_flags(*fd, saved);
+}
+
+static int create_all(const struct fd_restore *restore)
+{
+    size_t count = restore->saved->descriptions.count;
+    auto_free bool *needed = allocate(count, sizeof *needed);
+    vec_each(member, &restore->to_replace)
+        vec_each(slot, member->saved)
+            needed[slot->description] = true;
+    for (enum step step = PREPARE; step <= COMPLETE; step++) {
+        for (size_t i = 0; i < count; i++) {
+            const struct description *saved = &restore->saved->descriptions.at[i];
+            int result = needed[i] ? take_step(restore, step, i) : 0;
+            if (result < 0)
+                return fail_context(result, "descriptor %d of pid %d, %s", saved->fd,
+                                    saved->holder_pid, saved->kind->name);
         }
-        TRY(process_blame(member->process, install(member->process, member->saved, made)));
     }
     return 0;
 }
 
-static int replace_all(struct fd_context context, const struct fd_group *group)
+static int finish_inside(const struct fd_table *saved, const struct fd_member *member)
 {
-    size_t count = group->saved->descriptions.count + group->saved->channels.count;
+    auto_plan struct plan plan = {0};
+    pid_t pid = member->process->status.pid;
+    vec_each(slot, member->saved) {
+        const struct description *held = &saved->descriptions.at[slot->description];
+        if (held->kind->plan && held->holder_pid == pid && held->fd == slot->fd)
+            held->kind->plan(&plan, held);
+    }
+    vec_each(lock, &saved->locks)
+        if (lock->pid == pid)
+            lock_plan(&plan, lock);
+    return plan_run(&plan, member->process->tasks.at);
+}
+
+static int replace_all(const struct fd_restore *restore, int *doors)
+{
+    const member_list *members = &restore->to_replace;
+    for (size_t i = 0; i < members->count; i++)
+        TRY(doors[i] = open_door(members->at[i].process, first_free(members->at[i].saved)));
+    TRY(create_all(restore));
+    for (size_t i = 0; i < members->count; i++) {
+        const struct fd_member *member = &members->at[i];
+        TRY(process_blame(member->process, install(member->process, member->saved,
+                                                   restore->context.made, doors[i])));
+        TRY(process_blame(member->process, finish_inside(restore->saved, member)));
+    }
+    return 0;
+}
+
+int fd_restore_finish(struct fd_restore *restore)
+{
+    size_t descriptions = restore->saved->descriptions.count,
+           channels = restore->saved->channels.count;
+    size_t count = descriptions + channels + restore->to_replace.count;
+    if (!restore->to_replace.count)
+        return 0;
     auto_free int *fds = allocate(count, sizeof *fds);
     memset(fds, -1, count * sizeof *fds);
-    context.anchors = fds + group->saved->descriptions.count;
-    int result = create_and_install(&context, group, fds);
+    restore->context.made = fds;
+    restore->context.anchors = fds + descriptions;
+    int result = replace_all(restore, fds + descriptions + channels);
     for (size_t i = 0; i < count; i++)
         close_fd(&fds[i]);
     return result;
 }
 
-int fd_group_restore(const struct fd_context *context, const struct fd_group *group)
+int fd_restore_group(struct fd_restore *restore, const member_list *group)
 {
     scoped(pairing_free) struct pairing descriptions =
-        pairing_new(group->saved->descriptions.count, group->live->descriptions.count);
+        pairing_new(restore->saved->descriptions.count, restore->live->descriptions.count);
     scoped(pairing_free) struct pairing channels =
-        pairing_new(group->saved->channels.count, group->live->channels.count);
-    if (same_shape(group, &descriptions, &channels))
-        return keep_all(group, &descriptions, &channels);
-    return replace_all(*context, group);
+        pairing_new(restore->saved->channels.count, restore->live->channels.count);
+    if (same_shape(restore, group, &descriptions, &channels))
+        return keep_all(restore, &descriptions, &channels);
+    vec_each(member, group)
+        vec_push(&restore->to_replace, *member);
+    return 0;
 }

@@ -10,9 +10,15 @@ struct fd_member {
     const slot_list *live; /* NULL for a process that was just rebuilt */
 };
 
-struct fd_group {
-    VEC(struct fd_member) members;
+typedef VEC(struct fd_member) member_list;
+
+struct fd_restore {
+    struct fd_context context;
     const struct fd_table *saved, *live;
+    member_list to_replace;
 };
 
-int fd_group_restore(const struct fd_context *context, const struct fd_group *group);
+/* Keeps a group's descriptors, or adds its members to `to_replace`. */
+int fd_restore_group(struct fd_restore *restore, const member_list *group);
+/* All old descriptors close before any new one is made, as they may hold its port or lock. */
+int fd_restore_finish(struct fd_restore *restore);

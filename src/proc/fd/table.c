@@ -6,7 +6,9 @@
 
 #include "base/io.h"
 
-static const struct fd_kind *const kinds[] = {&file_kind, &pipe_kind, &fifo_kind};
+static const struct fd_kind *const kinds[] = {
+    &file_kind,    &pipe_kind,     &fifo_kind,  &nameless_kind, &eventfd_kind,
+    &timerfd_kind, &signalfd_kind, &epoll_kind, &inet_kind,     &unix_kind};
 
 /* Finds earlier descriptions and channels without comparing with each. */
 struct reader {
@@ -54,15 +56,17 @@ static int find_channel(struct reader *reader, const struct description *descrip
     return (int)vec_push(&reader->table->channels, channel);
 }
 
-static int add_description(struct reader *reader, struct description description)
+static int add_description(struct reader *reader, struct description description, const char *info)
 {
     char path[PATH_MAX];
     TRY(read_link(description.holder->fd_dir, SHORT_TEXT("%d", description.fd), path));
     description.path = copy_string(path);
-    for (size_t i = 0; i < COUNT(kinds) && !description.kind && !description.locked; i++)
+    for (size_t i = 0; i < COUNT(kinds) && !description.kind; i++)
         if (kinds[i]->claims(&description))
             description.kind = kinds[i];
-    bool is_channel = description.kind == &pipe_kind || description.kind == &fifo_kind;
+    if (description.kind && !description.kind->can_stay)
+        description.info = copy_string(info);
+    bool is_channel = description.kind && description.kind->has_channel;
     description.channel = is_channel ? find_channel(reader, &description) : -1;
     vec_push(&reader->table->descriptions, description);
     return 0;
@@ -81,6 +85,9 @@ static int read_slot(struct reader *reader, const struct process *process, struc
     int flags = (int)strtol(at + strlen("\nflags:"), NULL, 8);
     int next = (int)reader->table->descriptions.count;
     slot->close_on_exec = flags & O_CLOEXEC;
+    slot->locked = strstr(at, "\nlock:");
+    if (slot->locked)
+        locks_read(reader->table, process->status.pid, slot->fd, at);
     slot->description = intern(&reader->descriptions, (struct key){status.st_dev, status.st_ino,
                                                                    process->host, slot->fd, next});
     if (slot->description < next)
@@ -90,10 +97,11 @@ static int read_slot(struct reader *reader, const struct process *process, struc
                                       .mode = status.st_mode,
                                       .flags = flags & ~O_CLOEXEC,
                                       .position = position,
-                                      .locked = strstr(at, "\nlock:"),
+                                      .peer = -1,
+                                      .holder_pid = process->status.pid,
                                       .holder = process,
                                       .fd = slot->fd};
-    return add_description(reader, description);
+    return add_description(reader, description, info.at);
 }
 
 static int read_slots(struct reader *reader, const struct process *process, slot_list *slots)
@@ -125,28 +133,43 @@ int fd_table_read(const struct processes *processes, const stream_list *streams,
 }
 
 static int capture(const struct fd_context *context, struct fd_table *table,
-                   const struct description *description)
+                   struct description *description)
 {
-    if (!description->kind)
+    if (!description->kind || description->flags & O_ASYNC)
         return fail(-ENOTSUP, "its descriptor %d is %s%s, which cannot be saved", description->fd,
-                    description->locked ? "a lock on " : "", description->path);
-    int result = description->kind->capture(context, table, description);
-    return result < 0 ? fail_context(result, "its descriptor %d", description->fd) : 0;
+                    description->path, description->kind ? " with O_ASYNC" : "");
+    int result =
+        description->kind->capture ? description->kind->capture(context, table, description) : 0;
+    return result < 0 ? fail_context(result, "its descriptor %d, %s", description->fd,
+                                     description->kind->name)
+                      : 0;
 }
 
 int fd_table_capture(const struct fd_context *context, struct fd_table *table)
 {
+    vec_each(lock, &table->locks)
+        TRY(lock_check(lock));
     vec_each(description, &table->descriptions)
         TRY(process_blame(description->holder, capture(context, table, description)));
-    return 0;
+    return inet_pair_up(table);
+}
+
+const char *description_field(const struct description *description, const char *key)
+{
+    const char *found = strstr(description->info, key);
+    return found ? found + strlen(key) : "";
 }
 
 void fd_table_copy(struct fd_table *to, const struct fd_table *from)
 {
     vec_assign(&to->descriptions, &from->descriptions);
     vec_assign(&to->channels, &from->channels);
-    for (size_t i = 0; i < from->descriptions.count; i++)
-        to->descriptions.at[i].path = copy_string(from->descriptions.at[i].path);
+    vec_assign(&to->locks, &from->locks);
+    for (size_t i = 0; i < from->descriptions.count; i++) {
+        const struct description *each = &from->descriptions.at[i];
+        to->descriptions.at[i].path = copy_string(each->path);
+        to->descriptions.at[i].info = each->info ? copy_string(each->info) : NULL;
+    }
     vec_each(slots, &from->slots) {
         slot_list copy;
         vec_assign(&copy, slots);
@@ -156,8 +179,12 @@ void fd_table_copy(struct fd_table *to, const struct fd_table *from)
 
 void fd_table_free(struct fd_table *table)
 {
-    vec_each(description, &table->descriptions)
+    vec_each(description, &table->descriptions) {
         free(description->path);
+        free(description->info);
+        vec_free(&description->state);
+    }
+    vec_free(&table->locks);
     vec_each(channel, &table->channels)
         vec_free(&channel->state.content);
     vec_each(slots, &table->slots)

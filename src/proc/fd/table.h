@@ -15,7 +15,7 @@ struct stream {
 };
 typedef VEC(struct stream) stream_list;
 
-/* What several descriptions can lead to: a pipe or a FIFO. */
+/* What several descriptions can lead to: a pipe, a FIFO or a file with no name. */
 struct channel {
     dev_t device;
     ino_t inode;
@@ -31,44 +31,66 @@ struct description {
     mode_t mode;
     int flags;
     off_t position;
-    bool locked;
-    int channel; /* an index, or -1 */
-    /* One descriptor for it, valid while the processes stay frozen. */
+    char *info;   /* its fdinfo, unless it is a plain file or a pipe */
+    buffer state; /* in its kind's own form */
+    int peer;     /* the index of a socket's other end, or -1 */
+    int channel;  /* an index, or -1 */
+    /* One descriptor for it. The pointer is valid while the processes stay frozen. */
     const struct process *holder;
+    pid_t holder_pid;
     int fd;
 };
 
 struct slot {
     int fd;
-    bool close_on_exec;
+    bool close_on_exec, locked;
     int description;
 };
 typedef VEC(struct slot) slot_list;
 
+/* A line of fdinfo, since only the process itself can take a lock again. */
+struct lock {
+    pid_t pid;
+    int fd;
+    char type[8], access[8];
+    long long start, end; /* -1 for the end of the file */
+};
+
 struct fd_table {
+    VEC(struct lock) locks;
     VEC(struct description) descriptions;
     VEC(struct channel) channels;
     VEC(slot_list) slots; /* for each process, in order */
 };
 
 struct fd_context {
-    int root; /* the sandbox's */
+    const struct jail *jail;
     const stream_list *streams;
-    int *anchors; /* while creating: for each channel, a descriptor that keeps it alive */
+    /* While creating: each description so far, and for each channel one that keeps it alive. */
+    int *made, *anchors;
 };
 
 struct fd_kind {
     const char *name;
     bool (*claims)(const struct description *description);
-    /* Saves what lies behind the description. */
+    /* Optional. Saves what lies behind the description. -EAGAIN means that it is in passing. */
     int (*capture)(const struct fd_context *context, struct fd_table *table,
-                   const struct description *description);
+                   struct description *description);
     /* Returns a descriptor for a new description like the saved one. */
     int (*create)(const struct fd_context *context, const struct fd_table *table,
                   const struct description *description);
+    /* Optional steps: before any is created, after all are, and inside the holder. */
+    int (*prepare)(const struct fd_context *context, const struct fd_table *table,
+                   const struct description *description);
+    int (*complete)(const struct fd_context *context, const struct description *description,
+                    int fd);
+    void (*plan)(struct plan *plan, const struct description *description);
+    bool has_channel;
+    bool can_stay; /* a live one of the same path needs at most its position and content put back */
 };
 
-extern const struct fd_kind file_kind, pipe_kind, fifo_kind;
+extern const struct fd_kind file_kind, nameless_kind, pipe_kind, fifo_kind, eventfd_kind,
+    timerfd_kind, signalfd_kind, epoll_kind, inet_kind, unix_kind;
 
 /* Lists the descriptors of frozen processes, of any kind. */
 int fd_table_read(const struct processes *processes, const stream_list *streams,
@@ -81,3 +103,11 @@ void fd_table_free(struct fd_table *table);
 
 /* Our own descriptor for a live description. */
 int description_borrow(const struct description *description);
+/* What follows a key in its fdinfo, or "". */
+const char *description_field(const struct description *description, const char *key);
+
+void locks_read(struct fd_table *table, pid_t pid, int fd, const char *info);
+int lock_check(const struct lock *lock);
+void lock_plan(struct plan *plan, const struct lock *lock);
+/* Finds the other end of each TCP connection, once all are captured. */
+int inet_pair_up(struct fd_table *table);

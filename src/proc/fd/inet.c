@@ -1,0 +1,206 @@
+/* TCP and UDP, over IPv4 and IPv6. */
+#include <linux/tcp.h>
+#include <netinet/in.h>
+#include <poll.h>
+
+#include "base/io.h"
+#include "base/pipe.h"
+#include "proc/fd/socket.h"
+
+enum {
+    ESTABLISHED = 1,
+    SYN_SENT,
+    SYN_RECEIVED,
+    FIN_WAIT_1,
+    FIN_WAIT_2,
+    CLOSED = 7,
+    CLOSE_WAIT,
+    LISTENING = 10
+};
+/* What a new connection's buffers are sure to take. */
+enum { WAITING_MAX = 1 << 20 };
+
+static bool inet_claims(const struct description *description)
+{
+    return socket_family(description) == AF_INET;
+}
+
+/* An address as IPv6, so that the two ends of a connection compare whatever their families. */
+static struct sockaddr_in6 unified(const struct address *address)
+{
+    const struct sockaddr_in *four = (const void *)&address->storage;
+    const struct sockaddr_in6 *six = (const void *)&address->storage;
+    struct sockaddr_in6 result = {.sin6_port = six->sin6_port, .sin6_addr = six->sin6_addr};
+    if (address->any.sa_family == AF_INET) {
+        result.sin6_addr = (struct in6_addr){.s6_addr = {[10] = 0xff, 0xff}};
+        memcpy(&result.sin6_addr.s6_addr[12], &four->sin_addr, sizeof four->sin_addr);
+    }
+    return result;
+}
+
+static bool same_address(const struct address *a, const struct address *b)
+{
+    struct sockaddr_in6 first = unified(a), second = unified(b);
+    return a->size && b->size && first.sin6_port == second.sin6_port &&
+           IN6_ARE_ADDR_EQUAL(&first.sin6_addr, &second.sin6_addr);
+}
+
+static int capture_tcp(struct description *description, int fd)
+{
+    struct socket_state *state = socket_state(description);
+    struct tcp_info info = {0};
+    if (getsockopt(fd, IPPROTO_TCP, TCP_INFO, &info, &(socklen_t){sizeof info}) < 0)
+        return fail_errno("ask for its state");
+    if (info.tcpi_state == LISTENING) {
+        state->role = SOCKET_LISTENING;
+        state->backlog = (int)info.tcpi_sacked;
+        return info.tcpi_unacked ? fail(-EAGAIN, "a connection waits to be accepted") : 0;
+    }
+    if (info.tcpi_state == CLOSED && !info.tcpi_segs_in)
+        return 0;
+    if (info.tcpi_state == SYN_SENT || info.tcpi_state == SYN_RECEIVED)
+        return fail(-EAGAIN, "it is connecting");
+    if (info.tcpi_notsent_bytes && info.tcpi_state != CLOSED)
+        return fail(-EAGAIN, "it has more to send than the other end has room for");
+    if (pipe_pending(fd) > WAITING_MAX)
+        return fail(-EAGAIN, "more than 1 MiB waits to be read");
+    state->role = SOCKET_CONNECTED;
+    state->sent_end = info.tcpi_state != ESTABLISHED && info.tcpi_state != CLOSE_WAIT;
+    state->sent = info.tcpi_bytes_sent - info.tcpi_bytes_retrans;
+    /* An end that has not heard of the other's closing expects to find it. */
+    bool expects_peer = info.tcpi_state == ESTABLISHED || info.tcpi_state == FIN_WAIT_1 ||
+                        info.tcpi_state == FIN_WAIT_2;
+    state->received = expects_peer ? info.tcpi_bytes_received : UINT64_MAX;
+    return socket_capture_queue(description, fd);
+}
+
+static int inet_capture(const struct fd_context *context, struct fd_table *table,
+                        struct description *description)
+{
+    (void)context, (void)table;
+    auto_fd int fd = socket_capture(description);
+    TRY(fd);
+    if (socket_state(description)->type == SOCK_STREAM)
+        return capture_tcp(description, fd);
+    struct pollfd waiting = {.fd = fd, .events = POLLIN};
+    return poll(&waiting, 1, 0) > 0 && waiting.revents & POLLIN
+               ? fail(-EAGAIN, "a datagram waits to be read")
+               : 0;
+}
+
+static bool is_connection(const struct description *description)
+{
+    return description->kind == &inet_kind && socket_state(description)->role == SOCKET_CONNECTED;
+}
+
+static int by_ports(const void *a, const void *b)
+{
+    unsigned keys[2];
+    const struct description *const *sides[] = {a, b};
+    for (int i = 0; i < 2; i++) {
+        const struct socket_state *state = socket_state(*sides[i]);
+        unsigned one = unified(&state->local).sin6_port, other = unified(&state->remote).sin6_port;
+        keys[i] = one < other ? one << 16 | other : other << 16 | one;
+    }
+    return (keys[0] > keys[1]) - (keys[0] < keys[1]);
+}
+
+static int check_settled(const struct fd_table *table, const struct description *description)
+{
+    const struct socket_state *state = socket_state(description);
+    if (state->received == UINT64_MAX ||
+        (description->peer >= 0 &&
+         state->received >= socket_state(&table->descriptions.at[description->peer])->sent))
+        return 0;
+    return process_blame(description->holder,
+                         fail(-EAGAIN,
+                              "its descriptor %d has a connection whose other end is on its way",
+                              description->fd));
+}
+
+int inet_pair_up(struct fd_table *table)
+{
+    auto_vec VEC(struct description *) ends = {0};
+    vec_each(description, &table->descriptions)
+        if (is_connection(description))
+            vec_push(&ends, description);
+    if (ends.count)
+        qsort(ends.at, ends.count, sizeof *ends.at, by_ports);
+    for (size_t i = 0; i < ends.count; i++) {
+        for (size_t j = i + 1; j < ends.count && by_ports(&ends.at[i], &ends.at[j]) == 0; j++) {
+            const struct socket_state *a = socket_state(ends.at[i]), *b = socket_state(ends.at[j]);
+            if (same_address(&a->local, &b->remote) && same_address(&a->remote, &b->local)) {
+                ends.at[i]->peer = (int)(ends.at[j] - table->descriptions.at);
+                ends.at[j]->peer = (int)(ends.at[i] - table->descriptions.at);
+            }
+        }
+    }
+    vec_each(end, &ends)
+        TRY(check_settled(table, *end));
+    return 0;
+}
+
+/* Every socket shares its port until all are made. */
+static int make_bound(const struct fd_context *context, const struct description *description,
+                      const struct address *address)
+{
+    auto_fd int fd = socket_new(context, socket_state(description));
+    TRY(fd);
+    socket_set_options(description, fd, true);
+    setsockopt(fd, SOL_SOCKET, SO_REUSEADDR, &(int){1}, sizeof(int));
+    if (address->size && unified(address).sin6_port && bind(fd, &address->any, address->size) < 0)
+        return fail_errno("bind port %d", ntohs(unified(address).sin6_port));
+    return take_fd(&fd);
+}
+
+/* Connections come first, each through a listener of its own, while no real one has the port. */
+static int inet_prepare(const struct fd_context *context, const struct fd_table *table,
+                        const struct description *description)
+{
+    if (!is_connection(description) || context->made[description - table->descriptions.at] >= 0)
+        return 0;
+    const struct description *peer =
+        description->peer < 0 ? NULL : &table->descriptions.at[description->peer];
+    struct socket_state own = *socket_state(description);
+    /* A connection that has ended has no other address, and needs none of its own. */
+    auto_fd int listener =
+        make_bound(context, description, own.remote.size ? &own.local : &own.remote);
+    TRY(listener);
+    if (listen(listener, 1) < 0 || getsockname(listener, &own.local.any, &own.local.size) < 0)
+        return fail_errno("listen");
+    auto_fd int other = make_bound(context, peer ? peer : description,
+                                   peer ? &socket_state(peer)->local : &own.remote);
+    TRY(other);
+    const struct address *target = peer ? &socket_state(peer)->remote : &own.local;
+    if (connect(other, &target->any, target->size) < 0)
+        return fail_errno("connect");
+    int accepted = accept4(listener, NULL, NULL, SOCK_CLOEXEC);
+    return accepted < 0 ? fail_errno("accept")
+                        : socket_adopt_pair(context, table, description, accepted, take_fd(&other));
+}
+
+static int inet_create(const struct fd_context *context, const struct fd_table *table,
+                       const struct description *description)
+{
+    (void)table;
+    const struct socket_state *state = socket_state(description);
+    auto_fd int fd = make_bound(context, description, &state->local);
+    TRY(fd);
+    if (state->role == SOCKET_LISTENING
+            ? listen(fd, state->backlog) < 0
+            : state->remote.size && connect(fd, &state->remote.any, state->remote.size) < 0)
+        return fail_errno("listen or connect");
+    return take_fd(&fd);
+}
+
+static int inet_complete(const struct fd_context *context, const struct description *description,
+                         int fd)
+{
+    (void)context;
+    socket_set_options(description, fd, false);
+    return 0;
+}
+
+const struct fd_kind inet_kind = {
+    "a network socket",       inet_claims, inet_capture, inet_create, .prepare = inet_prepare,
+    .complete = inet_complete};

@@ -1,0 +1,209 @@
+"""Sockets, event descriptors, locks and files with no name come back, by every path."""
+
+import pytest
+
+from helpers import Repl, eventually, manifest, ok, sh
+
+
+def there_and_back(sb, restore, setup, change, *questions):
+    """Answers may use up state, so they are compared with those of the first time."""
+    repl = Repl(sb, "import ctypes, fcntl, select, socket, struct; libc = ctypes.CDLL(None)", setup)
+    saved, files = sb.checkpoint(), manifest(sb)
+    expected = [repl(question) for question in questions]
+    repl(change)
+    sb = restore(sb, saved)
+    assert manifest(sb) == files
+    sb.rollback(sb.checkpoint(), discard=True)
+    assert [repl.inside(sb)(question) for question in questions] == expected
+    return expected
+
+
+@pytest.mark.parametrize(
+    ("listen", "connect"), [("127.0.0.1",) * 2, ("::1",) * 2, ("::", "127.0.0.1")]
+)
+def test_tcp(sb, restore, listen, connect):
+    setup = f"""
+both = {listen == "::"}
+server = socket.create_server(({listen!r}, 7000), family=10 if {":" in listen} else 2, dualstack_ipv6=both)
+def pair():
+    client = socket.create_connection(({connect!r}, 7000))
+    return client, server.accept()[0]
+(a, b), (c, d), (e, f), (g, h), idle = pair(), pair(), pair(), pair(), socket.socket()
+a.setsockopt(6, socket.TCP_NODELAY, 1); a.sendall(b'x' * 50000); b.sendall(b'reply'); b.setblocking(False)
+c.sendall(b'half'); c.shutdown(socket.SHUT_WR)
+e.sendall(b'last'); e.close()
+g.shutdown(socket.SHUT_WR); h.sendall(b'bye'); h.close()
+"""
+    answers = there_and_back(
+        sb,
+        restore,
+        setup,
+        "server.close(); a.close()",
+        "[a.getsockname(), a.getpeername(), b.getpeername(), server.getsockname(), os.get_blocking(b.fileno())]",
+        "[len(b.recv(99999)), a.recv(9), a.getsockopt(6, socket.TCP_NODELAY)]",
+        "[d.recv(9), d.recv(9), d.send(b'on'), c.recv(9), f.recv(9), f.recv(9), g.recv(9), g.recv(9)]",
+        "[(new := pair())[0].send(b'new'), new[1].recv(9), idle.getsockname()]",
+    )
+    assert answers[1] == [50000, "b'reply'", 1]
+    assert answers[2] == ["b'half'", "b''", 2, "b'on'", "b'last'", "b''", "b'bye'", "b''"]
+
+
+def test_udp(sb, restore):
+    setup = """a, b = socket.socket(2, 2), socket.socket(2, 2); a.bind(('127.0.0.1', 0)); b.connect(a.getsockname())"""
+    there_and_back(
+        sb, restore, setup, "a.close()", "[b.send(b'hi'), a.recvfrom(9), b.getpeername()]"
+    )
+
+
+def test_unix_sockets(sb, restore):
+    setup = """
+def server(name):
+    (s := socket.socket(1)).bind(name); s.listen()
+    return s
+def pair(s, name):
+    (client := socket.socket(1)).connect(name)
+    return client, s.accept()[0]
+names = ['dir/sock', '/tmp/sock', '\\0abstract']
+servers = [server(name) for name in names]; os.chmod('dir/sock', 0o640)
+a, b = pair(servers[0], names[0]); a.send(b'one'); a.send(b'two'); b.send(b'back')
+c, d = socket.socketpair(1, socket.SOCK_SEQPACKET); c.send(b'1'); c.send(b'22')
+e, f = socket.socketpair(1, socket.SOCK_DGRAM); e.send(b'1'); e.send(b'22')
+g, h = socket.socketpair(); g.send(b'last'); g.close()
+log, logger = socket.socket(1, 2), socket.socket(1, 2); log.bind('/tmp/log'); logger.connect('/tmp/log')
+"""
+    answers = there_and_back(
+        sb,
+        restore,
+        setup,
+        "servers[0].close(); os.unlink('dir/sock'); d.close()",
+        "[s.recv(9).decode() for s in (b, a, d, d, f, f, h, h)]",
+        "[[(p := pair(s, n))[0].send(b'x'), p[1].recv(9)] for s, n in zip(servers, names)]",
+        "[logger.send(b'line'), log.recv(9), servers[1].getsockname()]",
+    )
+    assert answers[0] == ["onetwo", "back", "1", "22", "1", "22", "last", ""]
+
+
+def test_epoll_eventfd_timerfd_and_signalfd(sb, restore):
+    setup = """
+count, gate, quiet = os.eventfd(7), os.eventfd(2, os.EFD_SEMAPHORE), os.eventfd(0)
+due, far = libc.timerfd_create(1, 0), libc.timerfd_create(1, 0)
+for timer, wait in ((due, (0, 1)), (far, (900, 0))):
+    libc.timerfd_settime(timer, 0, struct.pack('4q', 0, 0, *wait), None)
+signal.pthread_sigmask(signal.SIG_BLOCK, [signal.SIGUSR1]); os.kill(os.getpid(), signal.SIGUSR1)
+signals = libc.signalfd(-1, struct.pack('16Q', 1 << signal.SIGUSR1 - 1, *[0] * 15), 0)
+outer, inner = select.epoll(), select.epoll()
+for fd in (count, quiet, due, far, signals):
+    inner.register(fd, select.EPOLLIN)
+outer.register(inner.fileno(), select.EPOLLIN); outer.register(gate, select.EPOLLIN | select.EPOLLONESHOT)
+outer.poll(); time.sleep(0.01)
+def left():
+    libc.timerfd_gettime(far, now := ctypes.create_string_buffer(32))
+    return struct.unpack('4q', now.raw)[2] // 100
+"""
+    answers = there_and_back(
+        sb,
+        restore,
+        setup,
+        "inner.unregister(count); os.eventfd_write(quiet, 1)",
+        "[len(outer.poll(0)), sorted(fd for fd, _ in inner.poll(0)) == [count, due, signals]]",
+        "[os.eventfd_read(count), os.eventfd_read(gate), os.read(due, 8)[0], os.read(signals, 128)[0], left()]",
+    )
+    assert answers == [[1, True], [7, 1, 1, 10, 8]]
+
+
+def test_files_with_no_name(sb, restore):
+    setup = """
+gone = os.open('gone', os.O_RDWR | os.O_CREAT); reader = os.open('gone', os.O_RDONLY); os.unlink('gone')
+memory = os.memfd_create('mine', os.MFD_ALLOW_SEALING)
+for fd in (gone, memory):
+    os.write(fd, b'content')
+fcntl.fcntl(memory, fcntl.F_ADD_SEALS, fcntl.F_SEAL_SHRINK)
+"""
+    answers = there_and_back(
+        sb,
+        restore,
+        setup,
+        "os.pwrite(gone, b'xx', 0); os.pwrite(memory, b'xx', 0)",
+        "[os.write(gone, b'!'), os.read(reader, 99).decode(), os.pread(memory, 99, 0).decode()]",
+        "[fcntl.fcntl(memory, fcntl.F_GET_SEALS), os.readlink(f'/proc/self/fd/{memory}')]",
+    )
+    assert answers[0] == [1, "content!", "content"]
+
+
+def test_locks_pass_back_between_processes(sb, restore):
+    take = """
+import fcntl, struct
+held = [open(name, 'r+') for name in ('a', 'a', 'dir/b')]
+def take():
+    fcntl.flock(held[0], fcntl.LOCK_EX | fcntl.LOCK_NB); fcntl.lockf(held[1], fcntl.LOCK_EX | fcntl.LOCK_NB, 3, 2)
+    fcntl.fcntl(held[2], fcntl.F_OFD_SETLK, struct.pack('hhqqi4x', fcntl.F_RDLCK, 0, 1, 0, 0))
+"""
+    listing = "awk '{ print $2, $4, $5, $7, $8 }' /proc/locks | grep -v '^OFD' | sort"
+    first, second = Repl(sb, take, "take()"), Repl(sb, take)
+    saved, before = sb.checkpoint(), sh(sb, listing)
+    assert before.splitlines() == [f"FLOCK WRITE {first.pid} 0 EOF", f"POSIX WRITE {first.pid} 2 4"]
+    first("[file.close() for file in held]")
+    second("take()")
+    sb = restore(sb, saved)
+    assert sh(sb, f"cat /proc/{first.pid}/fdinfo/* | grep -c ^lock") == "3"
+    assert sh(sb, f"cat /proc/{second.pid}/fdinfo/* | grep -c ^lock || true") == "0"
+    assert sb.exec("flock -n a true").exit_code == 1
+
+
+@pytest.mark.parametrize("mode", ["wal", "delete"])
+def test_sqlite_in_a_write_transaction(sb, restore, mode):
+    repl = Repl(
+        sb,
+        "import sqlite3; connect = lambda: sqlite3.connect('db', isolation_level=None, timeout=0)",
+        f"db = connect(); db.executescript('pragma journal_mode={mode}; create table t(n)')",
+        "db.execute('begin immediate'); db.execute('insert into t values (1)')",
+        "def blocked():\n try: connect().execute('insert into t values (9)')\n"
+        " except sqlite3.OperationalError as error: return 'locked' in str(error)",
+    )
+    saved = sb.checkpoint()
+    repl("db.execute('insert into t values (2)'); db.execute('commit')")
+    sb = restore(sb, saved)
+    sb.rollback(saved, discard=True)
+    repl = repl.inside(sb)
+    assert repl("blocked()")
+    repl("db.execute('commit'); db.execute('insert into t values (3)')")
+    assert repl("connect().execute('select n from t').fetchall()") == [[1], [3]]
+    assert repl("db.execute('pragma integrity_check').fetchall()") == [["ok"]]
+
+
+def test_a_node_server(sb, restore):
+    server = "let n = 0; http.createServer((_, r) => r.end(String(++n))).listen(8000)"
+    ask = """node -e 'fetch("http://127.0.0.1:8000").then(r => r.text()).then(console.log)'"""
+    ok("exec", sb.name, "--detach", "--", "node", "-e", server)
+    eventually(lambda: sb.exec(ask).exit_code == 0)
+    saved = sb.checkpoint()
+    assert [sh(sb, ask), sh(sb, ask)] == ["2", "3"]
+    assert sh(restore(sb, saved), ask) == "2"
+
+
+def test_redis_and_its_client_under_load(sb, restore):
+    ok(
+        "exec",
+        sb.name,
+        "--detach",
+        "--",
+        "redis-server",
+        "--save",
+        "",
+        "--unixsocket",
+        "/tmp/redis",
+    )
+    eventually(lambda: sb.exec("redis-cli ping").stdout == "PONG\n")
+    client = """import socket, itertools
+s = socket.create_connection(("127.0.0.1", 6379)).makefile("rwb", buffering=0)
+for n in itertools.count(1):
+    s.write(b"incr n\\r\\n")
+    assert s.readline() == b":%d\\r\\n" % n"""
+    counting = sb.spawn(["python3", "-c", client])
+    for checkpoint in [sb.checkpoint() for _ in range(60)][::-7]:
+        there = restore(sb, checkpoint)
+        start = int(sh(there, "redis-cli -s /tmp/redis get n") or 0)
+        eventually(lambda: int(sh(there, "redis-cli get n") or 0) > start + 50)  # noqa: B023
+        assert counting.pid in [row["pid"] for row in there.ps()]
+        if there is not sb:
+            there.destroy()
