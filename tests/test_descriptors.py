@@ -2,7 +2,7 @@
 
 import pytest
 
-from helpers import Repl, eventually, manifest, ok, sh
+from helpers import Repl, manifest, sh
 
 
 def there_and_back(sb, restore, setup, change, *questions):
@@ -171,39 +171,36 @@ def test_sqlite_in_a_write_transaction(sb, restore, mode):
     assert repl("db.execute('pragma integrity_check').fetchall()") == [["ok"]]
 
 
-def test_a_node_server(sb, restore):
-    server = "let n = 0; http.createServer((_, r) => r.end(String(++n))).listen(8000)"
-    ask = """node -e 'fetch("http://127.0.0.1:8000").then(r => r.text()).then(console.log)'"""
-    ok("exec", sb.name, "--detach", "--", "node", "-e", server)
-    eventually(lambda: sb.exec(ask).exit_code == 0)
-    saved = sb.checkpoint()
-    assert [sh(sb, ask), sh(sb, ask)] == ["2", "3"]
-    assert sh(restore(sb, saved), ask) == "2"
-
-
-def test_redis_and_its_client_under_load(sb, restore):
-    ok(
-        "exec",
-        sb.name,
-        "--detach",
-        "--",
-        "redis-server",
-        "--save",
-        "",
-        "--unixsocket",
-        "/tmp/redis",
+def test_shared_memory_is_shared_again(sb, restore):
+    setup = """
+import mmap, tempfile
+anonymous, file = mmap.mmap(-1, 1 << 20), tempfile.TemporaryFile()
+file.truncate(9); backed = mmap.mmap(file.fileno(), 9)
+open('gone', 'w').write('orphan'); orphan = libc.mmap(0, 6, 1, 0x42, fd := os.open('gone', 0), 0); os.close(fd)
+os.unlink('gone')
+libc.shmat.restype = ctypes.c_void_p
+segment = libc.shmget(77, 9, 0o1600); attached = (ctypes.c_char * 9).from_address(libc.shmat(segment, 0, 0))
+semaphores = libc.semget(78, 2, 0o1600); libc.semctl(semaphores, 1, 16, 5)
+all = anonymous, backed, attached
+(ask, asked), (answer, answered) = os.pipe(), os.pipe()
+if (child := os.fork()) == 0:
+    while os.read(ask, 1):
+        for each in all:
+            each[:1] = bytes([each[:1][0] + 1])
+        os.write(answered, b'.')
+handle, status = os.pidfd_open(child), open('/proc/self/status')
+def step():
+    os.write(asked, b'.'); os.read(answer, 1)
+    return [each[:1][0] for each in all] + [os.pread(file.fileno(), 1, 0)[0]]
+step()
+"""
+    answers = there_and_back(
+        sb,
+        restore,
+        setup,
+        "step(); libc.semctl(semaphores, 0, 0)",
+        "[step(), ctypes.string_at(orphan).decode()]",
+        "[libc.shmget(77, 0, 0) == segment, libc.semctl(libc.semget(78, 0, 0), 1, 12)]",
+        "[signal.pidfd_send_signal(handle, 0), status.readline().split()[0]]",
     )
-    eventually(lambda: sb.exec("redis-cli ping").stdout == "PONG\n")
-    client = """import socket, itertools
-s = socket.create_connection(("127.0.0.1", 6379)).makefile("rwb", buffering=0)
-for n in itertools.count(1):
-    s.write(b"incr n\\r\\n")
-    assert s.readline() == b":%d\\r\\n" % n"""
-    counting = sb.spawn(["python3", "-c", client])
-    for checkpoint in [sb.checkpoint() for _ in range(60)][::-7]:
-        there = restore(sb, checkpoint)
-        start = int(sh(there, "redis-cli -s /tmp/redis get n") or 0)
-        eventually(lambda: int(sh(there, "redis-cli get n") or 0) > start + 50)  # noqa: B023
-        assert counting.pid in [row["pid"] for row in there.ps()]
-        if there is not sb:
-            there.destroy()
+    assert answers == [[[2, 2, 2, 2], "orphan"], [True, 5], [None, "Name:"]]

@@ -65,6 +65,11 @@ def test_hard_links_stay_one_file(made, workspace):
     on_host(workspace, check)
 
 
+def test_a_new_link_is_the_same_file(made):
+    sb = made("echo 1 > x")
+    sh(sb, f"""ln x y; test x -ef y; {PYTHON} -c 'import os; os.rename("x", "y")'; test x -ef y""")
+
+
 def test_a_file_keeps_its_identity(made):
     sb = made(f"mkdir repo; cd repo; echo 1 > f; git init -q; git add .; {GIT} commit -qm 1")
     identity = sh(sb, "stat -c '%d %i' repo/f")

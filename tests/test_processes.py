@@ -318,8 +318,7 @@ def test_a_busy_tree_survives_being_saved_at_any_moment(sb):
             "x.close(); y.close()",
             "waits to be accepted",
         ),
-        ("import mmap; x = mmap.mmap(-1, 9)", "x.close()", "shared anonymous memory"),
-        ("x = os.openpty()", "os.close(x[0]); os.close(x[1])", "/dev/pts/ptmx"),
+        ("x = os.openpty(); os.write(x[1], b'.')", "os.read(x[0], 1)", "text waits"),
     ],
 )
 def test_what_cannot_be_saved_is_named_and_nothing_is_lost(sb, setup, undo, named):
@@ -381,3 +380,15 @@ def test_random_memory_operations(workspace, steps):
             result = sb.rollback(checkpoint, discard=True, rebuild=step == "rebuild")
             assert result.rebuilt == (step == "rebuild")
         assert repl("state()") == expected
+
+
+def test_a_posix_timer_and_a_deleted_directory(sb, restore):
+    script = "mkdir gone; cd gone; exec 7<.; rmdir ../gone; exec timeout 2 sh -c 'echo up; exec sleep 300'"
+    waiting = sb.spawn(["bash", "-c", script])
+    waiting.readline()
+    saved = sb.checkpoint()
+    waiting.kill()
+    sb = restore(sb, saved)
+    links = sh(sb, f"readlink /proc/{waiting.pid}/cwd /proc/{waiting.pid}/fd/7").splitlines()
+    assert [link.split()[-1] for link in links] == ["(deleted)"] * 2
+    assert sb.process(waiting.pid).wait(timeout=60) == 124

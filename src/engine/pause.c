@@ -76,6 +76,7 @@ int pause_save_processes(struct pause *pause, struct checkpoint *checkpoint)
     processes_remap_shared(&sandbox->live->processes, lift, &sandbox->live->files);
     fd_table_copy(&checkpoint->image.fds, &pause->fds);
     TRY(processes_capture(&sandbox->live->processes, jobs_streams(&sandbox->jobs),
+                          sandbox->history.head ? &sandbox->history.head->image : NULL,
                           &checkpoint->image));
     return jobs_save(&sandbox->jobs, &checkpoint->jobs);
 }

@@ -5,6 +5,7 @@
 #include <sys/sendfile.h>
 
 #include "base/io.h"
+#include "store/transfer.h"
 
 enum { CHUNK = 32 * PAGE_BYTES };
 #define NO_MORE ((off_t)PAGES_END)
@@ -69,11 +70,6 @@ static int read_chunk(int fd, char *into, size_t size, off_t at)
     return 0;
 }
 
-static bool is_zero(const char *block)
-{
-    return !*block && memcmp(block, block + 1, PAGE_BYTES - 1) == 0;
-}
-
 int content_open(const struct node *node)
 {
     return open_in_root(node->source->dir, node->source_path, O_RDONLY | O_NONBLOCK);
@@ -102,17 +98,6 @@ static int copy_data(int source, int fd, off_t size)
     return 0;
 }
 
-static int keep_block(struct node *node, uint64_t offset, const char *bytes)
-{
-    page_id id = pages_get(node->content, offset);
-    if (id != PAGE_NONE && memcmp(page_bytes(id), bytes, PAGE_BYTES) == 0)
-        return 0;
-    TRY(page_new(&id));
-    memcpy(page_bytes(id), bytes, PAGE_BYTES);
-    pages_set(&node->content, offset, id);
-    return 0;
-}
-
 /* Makes the pages those blocks that differ from `source`, or from zeros if that is -1. Returns 1
  * if there are more than `most`. */
 static int save_difference(struct node *node, int fd, int source, size_t most)
@@ -131,7 +116,7 @@ static int save_difference(struct node *node, int fd, int source, size_t most)
             else if (most-- == 0)
                 return 1;
             else
-                TRY(keep_block(node, offset, ours + i));
+                TRY(pages_keep(&node->content, offset, ours + i));
         }
     }
     return 0;
@@ -265,7 +250,7 @@ static int write_at(int fd, const char *bytes, size_t size, off_t at)
 static int write_block(const struct sink *sink, const char *block, off_t at)
 {
     size_t size = sink->size - at < (off_t)PAGE_BYTES ? (size_t)(sink->size - at) : PAGE_BYTES;
-    if (is_zero(block) &&
+    if (page_is_zero(block) &&
         fallocate(sink->fd, FALLOC_FL_PUNCH_HOLE | FALLOC_FL_KEEP_SIZE, at, PAGE_BYTES) == 0)
         return 0;
     return write_at(sink->fd, block, size, at);

@@ -6,7 +6,7 @@
 #include "base/io.h"
 #include "fs/entry.h"
 
-bool lift_is_needed(const struct files *files, const char *path, int dir)
+bool lift_is_needed(const struct files *files, const char *path, int fd)
 {
     const struct family *family = files->family;
     for (size_t i = 0; i < family->count; i++)
@@ -14,12 +14,15 @@ bool lift_is_needed(const struct files *files, const char *path, int dir)
             return false; /* a mount point cannot be made anew */
     size_t index = family_volume_of(family, path, &path);
     struct stat status, mount;
-    if (fstat(dir, &status) < 0 || fstat(files->mounts[index], &mount) < 0 ||
+    if (fstat(fd, &status) < 0 || fstat(files->mounts[index], &mount) < 0 ||
         status.st_dev != mount.st_dev)
         return false;
     auto_free char *in_upper = format_string("%s%s", volume_name(index), path);
     auto_fd int upper = open_in_root(files->uppers, in_upper, O_PATH);
-    return upper < 0 || status.st_nlink == 1; /* which overlayfs reports for a merged directory */
+    if (upper < 0 || fstat(upper, &mount) < 0)
+        return true;
+    /* Overlayfs reports one link for a merged directory. */
+    return S_ISDIR(status.st_mode) ? status.st_nlink == 1 : status.st_ino != mount.st_ino;
 }
 
 /* Moves a directory, also into one that exists. Renaming its files keeps them open and linked. */
@@ -47,7 +50,17 @@ static int move_dir(int from_parent, const char *from_name, int to_parent, const
                                                               : 0;
 }
 
-int lift_dir(const struct files *files, const char *path)
+/* The new link is looked up afresh, and then takes the old one's place. */
+static int relink(int parent, const char *name, const char *aside)
+{
+    if (linkat(parent, name, parent, aside, 0) < 0)
+        return fail_errno("link %s", name);
+    if (unlinkat(parent, name, 0) < 0)
+        return unlinkat(parent, aside, 0), fail_errno("unlink %s", name);
+    return 0;
+}
+
+int lift_entry(const struct files *files, const char *path)
 {
     size_t index = family_volume_of(files->family, path, &path);
     const char *name = strrchr(path, '/') + 1;
@@ -58,7 +71,8 @@ int lift_dir(const struct files *files, const char *path)
     random_hex(aside + strlen(aside), ID_LENGTH);
     TRY(parent);
     TRY(node_load(parent, ".", &before));
-    int result = move_dir(parent, name, parent, aside, 0);
+    auto_fd int dir = open_dir(parent, name);
+    int result = dir < 0 ? relink(parent, name, aside) : move_dir(parent, name, parent, aside, 0);
     int back = move_dir(parent, aside, parent, name, 0);
     entry_finish(parent, before, before);
     return result < 0 ? result : back;

@@ -1,10 +1,12 @@
-/* Rootless, overlayfs renames only directories that are wholly in the upper layer. */
+/* Rootless, overlayfs renames only directories that are wholly in the upper layer, and gives a new
+ * link to a file with a lower origin an inode of its own. */
 #pragma once
 
 #include "fs/files.h"
 
-/* Whether the directory at a path inside, which `dir` is open on, may have a lower part. */
-bool lift_is_needed(const struct files *files, const char *path, int dir);
-/* Makes it, and those below, anew with the same files in them. On failure all stays where it was.
+/* Whether the entry at a path inside, which `fd` is open on, may have a lower part. */
+bool lift_is_needed(const struct files *files, const char *path, int fd);
+/* Makes a directory, and those below, anew with the same files in them, and a file forget its
+ * origin. On failure all stays where it was.
  */
-int lift_dir(const struct files *files, const char *path);
+int lift_entry(const struct files *files, const char *path);

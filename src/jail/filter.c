@@ -43,6 +43,9 @@ static struct sock_fprog refusing, listening;
 
 static int add_refusals(scmp_filter_ctx filter)
 {
+    enum { DROPPABLE = 8 }; /* a type of mapping that userfaultfd cannot track */
+    TRY(seccomp_rule_add(filter, SCMP_ACT_ERRNO(EINVAL), SCMP_SYS(mmap), 1,
+                         SCMP_A3(SCMP_CMP_MASKED_EQ, MAP_TYPE, DROPPABLE)));
     TRY(seccomp_attr_set(filter, SCMP_FLTATR_ACT_BADARCH, SCMP_ACT_ERRNO(ENOSYS)));
     for (const struct refusal *rule = refusals; rule < refusals + COUNT(refusals); rule++) {
         /* The kernel ignores the upper half of these arguments, so the filter must too. */

@@ -28,7 +28,7 @@ static bool read_path(pid_t task, uint64_t address, char path[PATH_MAX])
 }
 
 /* The kernel decides what a call may do, so a task gains nothing by changing the path meanwhile. */
-static int open_named_dir(const struct jail *jail, pid_t task, int dir, uint64_t address)
+static int open_named(const struct jail *jail, pid_t task, int dir, uint64_t address, int flags)
 {
     char name[PATH_MAX], start[PATH_MAX] = "";
     if (!read_path(task, address, name))
@@ -39,7 +39,7 @@ static int open_named_dir(const struct jail *jail, pid_t task, int dir, uint64_t
                                   : SHORT_TEXT("/proc/%d/fd/%d", task, dir),
                   start);
     auto_free char *path = format_string("%s/%s", start, name);
-    return open_following(jail->root, path, O_PATH | O_DIRECTORY | O_NOFOLLOW);
+    return open_following(jail->root, path, O_PATH | O_NOFOLLOW | flags);
 }
 
 static bool answer(int listener, uint64_t id, int error)
@@ -67,25 +67,21 @@ int rename_receive(const struct jail *jail, int listener, struct rename *rename)
         return fail_errno("hear of a rename");
     pid_t task = (pid_t)note.pid;
     const __u64 *arguments = note.data.args;
-    if (note.data.nr == SYS_link || note.data.nr == SYS_linkat) {
-        bool at = note.data.nr == SYS_linkat;
-        answer(listener, note.id,
-               links_git_object(task, arguments[at], arguments[at ? 3 : 1]) ? EXDEV : 0);
-        return 0;
-    }
+    bool is_link = note.data.nr == SYS_link || note.data.nr == SYS_linkat;
+    bool at = note.data.nr != SYS_link && note.data.nr != SYS_rename;
+    if (is_link && links_git_object(task, arguments[at], arguments[at ? 3 : 1]))
+        return answer(listener, note.id, EXDEV), 0;
     *rename = (struct rename){listener, note.id, task, {-1, -1}};
-    if (note.data.nr == SYS_rename)
-        rename->dirs[0] = open_named_dir(jail, task, AT_FDCWD, arguments[0]);
-    else
-        rename->dirs[0] = open_named_dir(jail, task, (int)arguments[0], arguments[1]);
+    rename->entries[0] = open_named(jail, task, at ? (int)arguments[0] : AT_FDCWD, arguments[at],
+                                    is_link ? 0 : O_DIRECTORY);
     if (note.data.nr == SYS_renameat2 && arguments[4] & RENAME_EXCHANGE)
-        rename->dirs[1] = open_named_dir(jail, task, (int)arguments[2], arguments[3]);
+        rename->entries[1] = open_named(jail, task, (int)arguments[2], arguments[3], O_DIRECTORY);
     return 1;
 }
 
 bool rename_allow(struct rename *rename)
 {
-    close_fd(&rename->dirs[0]);
-    close_fd(&rename->dirs[1]);
+    close_fd(&rename->entries[0]);
+    close_fd(&rename->entries[1]);
     return answer(rename->listener, rename->id, 0);
 }

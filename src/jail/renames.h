@@ -8,12 +8,13 @@ struct rename {
     int listener;
     uint64_t id;
     pid_t task;
-    int dirs[2]; /* handles on what it would move, where that is a directory; else -1 */
+    int entries[2]; /* the directories that it would move, or the file that it would link; else -1
+                     */
 };
 
 /* Takes over the listener of one load of the filter. */
 void renames_listen(struct jail *jail, int listener);
-/* Returns 1 for a rename. A link is answered here. */
+/* Returns 1 unless the call is answered already. */
 int rename_receive(const struct jail *jail, int listener, struct rename *rename);
 /* Returns false if the call was interrupted meanwhile. */
 bool rename_allow(struct rename *rename);

@@ -46,17 +46,24 @@ static int capture(struct process *process, struct process_image *image)
     return 0;
 }
 
-int processes_capture(struct processes *processes, const stream_list *streams, struct image *image)
+int processes_capture(struct processes *processes, const stream_list *streams,
+                      const struct image *earlier, struct image *image)
 {
     vec_each(process, &processes->all)
         TRY(process_blame(*process, check(processes, *process)));
-    struct fd_context context = {.jail = processes->jail, .streams = streams};
+    struct fd_context context = {.jail = processes->jail,
+                                 .processes = processes,
+                                 .earlier = earlier ? &earlier->fds : NULL,
+                                 .streams = streams};
     TRY(fd_table_capture(&context, &image->fds));
+    TRY(sysv_capture(processes->jail, &image->sysv));
     image->processes.at = allocate(processes->all.count, sizeof(struct process_image));
     image->processes.capacity = processes->all.count;
     vec_each(process, &processes->all)
         TRY(process_blame(*process,
                           capture(*process, &image->processes.at[image->processes.count++])));
+    vec_each(mapping, &image->fds.mappings)
+        TRY(process_blame(mapping->holder, mapping_capture(&context, &image->fds, mapping)));
     image_find_groups(image);
     return 0;
 }

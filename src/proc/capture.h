@@ -5,4 +5,5 @@
 
 /* `image->fds` is the survey's table. A failure leaves the processes able to go on, and loses no
  * record of written pages. */
-int processes_capture(struct processes *processes, const stream_list *streams, struct image *image);
+int processes_capture(struct processes *processes, const stream_list *streams,
+                      const struct image *earlier, struct image *image);

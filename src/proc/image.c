@@ -9,12 +9,14 @@ void image_free(struct image *image)
         }
         vec_free(&process->threads);
         vec_free(&process->pending);
+        vec_free(&process->timers);
         free(process->program);
         free(process->directory);
         layout_drop(process->layout);
         pages_drop(process->pages);
     }
     vec_free(&image->processes);
+    sysv_free(&image->sysv);
     fd_table_free(&image->fds);
 }
 
@@ -61,6 +63,9 @@ void image_find_groups(struct image *image)
             if (all[j].status.pid == all[i].parent ||
                 all[j].status.session == all[i].status.session)
                 join(image, i, j);
+        vec_each(mapping, &fds->mappings)
+            if (mapping->pid == all[i].status.pid)
+                join_holder(image, &channels[mapping->channel], i);
         vec_each(slot, &fds->slots.at[i]) {
             int channel = fds->descriptions.at[slot->description].channel;
             join_holder(image, &descriptions[slot->description], i);

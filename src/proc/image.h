@@ -5,6 +5,8 @@
 #include <sys/time.h>
 
 #include "proc/fd/table.h"
+#include "proc/sysv.h"
+#include "proc/timers.h"
 
 enum { SIGNAL_COUNT = 64 };
 
@@ -64,6 +66,7 @@ struct process_image {
     struct process_answers answers;
     struct rlimit limits[RLIM_NLIMITS];
     int dumpable;
+    timer_list timers;
     signal_list pending;
     VEC(struct thread_image) threads; /* the leader first */
 };
@@ -71,6 +74,7 @@ struct process_image {
 struct image {
     VEC(struct process_image) processes; /* parents before children */
     struct fd_table fds;
+    sysv_list sysv;
 };
 
 void image_free(struct image *image);

@@ -32,6 +32,10 @@ static void classify(struct area *area)
         area->kind = AREA_KERNEL;
     else if (*path == '/' && !path_is_deleted(path) && !strstr(path, "\\012"))
         area->kind = AREA_FILE;
+    else if (strncmp(path, "/SYSV", 5) == 0 && area->shared)
+        area->kind = area->offset ? AREA_UNSAVABLE : AREA_SYSV;
+    else if (*path == '/' && path_is_deleted(path) && !path_below(path, "/[aio] (deleted)"))
+        area->kind = AREA_NAMELESS;
     else
         area->kind = AREA_UNSAVABLE;
 }
@@ -46,13 +50,24 @@ static struct area parse_area(char *at)
                       (at[3] == 'x' ? PROT_EXEC : 0);
     area.shared = at[4] == 's';
     area.offset = strtoull(at + 5, &at, 16);
-    at = strchrnul(strchrnul(at + 1, ' ') + 1, ' ');
+    at = strchrnul(at + 1, ' ');
+    area.inode = strtoull(at, &at, 10);
     area.path = at + strspn(at, " ");
     classify(&area);
     return area;
 }
 
-static struct layout *parse(const buffer *text)
+static bool may_write(int proc_dir, const struct area *area)
+{
+    struct stat link;
+    return area->shared &&
+           (area->protection & PROT_WRITE ||
+            (fstatat(proc_dir, SHORT_TEXT("map_files/%lx-%lx", area->start, area->end), &link,
+                     AT_SYMLINK_NOFOLLOW) == 0 &&
+             link.st_mode & S_IWUSR));
+}
+
+static struct layout *parse(int proc_dir, const buffer *text)
 {
     struct layout *layout = allocate(1, sizeof *layout);
     layout->references = 1;
@@ -60,10 +75,13 @@ static struct layout *parse(const buffer *text)
     layout->strings = copy_string(text->at);
     for (char *rest = layout->strings, *line; (line = strsep(&rest, "\n")) && *line;) {
         struct area area = parse_area(line);
+        area.may_write = may_write(proc_dir, &area);
         if (area.start == STUB_START && area.end == STUB_CALLS && area.kind == AREA_ANONYMOUS)
             layout->has_stub = true;
         if (strcmp(area.path, "[vdso]") == 0)
             layout->vdso = area.start;
+        layout->has_nameless |= area.kind == AREA_NAMELESS;
+        layout->has_sysv |= area.kind == AREA_SYSV;
         bool is_stub = layout->has_stub && area.end <= STUB_END;
         if (!is_stub && area.start < USER_SPACE_END)
             vec_push(&layout->areas, area);
@@ -71,7 +89,7 @@ static struct layout *parse(const buffer *text)
     return layout;
 }
 
-int layout_read(int maps, struct layout **layout)
+int layout_read(int proc_dir, int maps, struct layout **layout)
 {
     static buffer text;
     TRY(read_whole(maps, &text));
@@ -81,19 +99,15 @@ int layout_read(int maps, struct layout **layout)
         memcmp((*layout)->text.at, text.at, text.count) == 0)
         return 0;
     layout_drop(*layout);
-    *layout = parse(&text);
+    *layout = parse(proc_dir, &text);
     return 0;
 }
 
 int layout_check_savable(const struct layout *layout)
 {
-    vec_each(area, &layout->areas) {
-        if (area->kind != AREA_UNSAVABLE)
-            continue;
-        if (strcmp(area->path, "/dev/zero (deleted)") == 0)
-            return fail(-ENOTSUP, "it has shared anonymous memory");
-        return fail(-ENOTSUP, "it has mapped %s", area->path);
-    }
+    vec_each(area, &layout->areas)
+        if (area->kind == AREA_UNSAVABLE)
+            return fail(-ENOTSUP, "it has mapped %s", area->path);
     return 0;
 }
 
@@ -107,7 +121,7 @@ void area_plan_map(struct plan *plan, const struct area *area, remote_address at
         return;
     }
     remote_address path = plan_string(plan, area->path);
-    int access = area->shared && protection & PROT_WRITE ? O_RDWR : O_RDONLY;
+    int access = area->may_write ? O_RDWR : O_RDONLY;
     plan_add_with(plan, CALL_KEEP, openat, AT_FDCWD, path, access | O_NOFOLLOW | O_NONBLOCK);
     plan_add_with(plan, CALL_USE(4), mmap, at, size, protection, flags, 0, area->offset + skip);
     plan_add_with(plan, CALL_USE(0), close, 0);
@@ -118,7 +132,7 @@ static bool same_backing(const struct area *a, const struct area *b)
     if (a->kind != b->kind || a->shared != b->shared)
         return false;
     /* A shared mapping of a file opened for reading cannot be made writable. */
-    if (a->shared && b->protection & ~a->protection & PROT_WRITE)
+    if (b->may_write && !a->may_write)
         return false;
     return area_is_anonymous(a) ||
            (strcmp(a->path, b->path) == 0 && a->offset - a->start == b->offset - b->start);
@@ -127,6 +141,8 @@ static bool same_backing(const struct area *a, const struct area *b)
 static int plan_segment(struct plan *plan, const struct area *from, const struct area *to,
                         remote_address start, remote_address end, struct pages **pages)
 {
+    if (to && (to->kind == AREA_NAMELESS || to->kind == AREA_SYSV))
+        return pages_clear(pages, start, end), 0;
     if (from && to && same_backing(from, to)) {
         if (from->protection != to->protection)
             plan_add(plan, mprotect, start, end - start, to->protection);
@@ -160,7 +176,8 @@ int layout_plan_change(struct plan *plan, const struct layout *from, const struc
                        struct pages **pages)
 {
     size_t i = 0, j = 0;
-    for (remote_address at = 0, end; from != to && at < USER_SPACE_END; at = end) {
+    for (remote_address at = 0, end; (from != to || to->has_nameless) && at < USER_SPACE_END;
+         at = end) {
         end = USER_SPACE_END;
         const struct area *old = area_at(from, &i, at, &end);
         const struct area *new = area_at(to, &j, at, &end);

@@ -9,7 +9,17 @@ struct area {
     uint64_t offset;
     int protection;
     bool shared;
-    enum { AREA_ANONYMOUS, AREA_STACK, AREA_FILE, AREA_KERNEL, AREA_UNSAVABLE } kind;
+    bool may_write; /* a shared one whose file was open for writing */
+    enum {
+        AREA_ANONYMOUS,
+        AREA_STACK,
+        AREA_FILE,
+        AREA_NAMELESS, /* of a file with no name; it comes back with the descriptors */
+        AREA_SYSV,
+        AREA_KERNEL,
+        AREA_UNSAVABLE,
+    } kind;
+    ino_t inode;
     const char *path;
 };
 
@@ -17,13 +27,13 @@ struct layout {
     unsigned references;
     VEC(struct area) areas; /* in order, without the stub */
     remote_address vdso;
-    bool has_stub;
+    bool has_stub, has_nameless, has_sysv;
     buffer text;
     char *strings;
 };
 
 /* Brings `*layout`, which may be NULL, up to date from an open /proc/PID/maps. */
-int layout_read(int maps, struct layout **layout);
+int layout_read(int proc_dir, int maps, struct layout **layout);
 struct layout *layout_hold(struct layout *layout);
 void layout_drop(struct layout *layout);
 int layout_check_savable(const struct layout *layout);

@@ -27,7 +27,7 @@ int memory_read_layout(struct memory *memory, int proc_dir)
 {
     if (memory->maps < 0)
         TRY(memory->maps = open_at(proc_dir, "maps", O_RDONLY));
-    return layout_read(memory->maps, &memory->layout);
+    return layout_read(proc_dir, memory->maps, &memory->layout);
 }
 
 static int take_userfault(struct memory *memory, int pidfd, struct task *task)
@@ -165,7 +165,7 @@ int memory_plan_rewind(struct memory *memory, const struct layout *layout,
     TRY(tracker_scan(&memory->tracker, memory->layout, false, &memory->pages));
     size_t before = plan->calls.count;
     TRY(layout_plan_change(plan, memory->layout, layout, &memory->pages));
-    rewind->remapped = plan->calls.count > before;
+    rewind->remapped = plan->calls.count > before || layout->has_nameless;
     struct rewind_walk walk = {plan, &rewind->writes, UINT64_MAX};
     return pages_diff(memory->pages, pages, 0, PAGES_END, plan_page, &walk);
 }

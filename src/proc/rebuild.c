@@ -25,14 +25,18 @@ static int unpack(struct process *process, const struct template *template,
     return memory_assume(&process->memory, *pages);
 }
 
-/* What the template does not hold is put right as in a rewind. */
-int rebuild_memory(struct process *process, const struct template *template,
-                   const struct process_image *saved)
+int rebuild_start(struct process *process, const struct template *template,
+                  const struct process_image *saved)
 {
     struct pages *pages = NULL;
     int result = unpack(process, template, saved, &pages);
     pages_drop(pages);
-    TRY(result);
+    return result;
+}
+
+/* What the template does not hold is put right as in a rewind. */
+static int finish_memory(struct process *process, const struct process_image *saved)
+{
     auto_plan struct plan plan = {0};
     auto_vec struct memory_rewind rewind = {0};
     TRY(memory_plan_rewind(&process->memory, saved->layout, saved->pages, &plan, &rewind));
@@ -41,8 +45,9 @@ int rebuild_memory(struct process *process, const struct template *template,
     return memory_finish_rewind(&process->memory, saved->layout, saved->pages, &rewind);
 }
 
-int rebuild_threads(struct process *process, const struct process_image *saved)
+int rebuild_finish(struct process *process, const struct process_image *saved)
 {
+    TRY(finish_memory(process, saved));
     for (size_t i = 1; i < saved->threads.count; i++) {
         vec_push(&process->tasks, (struct task){0});
         TRY(clone_as(process->tasks.at,
@@ -53,7 +58,8 @@ int rebuild_threads(struct process *process, const struct process_image *saved)
     for (size_t i = 0; i < saved->threads.count; i++)
         TRY(state_start_thread(process, &process->tasks.at[i], saved, &saved->threads.at[i]));
     auto_plan struct plan plan = {0};
-    return state_restore(process, saved, &plan);
+    TRY(state_restore(process, saved, &plan));
+    return timers_restore(process, &saved->timers);
 }
 
 static void plan_default_action(struct plan *plan, int signal)

@@ -4,8 +4,9 @@
 
 #include "proc/template.h"
 
-int rebuild_memory(struct process *process, const struct template *template,
-                   const struct process_image *saved);
-int rebuild_threads(struct process *process, const struct process_image *saved);
+int rebuild_start(struct process *process, const struct template *template,
+                  const struct process_image *saved);
+/* Once it has its descriptors. */
+int rebuild_finish(struct process *process, const struct process_image *saved);
 int rebuild_zombie(struct process *process, struct process *parent,
                    const struct process_image *saved);

@@ -18,17 +18,19 @@ static bool matches(const struct process *process, const struct process_image *s
     int status;
     if (saved->is_zombie)
         return zombie_status_read(process->dir, &status) == 0 && status == saved->wait_status;
-    return state_can_rewind(process, saved);
+    /* An attached segment would keep its id from the one that is made anew. */
+    return !process->memory.layout->has_sysv && state_can_rewind(process, saved);
 }
 
 int processes_cull(struct processes *processes, const struct image *image)
 {
     const struct process_image *saved = image->processes.at;
+    bool all_anew = terminals_in(&image->fds);
     auto_free bool *spoiled = allocate(image->processes.count, sizeof *spoiled);
     for (size_t i = 0; i < image->processes.count; i++)
         if (!spoiled[saved[i].group])
             spoiled[saved[i].group] =
-                !matches(processes_find(processes, saved[i].status.pid), &saved[i]);
+                all_anew || !matches(processes_find(processes, saved[i].status.pid), &saved[i]);
     /* A parent would notice the end of a child that it did not have. */
     vec_each(process, &processes->all) {
         const struct process_image *parent = image_find(image, (*process)->parent);
@@ -48,6 +50,7 @@ int processes_cull(struct processes *processes, const struct image *image)
 struct restore {
     struct processes *processes;
     const struct image *image;
+    struct terminals *terminals;
     struct process **live;   /* for each saved process */
     const slot_list **slots; /* its live descriptors; NULL if it is rebuilt */
 };
@@ -56,8 +59,13 @@ static int restore_descriptors(const struct restore *restore, const struct fd_ta
                                const stream_list *streams)
 {
     const struct image *image = restore->image;
-    struct fd_restore all = {
-        {.jail = restore->processes->jail, .streams = streams}, &image->fds, fds, {0}};
+    struct fd_restore all = {{.jail = restore->processes->jail,
+                              .processes = restore->processes,
+                              .terminals = restore->terminals,
+                              .streams = streams},
+                             &image->fds,
+                             fds,
+                             {0}};
     int result = 0;
     for (size_t first = 0; first < image->processes.count && result == 0; first++) {
         auto_vec member_list group = {0};
@@ -92,7 +100,9 @@ static int rebuild_missing(const struct restore *restore, struct template *templ
         return 0;
     TRY(template_ensure(template, image));
     TRY(jail_sync(restore->processes->jail)); /* a zombie of init's holds its pid */
-    TRY(tree_grow(&(struct tree){restore->processes, image, template, restore->live}));
+    TRY(terminals_open(restore->processes->jail, &image->fds, restore->terminals));
+    TRY(tree_grow(
+        &(struct tree){restore->processes, image, template, restore->terminals, restore->live}));
     for (size_t i = 0; i < image->processes.count; i++) {
         const struct process_image *saved = &image->processes.at[i];
         struct process *process = restore->live[i];
@@ -102,7 +112,7 @@ static int rebuild_missing(const struct restore *restore, struct template *templ
             process,
             saved->is_zombie
                 ? rebuild_zombie(process, processes_find(restore->processes, saved->parent), saved)
-                : rebuild_memory(process, template, saved)));
+                : rebuild_start(process, template, saved)));
     }
     return 0;
 }
@@ -119,16 +129,20 @@ int processes_restore(struct processes *processes, const struct fd_table *fds,
         live[index] = processes->all.at[i];
         slots[index] = &fds->slots.at[i];
     }
-    struct restore restore = {processes, image, live, slots};
+    scoped(terminals_close) struct terminals terminals = {0};
+    struct restore restore = {processes, image, &terminals, live, slots};
     TRY(rebuild_missing(&restore, template));
+    TRY(sysv_restore(processes->jail, &image->sysv));
     TRY(restore_descriptors(&restore, fds, streams));
     for (size_t i = 0; i < image->processes.count; i++) {
         const struct process_image *saved = &image->processes.at[i];
         if (saved->is_zombie)
             continue;
-        TRY(process_blame(live[i], (slots[i] ? rewind_process : rebuild_threads)(live[i], saved)));
+        TRY(process_blame(live[i], sysv_attach(live[i], saved->layout)));
+        TRY(process_blame(live[i], (slots[i] ? rewind_process : rebuild_finish)(live[i], saved)));
         TRY(process_blame(live[i],
                           identities_update(live[i], saved, &image->fds, &image->fds.slots.at[i])));
     }
+    sysv_finish(&image->sysv);
     return 0;
 }

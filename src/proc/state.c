@@ -70,32 +70,31 @@ static int capture_path(const struct process *process, const char *link, char **
 {
     char path[PATH_MAX];
     TRY(read_link(process->dir, link, path));
-    if (*path != '/' || path_is_deleted(path))
+    if (*path != '/' || (path_is_deleted(path) && strcmp(link, "cwd") != 0))
         return fail(-ENOTSUP, "its %s is %s", link, path);
     *ret = copy_string(path);
     return 0;
 }
 
-static int check_plain(const struct process *process)
+static int check_root(const struct process *process)
 {
     char root[PATH_MAX];
-    auto_vec buffer timers = {0};
     TRY(read_link(process->dir, "root", root));
     if (strcmp(root, "/") != 0)
         return fail(-ENOTSUP, "it has changed its root to %s", root);
-    TRY(read_file(process->dir, "timers", &timers));
-    return timers.count ? fail(-ENOTSUP, "it has a POSIX timer") : 0;
+    return 0;
 }
 
 int state_capture(struct process *process, struct process_image *image)
 {
-    TRY(check_plain(process));
+    TRY(check_root(process));
     TRY(credentials_check(&process->status.credentials));
     TRY(capture_path(process, "exe", &image->program));
     TRY(capture_path(process, "cwd", &image->directory));
     for (int i = 0; i < RLIM_NLIMITS; i++)
         if (prlimit(process->host, i, NULL, &image->limits[i]) < 0)
             return fail_errno("read its limits");
+    TRY(timers_capture(process, &image->timers));
     image->exec = process->exec;
     image->job_stopped = process->tasks.at->job_stopped;
     TRY(signals_peek(process->tasks.at, true, &image->pending));
@@ -147,6 +146,7 @@ static bool can_restore_limits(const struct process *process, const struct proce
 bool state_can_rewind(const struct process *process, const struct process_image *image)
 {
     char program[PATH_MAX];
+    auto_vec timer_list timers = {0};
     return process->lineage == image->lineage &&
            process->tasks.at->job_stopped == image->job_stopped &&
            process->status.seccomp_filters == image->status.seccomp_filters &&
@@ -154,7 +154,8 @@ bool state_can_rewind(const struct process *process, const struct process_image 
                   sizeof(struct credentials)) == 0 &&
            read_link(process->dir, "exe", program) == 0 && strcmp(program, image->program) == 0 &&
            same_threads(process, image) && can_restore_limits(process, image) &&
-           check_plain(process) == 0;
+           check_root(process) == 0 && !image->timers.count && timers_list(process, &timers) == 0 &&
+           !timers.count;
 }
 
 void state_plan_exec_facts(struct plan *plan, const struct process_image *image, bool program)
@@ -180,8 +181,17 @@ void state_plan_directory(struct plan *plan, const struct process *process,
     char now[PATH_MAX];
     if (read_link(process->dir, "cwd", now) == 0 && strcmp(now, image->directory) == 0)
         return;
-    remote_address directory = plan_string(plan, image->directory);
+    /* One deleted directory is as good as another. */
+    bool deleted = path_is_deleted(image->directory);
+    if (deleted && path_is_deleted(now))
+        return;
+    remote_address directory =
+        plan_string(plan, deleted ? "/dev/shm/.deltabox-deleted" : image->directory);
+    if (deleted)
+        plan_add(plan, mkdir, directory, 0700);
     plan_add(plan, chdir, directory);
+    if (deleted)
+        plan_add(plan, rmdir, directory);
 }
 
 int state_start_thread(struct process *process, struct task *task,

@@ -156,7 +156,7 @@ static int build(struct template *template, const struct image *image, struct ta
     TRY(start_blank(template, task));
     auto_fd int maps = open_at(AT_FDCWD, SHORT_TEXT("/proc/%d/maps", task->host), O_RDONLY);
     TRY(maps);
-    TRY(layout_read(maps, own));
+    TRY(layout_read(-1, maps, own));
     TRY(stub_install(task, (*own)->vdso));
     TRY(choose_range(template, image, *own));
     TRY(map_staging(template, *own, task));

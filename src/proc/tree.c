@@ -57,6 +57,13 @@ static int run_one(struct task *task, const char *name, struct call call)
 }
 #define CALL(task, name, ...) run_one(task, #name, (struct call){SYS_##name, {__VA_ARGS__}, 0, 0})
 
+static int arrange_terminal(const struct tree *tree, struct process *leader, bool foreground)
+{
+    auto_plan struct plan plan = {0};
+    terminals_plan(tree->terminals, leader->status.pid, foreground, &plan);
+    return plan_run(&plan, leader->tasks.at);
+}
+
 static int make_process(const struct tree *tree, size_t index, struct task *parent)
 {
     const struct process_image *saved = &tree->image->processes.at[index];
@@ -73,8 +80,10 @@ static int make_process(const struct tree *tree, size_t index, struct task *pare
     process->seen = true;
     vec_push(&tree->processes->all, process);
     tree->live[index] = process;
-    if (saved->status.session == saved->status.pid)
+    if (saved->status.session == saved->status.pid) {
         TRY(CALL(process->tasks.at, setsid, 0));
+        TRY(arrange_terminal(tree, process, false));
+    }
     for (size_t i = index + 1; i < tree->image->processes.count; i++)
         if (tree->image->processes.at[i].parent == saved->status.pid)
             TRY(make_process(tree, i, process->tasks.at));
@@ -166,6 +175,8 @@ static int make_process_groups(const struct tree *tree, size_t first)
         if (status->process_group != status->session && status->process_group != status->pid)
             TRY(join_process_group(all[i], image_find(tree->image, status->process_group)));
     }
+    for (size_t i = first; i < count; i++)
+        TRY(arrange_terminal(tree, all[i], true));
     return 0;
 }
 

@@ -2,12 +2,14 @@
  * groups. */
 #pragma once
 
+#include "proc/fd/pty.h"
 #include "proc/template.h"
 
 struct tree {
     struct processes *processes;
     const struct image *image;
     const struct template *template;
+    const struct terminals *terminals;
     /* For each saved process, the live one. Those that are NULL get made. */
     struct process **live;
 };

@@ -40,6 +40,9 @@ void arch_leave_stack(registers *regs);
 /* The call that a thread sleeps in. After one interruption, the kernel no longer shows which. */
 struct sleep_memo {
     uint64_t number, address;
+    /* Of an epoll wait: the timeout that we gave it, and when it is due. */
+    int timeout;
+    int64_t deadline;
 };
 
 /* Makes a call that our interruption failed start again, and brings `memo` up to date. */

@@ -7,7 +7,7 @@
 #include <sys/syscall.h>
 #include <sys/uio.h>
 
-#include "base/error.h"
+#include "base/io.h"
 
 /* The kernel's own codes for an interrupted call. */
 enum {
@@ -86,15 +86,32 @@ static bool waits_for_keeper(uint64_t call)
            call == SYS_link || call == SYS_linkat;
 }
 
+/* Restarting with the whole timeout would starve timers under frequent checkpoints. */
+static void shorten_timeout(registers *regs, struct sleep_memo *memo)
+{
+    int timeout = (int)regs->r10;
+    if ((regs->orig_rax != SYS_epoll_wait && regs->orig_rax != SYS_epoll_pwait) || timeout <= 0)
+        return;
+    int64_t now = monotonic_ns();
+    if (timeout != memo->timeout)
+        memo->deadline = now + timeout * 1000000LL;
+    int left = memo->deadline > now ? (int)((memo->deadline - now + 999999) / 1000000) : 0;
+    /* Never the same value twice, so that a new call is told from the one we restarted. */
+    memo->timeout = left == timeout ? left + 1 : left;
+    regs->r10 = (uint64_t)memo->timeout;
+}
+
 void arch_hide_interruption(registers *regs, struct sleep_memo *memo)
 {
-    if (fails_when_stopped(regs->orig_rax) && (int64_t)regs->rax == -EINTR)
+    if (fails_when_stopped(regs->orig_rax) && (int64_t)regs->rax == -EINTR) {
         regs->rax = (uint64_t)RESTART_UNLESS_HANDLED;
+        shorten_timeout(regs, memo);
+    }
     if (waits_for_keeper(regs->orig_rax) && (int64_t)regs->rax == RESTART_IF_ASKED)
         regs->rax = (uint64_t)RESTART_ALWAYS;
     if ((int64_t)regs->orig_rax >= 0 && (int64_t)regs->rax == RESTART_BY_BLOCK &&
         regs->orig_rax != SYS_restart_syscall)
-        *memo = (struct sleep_memo){regs->orig_rax, regs->rip};
+        *memo = (struct sleep_memo){.number = regs->orig_rax, .address = regs->rip};
 }
 
 void arch_detach_from_sleep(registers *regs, const struct sleep_memo *memo)

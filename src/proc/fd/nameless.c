@@ -1,11 +1,13 @@
-/* Files that have no name: deleted ones, those of O_TMPFILE, and memfds. */
+/* Files that have no name: deleted ones, those of O_TMPFILE, memfds and shared anonymous memory.
+ * Their content is read at every checkpoint, and they are made anew at every restore. */
 #include <sys/mman.h>
 
 #include "base/io.h"
 #include "proc/fd/table.h"
+#include "store/transfer.h"
 
 #define MEMFD "/memfd:"
-enum { NAMELESS_MAX = 256 << 20 };
+#define NAMELESS_MAX ((uint64_t)4 << 30)
 
 static bool nameless_claims(const struct description *description)
 {
@@ -13,25 +15,67 @@ static bool nameless_claims(const struct description *description)
            !path_below(description->path, "/proc") && !(description->flags & O_PATH);
 }
 
+/* Starts from the last checkpoint's pages for what seems the same file, so as to share them. */
+static int begin_content(const struct fd_context *context, struct channel *channel,
+                         const char *path, uint64_t size)
+{
+    if (size > NAMELESS_MAX)
+        return fail(-ENOTSUP, "%s is larger than 4 GiB", path);
+    for (size_t i = 0; context->earlier && !channel->path && i < context->earlier->channels.count;
+         i++) {
+        const struct channel *earlier = &context->earlier->channels.at[i];
+        if (earlier->path && !channel->content && earlier->size == size)
+            channel->content = pages_hold(earlier->content);
+    }
+    if (!channel->path)
+        channel->path = copy_string(path);
+    channel->size = size > channel->size ? size : channel->size;
+    return 0;
+}
+
 static int nameless_capture(const struct fd_context *context, struct fd_table *table,
                             struct description *description)
 {
-    (void)context;
+    struct channel *channel = &table->channels.at[description->channel];
+    if (channel->path)
+        return 0;
     struct stat status;
     auto_fd int borrowed = description_borrow(description);
     TRY(borrowed);
     if (fstat(borrowed, &status) < 0 || status.st_nlink)
         return fail(-ENOTSUP, "%s has another name", description->path);
-    if (status.st_size > NAMELESS_MAX)
-        return fail(-ENOTSUP, "%s is larger than %d MiB", description->path, NAMELESS_MAX >> 20);
-    int seals = fcntl(borrowed, F_GET_SEALS);
-    buffer_add(&description->state, &seals, sizeof seals);
-    buffer *content = &table->channels.at[description->channel].state.content;
-    auto_fd int fd = content->at ? -1 : reopen(borrowed, O_RDONLY);
-    return content->at ? 0 : fd < 0 ? fd : read_whole(fd, content);
+    auto_fd int fd = reopen(borrowed, O_RDONLY);
+    TRY(fd);
+    TRY(begin_content(context, channel, description->path, (uint64_t)status.st_size));
+    channel->mode = status.st_mode;
+    channel->seals = fcntl(fd, F_GET_SEALS);
+    channel->is_whole = true;
+    return pages_load(&channel->content, 0, fd, 0, channel->size);
 }
 
-static int make_empty(int root, const char *path)
+int mapping_capture(const struct fd_context *context, struct fd_table *table,
+                    const struct mapping *mapping)
+{
+    struct channel *channel = &table->channels.at[mapping->channel];
+    uint64_t start = mapping->offset, end = start + mapping->size;
+    /* A child has its parent's mappings. */
+    if (channel->is_whole || (start == channel->read_start && end == channel->read_end))
+        return 0;
+    TRY(begin_content(context, channel, MEMFD "shared (deleted)", end));
+    const struct memory *memory = &mapping->holder->memory;
+    if (mapping->shared) {
+        channel->read_start = start;
+        channel->read_end = end;
+        return pages_load(&channel->content, start, memory->bytes, mapping->start, mapping->size);
+    }
+    for (uint64_t at = 0; at < mapping->size; at += PAGE_BYTES)
+        if (pages_get(memory->pages, mapping->start + at) == PAGE_NONE)
+            TRY(pages_load(&channel->content, start + at, memory->bytes, mapping->start + at,
+                           PAGE_BYTES));
+    return 0;
+}
+
+static int make_empty(int root, const char *path, bool is_dir)
 {
     auto_free char *name = copy_string(path);
     *strrchr(name, ' ') = 0;
@@ -46,36 +90,55 @@ static int make_empty(int root, const char *path)
     random_hex(passing + strlen(passing), 12);
     TRY(dir);
     fstat(dir, &before);
-    int fd = open_at(dir, passing, O_RDWR | O_CREAT | O_EXCL);
-    unlinkat(dir, passing, 0);
+    int fd = is_dir ? make_dir(dir, passing) : open_at(dir, passing, O_RDWR | O_CREAT | O_EXCL);
+    unlinkat(dir, passing, is_dir ? AT_REMOVEDIR : 0);
     futimens(dir, (struct timespec[]){before.st_atim, before.st_mtim});
     return fd;
+}
+
+int nameless_anchor(const struct fd_context *context, const struct fd_table *table, int index)
+{
+    const struct channel *channel = &table->channels.at[index];
+    int *anchor = &context->anchors[index];
+    if (*anchor >= 0)
+        return *anchor;
+    TRY(*anchor = make_empty(context->jail->root, channel->path, false));
+    TRY(pages_store(channel->content, *anchor));
+    if (ftruncate(*anchor, (off_t)channel->size) < 0 ||
+        (channel->mode && fchmod(*anchor, channel->mode & ALLPERMS) < 0))
+        return fail_errno("restore %s", channel->path);
+    return *anchor;
 }
 
 static int nameless_create(const struct fd_context *context, const struct fd_table *table,
                            const struct description *description)
 {
-    const buffer *content = &table->channels.at[description->channel].state.content;
-    int *anchor = &context->anchors[description->channel];
-    if (*anchor < 0) {
-        TRY(*anchor = make_empty(context->jail->root, description->path));
-        TRY(write_all(*anchor, content->at, content->count));
-        fchmod(*anchor, description->mode & ALLPERMS);
-    }
-    return reopen(*anchor, description->flags & O_ACCMODE);
+    int anchor = nameless_anchor(context, table, description->channel);
+    return anchor < 0 ? anchor : reopen(anchor, description->flags & O_ACCMODE);
 }
 
-static int nameless_complete(const struct fd_context *context,
-                             const struct description *description, int fd)
+void nameless_seal(const struct fd_context *context, const struct fd_table *table)
 {
-    (void)fd;
-    int seals;
-    memcpy(&seals, description->state.at, sizeof seals);
-    if (seals > 0) /* which fails once they are all set */
-        fcntl(context->anchors[description->channel], F_ADD_SEALS, seals);
-    return 0;
+    for (size_t i = 0; i < table->channels.count; i++)
+        if (context->anchors[i] >= 0 && table->channels.at[i].seals > 0)
+            fcntl(context->anchors[i], F_ADD_SEALS, table->channels.at[i].seals);
 }
 
-const struct fd_kind nameless_kind = {
-    "a file with no name",         nameless_claims,    nameless_capture, nameless_create,
-    .complete = nameless_complete, .has_channel = true};
+const struct fd_kind nameless_kind = {"a file with no name", nameless_claims, nameless_capture,
+                                      nameless_create, .has_channel = true};
+
+static bool deleted_dir_claims(const struct description *description)
+{
+    return S_ISDIR(description->mode) && path_is_deleted(description->path) &&
+           !path_below(description->path, "/proc");
+}
+
+static int deleted_dir_create(const struct fd_context *context, const struct fd_table *table,
+                              const struct description *description)
+{
+    (void)table;
+    return make_empty(context->jail->root, description->path, true);
+}
+
+const struct fd_kind deleted_dir_kind = {"a deleted directory", deleted_dir_claims,
+                                         .create = deleted_dir_create};

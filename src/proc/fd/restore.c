@@ -1,5 +1,6 @@
 #include "proc/fd/restore.h"
 
+#include <sys/mman.h>
 #include <sys/pidfd.h>
 #include <sys/socket.h>
 
@@ -55,6 +56,9 @@ static bool same_shape(const struct fd_restore *restore, const member_list *memb
                        struct pairing *descriptions, struct pairing *channels)
 {
     vec_each(member, members) {
+        vec_each(mapping, &restore->saved->mappings)
+            if (mapping->pid == member->process->status.pid)
+                return false;
         if (!member->live || member->live->count != member->saved->count)
             return false;
         for (size_t i = 0; i < member->saved->count; i++) {
@@ -172,6 +176,25 @@ static int install(struct process *process, const slot_list *slots, const int *m
     return 0;
 }
 
+static int map_nameless(const struct fd_restore *restore, const struct fd_member *member, int ours)
+{
+    vec_each(mapping, &restore->saved->mappings) {
+        if (mapping->pid != member->process->status.pid)
+            continue;
+        auto_plan struct plan plan = {0};
+        int anchor = nameless_anchor(&restore->context, restore->saved, mapping->channel);
+        TRY(anchor);
+        TRY(send_with_fds(ours, "", 1, &anchor, 1));
+        remote_address inbox = plan_inbox(&plan);
+        plan_add(&plan, close, 0);
+        plan_add(&plan, recvmsg, first_free(member->saved), inbox, MSG_DONTWAIT);
+        plan_add(&plan, mmap, mapping->start, mapping->size, mapping->protection,
+                 (mapping->shared ? MAP_SHARED : MAP_PRIVATE) | MAP_FIXED, 0, mapping->offset);
+        TRY(plan_run(&plan, member->process->tasks.at));
+    }
+    return 0;
+}
+
 enum step { PREPARE, CREATE, COMPLETE };
 
 static int take_step(const struct fd_restore *restore, enum step step, size_t index)
@@ -230,10 +253,12 @@ static int replace_all(const struct fd_restore *restore, int *doors)
     TRY(create_all(restore));
     for (size_t i = 0; i < members->count; i++) {
         const struct fd_member *member = &members->at[i];
+        TRY(process_blame(member->process, map_nameless(restore, member, doors[i])));
         TRY(process_blame(member->process, install(member->process, member->saved,
                                                    restore->context.made, doors[i])));
         TRY(process_blame(member->process, finish_inside(restore->saved, member)));
     }
+    nameless_seal(&restore->context, restore->saved);
     return 0;
 }
 

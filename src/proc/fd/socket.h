@@ -21,6 +21,7 @@ struct socket_state {
     int family, type;
     enum { SOCKET_LOOSE, SOCKET_LISTENING, SOCKET_CONNECTED } role;
     int backlog;
+    bool read_end; /* a datagram socket that has shut down reading */
     bool sent_end; /* it has shut down writing */
     struct address local, remote;
     uint64_t sent, received; /* TCP: bytes so far */

@@ -7,8 +7,9 @@
 #include "base/io.h"
 
 static const struct fd_kind *const kinds[] = {
-    &file_kind,    &pipe_kind,     &fifo_kind,  &nameless_kind, &eventfd_kind,
-    &timerfd_kind, &signalfd_kind, &epoll_kind, &inet_kind,     &unix_kind};
+    &file_kind,    &pipe_kind,     &fifo_kind,        &nameless_kind, &eventfd_kind,
+    &timerfd_kind, &signalfd_kind, &epoll_kind,       &inet_kind,     &unix_kind,
+    &pidfd_kind,   &proc_kind,     &deleted_dir_kind, &master_kind,   &slave_kind};
 
 /* Finds earlier descriptions and channels without comparing with each. */
 struct reader {
@@ -43,6 +44,16 @@ static int intern(void **tree, struct key key)
     return key.index;
 }
 
+/* On an overlay, /proc/PID/maps and stat give a file different devices and inode numbers. Its path
+ * and the number in fdinfo are as in maps. */
+static dev_t device_by_path(const char *path)
+{
+    dev_t hash = 0;
+    while (*path)
+        hash = (hash ^ (unsigned char)*path++) * 0x100000001b3;
+    return hash;
+}
+
 static int find_channel(struct reader *reader, const struct description *description)
 {
     struct channel channel = {.device = description->device, .inode = description->inode};
@@ -66,6 +77,10 @@ static int add_description(struct reader *reader, struct description description
             description.kind = kinds[i];
     if (description.kind && !description.kind->can_stay)
         description.info = copy_string(info);
+    if (description.kind == &nameless_kind) {
+        description.device = device_by_path(path);
+        description.inode = strtoull(description_field(&description, "\nino:"), NULL, 10);
+    }
     bool is_channel = description.kind && description.kind->has_channel;
     description.channel = is_channel ? find_channel(reader, &description) : -1;
     vec_push(&reader->table->descriptions, description);
@@ -112,6 +127,17 @@ static int read_slots(struct reader *reader, const struct process *process, slot
         struct slot slot = {.fd = (int)strtol(*name, NULL, 10)};
         TRY(read_slot(reader, process, &slot));
         vec_push(slots, slot);
+    }
+    vec_each(area, &process->memory.layout->areas) {
+        if (area->kind != AREA_NAMELESS)
+            continue;
+        int channel =
+            find_channel(reader, &(struct description){.device = device_by_path(area->path),
+                                                       .inode = area->inode});
+        vec_push(&reader->table->mappings,
+                 (struct mapping){process, process->status.pid, area->start,
+                                  area->end - area->start, area->offset, area->protection, channel,
+                                  area->shared});
     }
     return 0;
 }
@@ -164,6 +190,7 @@ void fd_table_copy(struct fd_table *to, const struct fd_table *from)
 {
     vec_assign(&to->descriptions, &from->descriptions);
     vec_assign(&to->channels, &from->channels);
+    vec_assign(&to->mappings, &from->mappings);
     vec_assign(&to->locks, &from->locks);
     for (size_t i = 0; i < from->descriptions.count; i++) {
         const struct description *each = &from->descriptions.at[i];
@@ -185,8 +212,12 @@ void fd_table_free(struct fd_table *table)
         vec_free(&description->state);
     }
     vec_free(&table->locks);
-    vec_each(channel, &table->channels)
+    vec_each(channel, &table->channels) {
         vec_free(&channel->state.content);
+        free(channel->path);
+        pages_drop(channel->content);
+    }
+    vec_free(&table->mappings);
     vec_each(slots, &table->slots)
         vec_free(slots);
     vec_free(&table->descriptions);

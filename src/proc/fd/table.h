@@ -21,6 +21,23 @@ struct channel {
     ino_t inode;
     uint64_t stream; /* 0 unless it is one */
     struct pipe_state state;
+    /* Of a file with no name. */
+    char *path;
+    struct pages *content;
+    uint64_t size, read_start, read_end;
+    mode_t mode;
+    int seals;
+    bool is_whole; /* it was read through a descriptor, and not just where it is mapped */
+};
+
+/* A mapping of a file with no name. */
+struct mapping {
+    const struct process *holder; /* valid while the processes stay frozen */
+    pid_t pid;
+    remote_address start;
+    uint64_t size, offset;
+    int protection, channel;
+    bool shared;
 };
 
 struct description {
@@ -58,6 +75,7 @@ struct lock {
 
 struct fd_table {
     VEC(struct lock) locks;
+    VEC(struct mapping) mappings;
     VEC(struct description) descriptions;
     VEC(struct channel) channels;
     VEC(slot_list) slots; /* for each process, in order */
@@ -65,9 +83,12 @@ struct fd_table {
 
 struct fd_context {
     const struct jail *jail;
+    const struct processes *processes;
+    const struct fd_table *earlier; /* while capturing: the last checkpoint's, or NULL */
     const stream_list *streams;
     /* While creating: each description so far, and for each channel one that keeps it alive. */
     int *made, *anchors;
+    const struct terminals *terminals;
 };
 
 struct fd_kind {
@@ -90,7 +111,8 @@ struct fd_kind {
 };
 
 extern const struct fd_kind file_kind, nameless_kind, pipe_kind, fifo_kind, eventfd_kind,
-    timerfd_kind, signalfd_kind, epoll_kind, inet_kind, unix_kind;
+    timerfd_kind, signalfd_kind, epoll_kind, inet_kind, unix_kind, pidfd_kind, proc_kind,
+    deleted_dir_kind, master_kind, slave_kind;
 
 /* Lists the descriptors of frozen processes, of any kind. */
 int fd_table_read(const struct processes *processes, const stream_list *streams,
@@ -111,3 +133,11 @@ int lock_check(const struct lock *lock);
 void lock_plan(struct plan *plan, const struct lock *lock);
 /* Finds the other end of each TCP connection, once all are captured. */
 int inet_pair_up(struct fd_table *table);
+
+/* Comes after the capture of memory, which tells what a private mapping has of its own. */
+int mapping_capture(const struct fd_context *context, struct fd_table *table,
+                    const struct mapping *mapping);
+/* The channel's new file, which stays the context's. */
+int nameless_anchor(const struct fd_context *context, const struct fd_table *table, int index);
+/* Seals come last, as they can forbid the mappings that were made before them. */
+void nameless_seal(const struct fd_context *context, const struct fd_table *table);

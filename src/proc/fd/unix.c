@@ -115,6 +115,8 @@ static int unix_capture(const struct fd_context *context, struct fd_table *table
                          : state->remote.size && !has_name(&state->remote) &&
                                !has_name(&state->local) &&
                                (!own.peer || other.peer == description->inode);
+    state->sent_end = own.shutdown & SHUT_WRITING;
+    state->read_end = own.shutdown & SHUT_READING && state->type == SOCK_DGRAM;
     if (!connected) {
         state->role = own.state == LISTENING ? SOCKET_LISTENING : SOCKET_LOOSE;
         state->backlog = (int)own.queues.udiag_wqueue;
@@ -126,7 +128,6 @@ static int unix_capture(const struct fd_context *context, struct fd_table *table
         return capture_file(description, fd);
     }
     state->role = SOCKET_CONNECTED;
-    state->sent_end = own.shutdown & SHUT_WRITING;
     description->peer = own.peer ? find_peer(table, own.peer) : -1;
     if (description->peer < 0 &&
         (own.peer || (state->type != SOCK_DGRAM && !(own.shutdown & SHUT_READING))))
@@ -214,6 +215,10 @@ static int unix_complete(const struct fd_context *context, const struct descript
     /* A datagram socket stays connected to a receiver that has gone, which cannot be repeated. */
     if (state->role == SOCKET_LOOSE && state->remote.size)
         call_inside(root, root, fd, &state->remote, false);
+    if (state->read_end)
+        shutdown(fd, SHUT_RD);
+    if (state->sent_end)
+        shutdown(fd, SHUT_WR);
     socket_set_options(description, fd, false);
     return 0;
 }

@@ -1,0 +1,56 @@
+/* Descriptors that stand for a process: pidfds, and files of /proc. Pids come back the same. */
+#include <sys/pidfd.h>
+
+#include "base/io.h"
+#include "proc/fd/table.h"
+
+static bool pidfd_claims(const struct description *description)
+{
+    return strcmp(description->path, "anon_inode:[pidfd]") == 0 ||
+           strncmp(description->path, "pidfd:", 6) == 0;
+}
+
+static int pidfd_capture(const struct fd_context *context, struct fd_table *table,
+                         struct description *description)
+{
+    (void)table;
+    pid_t host_pid = (pid_t)strtol(description_field(description, "\nPid:"), NULL, 10);
+    vec_each(process, &context->processes->all)
+        if ((*process)->host == host_pid)
+            return buffer_add(&description->state, &(*process)->status.pid, sizeof(pid_t)), 0;
+    return fail(-EAGAIN, "its process is gone, or is a thread");
+}
+
+static int pidfd_make(const struct fd_context *context, const struct fd_table *table,
+                      const struct description *description)
+{
+    (void)table;
+    int fd = pidfd_open(
+        processes_find(context->processes, *(const pid_t *)description->state.at)->host, 0);
+    return fd < 0 ? fail_errno("make it") : fd;
+}
+
+/* Threads are made after descriptors, and init's files are not the sandbox's to open. */
+static bool proc_claims(const struct description *description)
+{
+    const char *path = description->path;
+    return path_below(path, "/proc") && !path_below(path, "/proc/1") && !strstr(path, "/task/") &&
+           !path_is_deleted(path) && (description->flags & O_ACCMODE) == O_RDONLY;
+}
+
+static int proc_open(const struct fd_context *context, const struct fd_table *table,
+                     const struct description *description)
+{
+    return file_kind.create(context, table, description);
+}
+
+static int proc_capture(const struct fd_context *context, struct fd_table *table,
+                        struct description *description)
+{
+    auto_fd int fd = proc_open(context, table, description);
+    return fd < 0 ? fail_context(-EAGAIN, "it cannot be opened again") : 0;
+}
+
+const struct fd_kind pidfd_kind = {"a pidfd", pidfd_claims, pidfd_capture, .create = pidfd_make};
+const struct fd_kind proc_kind = {"a file of /proc", proc_claims, proc_capture,
+                                  .create = proc_open};

@@ -1,0 +1,19 @@
+/* POSIX timers. Their ids only ever count up, so a process that has any is always rebuilt. */
+#pragma once
+
+#include <time.h>
+
+#include "proc/process.h"
+
+struct posix_timer {
+    int id, clock;
+    struct sigevent event;
+    struct itimerspec left;
+};
+typedef VEC(struct posix_timer) timer_list;
+
+/* In the order of their ids, without the time left. */
+int timers_list(const struct process *process, timer_list *timers);
+int timers_capture(struct process *process, timer_list *timers);
+/* For a new process that has its threads. */
+int timers_restore(struct process *process, const timer_list *timers);

@@ -1,0 +1,52 @@
+#include "store/transfer.h"
+
+#include "base/io.h"
+
+bool page_is_zero(const char *bytes)
+{
+    return !*bytes && memcmp(bytes, bytes + 1, PAGE_BYTES - 1) == 0;
+}
+
+int pages_keep(struct pages **map, uint64_t offset, const char *bytes)
+{
+    page_id id = pages_get(*map, offset);
+    if (id > PAGE_UNKNOWN && memcmp(page_bytes(id), bytes, PAGE_BYTES) == 0)
+        return 0;
+    TRY(page_new(&id));
+    memcpy(page_bytes(id), bytes, PAGE_BYTES);
+    pages_set(map, offset, id);
+    return 0;
+}
+
+int pages_load(struct pages **map, uint64_t offset, int fd, uint64_t from, uint64_t size)
+{
+    static char chunk[64 * PAGE_BYTES];
+    for (uint64_t done = 0; done < size;) {
+        ssize_t got = pread(fd, chunk, size - done < sizeof chunk ? size - done : sizeof chunk,
+                            (off_t)(from + done));
+        if (got < 0 && errno != EIO)
+            return fail_errno("read");
+        size_t filled = got > 0 ? (size_t)got : 0,
+               whole = got > 0 ? (filled + PAGE_BYTES - 1) & -PAGE_BYTES : PAGE_BYTES;
+        memset(chunk + filled, 0, whole - filled);
+        for (size_t at = 0; at < whole; at += PAGE_BYTES, done += PAGE_BYTES) {
+            if (page_is_zero(chunk + at))
+                pages_clear(map, offset + done, offset + done + PAGE_BYTES);
+            else
+                TRY(pages_keep(map, offset + done, chunk + at));
+        }
+    }
+    return 0;
+}
+
+static int store_page(void *fd, uint64_t offset, page_id id)
+{
+    return pwrite(*(int *)fd, page_bytes(id), PAGE_BYTES, (off_t)offset) == PAGE_BYTES
+               ? 0
+               : fail_errno("write");
+}
+
+int pages_store(const struct pages *map, int fd)
+{
+    return pages_diff(NULL, map, 0, PAGES_END, store_page, &fd);
+}
