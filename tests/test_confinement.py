@@ -112,3 +112,10 @@ def test_a_symlink_does_not_lead_a_rewind_outside(workspace, tmp_path):
     sb.rollback(saved)
     assert (sb.read_file("a"), sb.read_file("dir/b")) == (b"first\n", b"second\n")
     assert (outside / "b").read_text() == "host"
+
+
+def test_a_restored_descriptor_shows_no_more_than_before(sb, restore):
+    repl = Repl(sb, "pagemap = os.open('/proc/self/pagemap', os.O_RDONLY)")
+    frame = "int.from_bytes(os.pread(pagemap, 8, id(sys) // 4096 * 8), 'little') % 2**55"
+    assert repl(frame) == 0
+    assert repl.inside(restore(sb, sb.checkpoint()))(frame) == 0

@@ -15,7 +15,8 @@ static bool is_simple_device(const char *path)
 static bool file_claims(const struct description *description)
 {
     const char *path = description->path;
-    if (*path != '/' || path_is_deleted(path) || path_below(path, "/proc"))
+    if (*path != '/' || path_is_deleted(path) || path_below(path, "/proc") ||
+        path_below(path, "/sys"))
         return false;
     return S_ISREG(description->mode) || S_ISDIR(description->mode) ||
            description->flags & O_PATH || is_simple_device(path);

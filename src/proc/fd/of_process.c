@@ -1,4 +1,6 @@
-/* Descriptors that stand for a process: pidfds, and files of /proc. Pids come back the same. */
+/* Descriptors that stand for a process: pidfds, and files of /proc and /sys. Pids come back the
+ * same. */
+#include <linux/capability.h>
 #include <sys/pidfd.h>
 
 #include "base/io.h"
@@ -34,14 +36,26 @@ static int pidfd_make(const struct fd_context *context, const struct fd_table *t
 static bool proc_claims(const struct description *description)
 {
     const char *path = description->path;
-    return path_below(path, "/proc") && !path_below(path, "/proc/1") && !strstr(path, "/task/") &&
-           !path_is_deleted(path) && (description->flags & O_ACCMODE) == O_RDONLY;
+    return (path_below(path, "/proc") || path_below(path, "/sys")) &&
+           !path_below(path, "/proc/1") && !strstr(path, "/task/") && !path_is_deleted(path) &&
+           (description->flags & O_ACCMODE) == O_RDONLY;
 }
 
 static int proc_open(const struct fd_context *context, const struct fd_table *table,
                      const struct description *description)
 {
-    return file_kind.create(context, table, description);
+    /* What these files show depends on the capabilities that they were opened with. */
+    struct __user_cap_header_struct header = {_LINUX_CAPABILITY_VERSION_3, 0};
+    struct __user_cap_data_struct own[2], none[2];
+    if (syscall(SYS_capget, &header, own) < 0)
+        return fail_errno("read our capabilities");
+    memcpy(none, own, sizeof own);
+    none[0].effective = none[1].effective = 0;
+    if (syscall(SYS_capset, &header, none) < 0)
+        return fail_errno("set our capabilities aside");
+    int fd = file_kind.create(context, table, description);
+    syscall(SYS_capset, &header, own);
+    return fd;
 }
 
 static int proc_capture(const struct fd_context *context, struct fd_table *table,
@@ -52,5 +66,5 @@ static int proc_capture(const struct fd_context *context, struct fd_table *table
 }
 
 const struct fd_kind pidfd_kind = {"a pidfd", pidfd_claims, pidfd_capture, .create = pidfd_make};
-const struct fd_kind proc_kind = {"a file of /proc", proc_claims, proc_capture,
+const struct fd_kind proc_kind = {"a file of the kernel's", proc_claims, proc_capture,
                                   .create = proc_open};
