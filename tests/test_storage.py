@@ -81,6 +81,7 @@ def test_large_and_sparse_files_cost_what_changed(made, store):
         sh(sb, POKE.format(block))
         sums[sb.checkpoint()] = sh(sb, "cksum big")
     repl("[file.close() for file in held]")
+    eventually(lambda: sb.ps()[0]["state"] == "S")
     sb.checkpoint()
     used, count = disk_used(store), len(sb.log())
     for _ in range(100):
