@@ -35,6 +35,8 @@ static const struct scan_request glance = {.all_of = WRITTEN, .report = WRITTEN}
 /* Whether that includes ranges with no page table, so that it finds every dropped page. */
 static bool glance_sees_holes;
 
+/* Anonymous areas of these sizes are worth a scan of their own, and a glance before it. */
+#define SEPARATE_AREA ((uint64_t)256 << 10)
 #define LARGE_AREA ((uint64_t)4 << 20)
 
 static int scan(const struct tracker *tracker, struct scan_request request, remote_address start,
@@ -125,7 +127,7 @@ static int scan_large_anonymous(const struct tracker *tracker, struct scan_reque
                                 const struct area *area, struct pages **pages)
 {
     request.inverted = request.all_of = ZERO_PAGE;
-    if (!glance_sees_holes)
+    if (!glance_sees_holes || area->end - area->start < LARGE_AREA)
         return scan_range(tracker, request, area->start, area->end, pages);
     static region_list suspects;
     suspects.count = 0;
@@ -141,7 +143,7 @@ static int scan_large_anonymous(const struct tracker *tracker, struct scan_reque
 
 static bool is_large_anonymous(const struct area *area)
 {
-    return area_is_anonymous(area) && area->end - area->start >= LARGE_AREA;
+    return area_is_anonymous(area) && area->end - area->start >= SEPARATE_AREA;
 }
 
 int tracker_scan(const struct tracker *tracker, const struct layout *layout, bool protect,
@@ -175,6 +177,8 @@ int tracker_protect(const struct tracker *tracker, remote_address start, remote_
     static region_list regions;
     regions.count = 0;
     struct scan_request request = own_pages;
+    /* Protecting the odd file page is cheaper than telling it apart. */
+    request.inverted = request.all_of = ZERO_PAGE;
     request.flags = SCAN_PROTECT;
     return scan(tracker, request, start, end, &regions);
 }
