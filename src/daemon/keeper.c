@@ -165,7 +165,6 @@ static void handle_events(struct keeper *keeper, const struct pollfd *events)
         merge_finish(&sandbox->merge);
         sandbox_tidy(sandbox);
     }
-    serve_renames(sandbox, events + FIXED_EVENTS);
     vec_each(job, &sandbox->jobs.all)
         for (int stream = 1; stream < 3; stream++)
             if ((next++)->revents)
@@ -175,6 +174,8 @@ static void handle_events(struct keeper *keeper, const struct pollfd *events)
     struct signalfd_siginfo info;
     if (events[SIGNALS].revents && read(keeper->signals, &info, sizeof info) > 0)
         tasks_reap();
+    /* From here on init may be called, which can take the report that the poll saw. */
+    serve_renames(sandbox, events + FIXED_EVENTS);
     for (size_t i = 0; i < keeper->clients.count; i++) {
         if (!next[i].revents)
             continue;
