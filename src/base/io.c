@@ -62,6 +62,13 @@ int open_in_root(int root, const char *path, int flags)
     return open_confined(root, path, flags | O_NOFOLLOW, RESOLVE_NO_SYMLINKS);
 }
 
+int open_parent_in_root(int root, const char *path, int flags)
+{
+    const char *slash = strrchr(path, '/');
+    auto_free char *above = must(strndup(path, slash ? (size_t)(slash - path) : 0));
+    return open_in_root(root, above, flags | O_DIRECTORY);
+}
+
 int open_following(int root, const char *path, int flags)
 {
     return open_confined(root, path, flags, RESOLVE_NO_MAGICLINKS);

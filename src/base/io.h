@@ -21,7 +21,9 @@ int open_dir(int dir, const char *name);
 int make_dir(int dir, const char *name);
 /* Resolves an untrusted path as if `root` were "/", following no symlink. */
 int open_in_root(int root, const char *path, int flags);
-/* The same, but symlinks are followed, as they would be inside. */
+/* The same for the directory that holds the path's last name. */
+int open_parent_in_root(int root, const char *path, int flags);
+/* Like open_in_root, but symlinks are followed, as they would be inside. */
 int open_following(int root, const char *path, int flags);
 /* Opens the object behind `fd` once more, as a description of its own. */
 int reopen(int fd, int flags);

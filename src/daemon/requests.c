@@ -39,29 +39,47 @@ static int serve_remove(struct request *request)
     keeper_end(request->keeper, request->client->socket);
 }
 
+enum condition {
+    ALWAYS,
+    AFTER_TROUBLE, /* a failure since the last reply is reported first, once */
+    WITH_JAIL,     /* that, and init must be alive */
+};
+
+static int check_ready(struct sandbox *sandbox, enum condition condition)
+{
+    if (condition != ALWAYS && sandbox->trouble) {
+        auto_free char *trouble = sandbox->trouble;
+        sandbox->trouble = NULL;
+        return fail(-EIO, "%s", trouble);
+    }
+    if (condition == WITH_JAIL && !sandbox->live->jail.init)
+        return fail(-ESRCH, "it has lost its processes; roll it back to go on");
+    return 0;
+}
+
 static const struct {
     const char *verb;
     int (*serve)(struct request *request);
     const char *doing; /* completes "cannot ... NAME" */
-    bool needs_jail;
+    enum condition runs;
 } handlers[] = {
-    {"checkpoint", serve_checkpoint, "checkpoint", false},
-    {"rollback", serve_rollback, "roll back", false},
-    {"exec", serve_exec, "run a command in", true},
-    {"release", serve_release, "release a command of", false},
-    {"stream", serve_stream, "reach a process of", true},
-    {"wait", serve_wait, "wait for a process of", true},
-    {"kill", serve_kill, "kill a process of", true},
-    {"fork", serve_fork, "fork", false},
-    {"log", serve_log, "list the checkpoints of", false},
-    {"ps", serve_ps, "list the processes of", true},
-    {"changes", serve_changes, "compare the files of", false},
-    {"committed", serve_committed, "record a commit of", false},
-    {"copy", serve_copy, "copy files of", true},
-    {"gc", serve_gc, "collect the garbage of", false},
-    {"tag", serve_tag, "tag", false},
-    {"size", serve_size, "measure", false},
-    {"remove", serve_remove, "remove", false},
+    {"checkpoint", serve_checkpoint, "checkpoint", AFTER_TROUBLE},
+    {"rollback", serve_rollback, "roll back", AFTER_TROUBLE},
+    {"exec", serve_exec, "run a command in", WITH_JAIL},
+    {"release", serve_release, "release a command of", ALWAYS},
+    {"stream", serve_stream, "reach a process of", WITH_JAIL},
+    {"wait", serve_wait, "wait for a process of", WITH_JAIL},
+    {"kill", serve_kill, "kill a process of", WITH_JAIL},
+    {"fork", serve_fork, "fork", AFTER_TROUBLE},
+    {"log", serve_log, "list the checkpoints of", AFTER_TROUBLE},
+    {"ps", serve_ps, "list the processes of", WITH_JAIL},
+    {"changes", serve_changes, "compare the files of", AFTER_TROUBLE},
+    {"committed", serve_committed, "record a commit of", AFTER_TROUBLE},
+    {"copy", serve_copy, "copy files of", WITH_JAIL},
+    {"gc", serve_gc, "collect the garbage of", AFTER_TROUBLE},
+    {"tag", serve_tag, "tag", AFTER_TROUBLE},
+    {"size", serve_size, "measure", ALWAYS},
+    {"remove", serve_remove, "remove", ALWAYS},
 };
 
 static int dispatch(struct request *request)
@@ -71,16 +89,9 @@ static int dispatch(struct request *request)
     for (size_t i = 0; i < COUNT(handlers); i++) {
         if (strcmp(verb, handlers[i].verb) != 0)
             continue;
-        auto_free char *trouble = NULL;
-        if (handlers[i].serve != serve_release && handlers[i].serve != serve_size &&
-            handlers[i].serve != serve_remove) {
-            trouble = request->sandbox->trouble;
-            request->sandbox->trouble = NULL;
-        }
-        int result = trouble ? fail(-EIO, "%s", trouble)
-                     : handlers[i].needs_jail && !request->sandbox->live->jail.init
-                         ? fail(-ESRCH, "it has lost its processes; roll it back to go on")
-                         : handlers[i].serve(request);
+        int result = check_ready(request->sandbox, handlers[i].runs);
+        if (result == 0)
+            result = handlers[i].serve(request);
         if (result < 0)
             error_prefix("cannot %s \"%s\"", handlers[i].doing, request->sandbox->name);
         return result;

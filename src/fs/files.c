@@ -124,13 +124,18 @@ void files_suspect_all(struct files *files)
     files->watch.blind = true;
 }
 
+int files_find_upper(const struct files *files, size_t volume, const char *path)
+{
+    auto_free char *in_upper = format_string("%s%s", volume_name(volume), path);
+    return open_in_root(files->uppers, in_upper, O_PATH);
+}
+
 bool files_lift(struct files *files, const char *path)
 {
     size_t index = family_volume_of(files->family, path, &path);
     if (!files->family->bases[index].is_snapshot && !node_find(files->now.trees[index], path))
         return false;
-    auto_free char *in_upper = format_string("%s%s", volume_name(index), path);
-    auto_fd int upper = open_in_root(files->uppers, in_upper, O_PATH);
+    auto_fd int upper = files_find_upper(files, index, path);
     auto_fd int file = upper >= 0 ? -1 : open_in_root(files->mounts[index], path, O_PATH);
     struct stat status;
     if (file < 0 || fstat(file, &status) < 0 || !S_ISREG(status.st_mode) ||

@@ -25,6 +25,8 @@ void files_release(struct files *files);
 /* Names a file, by its path inside, that is open or mapped for writing. */
 void files_suspect(struct files *files, const char *path);
 void files_suspect_all(struct files *files);
+/* An O_PATH handle on what the upper directory has at a path within a volume. */
+int files_find_upper(const struct files *files, size_t volume, const char *path);
 /* Copies a file up if the sandbox or its snapshot has it, so that all who open it share it.
  * Returns whether it did; it leaves a large one alone. */
 bool files_lift(struct files *files, const char *path);

@@ -17,8 +17,7 @@ bool lift_is_needed(const struct files *files, const char *path, int fd)
     if (fstat(fd, &status) < 0 || fstat(files->mounts[index], &mount) < 0 ||
         status.st_dev != mount.st_dev)
         return false;
-    auto_free char *in_upper = format_string("%s%s", volume_name(index), path);
-    auto_fd int upper = open_in_root(files->uppers, in_upper, O_PATH);
+    auto_fd int upper = files_find_upper(files, index, path);
     if (upper < 0 || fstat(upper, &mount) < 0)
         return true;
     /* Overlayfs reports one link for a merged directory. */
@@ -64,8 +63,7 @@ int lift_entry(const struct files *files, const char *path)
 {
     size_t index = family_volume_of(files->family, path, &path);
     const char *name = strrchr(path, '/') + 1;
-    auto_free char *above = must(strndup(path, (size_t)(name - path)));
-    auto_fd int parent = open_in_root(files->mounts[index], above, O_DIRECTORY);
+    auto_fd int parent = open_parent_in_root(files->mounts[index], path, O_RDONLY);
     auto_node struct node *before = NULL;
     char aside[32] = ".deltabox-";
     random_hex(aside + strlen(aside), ID_LENGTH);

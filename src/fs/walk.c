@@ -173,9 +173,7 @@ static int load(struct stash *stash, int parent, const char *path, int depth, st
 
 int tree_load(struct stash *stash, const char *path, const char *name, struct node **ret)
 {
-    const char *slash = strrchr(path, '/');
-    auto_free char *above = must(strndup(path, slash ? (size_t)(slash - path) : 0));
-    auto_fd int parent = open_in_root(stash->dir, above, O_PATH | O_DIRECTORY);
+    auto_fd int parent = open_parent_in_root(stash->dir, path, O_PATH);
     auto_node struct node *node = NULL;
     TRY(parent);
     TRY(load(stash, parent, path, 0, &node));

@@ -30,8 +30,7 @@ static struct stash *host_root(void)
 
 int host_parent(const char *path)
 {
-    auto_free char *above = must(strndup(path, (size_t)(strrchr(path, '/') - path)));
-    return open_in_root(host_root()->dir, above, O_PATH | O_DIRECTORY);
+    return open_parent_in_root(host_root()->dir, path, O_PATH);
 }
 
 int host_entry(const char *path, struct node **ret)

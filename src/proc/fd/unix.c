@@ -171,8 +171,7 @@ static int bind_file(int root, const struct description *description, int fd)
 {
     struct address address = socket_state(description)->local;
     const char *name = strrchr(description->path, '/') + 1;
-    auto_free char *above = must(strndup(description->path, (size_t)(name - description->path)));
-    auto_fd int dir = open_in_root(root, above, O_DIRECTORY);
+    auto_fd int dir = open_parent_in_root(root, description->path, O_RDONLY);
     struct stat file, parent;
     TRY(dir);
     if (fstat(dir, &parent) < 0 || fstatat(dir, name, &file, AT_SYMLINK_NOFOLLOW) < 0 ||
