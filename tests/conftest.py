@@ -8,7 +8,7 @@ from hypothesis import HealthCheck, Phase, settings
 pytest.register_assert_rewrite("helpers")
 
 from deltabox import Sandbox  # noqa: E402
-from helpers import eventually, ok, on_host, sh  # noqa: E402
+from helpers import PATIENCE, eventually, ok, on_host, sh  # noqa: E402
 
 for only_for_this_process in ("LD_PRELOAD", "LSAN_OPTIONS"):
     os.environ.pop(only_for_this_process, None)
@@ -43,8 +43,7 @@ def real_stderr(pytestconfig):
 @pytest.fixture(autouse=True)
 def store(shared_store, real_stderr):
     """After each test, nothing is left on disk, and no rewind fell back to a rebuild."""
-    patience = int(os.environ.get("DELTABOX_TEST_PATIENCE", "300"))
-    faulthandler.dump_traceback_later(patience, exit=True, file=real_stderr)
+    faulthandler.dump_traceback_later(PATIENCE, exit=True, file=real_stderr)
     yield shared_store
     for row in json.loads(ok("ls", "--json")):
         ok("rm", row["name"])

@@ -9,6 +9,7 @@ SOURCE = Path(__file__).parent.parent
 BUILD = Path(os.environ["DELTABOX_LIBRARY"]).parent
 DELTABOX = str(BUILD / "deltabox")
 PYTHON = sys.executable
+PATIENCE = int(os.environ.get("DELTABOX_TEST_PATIENCE", "300"))  # seconds for one test
 IS_ROOT = os.geteuid() == 0
 GIT = "git -c user.name=test -c user.email=test@localhost"
 
@@ -54,7 +55,7 @@ def commands(sandbox):
 
 
 def eventually(condition):
-    deadline = time.monotonic() + 30
+    deadline = time.monotonic() + PATIENCE / 10
     while not (value := condition()):
         assert time.monotonic() < deadline
         time.sleep(0.005)

@@ -9,7 +9,19 @@ import pytest
 
 import deltabox
 from deltabox import Sandbox
-from helpers import Repl, cli, disk_used, eventually, manifest, ok, on_host, sh, with_own_mounts
+from helpers import (
+    DELTABOX,
+    Repl,
+    cli,
+    disk_used,
+    eventually,
+    manifest,
+    ok,
+    on_host,
+    sh,
+    with_own_mounts,
+)
+from programs.manifest import manifest as host_manifest
 
 MANY = "mkdir -p {0}; for i in $(seq 300); do echo {0} $i > {0}/$i; done"
 POKE = "head -c 4096 /dev/urandom | dd of=big bs=4096 seek={} conv=notrunc status=none"
@@ -29,6 +41,37 @@ def test_a_large_change_becomes_a_layer(sb, store):
     assert sb.rollback(installed, discard=True).remounted
     assert manifest(sb) == after
     assert sh(sb, "echo more >> twin; tail -1 many/1") == "more"
+
+
+@pytest.mark.parametrize("twist", ["true", "ln new/x/1 new/y/twin", "ln a new/y/a", "mv dir new/y"])
+def test_a_new_directory_in_a_layer_is_whole(sb, workspace, twist):
+    """Its entries are read only when they are needed, unless one has a tie to the outside."""
+    start = sb.checkpoint()
+    sh(sb, f"{MANY.format('new/x')}; {MANY.format('new/y')}; ln -s 1 new/x/link; {twist}")
+    files, sealed = manifest(sb), sb.checkpoint()
+    sh(
+        sb,
+        "echo more | tee -a a >> new/x/1; rm new/y/2; cmp new/x/1 new/y/twin || [ ! -e new/y/twin ]",
+    )
+    edited, later = manifest(sb), sb.checkpoint()
+    assert not sb.rollback(sealed, discard=True).remounted and manifest(sb) == files
+    assert manifest(sb.fork(1, later)[0]) == edited
+    assert ok("diff", sb.name, start.id, "--name-status").count("A\tnew/x/") == 301
+    ok("commit", sb.name)
+    assert host_manifest(workspace) == files
+    assert sb.log()[1]["size"] > 600 * 4096
+
+
+def test_a_rollback_over_a_long_command_uses_what_was_made_ready(sb, store):
+    start, before = sb.checkpoint(), manifest(sb)
+    waiting = subprocess.Popen(
+        [DELTABOX, "exec", sb.name, "--", "bash", "-c", MANY.format("x") + "; read"],
+        stdin=subprocess.PIPE,
+    )
+    eventually(lambda: len(list(store.glob("sandboxes/*/live-*"))) == 2)
+    waiting.communicate(b"\n")
+    assert sb.rollback(start).remounted and manifest(sb) == before
+    assert max(path.name for path in store.glob("sandboxes/*/live-*")) == "live-2"
 
 
 @pytest.mark.parametrize("with_process", [False, True])
@@ -74,7 +117,8 @@ def test_deep_stacks_are_merged(sb, workspace):
 
 
 def test_large_and_sparse_files_cost_what_changed(made, store):
-    sb = made("head -c 60M /dev/urandom > big; truncate -s 10G sparse; echo end >> sparse")
+    size = 500 if made.place == "inside" else 60
+    sb = made(f"seq 99999999 | head -c {size}M > big; truncate -s 10G sparse; echo end >> sparse")
     repl = Repl(sb, "held = open('big', 'r+b'), open('sparse', 'r+b')")
     sums = {sb.checkpoint(): sh(sb, "cksum big")}
     for block in (5, 9000):
@@ -86,7 +130,7 @@ def test_large_and_sparse_files_cost_what_changed(made, store):
     used, count = disk_used(store), len(sb.log())
     for _ in range(100):
         sb.checkpoint()
-    assert disk_used(store) <= used < 130 << 20
+    assert disk_used(store) <= used < (2 * size + 10) << 20
     assert max(row["size"] for row in sb.log()[count:]) < 40 << 10
     assert max(row["size"] for row in sb.log()[count - 3 :]) < 2 << 20
     for checkpoint, expected in reversed(sums.items()):

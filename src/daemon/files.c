@@ -70,6 +70,7 @@ int serve_tag(struct request *request)
 
 int serve_size(struct request *request)
 {
+    history_measure(&request->sandbox->history);
     request->out.body =
         json_pack("{sI sI}", "checkpoints", (json_int_t)request->sandbox->history.all.count, "size",
                   (json_int_t)sandbox_size());

@@ -14,6 +14,7 @@ enum { LISTENER, SIGNALS, JAIL, MERGE, FIXED_EVENTS };
 /* How often an idle keeper checks that its store is still there. */
 #define IDLE_NS 10000000000LL
 
+#define FORESEE_NS 200000000LL
 #define DEFAULT_SIZE_LIMIT ((uint64_t)64 << 30)
 
 typedef VEC(struct pollfd) event_list;
@@ -197,6 +198,26 @@ static bool store_is_gone(const struct sandbox *sandbox)
     return fstat(sandbox->dir, &status) == 0 && status.st_nlink == 0;
 }
 
+static int64_t earlier(int64_t a, int64_t b)
+{
+    return !a || (b && b < a) ? b : a;
+}
+
+/* Returns when it is next due, or 0. */
+static int64_t foresee(struct keeper *keeper)
+{
+    bool waiting = false;
+    vec_each(client, &keeper->clients)
+        waiting |= client->attached && client->awaited;
+    if (!waiting)
+        return keeper->foresee_at = 0;
+    if (keeper->foresee_at > monotonic_ns())
+        return keeper->foresee_at;
+    if (keeper->foresee_at)
+        sandbox_foresee(&keeper->sandbox);
+    return keeper->foresee_at = monotonic_ns() + FORESEE_NS;
+}
+
 _Noreturn void keeper_serve(struct keeper *keeper)
 {
     static event_list events;
@@ -206,6 +227,7 @@ _Noreturn void keeper_serve(struct keeper *keeper)
         vec_each(client, &keeper->clients)
             request_finish_wait(keeper, client);
         pages_warm();
+        deadline = earlier(deadline, foresee(keeper));
         list_events(keeper, &events);
         int64_t wait = deadline ? deadline - monotonic_ns() : IDLE_NS;
         wait = wait < 0 ? 0 : wait;

@@ -13,6 +13,7 @@ struct client {
 struct keeper {
     struct sandbox sandbox;
     int listener, signals;
+    int64_t foresee_at; /* while a client waits for a command; else 0 */
     VEC(struct client) clients;
 };
 

@@ -7,7 +7,8 @@ enum { COMMAND_SHOWN = 4096 };
 
 int serve_log(struct request *request)
 {
-    const struct history *history = &request->sandbox->history;
+    struct history *history = &request->sandbox->history;
+    history_measure(history);
     json_t *list = json_array();
     request->out.body = json_pack("{so}", "list", list);
     vec_each(each, &history->all) {

@@ -42,12 +42,14 @@ static int check_limit(const char *what, uint64_t used, uint64_t limit)
 }
 
 /* A keeper that ran out of memory would be killed, and its checkpoints with it. */
-static int check_room(const struct sandbox *sandbox)
+static int check_room(struct sandbox *sandbox)
 {
     static uint64_t memory;
     if (!memory)
         memory = (uint64_t)sysconf(_SC_PHYS_PAGES) * PAGE_BYTES;
     TRY(check_limit(" of memory", sandbox_size() - stash_total(), memory / 2));
+    if (sandbox_size() > sandbox->size_limit)
+        history_measure(&sandbox->history);
     return check_limit("", sandbox_size(), sandbox->size_limit);
 }
 
@@ -56,8 +58,8 @@ int sandbox_checkpoint(struct sandbox *sandbox, const struct checkpoint_options 
 {
     if (options->tag)
         TRY(tag_check(options->tag));
-    uint64_t before = sandbox_size();
     TRY(check_room(sandbox));
+    uint64_t before = sandbox_size();
     struct checkpoint *checkpoint = checkpoint_new(options->message);
     checkpoint->files_only = options->files_only;
     int result = capture(sandbox, checkpoint);

@@ -14,7 +14,9 @@ int sandbox_become_fork(struct sandbox *sandbox, struct checkpoint *checkpoint)
 {
     auto_free char *stem = copy_string(sandbox->name);
     instance_forget(sandbox->live);
-    sandbox->live = NULL;
+    if (sandbox->spare)
+        instance_forget(sandbox->spare);
+    sandbox->live = sandbox->spare = NULL;
     merge_abandon(&sandbox->merge);
     commits_forget(&sandbox->commits);
     jobs_free(&sandbox->jobs);

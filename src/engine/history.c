@@ -25,6 +25,7 @@ void checkpoint_free(struct checkpoint *checkpoint)
 {
     checkpoint_drop_processes(checkpoint);
     file_state_release(&checkpoint->files);
+    stash_release(&checkpoint->unmeasured);
     free(checkpoint->message);
     string_list_free(&checkpoint->tags);
     free(checkpoint);
@@ -101,6 +102,17 @@ void history_touch(struct history *history, struct checkpoint *checkpoint)
     if (history->warm.count > TEMPLATES_KEPT) {
         template_release(&history->warm.at[0]->template);
         vec_remove(&history->warm, 0);
+    }
+}
+
+void history_measure(struct history *history)
+{
+    vec_each(each, &history->all) {
+        if (!(*each)->unmeasured)
+            continue;
+        stash_measure((*each)->unmeasured);
+        (*each)->size += (*each)->unmeasured->bytes;
+        stash_release(&(*each)->unmeasured);
     }
 }
 

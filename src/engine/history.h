@@ -16,8 +16,9 @@ struct checkpoint {
     string_list tags;
     time_t time;
     bool automatic, files_only;
-    bool reached;  /* for gc */
-    uint64_t size; /* what taking it added */
+    bool reached;             /* for gc */
+    uint64_t size;            /* what taking it added */
+    struct stash *unmeasured; /* a layer that `size` does not count yet */
     struct file_state files;
     struct image image;
     saved_jobs jobs;
@@ -47,6 +48,8 @@ void history_prune(struct history *history);
 /* Notes that a template was used, and releases the one least recently used if there are many. */
 void history_touch(struct history *history, struct checkpoint *checkpoint);
 
+/* Makes every size exact, which can take a look at each file of a layer. */
+void history_measure(struct history *history);
 /* By id, unique prefix or tag. NULL means the head. */
 int history_find(const struct history *history, const char *name, struct checkpoint **ret);
 int tag_check(const char *tag);

@@ -112,8 +112,9 @@ int restore_processes(struct sandbox *sandbox, struct instance *instance,
 
 int rebuild_instance(struct sandbox *sandbox, struct checkpoint *checkpoint, struct instance **ret)
 {
-    struct instance *instance = NULL;
-    TRY(instance_start(&sandbox->family, sandbox->dir, &checkpoint->files, &instance));
+    struct instance *instance = spare_take(sandbox, checkpoint);
+    if (!instance)
+        TRY(instance_start(&sandbox->family, sandbox->dir, &checkpoint->files, &instance));
     lift_shared_mappings(&instance->files, &checkpoint->image);
     int result = restore_processes(sandbox, instance, &(struct fd_table){0}, checkpoint);
     if (result < 0)

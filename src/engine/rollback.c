@@ -52,6 +52,12 @@ static bool mount_is_cheap(const struct sandbox *sandbox, const struct checkpoin
     return file_state_reach_cost(&target->files, &sandbox->family, limit) <= limit;
 }
 
+bool rollback_remounts(struct sandbox *sandbox, const struct checkpoint *target)
+{
+    return files_rewind_exceeds(&sandbox->live->files, &target->files, rewind_allowance(target)) &&
+           mount_is_cheap(sandbox, target);
+}
+
 /* Gives -E2BIG, half-way, if `may_give_up` and a new mount would be quicker. */
 static int rewind_files(struct sandbox *sandbox, const struct checkpoint *target, bool may_give_up)
 {
@@ -142,10 +148,7 @@ int sandbox_rollback(struct sandbox *sandbox, struct rollback *rollback)
     reserve_release_if_full(sandbox->dir);
     scoped(pause_end) struct pause pause;
     pause_begin(&pause, sandbox);
-    bool remounts =
-        rollback->rebuild || pause.failure < 0 ||
-        (files_rewind_exceeds(&sandbox->live->files, &target->files, rewind_allowance(target)) &&
-         mount_is_cheap(sandbox, target));
+    bool remounts = rollback->rebuild || pause.failure < 0 || rollback_remounts(sandbox, target);
     if (!rollback->discard)
         TRY(keep_for_undo(&pause, rollback, remounts));
     TRY(remounts ? by_remount(&pause, rollback) : by_rewind(&pause, rollback));

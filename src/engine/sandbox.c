@@ -85,6 +85,8 @@ void sandbox_delete(struct sandbox *sandbox, int keep)
         instance_destroy(sandbox->live, sandbox->dir);
         sandbox->live = NULL;
     }
+    if (sandbox->spare)
+        instance_destroy(sandbox->spare, sandbox->dir);
     if (sandbox->family.count)
         close_others((int[]){sandbox->siblings, sandbox->dir, keep}, 3); /* unlocks our stashes */
     family_leave(sandbox->dir);

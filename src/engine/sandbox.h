@@ -11,6 +11,7 @@ struct sandbox {
     struct family family;
     struct instance *live;
     struct instance *retired; /* has no process left, and waits to be deleted */
+    struct instance *spare;   /* has the files of the head, and has never run a command */
     struct history history;
     struct jobs jobs;
     uint64_t size_limit;
@@ -35,6 +36,9 @@ void sandbox_delete(struct sandbox *sandbox, int keep);
 void sandbox_lose_processes(struct sandbox *sandbox);
 /* Work that need not delay a reply, and must come before the next request. */
 void sandbox_tidy(struct sandbox *sandbox);
+
+/* Work that may speed up the next request, for while a command runs. */
+void sandbox_foresee(struct sandbox *sandbox);
 
 /* The bytes that this keeper's checkpoints hold, in memory and on disk. */
 uint64_t sandbox_size(void);

@@ -15,7 +15,8 @@ static int finish_seal(struct sandbox *sandbox, struct checkpoint *checkpoint, s
         history_drop(&sandbox->history, checkpoint);
         return result;
     }
-    checkpoint->size += sandbox_growth(before);
+    checkpoint->size += sandbox_growth(before + stash->bytes);
+    checkpoint->unmeasured = stash_hold(stash);
     if (old == sandbox->retired || (result = replace_instance(sandbox, checkpoint)) == 0)
         return 0;
     error_prefix("the files are safe in checkpoint %s; roll back to go on", checkpoint->id);
@@ -39,4 +40,5 @@ void sandbox_tidy(struct sandbox *sandbox)
             merge_start(&sandbox->merge, sandbox->live->files.floor.layers[i],
                         sandbox->family.bases[i].stash, sandbox->family.dir);
     sandbox->retired = NULL;
+    spare_drop_if_stale(sandbox);
 }

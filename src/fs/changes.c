@@ -140,7 +140,7 @@ static int read_side(struct stash *stash, size_t index, int side, const struct r
     (*ret)->mode = record->modes[side];
     (*ret)->link_group = record->link_groups[side];
     if ((*ret)->unread)
-        content_refer(*ret, stash, entry);
+        node_refer(*ret, stash, entry);
     return 0;
 }
 

@@ -122,13 +122,6 @@ static int save_difference(struct node *node, int fd, int source, size_t most)
     return 0;
 }
 
-void content_refer(struct node *node, struct stash *stash, const char *path)
-{
-    node->source = stash_hold(stash);
-    node->source_path = copy_string(path);
-    node->unread = false;
-}
-
 struct node *content_in(struct stash *stash, const char *path)
 {
     struct stat status;
@@ -136,7 +129,7 @@ struct node *content_in(struct stash *stash, const char *path)
     if (fd < 0 || fstat(fd, &status) < 0 || !S_ISREG(status.st_mode))
         return NULL;
     struct node *node = node_new("", status.st_mode);
-    content_refer(node, stash, path);
+    node_refer(node, stash, path);
     return node;
 }
 
@@ -158,7 +151,7 @@ static int save_blob(struct node *node, int fd, bool by_reflink, struct blobs *b
     }
     pages_drop(node->content);
     node->content = NULL;
-    content_refer(node, blobs->stash, name);
+    node_refer(node, blobs->stash, name);
     blobs->count++;
     return 0;
 }
@@ -180,7 +173,7 @@ static int save_large(struct node *node, int fd, int real, const struct node *ea
     if (result == 1)
         return save_blob(node, fd, false, blobs);
     if (source >= 0)
-        content_refer(node, earlier->source, earlier->source_path);
+        node_refer(node, earlier->source, earlier->source_path);
     return 0;
 }
 

@@ -20,8 +20,6 @@ struct blobs {
  * under the overlay, or -1. */
 int content_save(struct node *node, int fd, int real, const struct node *earlier,
                  struct blobs *blobs);
-/* Makes the node stand for a file that will not change. */
-void content_refer(struct node *node, struct stash *stash, const char *path);
 /* A node for the regular file at that path, or NULL. */
 struct node *content_in(struct stash *stash, const char *path);
 /* Whether two nodes are known to have the same content, without reading a file. */

@@ -196,13 +196,16 @@ static int move_uppers(struct files *files, const struct stash *stash,
 
 int files_seal(struct files *files, struct stash *stash, struct file_state *state)
 {
-    files->watch.ending = true;
+    auto_vec inode_list plain = {0};
+    size_t names = plain_dirs_find(files->uppers, overlay_xattr_prefix(), &plain);
+    files->watch.plain = &plain;
     int result = capture(files, stash, state);
     if (result == 0)
         result = move_uppers(files, stash, state);
-    files->watch.ending = false;
+    files->watch.plain = NULL;
     files->watch.blind |= result < 0;
     TRY(result);
+    stash_add_bytes(stash, names * PAGE_BYTES); /* until it is measured */
     for (size_t i = 0; i < files->family->count; i++) {
         struct layer *floor = files->floor.layers[i];
         layer_release(&state->layers[i]);

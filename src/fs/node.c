@@ -33,11 +33,12 @@ struct node *node_copy(const struct node *node, const char *name)
     struct node *copy = node_new(name, node->mode);
     *copy = *node;
     copy->references = 1;
+    copy->source = node_is_dir(node) ? NULL : node->source;
     copy->xattrs = (buffer){0};
     if (node->xattrs.count)
         buffer_add(&copy->xattrs, node->xattrs.at, node->xattrs.count);
     copy->target = node->target ? copy_string(node->target) : NULL;
-    copy->source_path = node->source ? copy_string(node->source_path) : NULL;
+    copy->source_path = copy->source ? copy_string(node->source_path) : NULL;
     if (node->bytes)
         node_set_bytes(copy, node->bytes);
     pages_hold(copy->content);
@@ -152,6 +153,36 @@ int node_load(int dir, const char *name, struct node **ret)
     return 0;
 }
 
+void node_refer(struct node *node, struct stash *stash, const char *path)
+{
+    node->source = stash_hold(stash);
+    node->source_path = copy_string(path);
+    node->unread = false;
+    node->opaque = node_is_dir(node);
+}
+
+int node_list(const struct node *dir)
+{
+    if (!node_is_dir(dir) || !dir->source)
+        return 0;
+    struct node *own = (struct node *)dir;
+    auto_fd int fd = open_in_root(dir->source->dir, dir->source_path, O_DIRECTORY);
+    auto_strings string_list names = {0};
+    TRY(fd);
+    TRY(list_dir(fd, &names));
+    string_list_sort(&names);
+    vec_each(name, &names) {
+        auto_free char *path = format_string("%s/%s", dir->source_path, *name);
+        struct node *child = NULL;
+        TRY(node_load(fd, *name, &child));
+        if (child->unread || node_is_dir(child))
+            node_refer(child, dir->source, path);
+        node_put(own, *name, child);
+    }
+    stash_release(&own->source);
+    return 0;
+}
+
 bool node_same_attributes(const struct node *a, const struct node *b)
 {
     return a->mode == b->mode && a->uid == b->uid && a->gid == b->gid && a->size == b->size &&
@@ -208,6 +239,6 @@ struct node *node_find(const struct node *root, const char *path)
     auto_free char *parts = copy_string(path);
     for (char *rest = parts, *part; root && (part = strsep(&rest, "/"));)
         if (*part)
-            root = node_child(root, part);
+            root = node_list(root) < 0 ? NULL : node_child(root, part);
     return (struct node *)root;
 }

@@ -43,6 +43,10 @@ void node_release(struct node **node);
 
 /* Reads all of an entry but its content and children. A missing entry gives an absent node. */
 int node_load(int dir, const char *name, struct node **ret);
+/* Makes the node stand for a file or a directory that will not change. */
+void node_refer(struct node *node, struct stash *stash, const char *path);
+/* Reads the children of such a directory, which has none until then. Any other node is let be. */
+int node_list(const struct node *dir);
 /* Copies `size` bytes as its content. */
 void node_set_bytes(struct node *node, const char *bytes);
 /* The memory that all nodes take, pages aside. */

@@ -68,6 +68,13 @@ static bool extends_floor(const struct place *place)
 static int scan_dir(const struct scan *scan, int parent, const struct place *place,
                     struct node *node)
 {
+    if (place->spot && place->spot->is_plain) {
+        auto_free char *upper = format_string("%s%s", scan->volume, place->path);
+        node_refer(node, scan->sealed, upper);
+        return 0;
+    }
+    TRY(node_list(place->old));
+    TRY(node_list(place->floor));
     auto_fd int opened = *place->path ? open_dir(parent, place->name) : -1;
     int dir = *place->path ? opened : parent;
     TRY(dir);
@@ -98,8 +105,8 @@ static int save_content(const struct scan *scan, int dir, const struct place *pl
                                 : NULL;
     /* A stash is opened by one path, which has a limit that a tree does not. */
     if (scan->sealed && upper && strlen(upper) < PATH_MAX) {
-        content_refer(node, scan->sealed, upper);
-        stash_add_bytes(scan->sealed, (uint64_t)place->spot->blocks * 512);
+        node_refer(node, scan->sealed, upper);
+        stash_add_bytes(scan->sealed, (uint64_t)node->size);
         return 0;
     }
     auto_fd int fd = open_at(dir, node->name, O_RDONLY | O_NOFOLLOW | O_NONBLOCK);

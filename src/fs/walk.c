@@ -41,7 +41,7 @@ static int resolve(const struct walk *walk, struct pair *parent, const char *pat
     if (is_skipped(walk, base, *ret))
         (*ret)->mode = 0;
     else if ((*ret)->unread)
-        content_refer(*ret, walk->base, path);
+        node_refer(*ret, walk->base, path);
     return 0;
 }
 
@@ -94,6 +94,8 @@ static int visit_base_names(struct walk *walk, struct pair *pair)
 int walk_children(struct walk *walk, struct pair *pair)
 {
     bool same_view = pair->from_hides_base == pair->to_hides_base;
+    TRY(node_list(pair->from));
+    TRY(node_list(pair->to));
     for (size_t i = 0, j = 0; i < pair->from->children.count || j < pair->to->children.count;) {
         const struct node *from = i < pair->from->children.count ? pair->from->children.at[i] : 0;
         const struct node *to = j < pair->to->children.count ? pair->to->children.at[j] : 0;
@@ -154,7 +156,7 @@ static int load(struct stash *stash, int parent, const char *path, int depth, st
         return fail(-ELOOP, "directories are nested more than %d deep", TREE_DEPTH_MAX);
     TRY(node_load(parent, name, ret));
     if ((*ret)->unread)
-        content_refer(*ret, stash, path);
+        node_refer(*ret, stash, path);
     if (!node_is_dir(*ret))
         return 0;
     auto_fd int dir = open_dir(parent, name);

@@ -187,8 +187,8 @@ static int settle(struct watch *watch, struct spot *spot, int parent, bool rearm
         if (!exists || S_ISCHR(status.st_mode)) /* a whiteout */
             return 0;
         spot->inode = status.st_ino;
-        spot->blocks = status.st_blocks;
-        if (watch->ending && !spot->is_dir && status.st_nlink == 1)
+        spot->is_plain = watch->plain && plain_dirs_have(watch->plain, status.st_ino);
+        if (spot->is_plain || (watch->plain && !spot->is_dir && status.st_nlink == 1))
             return 0;
     }
     if (spot->replaced || (rearm && !spot->is_dir))

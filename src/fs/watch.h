@@ -6,6 +6,7 @@
 #pragma once
 
 #include "base/scope.h"
+#include "fs/plain.h"
 
 struct spot {
     const char *name;
@@ -15,11 +16,12 @@ struct spot {
     struct spot *next_name;            /* of the same inode */
     int watch;
     ino_t inode;
-    blkcnt_t blocks; /* when the name was last replaced */
+
     bool is_marked;
     bool names_marked; /* so are the other names of its inode */
     bool replaced;     /* the name may lead to another inode than before */
     bool is_dir;
+    bool is_plain;    /* see plain.h; it has no spots below it */
     bool is_unshared; /* a directory that does not merge with the lower one of its name */
 };
 
@@ -27,8 +29,9 @@ struct watch {
     int inotify, root_dir;
     bool blind;
     size_t marks, new_names; /* since the last clearing */
-    bool ending;             /* no more writes will come, so only hard links need a watch */
-    void *inodes;            /* a tsearch tree of the first name of each watch */
+    /* Set once no more writes will come, so that only hard links need a watch. */
+    const inode_list *plain;
+    void *inodes; /* a tsearch tree of the first name of each watch */
     struct spot root;
     const char *xattr_prefix;
 };

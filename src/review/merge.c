@@ -55,7 +55,7 @@ static int merge_text(const struct session *session, const struct change *change
         return code < 0 ? code : 0;
     result->size = status.st_size;
     result->mtime = status.st_mtim;
-    content_refer(result, session->scratch, name);
+    node_refer(result, session->scratch, name);
     return 1;
 }
 

@@ -42,7 +42,7 @@ int host_entry(const char *path, struct node **ret)
     TRY(parent);
     TRY(node_load(parent, name, ret));
     if ((*ret)->unread)
-        content_refer(*ret, host_root(), path);
+        node_refer(*ret, host_root(), path);
     return 0;
 }
 

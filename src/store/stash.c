@@ -68,6 +68,27 @@ void stash_add_bytes(struct stash *stash, uint64_t bytes)
     total += bytes;
 }
 
+static uint64_t disk_used(int parent, const char *name)
+{
+    struct stat status;
+    if (fstatat(parent, name, &status, AT_SYMLINK_NOFOLLOW) < 0)
+        return 0;
+    uint64_t bytes = (uint64_t)status.st_blocks * 512;
+    auto_fd int dir = S_ISDIR(status.st_mode) ? open_dir(parent, name) : -1;
+    auto_strings string_list names = {0};
+    if (dir >= 0 && list_dir(dir, &names) == 0)
+        vec_each(each, &names)
+            bytes += disk_used(dir, *each);
+    return bytes;
+}
+
+void stash_measure(struct stash *stash)
+{
+    if (!stash->measured)
+        stash_add_bytes(stash, disk_used(stash->dir, ".") - stash->bytes);
+    stash->measured = true;
+}
+
 uint64_t stash_total(void)
 {
     return total;

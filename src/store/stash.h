@@ -10,6 +10,7 @@ struct stash {
     unsigned references;
     int dir;
     uint64_t bytes; /* counted towards stash_total */
+    bool measured;  /* else `bytes` is a guess */
     char name[24];  /* empty for a directory that is not ours to delete */
     struct stash *previous, *next;
 };
@@ -23,6 +24,8 @@ void stash_release(struct stash **stash);
 
 void stash_add_bytes(struct stash *stash, uint64_t bytes);
 uint64_t stash_total(void);
+/* Replaces a guess by what the files take on disk. */
+void stash_measure(struct stash *stash);
 /* Closes every descriptor but those of stashes and the listed ones. */
 void stash_close_others(const int *keep, size_t count);
 /* Whether one was given up since the last call. */
