@@ -22,7 +22,7 @@ test: all
 	@PYTHON=$(PYTHON) tests/run $(BUILD) $(PYTEST_FLAGS)
 
 bench: all
-	@scripts/install-deps demo
+	@scripts/install-deps bench
 	@$(FROM_BUILD) $(PYTHON) bench/main.py --build $(BUILD) $(BENCH_FLAGS)
 
 lint: $(BUILD)/build.ninja

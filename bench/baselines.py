@@ -97,9 +97,10 @@ def criu_round(worker: Worker, images: str, samples: Samples) -> None:
     worker.ask(b"step\n")
     samples["checkpoint"].append(timed(run, "dump", "-t", str(pid), "--leave-running"))
     worker.ask(b"step\n")
-    os.kill(pid, signal.SIGKILL)
+    pids = [pid, *Path(f"/proc/{pid}/task/{pid}/children").read_text().split()]
+    os.killpg(pid, signal.SIGKILL)
     worker.process.wait()
-    while Path(f"/proc/{pid}").exists():
+    while any(Path(f"/proc/{each}").exists() for each in pids):
         time.sleep(0.005)
     samples["rollback"].append(timed(run, "restore", "--restore-detached"))
 

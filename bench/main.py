@@ -22,7 +22,7 @@ INTERFACES = {"Python": interfaces.Python, "C": interfaces.C, "CLI": interfaces.
 
 def parse_arguments() -> argparse.Namespace:
     parser = argparse.ArgumentParser(description=__doc__)
-    names = [*workloads.HEAP_MEGABYTES, *scaling.WORKLOADS]
+    names = [*workloads.PROGRAMS, *scaling.WORKLOADS]
     parser.add_argument("--build", type=Path, default=Path("build"))
     parser.add_argument("--workloads", nargs="+", choices=names, default=names)
     parser.add_argument("--through", nargs="+", choices=INTERFACES, default=list(INTERFACES))
@@ -34,9 +34,11 @@ def parse_arguments() -> argparse.Namespace:
 def baseline_rows(workspace: Path, workload: str) -> list[report.Row]:
     if workload == "files":
         return report.summarize(workload, "git", baselines.git(workspace, 30))
-    rows = report.summarize(workload, "fork", baselines.fork(workspace, workload, 30))
+    rows = []
+    if workload != "stack":
+        rows = report.summarize(workload, "fork", baselines.fork(workspace, workload, 30))
     if baselines.criu_works():
-        rounds = 30 if workload == "small" else 3
+        rounds = {"small": 30, "stack": 10}.get(workload, 3)
         rows += report.summarize(workload, "CRIU", baselines.criu(workspace, workload, rounds))
     else:
         print("No CRIU baseline: `criu check` does not pass for this user.", file=sys.stderr)

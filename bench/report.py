@@ -29,6 +29,8 @@ SPEEDUPS = [
     ("files", "rollback", "git", "rollback", 100),
     ("small", "checkpoint", "CRIU", "checkpoint", 25),
     ("small", "rollback", "CRIU", "rollback", 25),
+    ("stack", "checkpoint", "CRIU", "checkpoint", 20),
+    ("stack", "rollback", "CRIU", "rollback", 20),
     ("big", "checkpoint", "fork", "checkpoint", 5),
     ("big", "rollback", "fork", "rollback", 5),
 ]
@@ -38,8 +40,8 @@ BOUNDS = [
     (("install", "checkpoint"), ("files", "checkpoint"), 10),
     (("install", "rollback"), ("files", "rollback"), 10),
     (("install", "checkpoint, then exec"), ("files", "checkpoint"), 10),
-    (("install+small", "checkpoint"), ("install+small", "step"), 0.5),
-    (("install+small", "rollback"), ("install+small", "step"), 0.5),
+    (("install+stack", "checkpoint"), ("install+stack", "step"), 0.5),
+    (("install+stack", "rollback"), ("install+stack", "step"), 0.5),
     *(
         ((large, operation), (little, operation), 1.5)
         for large, little in (("depth 5000", "depth 10"), ("100k files", "10k files"))

@@ -64,10 +64,10 @@ def install(workspace: Path, build: Path) -> Results:
     changed = sum(len(f"{package} 0000\n") * 150 * 30 for package in range(1000))
     results: dict[str, Samples] = {}
     growth = {}
-    for label in ("install", "install+small"):
+    for label in ("install", "install+stack"):
         with Sandbox.create(workspace) as sandbox:
             if label != "install":
-                workloads.start(sandbox, "small")
+                workloads.start(sandbox, "stack")
             results[label] = defaultdict(list)
             growth[label] = changed, install_rounds(sandbox, results[label])
     return results, growth

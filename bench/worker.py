@@ -1,6 +1,6 @@
-"""The measured program: worker.py MEGABYTES. It knows nothing of deltabox.
+"""The measured program: worker.py MEGABYTES PAGES. It knows nothing of deltabox.
 
-It answers each line with its state. "step" first dirties 0.7 MB and edits three files. The fork
+It answers each line with its state. "step" first dirties the pages and edits three files. The fork
 baseline's two commands are the cooperation that the DeltaBox paper asks of a program.
 """
 
@@ -10,7 +10,7 @@ import sys
 import zlib
 
 PAGE = 4096
-DIRTY_PAGES = 170
+DIRTY_PAGES = int(sys.argv[2])
 
 heap = bytearray(b"\1") * (int(sys.argv[1]) << 20)
 pages = len(heap) // PAGE

@@ -7,7 +7,14 @@ from pathlib import Path
 
 from deltabox import Sandbox
 
-HEAP_MEGABYTES = {"files": 0, "small": 7, "big": 1024}
+# What each runs, after the interpreter. A worker's arguments are its megabytes and its dirty pages.
+PROGRAMS = {
+    "files": [],
+    "small": ["worker.py", "7", "170"],
+    "big": ["worker.py", "1024", "170"],
+    "heavy": ["worker.py", "558", "17664"],
+    "stack": ["stack.py"],
+}
 
 
 def make_workspace(path: Path, directories: int = 100) -> None:
@@ -16,14 +23,15 @@ def make_workspace(path: Path, directories: int = 100) -> None:
         (path / f"d{directory}").mkdir(parents=True)
         for file in range(100):
             (path / f"d{directory}/f{file}").write_text(f"line of {directory}/{file}\n" * 60)
-    shutil.copy(Path(__file__).with_name("worker.py"), path)
+    for program in ("worker.py", "stack.py"):
+        shutil.copy(Path(__file__).with_name(program), path)
     git = ["git", "-c", "user.name=bench", "-c", "user.email=bench@localhost", "-c", "gc.auto=0"]
     for arguments in (["init", "-q"], ["add", "."], ["commit", "-qm", "start"], ["gc", "-q"]):
         subprocess.run([*git, *arguments], cwd=path, check=True)
 
 
 def worker_command(workload: str) -> list[str]:
-    return [sys.executable, "worker.py", str(HEAP_MEGABYTES[workload])]
+    return [sys.executable, *PROGRAMS[workload]]
 
 
 class FileWork:

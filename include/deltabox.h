@@ -84,6 +84,10 @@ struct deltabox_command {
     const char *const *env; /* "K=V" on top of the caller's environment; may be NULL */
     const char *cwd;        /* relative to the workspace; may be NULL */
     double timeout;         /* seconds; 0 for none */
+    /* A terminal of this size, if not 0, for all three streams. All output is then on stream 1. */
+    unsigned short rows, columns;
+    /* It and its descendants are never saved or rolled back, and are absent from forks. */
+    bool pin;
 };
 
 struct deltabox_io {
@@ -121,6 +125,7 @@ int deltabox_run_start(deltabox *sandbox, const struct deltabox_command *command
                        const struct deltabox_io *io, deltabox_run **run);
 int deltabox_run_finish(deltabox_run *run, struct deltabox_result *result);
 void deltabox_run_free(deltabox_run *run);
+int deltabox_run_pid(const deltabox_run *run);
 
 int deltabox_write_file(deltabox *sandbox, const char *path, const void *data, size_t size);
 int deltabox_read_file(deltabox *sandbox, const char *path, struct deltabox_output *content);
@@ -146,6 +151,7 @@ int deltabox_process_read(deltabox *sandbox, int pid, int stream, void *data, si
 /* Returns the exit code. */
 int deltabox_process_wait(deltabox *sandbox, int pid, double timeout);
 int deltabox_process_close_input(deltabox *sandbox, int pid);
+int deltabox_process_resize(deltabox *sandbox, int pid, int rows, int columns);
 /* Kills the command and all its descendants. */
 int deltabox_process_kill(deltabox *sandbox, int pid);
 

@@ -204,3 +204,59 @@ step()
         "[signal.pidfd_send_signal(handle, 0), status.readline().split()[0]]",
     )
     assert answers == [[[2, 2, 2, 2], "orphan"], [True, 5], [None, "Name:"]]
+
+
+def test_datagrams_callers_and_passed_descriptors(sb, restore):
+    setup = """
+def bound(family, name):
+    (s := socket.socket(family, socket.SOCK_DGRAM)).bind(name)
+    return s
+udp, sender = bound(2, ('0.0.0.0', 7000)), bound(2, ('127.0.0.1', 7001))
+sender.sendto(b'1', ('127.0.0.1', 7000)); bound(2, ('127.0.0.1', 7002)).sendto(b'22', ('127.0.0.1', 7000))
+log, named = bound(1, 'dir/log'), bound(1, '\\0named')
+named.sendto(b'1', 'dir/log'); socket.socket(1, 2).sendto(b'22', 'dir/log'); named.connect('dir/log')
+(door := socket.socket(1)).bind('door'); door.listen(); (caller := socket.socket(1)).connect('door')
+a, b = socket.socketpair(); out, into = os.pipe(); os.write(into, b'piped'); file = os.open('a', 0); os.read(file, 2)
+socket.send_fds(a, [b'x'], [out, file]); os.close(out)
+"""
+    answers = there_and_back(
+        sb,
+        restore,
+        setup,
+        "door.close()",
+        "[s.recvfrom(9) for s in (udp, udp, log, log)]",
+        "[caller.send(b'hi'), door.accept()[0].recv(9).decode(), named.send(b'on')]",
+        "[os.read(fd, 9).decode() for fd in (*socket.recv_fds(b, 9, 9)[1], file)]",
+    )
+    assert [sender for _, sender in answers[0][:2]] == [["127.0.0.1", 7001], ["127.0.0.1", 7002]]
+    assert answers[1:] == [[2, "hi", 2], ["piped", "rst\n", ""]]
+
+
+def test_an_epoll_entry_that_outlived_its_number(sb, restore):
+    setup = """
+out, into = os.pipe(); poller = select.epoll(); poller.register(old := os.dup(out)); os.close(old)
+other = os.open('a', 0); os.write(into, b'.'); namespace = os.open('/proc/self/ns/net', 0)
+"""
+    answers = there_and_back(
+        sb,
+        restore,
+        setup,
+        "poller.close()",
+        "[poller.poll(0) == [(old, 1)], old == other, os.read(other, 5).decode()]",
+        "os.path.samestat(os.fstat(namespace), os.stat('/proc/self/ns/net'))",
+    )
+    assert answers == [[True, True, "first"], True]
+
+
+@pytest.mark.parametrize("pair", ["os.pipe()", "[s.detach() for s in socket.socketpair()]"])
+def test_a_blocked_write_is_not_cut_short(sb, restore, pair):
+    repl = Repl(sb, f"import socket; out, into = {pair}; data, put = os.urandom(3 << 20), []")
+    repl("(writer := threading.Thread(target=lambda: put.append(os.write(into, data)))).start()")
+    repl("got = b''")
+    for _ in range(3):
+        repl("got += os.read(out, 1 << 20); time.sleep(0.01)")
+        saved = sb.checkpoint()
+    repl = repl.inside(restore(sb, saved))
+    assert repl("put") == []
+    repl("while len(got) < len(data): got += os.read(out, 1 << 20)")
+    assert repl("[writer.join(), put, got == data]") == [None, [3 << 20], True]

@@ -312,13 +312,11 @@ def test_a_busy_tree_survives_being_saved_at_any_moment(sb):
     ("setup", "undo", "named"),
     [
         ("import socket; x = socket.socket(16, 3)", "x.close()", "is socket:"),
-        ("import ctypes; x = ctypes.CDLL(None).inotify_init()", "os.close(x)", "inotify"),
         (
             "import socket; x = socket.create_server(('', 0)); y = socket.create_connection(x.getsockname())",
             "x.close(); y.close()",
             "waits to be accepted",
         ),
-        ("x = os.openpty(); os.write(x[1], b'.')", "os.read(x[0], 1)", "text waits"),
     ],
 )
 def test_what_cannot_be_saved_is_named_and_nothing_is_lost(sb, setup, undo, named):
@@ -363,10 +361,11 @@ STEPS = st.lists(
 )
 
 
+@pytest.mark.parametrize("kind", ["memory", "state"])
 @given(steps=STEPS)
-def test_random_memory_operations(workspace, steps):
+def test_random_operations(workspace, kind, steps):
     sb = Sandbox.create(workspace)
-    repl = Repl(sb, program("churn_memory"))
+    repl = Repl(sb, program(f"churn_{kind}"))
     known = [(sb.checkpoint(), repl("state()"))]
     for step, number in steps:
         repl(f"churn({number}, {number % 80})")
@@ -378,11 +377,11 @@ def test_random_memory_operations(workspace, steps):
             repl = repl.inside(sb := sb.fork(1, checkpoint)[0])
         else:
             result = sb.rollback(checkpoint, discard=True, rebuild=step == "rebuild")
-            assert result.rebuilt == (step == "rebuild")
+            assert result.rebuilt == (step == "rebuild") or kind == "state"
         assert repl("state()") == expected
 
 
-def test_a_posix_timer_and_a_deleted_directory(sb, restore):
+def test_a_posix_timer_and_a_deleted_directory(sb, restore, workspace):
     script = "mkdir gone; cd gone; exec 7<.; rmdir ../gone; exec timeout 2 sh -c 'echo up; exec sleep 300'"
     waiting = sb.spawn(["bash", "-c", script])
     waiting.readline()
@@ -390,5 +389,23 @@ def test_a_posix_timer_and_a_deleted_directory(sb, restore):
     waiting.kill()
     sb = restore(sb, saved)
     links = sh(sb, f"readlink /proc/{waiting.pid}/cwd /proc/{waiting.pid}/fd/7").splitlines()
-    assert [link.split()[-1] for link in links] == ["(deleted)"] * 2
+    assert links == [f"{workspace}/gone (deleted)"] * 2
+    sh(sb, f"test /proc/{waiting.pid}/cwd -ef /proc/{waiting.pid}/fd/7")
     assert sb.process(waiting.pid).wait(timeout=60) == 124
+
+
+def test_advice_on_mappings(sb, restore):
+    repl = Repl(sb, "import mmap; area = mmap.mmap(-1, 1 << 20, mmap.MAP_PRIVATE); area[0] = 1")
+    repl("area.madvise(mmap.MADV_DONTFORK); area.madvise(mmap.MADV_DONTDUMP)")
+    saved = sb.checkpoint()
+    repl("area.close()")
+    sb = restore(sb, saved)
+    assert sh(sb, f"grep -c 'VmFlags.* dc .* dd' /proc/{repl.pid}/smaps") == "1"
+
+
+def test_a_process_can_tell_that_it_was_forked(sb):
+    fork = sb.fork()[0]
+    assert [sh(each, "cat /proc/sys/kernel/domainname") for each in (sb, fork)] == [
+        sb.name,
+        fork.name,
+    ]

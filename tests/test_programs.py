@@ -1,8 +1,13 @@
 """Stock programs come back with their state."""
 
 import glob
+import os
+import random
+import time
 
-from helpers import IS_ROOT, PYTHON, eventually, ok, sh
+import pytest
+
+from helpers import IS_ROOT, PYTHON, SOURCE, Repl, eventually, ok, sh
 
 
 def test_tmux_with_a_variable_a_repl_and_a_stopped_job(sb, restore):
@@ -110,3 +115,98 @@ print(libc.epoll_wait(epoll.fileno(), event, 1, -1))"""
     python = sb.spawn([PYTHON, "-c", source])
     eventually(lambda: sb.checkpoint() and not sb.ps())
     assert (node.read(), python.read().split()) == (b"fired\n", [b"0", b"0", b"0", b"-1"])
+
+
+def every_way(sandbox, checkpoint):
+    """For programs that take too long to start three times."""
+    sandbox.rollback(checkpoint)
+    yield sandbox
+    sandbox.rollback(checkpoint, rebuild=True)
+    yield sandbox
+    yield sandbox.fork(1, checkpoint)[0]
+
+
+@pytest.mark.parametrize(
+    ("source", "command"),
+    [
+        ("server.go", "go build server.go && exec ./server"),
+        ("Server.java", "exec java Server.java"),
+    ],
+)
+def test_go_and_java_servers(sb, source, command):
+    def ask(sandbox):
+        return int(sh(sandbox, "curl -s 127.0.0.1:8000"))
+
+    sb.copy_in(SOURCE / "tests/programs" / source, ".")
+    server = sb.spawn(command)
+    assert server.readline(timeout=120) == b"up\n", server.read(stderr=True)
+    assert [ask(sb) for _ in range(3)] == [1, 2, 3]
+    saved = sb.checkpoint()
+    ask(sb)
+    for each in every_way(sb, saved):
+        assert [ask(each), ask(each)] == [4, 5]
+
+
+def test_a_jupyter_kernel_with_a_large_array(sb):
+    client = Repl(
+        sb,
+        "from jupyter_client.manager import start_new_kernel; manager, kernel = start_new_kernel()",
+        "def run(code):\n"
+        " reply = kernel.execute_interactive(code, user_expressions={'sum': 'int(array.sum())'})\n"
+        " return int(reply['content']['user_expressions']['sum']['data']['text/plain'])",
+    )
+    assert client("run('import numpy; array = numpy.ones(25_000_000)')") == 25_000_000
+    saved = sb.checkpoint()
+    assert client("run('array[::2] = 0')") == 12_500_000
+    for each in every_way(sb, saved):
+        assert client.inside(each)("run('array[:9] += 1')") == 25_000_009
+
+
+def test_clocks_go_on_after_a_rollback(sb, restore):
+    script = "setInterval(() => console.log(Number(process.hrtime.bigint()) / 1e9, Date.now() / 1e3), 100)"
+    ticker = sb.spawn(["node", "-e", script])
+    ticker.readline()
+    saved = sb.checkpoint()
+    seen = [float(ticker.readline().split()[0]) for _ in range(10)]
+    start = time.time()
+    ticker = restore(sb, saved).process(ticker.pid)
+    ticks = [[float(word) for word in ticker.readline().split()] for _ in range(12)]
+    fresh = [monotonic for monotonic, wall in ticks if wall >= start]
+    assert fresh and fresh[0] > seen[-1] and ticks[-1][1] <= time.time()
+    assert fresh[-1] - fresh[0] > 0.09 * (len(fresh) - 2), "it caught up in a burst"
+
+
+def test_a_stack_under_load_survives_at_random_moments(sb):
+    """DELTABOX_TEST_OPERATIONS sets how long."""
+    rng = random.Random(1)
+    sb.spawn('exec redis-server --save "" >/dev/null')
+    sb.spawn(
+        ["node", "-e", "let n = 0; http.createServer((_, r) => r.end(String(++n))).listen(8000)"]
+    )
+    sb.spawn(["bash"])
+    sh(sb, "until redis-cli ping && (: </dev/tcp/127.0.0.1/8000); do sleep 0.02; done 2>&1")
+    client = Repl(
+        sb,
+        """
+import http.client, socket
+redis = socket.create_connection(('127.0.0.1', 6379)).makefile('rwb', buffering=0)
+web, n = http.client.HTTPConnection('127.0.0.1', 8000), 0
+def load():
+    global n
+    while True:
+        n += 1; redis.write(b'incr n\\r\\n'); assert redis.readline() == b':%d\\r\\n' % n
+        web.request('GET', '/'); assert int(web.getresponse().read()) == n
+(thread := threading.Thread(target=load)).start()
+""",
+    )
+    saved = [sb.checkpoint()]
+    for step in range(int(os.environ.get("DELTABOX_TEST_OPERATIONS", "200"))):
+        time.sleep(rng.random() / 500)
+        if rng.random() < 0.5:
+            saved = [*saved[-20:], sb.checkpoint()]
+        else:
+            sb.rollback(rng.choice(saved), discard=True)
+        if step % 100 == 99:
+            goal = client("n") + 3
+            eventually(lambda: client("n") > goal)  # noqa: B023
+            sb.gc(saved)

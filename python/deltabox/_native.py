@@ -40,6 +40,9 @@ class Command(ctypes.Structure):
         ("env", ctypes.POINTER(c_char_p)),
         ("cwd", c_char_p),
         ("timeout", c_double),
+        ("rows", ctypes.c_ushort),
+        ("columns", ctypes.c_ushort),
+        ("pin", c_bool),
     )
 
 

@@ -72,6 +72,9 @@ class Process:
     def close_stdin(self) -> None:
         check(lib.deltabox_process_close_input(self._handle, self.pid))
 
+    def resize(self, rows: int, columns: int) -> None:
+        check(lib.deltabox_process_resize(self._handle, self.pid, rows, columns))
+
     def wait(self, timeout: float | None = None) -> int:
         """Returns the exit code."""
         deadline = _Deadline(timeout)

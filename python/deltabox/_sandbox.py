@@ -106,9 +106,17 @@ class Sandbox:
         *,
         cwd: StrPath | None = None,
         env: Mapping[str, str] | None = None,
+        terminal: tuple[int, int] | None = None,
+        pin: bool = False,
     ) -> Process:
-        """Starts a command that stays running, with pipes to talk to it."""
+        """Starts a command that stays running, with pipes to talk to it.
+
+        `terminal` gives it one of so many rows and columns. A pinned command and its descendants
+        are never saved or rolled back.
+        """
         wanted = _command(command, cwd, env, None)
+        wanted.rows, wanted.columns = terminal or (0, 0)
+        wanted.pin = pin
         return self.process(check(lib.deltabox_spawn(self._handle, byref(wanted))))
 
     def process(self, pid: int) -> Process:

@@ -132,3 +132,13 @@ static inline void string_list_free(string_list *list)
     vec_free(list);
 }
 #define auto_strings scoped(string_list_free)
+
+typedef VEC(int) fd_list;
+
+static inline void fd_list_close(fd_list *list)
+{
+    vec_each(fd, list)
+        close_fd(fd);
+    vec_free(list);
+}
+#define auto_fds scoped(fd_list_close)

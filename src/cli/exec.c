@@ -2,6 +2,7 @@
 
 #include "base/io.h"
 #include "base/text.h"
+#include "cli/console.h"
 #include "cli/verbs.h"
 
 static int parse_duration(const char *text, double *seconds)
@@ -43,16 +44,19 @@ int run_exec(const struct invocation *call)
     vec_push(&settings, NULL);
     struct deltabox_command command = {.argv = (const char *const *)call->operands.at + 1,
                                        .env = (const char *const *)settings.at,
-                                       .cwd = option_value(call, "cwd")};
+                                       .cwd = option_value(call, "cwd"),
+                                       .pin = option_value(call, "pin")};
+    if (option_value(call, "tty"))
+        console_size(&command);
     if (option_value(call, "timeout"))
         TRY(parse_duration(option_value(call, "timeout"), &command.timeout));
     if (option_value(call, "detach"))
         return detach(call, &command);
-    /* A terminal stays the caller's: a prompt inside reads end of file. */
-    struct deltabox_io io = {.forward_stdin = !isatty(STDIN_FILENO),
+    /* Without -t a terminal stays the caller's: a prompt inside reads end of file. */
+    struct deltabox_io io = {.forward_stdin = command.columns || !isatty(STDIN_FILENO),
                              .output = call->json ? NULL : pass_on};
     scoped(deltabox_result_free) struct deltabox_result result = {0};
-    TRY(deltabox_exec(call->sandbox, &command, &io, &result));
+    TRY((command.columns ? console_exec : deltabox_exec)(call->sandbox, &command, &io, &result));
     if (call->json)
         print_json(json_pack("{si sb so so sb}", "exit_code", result.exit_code, "timed_out",
                              result.timed_out, "stdout",

@@ -133,6 +133,8 @@ const struct verb verbs[] = {
      .least = 2, .most = SIZE_MAX, .opens_sandbox = true, .takes_command = true, .run = run_exec,
      .options = {{"timeout", 0, "T", "end it and its descendants after T (30, 500ms, 5m, 1h)"},
                  {"detach", 'd', NULL, "leave it running, and print its pid"},
+                 {"tty", 't', NULL, "give it a terminal, joined to yours"},
+                 {"pin", 0, NULL, "leave it and its descendants out of checkpoints and rollbacks"},
                  {"cwd", 0, "DIR", "start there (default: the workspace)"},
                  {"env", 'e', "K=V", "set a variable; may be repeated"}}},
     {"checkpoint", "NAME", "Save the files and processes, and print the id",

@@ -133,3 +133,12 @@ int deltabox_process_kill(deltabox *sandbox, int pid)
 {
     return handle_call(sandbox, json_pack("{ss si}", "verb", "kill", "pid", pid), NULL);
 }
+
+int deltabox_process_resize(deltabox *sandbox, int pid, int rows, int columns)
+{
+    if (rows < 1 || columns < 1 || rows > USHRT_MAX || columns > USHRT_MAX)
+        return fail(-EINVAL, "a terminal has from 1 to %d rows and columns", USHRT_MAX);
+    return handle_call(
+        sandbox, json_pack("{ss si s[ii]}", "verb", "resize", "pid", pid, "size", rows, columns),
+        NULL);
+}

@@ -57,8 +57,10 @@ int command_start(deltabox *sandbox, const struct deltabox_command *command, con
     buffer_add_string(&request.bytes, command->cwd ? command->cwd : "");
     json_int_t count = (json_int_t)pack_strings(&request.bytes, command->argv);
     TRY(pack_environment(&request.bytes, command->env));
-    request.body = json_pack("{ss ss sI si sf}", "verb", "exec", "mode", mode, "arguments", count,
-                             "umask", own_umask(), "timeout", command->timeout);
+    request.body = json_pack(
+        "{ss sb so* ss sI si sf}", "verb", "exec", "pin", command->pin, "size",
+        command->columns ? json_pack("[ii]", command->rows, command->columns) : NULL, "mode", mode,
+        "arguments", count, "umask", own_umask(), "timeout", command->timeout);
     auto_fd int socket = handle_send(sandbox, &request);
     TRY(socket);
     TRY(handle_await(sandbox, socket, &started->reply));

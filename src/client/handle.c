@@ -26,18 +26,11 @@ const char *deltabox_name(const deltabox *sandbox)
     return sandbox->name;
 }
 
-static void close_idle(deltabox *sandbox)
-{
-    vec_each(socket, &sandbox->idle)
-        close_fd(socket);
-    vec_free(&sandbox->idle);
-}
-
 void deltabox_close(deltabox *sandbox)
 {
     if (!sandbox)
         return;
-    close_idle(sandbox);
+    fd_list_close(&sandbox->idle);
     free(sandbox->store);
     free(sandbox->name);
     free(sandbox);
@@ -62,7 +55,7 @@ int handle_take_connection(deltabox *sandbox)
     pid_t self = getpid();
     if (sandbox->owner != self) {
         sandbox->lock = (pthread_mutex_t)PTHREAD_MUTEX_INITIALIZER;
-        close_idle(sandbox);
+        fd_list_close(&sandbox->idle);
         sandbox->owner = self;
     }
     pthread_mutex_lock(&sandbox->lock);

@@ -11,7 +11,7 @@ struct deltabox {
     char *store, *name;
     pthread_mutex_t lock;
     pid_t owner; /* connections do not pass to a forked child */
-    VEC(int) idle;
+    fd_list idle;
 };
 
 deltabox *handle_new(const char *store, const char *name);

@@ -10,7 +10,7 @@ enum { CHUNK = 65536, DEFAULT_LIMIT = 16 << 20 };
 struct deltabox_run {
     deltabox *sandbox;
     struct deltabox_io io; /* `input` is what is left to write */
-    int socket, pipes[3];
+    int pid, socket, pipes[3];
     int exit_code; /* of a program that could not be run, or 0 */
     buffer kept[3];
     bool truncated[3];
@@ -137,6 +137,7 @@ static int start(deltabox_run *run, const struct deltabox_command *command)
         run->pipes[i] = i < started.reply.fd_count ? take_fd(&started.reply.fds[i]) : -1;
     message_free(&started.reply);
     TRY(run->socket);
+    run->pid = started.pid;
     if (!started.exec_error)
         return 0;
     run->exit_code = started.exec_error == ENOENT ? 127 : 126;
@@ -158,6 +159,11 @@ int deltabox_run_start(deltabox *sandbox, const struct deltabox_command *command
         return deltabox_run_free(run), result;
     *ret = run;
     return 0;
+}
+
+int deltabox_run_pid(const deltabox_run *run)
+{
+    return run->pid;
 }
 
 void deltabox_run_free(deltabox_run *run)

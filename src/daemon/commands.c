@@ -39,27 +39,43 @@ static int give(struct request *request, int fd)
     return 0;
 }
 
+static int read_size(const struct request *request, struct winsize *size)
+{
+    int rows, columns;
+    TRY(message_unpack(&request->in, "{s[ii]}", "size", &rows, &columns));
+    *size = (struct winsize){.ws_row = (unsigned short)rows, .ws_col = (unsigned short)columns};
+    return 0;
+}
+
 int serve_exec(struct request *request)
 {
     struct sandbox *sandbox = request->sandbox;
     auto_vec struct command command = {0};
     const char *mode_name;
-    enum job_mode mode;
     double timeout = 0;
-    TRY(message_unpack(&request->in, "{ss si si s?F}", "mode", &mode_name, "arguments",
-                       &command.argument_count, "umask", &command.umask, "timeout", &timeout));
-    TRY(parse_mode(mode_name, &mode));
+    int pinned = false;
+    struct winsize size = {0};
+    struct job_facts facts = {0};
+    TRY(message_unpack(&request->in, "{ss si si s?F s?b}", "mode", &mode_name, "arguments",
+                       &command.argument_count, "umask", &command.umask, "timeout", &timeout, "pin",
+                       &pinned));
+    facts.pinned = pinned;
+    facts.has_terminal = json_object_get(request->in.body, "size");
+    if (facts.has_terminal)
+        TRY(read_size(request, &size));
+    sandbox->live->processes.has_pins |= pinned;
+    TRY(parse_mode(mode_name, &facts.mode));
     TRY(build_strings(request, &command.strings));
     struct job *job = NULL;
     auto_fd int input = -1;
     int exec_error = 0;
-    TRY(jobs_start(&sandbox->jobs, &sandbox->live->jail, &command, mode, &job, &input,
+    TRY(jobs_start(&sandbox->jobs, &sandbox->live->jail, &command, facts, size, &job, &input,
                    &exec_error));
     request->out.body =
         json_pack("{si si}", "pid", job ? job->facts.pid : 0, "exec_error", exec_error);
     if (job && timeout > 0 && timeout < 1e9)
         job->facts.deadline = monotonic_ns() + (int64_t)(timeout * 1e9);
-    if (!job || mode != JOB_ATTACHED)
+    if (!job || facts.mode != JOB_ATTACHED)
         return 0;
     request->client->attached = request->client->awaited = job->facts.id;
     TRY(give(request, input));
@@ -72,7 +88,7 @@ int serve_release(struct request *request)
 {
     struct job *job = jobs_find(&request->sandbox->jobs, request->client->attached);
     if (job && request->client->awaited && !job->facts.exited)
-        jail_kill_tagged(&request->sandbox->live->jail, job->facts.id, job->facts.pid);
+        job_kill(job, &request->sandbox->live->jail);
     if (job)
         job_detach(job);
     request->client->attached = request->client->awaited = 0;
@@ -115,8 +131,19 @@ int serve_kill(struct request *request)
 {
     struct job *job = NULL;
     TRY(find_job(request, &job));
-    return jail_kill_tagged(&request->sandbox->live->jail, job->facts.id,
-                            job->facts.exited ? 0 : job->facts.pid);
+    return job_kill(job, &request->sandbox->live->jail);
+}
+
+int serve_resize(struct request *request)
+{
+    struct job *job = NULL;
+    struct winsize size;
+    TRY(find_job(request, &job));
+    TRY(read_size(request, &size));
+    if (!job->facts.has_terminal)
+        return fail(-ENOTTY, "pid %d has no terminal", job->facts.pid);
+    relay_resize(&job->relay, size);
+    return 0;
 }
 
 void request_finish_wait(struct keeper *keeper, struct client *client)

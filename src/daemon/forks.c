@@ -6,15 +6,6 @@
 #include "base/io.h"
 #include "daemon/requests.h"
 
-typedef VEC(int) socket_list;
-
-static void close_all(socket_list *sockets)
-{
-    vec_each(socket, sockets)
-        close_fd(socket);
-    vec_free(sockets);
-}
-
 /* A fork stays only once its parent has said that all of them started. */
 static _Noreturn void run_fork(struct keeper *keeper, struct checkpoint *checkpoint, int parent)
 {
@@ -27,7 +18,7 @@ static _Noreturn void run_fork(struct keeper *keeper, struct checkpoint *checkpo
     keeper_serve(keeper);
 }
 
-static int start_fork(struct keeper *keeper, struct checkpoint *checkpoint, socket_list *forks)
+static int start_fork(struct keeper *keeper, struct checkpoint *checkpoint, fd_list *forks)
 {
     int ends[2];
     if (socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, ends) < 0)
@@ -36,7 +27,7 @@ static int start_fork(struct keeper *keeper, struct checkpoint *checkpoint, sock
     vec_push(forks, ends[0]);
     pid_t pid = fork();
     if (pid == 0) {
-        close_all(forks);
+        fd_list_close(forks);
         run_fork(keeper, checkpoint, theirs);
     }
     return pid < 0 ? fail_errno("fork") : 0;
@@ -51,7 +42,7 @@ static int await_fork(int socket, json_t *names)
 }
 
 static int start_all(struct keeper *keeper, struct checkpoint *checkpoint, size_t count,
-                     socket_list *forks, json_t *names)
+                     fd_list *forks, json_t *names)
 {
     size_t at_once = (size_t)get_nprocs() + 1;
     for (size_t ready = 0; ready < count; ready++) {
@@ -62,7 +53,7 @@ static int start_all(struct keeper *keeper, struct checkpoint *checkpoint, size_
     return 0;
 }
 
-static void call_off(const socket_list *forks)
+static void call_off(const fd_list *forks)
 {
     vec_each(socket, forks)
         shutdown(*socket, SHUT_WR);
@@ -89,7 +80,7 @@ int serve_fork(struct request *request)
     sandbox_tidy(sandbox);
     TRY(history_find(&sandbox->history, id, &checkpoint));
     TRY(sandbox_prepare_fork(sandbox, checkpoint));
-    scoped(close_all) socket_list forks = {0};
+    auto_fds fd_list forks = {0};
     json_t *names = json_array();
     request->out.body = json_pack("{ss so}", "checkpoint", checkpoint->id, "names", names);
     int result = start_all(request->keeper, checkpoint, (size_t)count, &forks, names);

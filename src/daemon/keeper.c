@@ -134,14 +134,18 @@ static void list_events(const struct keeper *keeper, event_list *events)
     watch(events, keeper->sandbox.merge.layer ? keeper->sandbox.merge.done : -1);
     vec_each(listener, &keeper->sandbox.live->jail.listeners)
         watch(events, *listener);
-    vec_each(job, &keeper->sandbox.jobs.all)
+    vec_each(job, &keeper->sandbox.jobs.all) {
         for (int stream = 1; stream < 3; stream++)
             watch(events, wants_draining(job, stream) ? job->pipes[stream] : -1);
+        vec_reserve(events, 2);
+        relay_list_events(&job->relay, events->at + events->count);
+        events->count += 2;
+    }
     vec_each(client, &keeper->clients)
         watch(events, client->socket);
 }
 
-static void serve_renames(struct sandbox *sandbox, const struct pollfd *events)
+static void serve_calls(struct sandbox *sandbox, const struct pollfd *events)
 {
     struct jail *jail = &sandbox->live->jail;
     for (size_t i = jail->listeners.count; i-- > 0;) {
@@ -150,7 +154,7 @@ static void serve_renames(struct sandbox *sandbox, const struct pollfd *events)
         if (!again.revents || poll(&again, 1, 0) <= 0)
             continue;
         if (again.revents & POLLIN) {
-            sandbox_serve_rename(sandbox, again.fd);
+            sandbox_serve_call(sandbox, again.fd);
         } else {
             close_fd(&jail->listeners.at[i]);
             vec_remove(&jail->listeners, i);
@@ -166,17 +170,21 @@ static void handle_events(struct keeper *keeper, const struct pollfd *events)
         merge_finish(&sandbox->merge);
         sandbox_tidy(sandbox);
     }
-    vec_each(job, &sandbox->jobs.all)
+    vec_each(job, &sandbox->jobs.all) {
         for (int stream = 1; stream < 3; stream++)
             if ((next++)->revents)
                 job_drain(job, stream);
+        if (next[0].revents || next[1].revents)
+            relay_pump(&job->relay);
+        next += 2;
+    }
     if (events[JAIL].revents && jail_receive(&sandbox->live->jail) < 0)
         sandbox_lose_processes(sandbox);
     struct signalfd_siginfo info;
     if (events[SIGNALS].revents && read(keeper->signals, &info, sizeof info) > 0)
         tasks_reap();
     /* From here on init may be called, which can take the report that the poll saw. */
-    serve_renames(sandbox, events + FIXED_EVENTS);
+    serve_calls(sandbox, events + FIXED_EVENTS);
     for (size_t i = 0; i < keeper->clients.count; i++) {
         if (!next[i].revents)
             continue;

@@ -70,6 +70,7 @@ static const struct {
     {"stream", serve_stream, "reach a process of", WITH_JAIL},
     {"wait", serve_wait, "wait for a process of", WITH_JAIL},
     {"kill", serve_kill, "kill a process of", WITH_JAIL},
+    {"resize", serve_resize, "resize a terminal of", WITH_JAIL},
     {"fork", serve_fork, "fork", AFTER_TROUBLE},
     {"log", serve_log, "list the checkpoints of", AFTER_TROUBLE},
     {"ps", serve_ps, "list the processes of", WITH_JAIL},

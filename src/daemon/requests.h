@@ -23,6 +23,7 @@ int serve_release(struct request *request);
 int serve_stream(struct request *request);
 int serve_wait(struct request *request);
 int serve_kill(struct request *request);
+int serve_resize(struct request *request);
 int serve_fork(struct request *request);
 int serve_log(struct request *request);
 int serve_ps(struct request *request);

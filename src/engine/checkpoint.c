@@ -15,18 +15,17 @@ static int try_capture(struct sandbox *sandbox, struct checkpoint *checkpoint, b
                     "%s. Stop it, or save the files alone with --files-only", why);
     }
     return pause_save_files(&pause, checkpoint,
-                            !pause.failure && !sandbox->live->processes.all.count);
+                            !pause.failure && !sandbox->live->processes.all.count &&
+                                !sandbox->live->processes.pinned.count);
 }
 
-/* A connection that is not yet accepted, say, is saved a moment later. */
 static int capture(struct sandbox *sandbox, struct checkpoint *checkpoint)
 {
     int result;
-    for (unsigned wait = 50; (result = try_capture(sandbox, checkpoint, wait < 100000)) == 1;
-         wait += wait / 8) {
+    for (unsigned wait = 0; (result = try_capture(sandbox, checkpoint, pause_may_retry(wait))) == 1;
+         pause_wait(&wait)) {
         checkpoint_drop_processes(checkpoint);
         checkpoint->files_only = false;
-        usleep(wait);
     }
     return result;
 }

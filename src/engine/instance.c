@@ -2,9 +2,11 @@
 
 #include "base/io.h"
 
-static int start_jail(struct instance *instance, const struct family *family)
+static int start_jail(struct instance *instance, const struct family *family, struct jail_spec spec)
 {
-    struct jail_spec spec = {.count = family->count, .shared = &family->shared};
+    spec.count = family->count;
+    spec.shared = &family->shared;
+    instance->last_pid = spec.last_pid;
     for (size_t i = 0; i < family->count; i++)
         spec.volumes[i] = (struct jail_volume){family->bases[i].path, family->bases[i].is_snapshot};
     pages_inherit(false);
@@ -13,26 +15,26 @@ static int start_jail(struct instance *instance, const struct family *family)
     return result;
 }
 
-static int start(struct instance *instance, const struct family *family, int sandbox_dir,
-                 struct file_state *state)
+static int start(struct instance *instance, const struct family *family, struct jail_spec spec,
+                 int sandbox_dir, struct file_state *state)
 {
     auto_fd int dir = make_dir(sandbox_dir, instance->name);
     TRY(dir);
-    TRY(start_jail(instance, family));
+    TRY(start_jail(instance, family, spec));
     TRY(files_mount(&instance->files, family, dir, state));
     TRY(jail_enter(&instance->jail, instance->files.mounts, family->count));
     TRY(files_start(&instance->files));
     return processes_start(&instance->processes, &instance->jail);
 }
 
-int instance_start(const struct family *family, int sandbox_dir, struct file_state *state,
-                   struct instance **ret)
+int instance_start(const struct family *family, struct jail_spec spec, int sandbox_dir,
+                   struct file_state *state, struct instance **ret)
 {
     static unsigned started;
     struct instance *instance = allocate(1, sizeof *instance);
     instance->jail = JAIL_NONE;
     format_into(instance->name, sizeof instance->name, "live-%u", ++started);
-    int result = start(instance, family, sandbox_dir, state);
+    int result = start(instance, family, spec, sandbox_dir, state);
     if (result == 0) {
         *ret = instance;
         return 0;

@@ -5,15 +5,16 @@
 #include "proc/process.h"
 
 struct instance {
-    char name[16]; /* of its directory, in the sandbox's */
+    char name[16];  /* of its directory, in the sandbox's */
+    pid_t last_pid; /* that it was started with */
     struct files files;
     struct jail jail;
     struct processes processes;
 };
 
-/* Starts one that has the given files and no process but init. */
-int instance_start(const struct family *family, int sandbox_dir, struct file_state *state,
-                   struct instance **ret);
+/* Starts one that has the given files and no process but init. It adds the mounts to `spec`. */
+int instance_start(const struct family *family, struct jail_spec spec, int sandbox_dir,
+                   struct file_state *state, struct instance **ret);
 /* Whether every volume is still mounted at its path. */
 bool instance_is_whole(const struct instance *instance);
 /* Kills the processes, unmounts and deletes. */

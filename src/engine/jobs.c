@@ -3,12 +3,14 @@
 #include <sys/wait.h>
 
 #include "base/io.h"
+#include "proc/fd/pty.h"
 
 /* How many piped jobs that have exited keep their exit code and unread output. */
 enum { FINISHED_KEPT = 64 };
 
 static void job_close(struct job *job)
 {
+    relay_stop(&job->relay);
     for (int i = 0; i < 3; i++) {
         close_fd(&job->pipes[i]);
         close_fd(&job->writers[i]);
@@ -26,7 +28,8 @@ void jobs_free(struct jobs *jobs)
 /* Close the job even on failure. */
 static int job_open(struct job *job, struct job_facts facts)
 {
-    *job = (struct job){.facts = facts, .pipes = {-1, -1, -1}, .writers = {-1, -1, -1}};
+    *job = (struct job){
+        .facts = facts, .pipes = {-1, -1, -1}, .writers = {-1, -1, -1}, .relay = RELAY_NONE};
     for (int i = 0; i < 3; i++) {
         int ends[2];
         struct stat status;
@@ -69,12 +72,35 @@ void job_detach(struct job *job)
     job->facts.mode = JOB_DETACHED;
 }
 
-int jobs_start(struct jobs *jobs, struct jail *jail, struct command *command, enum job_mode mode,
-               struct job **ret, int *input, int *exec_error)
+static uint64_t tag_of(const struct job *job)
+{
+    return job->facts.id | (job->facts.pinned ? TAG_PINNED : 0);
+}
+
+int job_kill(const struct job *job, struct jail *jail)
+{
+    return jail_kill_tagged(jail, tag_of(job), job->facts.exited ? 0 : job->facts.pid);
+}
+
+static int give_terminal(struct job *job, const struct jail *jail, struct command *command)
+{
+    TRY(job->relay.master = terminal_new(jail, &command->terminal));
+    command->terminal++;
+    return relay_start(&job->relay, job->pipes);
+}
+
+int jobs_start(struct jobs *jobs, struct jail *jail, struct command *command,
+               struct job_facts facts, struct winsize size, struct job **ret, int *input,
+               int *exec_error)
 {
     scoped(job_close) struct job job;
-    TRY(job_open(&job, (struct job_facts){.id = ++jobs->last_id, .mode = mode}));
-    command->tag = job.facts.id;
+    enum job_mode mode = facts.mode;
+    facts.id = ++jobs->last_id;
+    TRY(job_open(&job, facts));
+    command->tag = tag_of(&job);
+    job.relay.size = size;
+    if (facts.has_terminal)
+        TRY(give_terminal(&job, jail, command));
     for (int i = 0; i < 3; i++)
         command->streams[i] = i ? job.writers[i] : job.pipes[0];
     TRY(job.facts.pid = jail_spawn(jail, command, exec_error));
@@ -88,7 +114,7 @@ int jobs_start(struct jobs *jobs, struct jail *jail, struct command *command, en
         close_writers(&job);
     vec_push(&jobs->all, job);
     *ret = vec_last(&jobs->all);
-    job = (struct job){.pipes = {-1, -1, -1}, .writers = {-1, -1, -1}};
+    job = (struct job){.pipes = {-1, -1, -1}, .writers = {-1, -1, -1}, .relay = RELAY_NONE};
     return 0;
 }
 
@@ -121,6 +147,7 @@ void jobs_take_exits(struct jobs *jobs, struct jail *jail)
         if (!job || job->facts.exited)
             continue;
         job->facts.exited = true;
+        relay_flush(&job->relay);
         job->facts.deadline = 0;
         job->facts.exit_code = job->facts.timed_out        ? 124
                                : WIFSIGNALED(exit->status) ? 128 + WTERMSIG(exit->status)
@@ -151,7 +178,7 @@ int64_t jobs_update(struct jobs *jobs, struct jail *jail)
         if (job->facts.deadline && job->facts.deadline <= monotonic_ns()) {
             job->facts.timed_out = true;
             job->facts.deadline = 0;
-            jail_kill_tagged(jail, job->facts.id, job->facts.pid);
+            job_kill(job, jail);
         }
         if (job->facts.deadline && (!next || job->facts.deadline < next))
             next = job->facts.deadline;
@@ -165,15 +192,17 @@ const stream_list *jobs_streams(struct jobs *jobs)
 {
     jobs->streams.count = 0;
     vec_each(job, &jobs->all)
-        for (unsigned i = 0; i < 3; i++)
-            vec_push(&jobs->streams,
-                     (struct stream){job->facts.id * 3 + i, job->inodes[i], job->pipes[i]});
+        for (unsigned i = 0; i < 3 && !job->facts.pinned; i++)
+            vec_push(&jobs->streams, (struct stream){job->facts.id * 3 + i, job->inodes[i],
+                                                     job->pipes[i], i ? NULL : &job->relay.master});
     return &jobs->streams;
 }
 
 int jobs_save(const struct jobs *jobs, saved_jobs *saved)
 {
     vec_each(job, &jobs->all) {
+        if (job->facts.pinned)
+            continue;
         vec_push(saved, (struct saved_job){.facts = job->facts});
         struct saved_job *copy = vec_last(saved);
         if (copy->facts.deadline) {
@@ -207,6 +236,7 @@ static int restore_job(struct job *job, const struct saved_job *saved)
         facts.mode = job->facts.mode;
     job->facts = facts;
     job->drained[1] = job->drained[2] = false;
+    relay_stop(&job->relay);
     TRY(job_set_input(job, saved->facts.input_open));
     for (int i = 0; i < 3 && facts.mode == JOB_PIPED; i++)
         TRY(pipe_restore(job->pipes[i], &saved->pipes[i]));
@@ -216,21 +246,34 @@ static int restore_job(struct job *job, const struct saved_job *saved)
 /* Both lists are in the order of their ids. */
 int jobs_restore(struct jobs *jobs, const saved_jobs *saved)
 {
-    for (size_t i = 0; i <= saved->count; i++) {
-        uint64_t id = i < saved->count ? saved->at[i].facts.id : UINT64_MAX;
-        while (i < jobs->all.count && jobs->all.at[i].facts.id < id) {
-            job_close(&jobs->all.at[i]);
+    for (size_t i = 0, next = 0; next < saved->count || i < jobs->all.count;) {
+        uint64_t id = next < saved->count ? saved->at[next].facts.id : UINT64_MAX;
+        struct job *job = i < jobs->all.count ? &jobs->all.at[i] : NULL;
+        if (job && job->facts.id < id && job->facts.pinned) {
+            i++;
+        } else if (job && job->facts.id < id) {
+            job_close(job);
             vec_remove(&jobs->all, i);
-        }
-        if (i == saved->count)
-            break;
-        if (i == jobs->all.count || jobs->all.at[i].facts.id != id) {
+        } else if (job && job->facts.id == id) {
+            TRY(restore_job(&jobs->all.at[i++], &saved->at[next++]));
+        } else {
             vec_insert(&jobs->all, i, (struct job){0});
-            int result = job_open(&jobs->all.at[i], saved->at[i].facts);
+            int result = job_open(&jobs->all.at[i], saved->at[next].facts);
             job_detach(&jobs->all.at[i]);
             TRY(result);
         }
-        TRY(restore_job(&jobs->all.at[i], &saved->at[i]));
+    }
+    return 0;
+}
+
+int jobs_resume(struct jobs *jobs)
+{
+    vec_each(job, &jobs->all) {
+        if (job->relay.master < 0 || job->facts.pinned)
+            continue;
+        TRY(relay_start(&job->relay, job->pipes));
+        if (job->facts.exited)
+            relay_flush(&job->relay);
     }
     return 0;
 }

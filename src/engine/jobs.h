@@ -1,6 +1,7 @@
 /* The commands that clients started, and the pipes to them. Jobs are part of a checkpoint. */
 #pragma once
 
+#include "engine/relay.h"
 #include "proc/fd/table.h"
 
 enum job_mode {
@@ -13,7 +14,8 @@ struct job_facts {
     uint64_t id;
     pid_t pid;
     enum job_mode mode;
-    bool exited, timed_out, input_open;
+    bool exited, timed_out, input_open, has_terminal;
+    bool pinned; /* it is not saved, and no rollback ends it */
     int exit_code;
     int64_t deadline; /* monotonic, or 0; in a checkpoint, the time that was left */
 };
@@ -24,6 +26,7 @@ struct job {
     ino_t inodes[3];
     int writers[3]; /* while attached: output must not end for the client during a rebuild */
     bool drained[3];
+    struct relay relay;
 };
 
 struct jobs {
@@ -40,13 +43,16 @@ typedef VEC(struct saved_job) saved_jobs;
 
 /* Fills in the command's streams and tag. Gives NULL with `exec_error` for a program that cannot
  * run. For an attached job, `input` is the only writing end of its stdin. */
-int jobs_start(struct jobs *jobs, struct jail *jail, struct command *command, enum job_mode mode,
-               struct job **ret, int *input, int *exec_error);
+int jobs_start(struct jobs *jobs, struct jail *jail, struct command *command,
+               struct job_facts facts, struct winsize size, struct job **ret, int *input,
+               int *exec_error);
 struct job *jobs_find(const struct jobs *jobs, uint64_t id);
 struct job *jobs_find_pid(const struct jobs *jobs, pid_t pid);
 void jobs_free(struct jobs *jobs);
 
 void job_detach(struct job *job);
+/* Kills it and its descendants. */
+int job_kill(const struct job *job, struct jail *jail);
 int job_set_input(struct job *job, bool open);
 /* Discards what waits in an output pipe of a detached job. */
 void job_drain(struct job *job, int stream);
@@ -57,5 +63,7 @@ void jobs_take_exits(struct jobs *jobs, struct jail *jail);
 
 const stream_list *jobs_streams(struct jobs *jobs);
 int jobs_save(const struct jobs *jobs, saved_jobs *saved);
+/* The processes are restored between these two. */
 int jobs_restore(struct jobs *jobs, const saved_jobs *saved);
+int jobs_resume(struct jobs *jobs);
 void saved_jobs_free(saved_jobs *saved);

@@ -24,7 +24,8 @@ static int catch_up_on_exits(struct sandbox *sandbox)
 {
     struct instance *live = sandbox->live;
     vec_each(job, &sandbox->jobs.all) {
-        if (!job->facts.exited && !processes_find(&live->processes, job->facts.pid)) {
+        if (!job->facts.exited && !job->facts.pinned &&
+            !processes_find(&live->processes, job->facts.pid)) {
             TRY(jail_sync(&live->jail));
             jobs_take_exits(&sandbox->jobs, &live->jail);
         }
@@ -39,6 +40,16 @@ int pause_survey_again(struct pause *pause)
     return processes_survey(&sandbox->live->processes, jobs_streams(&sandbox->jobs), &pause->fds);
 }
 
+static int survey_pinned(struct pause *pause)
+{
+    struct instance *live = pause->sandbox->live;
+    pause->pinned = live->processes;
+    pause->pinned.all = live->processes.pinned;
+    TRY(processes_survey(&pause->pinned, &(stream_list){0}, &pause->pinned_fds));
+    survey_writable_files(&pause->pinned, &pause->pinned_fds, suspect, &live->files);
+    return 0;
+}
+
 static int freeze_and_survey(struct pause *pause)
 {
     struct instance *live = pause->sandbox->live;
@@ -48,6 +59,11 @@ static int freeze_and_survey(struct pause *pause)
     TRY(catch_up_on_exits(pause->sandbox));
     TRY(pause_survey_again(pause));
     survey_writable_files(&live->processes, &pause->fds, suspect, &live->files);
+    inotify_hold_quiet(&pause->fds, &pause->watchers);
+    if (survey_pinned(pause) < 0) {
+        files_suspect_all(&live->files);
+        pause->pinned.all.count = 0;
+    }
     return 0;
 }
 
@@ -63,9 +79,22 @@ void pause_begin(struct pause *pause, struct sandbox *sandbox)
 
 void pause_end(struct pause *pause)
 {
+    inotify_hush(&pause->watchers);
+    fd_table_free(&pause->pinned_fds);
     processes_thaw(&pause->sandbox->live->processes);
     fd_table_free(&pause->fds);
     free(pause->failure_text);
+}
+
+bool pause_may_retry(unsigned wait)
+{
+    return wait < 100000;
+}
+
+void pause_wait(unsigned *wait)
+{
+    *wait = *wait ? *wait + *wait / 8 : 50;
+    usleep(*wait);
 }
 
 int pause_save_processes(struct pause *pause, struct checkpoint *checkpoint)
@@ -78,6 +107,8 @@ int pause_save_processes(struct pause *pause, struct checkpoint *checkpoint)
     TRY(processes_capture(&sandbox->live->processes, jobs_streams(&sandbox->jobs),
                           sandbox->history.head ? &sandbox->history.head->image : NULL,
                           &checkpoint->image));
+    pid_t last = image_last_pid(&checkpoint->image);
+    sandbox->last_pid = last > sandbox->last_pid ? last : sandbox->last_pid;
     return jobs_save(&sandbox->jobs, &checkpoint->jobs);
 }
 
@@ -106,15 +137,20 @@ int restore_processes(struct sandbox *sandbox, struct instance *instance,
     int result = processes_restore(&instance->processes, fds, jobs_streams(&sandbox->jobs),
                                    &checkpoint->image, &checkpoint->template);
     history_touch(&sandbox->history, checkpoint);
-    instance->jail.exits.count = 0; /* those of the abandoned future */
-    return result;
+    /* Other exits are those of the abandoned future. */
+    for (size_t i = instance->jail.exits.count; i-- > 0;) {
+        const struct job *job = jobs_find_pid(&sandbox->jobs, instance->jail.exits.at[i].pid);
+        if (!job || !job->facts.pinned)
+            vec_remove(&instance->jail.exits, i);
+    }
+    return result < 0 ? result : jobs_resume(&sandbox->jobs);
 }
 
 int rebuild_instance(struct sandbox *sandbox, struct checkpoint *checkpoint, struct instance **ret)
 {
     struct instance *instance = spare_take(sandbox, checkpoint);
     if (!instance)
-        TRY(instance_start(&sandbox->family, sandbox->dir, &checkpoint->files, &instance));
+        TRY(sandbox_start_instance(sandbox, &checkpoint->files, &instance));
     lift_shared_mappings(&instance->files, &checkpoint->image);
     int result = restore_processes(sandbox, instance, &(struct fd_table){0}, checkpoint);
     if (result < 0)

@@ -7,7 +7,10 @@
 struct pause {
     struct sandbox *sandbox;
     struct fd_table fds;
-    int failure; /* why the processes could not all be frozen and surveyed, or 0 */
+    struct processes pinned; /* a view of those alone */
+    struct fd_table pinned_fds;
+    fd_list watchers; /* see inotify_hush */
+    int failure;      /* why the processes could not all be frozen and surveyed, or 0 */
     char *failure_text;
 };
 
@@ -16,6 +19,10 @@ void pause_begin(struct pause *pause, struct sandbox *sandbox);
 int pause_survey_again(struct pause *pause);
 void pause_end(struct pause *pause);
 
+/* Paces the tries at saving what is in passing, such as a connection that is not yet accepted.
+ * `wait` starts at 0. Returns false after about a second. */
+bool pause_may_retry(unsigned wait);
+void pause_wait(unsigned *wait);
 int pause_save_processes(struct pause *pause, struct checkpoint *checkpoint);
 /* With `may_seal` the caller promises that the instance will never run a process again, and a
  * large change is left for sandbox_tidy to make a layer of. */

@@ -3,6 +3,8 @@
 #include "base/io.h"
 #include "engine/pause.h"
 #include "fs/measure.h"
+#include "proc/freeze.h"
+#include "proc/reenter.h"
 #include "proc/restore.h"
 #include "store/reserve.h"
 
@@ -14,7 +16,16 @@ static struct checkpoint *save_processes_for_undo(struct pause *pause, struct ro
     struct checkpoint *undo =
         checkpoint_new(SHORT_TEXT("before rollback to %s", rollback->target->id));
     undo->automatic = true;
-    if (pause_save_processes(pause, undo) < 0) {
+    int result;
+    for (unsigned wait = 0;
+         (result = pause_save_processes(pause, undo)) == -EAGAIN && pause_may_retry(wait);) {
+        checkpoint_drop_processes(undo);
+        undo->files_only = false;
+        pause_end(pause);
+        pause_wait(&wait);
+        pause_begin(pause, pause->sandbox);
+    }
+    if (result < 0) {
         rollback->warning =
             format_string("undo checkpoint %s has the files alone: %s", undo->id, error_text());
         checkpoint_drop_processes(undo);
@@ -73,7 +84,7 @@ static int rewind_instance(struct pause *pause, struct rollback *rollback, bool 
 {
     struct instance *live = pause->sandbox->live;
     struct checkpoint *target = rollback->target;
-    int ended = processes_cull(&live->processes, &target->image);
+    int ended = processes_cull(&live->processes, &pause->fds, &target->image);
     TRY(ended);
     int replaced = rewind_files(pause->sandbox, target, may_give_up);
     TRY(replaced);
@@ -81,9 +92,10 @@ static int rewind_instance(struct pause *pause, struct rollback *rollback, bool 
         return fail(-ESTALE, "a mount point was moved");
     /* Whatever held a file that was made anew now holds a deleted one. */
     if (replaced)
-        TRY(processes_cull(&live->processes, &target->image));
+        TRY(processes_cull(&live->processes, NULL, &target->image));
     if (ended || replaced)
         TRY(pause_survey_again(pause));
+    processes_reenter(&pause->pinned, replaced ? &pause->pinned_fds : NULL, "/");
     rollback->rebuilt = target->image.processes.count - live->processes.all.count;
     return restore_processes(pause->sandbox, live, &pause->fds, target);
 }
@@ -142,16 +154,56 @@ static int by_remount(struct pause *pause, struct rollback *rollback)
     return result < 0 ? give_up(sandbox, result) : 0;
 }
 
+/* A new mount would end the pinned processes, so there is only the rewind. */
+static int under_pins(struct pause *pause, struct rollback *rollback)
+{
+    struct sandbox *sandbox = pause->sandbox;
+    struct processes *processes = &sandbox->live->processes;
+    if (pause->failure < 0) {
+        pause_end(pause);
+        jail_kill_unpinned(&sandbox->live->jail);
+        pause_begin(pause, sandbox);
+    }
+    if (pause->failure < 0)
+        return fail(pause->failure, "%s", pause->failure_text);
+    int result = rewind_instance(pause, rollback, false);
+    if (result == 0)
+        return 0;
+    auto_free char *why = copy_string(error_text());
+    vec_each(process, &processes->all)
+        (*process)->seen = false;
+    processes_kill_unseen(processes);
+    jobs_restore(&sandbox->jobs, &(saved_jobs){0});
+    return fail(result,
+                "%s. All but its pinned processes were ended, and its files may be half way; roll "
+                "back again",
+                why);
+}
+
+static bool has_pinned(const struct pause *pause)
+{
+    vec_each(job, &pause->sandbox->jobs.all)
+        if (job->facts.pinned && !job->facts.exited)
+            return true;
+    return pause->sandbox->live->processes.pinned.count;
+}
+
 int sandbox_rollback(struct sandbox *sandbox, struct rollback *rollback)
 {
     struct checkpoint *target = rollback->target;
     reserve_release_if_full(sandbox->dir);
     scoped(pause_end) struct pause pause;
     pause_begin(&pause, sandbox);
-    bool remounts = rollback->rebuild || pause.failure < 0 || rollback_remounts(sandbox, target);
+    bool pinned = has_pinned(&pause);
+    if (pinned && rollback->rebuild)
+        return fail(-EBUSY, "a rebuild would end its pinned processes");
+    bool remounts =
+        !pinned && (rollback->rebuild || pause.failure < 0 || rollback_remounts(sandbox, target));
     if (!rollback->discard)
         TRY(keep_for_undo(&pause, rollback, remounts));
-    TRY(remounts ? by_remount(&pause, rollback) : by_rewind(&pause, rollback));
+    TRY(pinned     ? under_pins(&pause, rollback)
+        : remounts ? by_remount(&pause, rollback)
+                   : by_rewind(&pause, rollback));
     sandbox->history.head = target;
     history_prune(&sandbox->history);
     return 0;

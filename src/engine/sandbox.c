@@ -54,13 +54,19 @@ static int check_workspace(const char *workspace)
     return 0;
 }
 
+int sandbox_start_instance(struct sandbox *sandbox, struct file_state *state, struct instance **ret)
+{
+    struct jail_spec spec = {.name = sandbox->name, .last_pid = sandbox->last_pid};
+    return instance_start(&sandbox->family, spec, sandbox->dir, state, ret);
+}
+
 int sandbox_create(struct sandbox *sandbox, const struct origin *origin)
 {
     TRY(check_workspace(origin->workspace));
     if (*origin->repository)
         TRY(check_workspace(origin->repository));
     TRY(family_create(&sandbox->family, sandbox->dir, origin, &sandbox->commits.base));
-    return instance_start(&sandbox->family, sandbox->dir, &sandbox->commits.base, &sandbox->live);
+    return sandbox_start_instance(sandbox, &sandbox->commits.base, &sandbox->live);
 }
 
 int sandbox_remove(struct sandbox *sandbox)

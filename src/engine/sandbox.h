@@ -14,6 +14,7 @@ struct sandbox {
     struct instance *spare;   /* has the files of the head, and has never run a command */
     struct history history;
     struct jobs jobs;
+    pid_t last_pid; /* the highest in any checkpoint, which a pinned process must not get */
     uint64_t size_limit;
     /* A checkpoint whose files are still the upper directories of an instance that cannot run. */
     struct {
@@ -28,6 +29,8 @@ struct sandbox {
 /* With no name, a free one is made from `stem`. Remove the sandbox even on failure. */
 int sandbox_claim_name(struct sandbox *sandbox, const char *name, const char *stem);
 int sandbox_create(struct sandbox *sandbox, const struct origin *origin);
+int sandbox_start_instance(struct sandbox *sandbox, struct file_state *state,
+                           struct instance **ret);
 /* Ends the processes and frees the name. sandbox_delete then frees the disk. */
 int sandbox_remove(struct sandbox *sandbox);
 /* A keeper can only exit after this: it closes all descriptors but `keep`. */
@@ -67,7 +70,7 @@ struct rollback {
 int sandbox_rollback(struct sandbox *sandbox, struct rollback *rollback);
 
 /* Takes one report from a readable listener of the jail. */
-void sandbox_serve_rename(struct sandbox *sandbox, int listener);
+void sandbox_serve_call(struct sandbox *sandbox, int listener);
 
 /* These write a list of changes into `dir`. A state is a checkpoint, "base" or "now". */
 int sandbox_write_diff(struct sandbox *sandbox, const char *from, const char *to, int dir);

@@ -11,9 +11,10 @@ static bool shows(const struct instance *instance, const struct checkpoint *chec
 void sandbox_foresee(struct sandbox *sandbox)
 {
     struct checkpoint *head = sandbox->history.head;
-    if (sandbox->spare || !head || !sandbox->live->jail.init || !rollback_remounts(sandbox, head))
+    if (sandbox->spare || !head || !sandbox->live->jail.init || sandbox->live->processes.has_pins ||
+        !rollback_remounts(sandbox, head))
         return;
-    if (instance_start(&sandbox->family, sandbox->dir, &head->files, &sandbox->spare) == 0 &&
+    if (sandbox_start_instance(sandbox, &head->files, &sandbox->spare) == 0 &&
         head->image.processes.count && template_ensure(&head->template, &head->image) == 0)
         history_touch(&sandbox->history, head);
 }
@@ -21,7 +22,8 @@ void sandbox_foresee(struct sandbox *sandbox)
 struct instance *spare_take(struct sandbox *sandbox, const struct checkpoint *checkpoint)
 {
     struct instance *spare = sandbox->spare;
-    if (!spare || !shows(spare, checkpoint) || jail_sync(&spare->jail) < 0)
+    if (!spare || spare->last_pid != sandbox->last_pid || !shows(spare, checkpoint) ||
+        jail_sync(&spare->jail) < 0)
         return NULL;
     sandbox->spare = NULL;
     return spare;
@@ -29,7 +31,8 @@ struct instance *spare_take(struct sandbox *sandbox, const struct checkpoint *ch
 
 void spare_drop_if_stale(struct sandbox *sandbox)
 {
-    if (!sandbox->spare || (sandbox->history.head && shows(sandbox->spare, sandbox->history.head)))
+    if (!sandbox->spare || (sandbox->spare->last_pid == sandbox->last_pid &&
+                            sandbox->history.head && shows(sandbox->spare, sandbox->history.head)))
         return;
     janitor_dispose(sandbox->spare, sandbox->dir, sandbox->family.dir);
     sandbox->spare = NULL;

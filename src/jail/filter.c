@@ -39,7 +39,7 @@ static const struct refusal refusals[] = {
     {SCMP_SYS(madvise), EINVAL, 3, MADV_WIPEONFORK},
 };
 
-static struct sock_fprog refusing, listening;
+static struct sock_fprog program;
 
 static int add_refusals(scmp_filter_ctx filter)
 {
@@ -59,21 +59,22 @@ static int add_refusals(scmp_filter_ctx filter)
 
 static int add_reports(scmp_filter_ctx filter)
 {
-    static const int calls[] = {SCMP_SYS(rename), SCMP_SYS(renameat), SCMP_SYS(renameat2),
-                                SCMP_SYS(link), SCMP_SYS(linkat)};
-    TRY(seccomp_attr_set(filter, SCMP_FLTATR_ACT_BADARCH, SCMP_ACT_ALLOW));
-    for (size_t i = 0; i < COUNT(calls); i++)
-        TRY(seccomp_rule_add(filter, SCMP_ACT_NOTIFY, calls[i], 0));
-    return 0;
+    static const int rootless[] = {SCMP_SYS(rename), SCMP_SYS(renameat), SCMP_SYS(renameat2),
+                                   SCMP_SYS(link), SCMP_SYS(linkat)};
+    for (size_t i = 0; !host.privileged && i < COUNT(rootless); i++)
+        TRY(seccomp_rule_add(filter, SCMP_ACT_NOTIFY, rootless[i], 0));
+    return seccomp_rule_add(filter, SCMP_ACT_NOTIFY, SCMP_SYS(inotify_add_watch), 0);
 }
 
-static int compile(int (*add_rules)(scmp_filter_ctx filter), struct sock_fprog *program)
+int filter_prepare(void)
 {
     auto_fd int fd = memfd_create("filter", MFD_CLOEXEC);
     if (fd < 0)
         return fail_errno("compile a seccomp filter");
     scmp_filter_ctx filter = must(seccomp_init(SCMP_ACT_ALLOW));
-    int result = add_rules(filter);
+    int result = add_refusals(filter);
+    if (result == 0)
+        result = add_reports(filter);
     if (result == 0)
         result = seccomp_export_bpf(filter, fd);
     seccomp_release(filter);
@@ -81,38 +82,22 @@ static int compile(int (*add_rules)(scmp_filter_ctx filter), struct sock_fprog *
         return fail(result, "compile a seccomp filter: %s", strerror(-result));
     buffer code = {0};
     result = read_whole(fd, &code);
-    *program = (struct sock_fprog){(unsigned short)(code.count / sizeof(struct sock_filter)),
-                                   (struct sock_filter *)code.at};
+    program = (struct sock_fprog){(unsigned short)(code.count / sizeof(struct sock_filter)),
+                                  (struct sock_filter *)code.at};
     return result;
-}
-
-int filter_prepare(void)
-{
-    TRY(compile(add_refusals, &refusing));
-    return host.privileged ? 0 : compile(add_reports, &listening);
-}
-
-static int load(const struct sock_fprog *program, unsigned flags)
-{
-    int result = prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0);
-    if (result == 0)
-        result = (int)syscall(SYS_seccomp, SECCOMP_SET_MODE_FILTER, flags, program);
-    return result < 0 ? fail_errno("load a seccomp filter") : result;
 }
 
 int filter_load(void)
 {
-    return load(&refusing, SECCOMP_FILTER_FLAG_SPEC_ALLOW);
+    int result = prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0);
+    if (result == 0)
+        result = (int)syscall(SYS_seccomp, SECCOMP_SET_MODE_FILTER, FILTER_FLAGS, &program);
+    return result < 0 ? fail_errno("load a seccomp filter") : result;
 }
 
-int filter_load_listening(void)
+const struct sock_fprog *filter_program(void)
 {
-    return load(&listening, FILTER_LISTENING_FLAGS);
-}
-
-const struct sock_fprog *filter_listening(void)
-{
-    return &listening;
+    return &program;
 }
 
 uint64_t capabilities_allowed(void)

@@ -7,11 +7,10 @@
 
 /* Compiles the filter, once, for this process and its children to load. */
 int filter_prepare(void);
-/* Also sets no_new_privs. */
+/* Also sets no_new_privs. Returns the listener for the calls of calls.h. */
 int filter_load(void);
-/* Rootless, a second filter reports renames and links. Loading it returns its listener. */
-int filter_load_listening(void);
-const struct sock_fprog *filter_listening(void);
-enum { FILTER_LISTENING_FLAGS = SECCOMP_FILTER_FLAG_SPEC_ALLOW | SECCOMP_FILTER_FLAG_NEW_LISTENER };
+const struct sock_fprog *filter_program(void);
+enum { FILTER_FLAGS = SECCOMP_FILTER_FLAG_SPEC_ALLOW | SECCOMP_FILTER_FLAG_NEW_LISTENER };
+
 /* The capabilities that a sandbox's processes can have, in their own user namespace. */
 uint64_t capabilities_allowed(void);

@@ -13,16 +13,9 @@
 #include "jail/filter.h"
 #include "jail/setup.h"
 
-/* A command's tag rides on RLIMIT_LOCKS. Linux ignores that limit, and passes it through fork,
- * setsid and exec, so it marks descendants without a cgroup. */
-static rlim_t tag_limit(json_int_t tag)
-{
-    return ((rlim_t)1 << 40) + (rlim_t)tag;
-}
-
 static int set_tag(json_int_t tag)
 {
-    struct rlimit limit = {tag_limit(tag), RLIM_INFINITY};
+    struct rlimit limit = {TAG_BASE + (rlim_t)tag, RLIM_INFINITY};
     return setrlimit(RLIMIT_LOCKS, &limit) < 0 ? fail_errno("tag the command") : 0;
 }
 
@@ -31,15 +24,17 @@ static int kill_tagged_once(int proc, json_int_t tag)
     auto_strings string_list names = {0};
     auto_vec buffer text = {0};
     TRY(list_dir(proc, &names));
-    const char *wanted = SHORT_TEXT(" %llu ", (unsigned long long)tag_limit(tag));
+
     int killed = 0;
     vec_each(name, &names) {
         pid_t pid = (pid_t)strtol(*name, NULL, 10);
         if (pid <= 1 || read_file(proc, SHORT_TEXT("%d/limits", pid), &text) < 0)
             continue;
         const char *line = strstr(text.at, "Max file locks");
-        const char *found = line ? strstr(line, wanted) : NULL;
-        if (found && found < strchrnul(line, '\n') && kill(pid, SIGKILL) == 0)
+        uint64_t limit = line ? strtoull(line + strlen("Max file locks"), NULL, 10) : 0;
+        bool wanted =
+            tag == ALL_UNPINNED ? !limit_is_pinned(limit) : limit == TAG_BASE + (uint64_t)tag;
+        if (wanted && kill(pid, SIGKILL) == 0)
             killed++;
     }
     return killed;
@@ -75,7 +70,8 @@ static int kill_tagged(int control, const struct message *request)
     return killed;
 }
 
-static int start_program(pid_t *pid, char **arguments, char **environment, const int *streams)
+static int start_program(pid_t *pid, char **arguments, char **environment, const int *streams,
+                         int terminal)
 {
     posix_spawn_file_actions_t actions;
     posix_spawnattr_t attributes;
@@ -83,8 +79,12 @@ static int start_program(pid_t *pid, char **arguments, char **environment, const
     sigemptyset(&none);
     sigfillset(&all);
     posix_spawn_file_actions_init(&actions);
+    /* A session's leader takes the first terminal that it opens. */
+    if (terminal)
+        posix_spawn_file_actions_addopen(&actions, 0, SHORT_TEXT("/dev/pts/%d", terminal - 1),
+                                         O_RDWR, 0);
     for (int fd = 0; fd < 3; fd++)
-        posix_spawn_file_actions_adddup2(&actions, streams[fd], fd);
+        posix_spawn_file_actions_adddup2(&actions, terminal ? 0 : streams[fd], fd);
     posix_spawnattr_init(&attributes);
     posix_spawnattr_setsigmask(&attributes, &none);
     posix_spawnattr_setsigdefault(&attributes, &all);
@@ -100,9 +100,10 @@ static int start_program(pid_t *pid, char **arguments, char **environment, const
 
 static int spawn(const struct message *request, struct message *reply)
 {
-    int count, mask;
+    int count, mask, terminal;
     json_int_t tag;
-    TRY(message_unpack(request, "{si si sI}", "arguments", &count, "umask", &mask, "tag", &tag));
+    TRY(message_unpack(request, "{si si si sI}", "arguments", &count, "umask", &mask, "terminal",
+                       &terminal, "tag", &tag));
     auto_vec string_list strings = {0};
     unpack_strings(&request->bytes, &strings);
     if (count < 1 || (size_t)count >= strings.count)
@@ -114,7 +115,7 @@ static int spawn(const struct message *request, struct message *reply)
         return fail_errno("cannot start in %s", strings.at[0]);
     umask((mode_t)mask);
     pid_t pid = 0;
-    int error = start_program(&pid, strings.at + 1, strings.at + count + 2, request->fds);
+    int error = start_program(&pid, strings.at + 1, strings.at + count + 2, request->fds, terminal);
     reply->body = json_pack("{si si}", "pid", error ? 0 : pid, "exec_error", error);
     return chdir("/") < 0 ? fail_errno("leave %s", strings.at[0]) : 0;
 }
@@ -143,8 +144,8 @@ static int start(int control, const struct jail_spec *spec)
     if (result == 0)
         result = setup_jail(spec, mounts.fds, ready.fds);
     message_free(&mounts);
-    if (result == 0 && !host.privileged)
-        result = ready.fds[ready.fd_count++] = filter_load_listening();
+    if (result == 0)
+        result = ready.fds[ready.fd_count++] = filter_load();
     TRY(message_reply(control, result, &ready));
     return result;
 }

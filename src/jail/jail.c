@@ -9,8 +9,8 @@
 
 #include "base/host.h"
 #include "base/io.h"
+#include "jail/calls.h"
 #include "jail/init.h"
-#include "jail/renames.h"
 
 static int receive(struct jail *jail, struct message *message)
 {
@@ -81,8 +81,7 @@ int jail_enter(struct jail *jail, int *mounts, size_t count)
     TRY(call(jail, &request, &ready));
     for (size_t i = 0; i < count; i++)
         mounts[i] = take_fd(&ready.fds[i]);
-    if (ready.fd_count > count)
-        renames_listen(jail, take_fd(&ready.fds[count]));
+    calls_listen(jail, take_fd(&ready.fds[count]));
     jail->root = open_at(AT_FDCWD, SHORT_TEXT("/proc/%d/root", jail->init), O_PATH);
     return jail->root < 0 ? jail->root : 0;
 }
@@ -109,9 +108,7 @@ void jail_forget(struct jail *jail)
     close_fd(&jail->pidfd);
     close_fd(&jail->control);
     close_fd(&jail->root);
-    vec_each(listener, &jail->listeners)
-        close_fd(listener);
-    vec_free(&jail->listeners);
+    fd_list_close(&jail->listeners);
     vec_free(&jail->exits);
     jail->init = 0;
 }
@@ -119,8 +116,9 @@ void jail_forget(struct jail *jail)
 int jail_spawn(struct jail *jail, const struct command *command, int *exec_error)
 {
     struct message request = {
-        .body = json_pack("{ss si si sI}", "verb", "spawn", "arguments", command->argument_count,
-                          "umask", command->umask, "tag", (json_int_t)command->tag),
+        .body = json_pack("{ss si si si sI}", "verb", "spawn", "terminal", command->terminal,
+                          "arguments", command->argument_count, "umask", command->umask, "tag",
+                          (json_int_t)command->tag),
         .bytes = command->strings,
         .fds = {command->streams[0], command->streams[1], command->streams[2]},
         .fd_count = 3,
@@ -138,6 +136,17 @@ int jail_kill_tagged(struct jail *jail, uint64_t tag, pid_t pid)
 {
     return ask(jail, json_pack("{ss sI si}", "verb", "kill", "tag", (json_int_t)tag, "pid", pid),
                NULL);
+}
+
+int jail_kill_unpinned(struct jail *jail)
+{
+    return jail_kill_tagged(jail, (uint64_t)ALL_UNPINNED, 0);
+}
+
+bool jail_is_pinned(pid_t host_pid)
+{
+    struct rlimit limit;
+    return prlimit(host_pid, RLIMIT_LOCKS, NULL, &limit) == 0 && limit_is_pinned(limit.rlim_cur);
 }
 
 int jail_sync(struct jail *jail)

@@ -13,6 +13,8 @@ struct jail_volume {
 struct jail_spec {
     struct jail_volume volumes[MESSAGE_FDS - 1]; /* the root first */
     size_t count;
+    const char *name; /* becomes the domain name, by which a process can tell that it was forked */
+    pid_t last_pid;   /* new processes get higher ones */
     const string_list *shared; /* host directories to show read-only */
 };
 
@@ -25,7 +27,7 @@ struct jail {
     pid_t init;
     int pidfd, control;
     int root;                       /* the sandbox's "/" */
-    VEC(int) listeners;             /* see renames.h */
+    fd_list listeners;              /* see calls.h */
     VEC(struct process_exit) exits; /* children of init, not yet taken by the caller */
 };
 
@@ -36,7 +38,12 @@ struct command {
     int argument_count, umask;
     int streams[3];
     uint64_t tag; /* passes to all descendants */
+    int terminal; /* 0, or one more than the number of the terminal that replaces the streams */
 };
+
+/* The bit in the tags of pinned commands. */
+#define TAG_PINNED ((uint64_t)1 << 39)
+bool jail_is_pinned(pid_t host_pid);
 
 /* Starts from JAIL_NONE. Init makes its network while the caller makes the mounts. Stop the jail
  * even on failure. */
@@ -54,6 +61,7 @@ void jail_forget(struct jail *jail);
 int jail_spawn(struct jail *jail, const struct command *command, int *exec_error);
 /* Kills a command and all its descendants, wherever they went. `pid` is 0 if it has exited. */
 int jail_kill_tagged(struct jail *jail, uint64_t tag, pid_t pid);
+int jail_kill_unpinned(struct jail *jail);
 /* Returns once init has reaped its dead children and they are in `exits`. */
 int jail_sync(struct jail *jail);
 /* Takes one report, when `control` is readable. */

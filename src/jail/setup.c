@@ -108,7 +108,7 @@ static int guard_proc(int root)
     return 0;
 }
 
-static int mount_kernel_views(int root)
+static int mount_kernel_views(int root, const struct jail_spec *spec)
 {
     TRY(mount_dev(root));
     TRY(mount_new("proc", NULL, NULL, INERT, root, "/proc"));
@@ -117,6 +117,8 @@ static int mount_kernel_views(int root)
     TRY(write_file(root, "proc/sys/user/max_user_namespaces", "0"));
     /* A closed connection must not hold its ports against the one that a rollback brings back. */
     TRY(write_file(root, "proc/sys/net/ipv4/tcp_max_tw_buckets", "0"));
+    if (spec->last_pid)
+        TRY(write_file(root, "proc/sys/kernel/ns_last_pid", SHORT_TEXT("%d", spec->last_pid)));
     return guard_proc(root);
 }
 
@@ -147,7 +149,7 @@ static int enter_root(const struct jail_spec *spec, const int *mounts, int *bare
         TRY(share_host_dirs(host_root, root));
     TRY(attach_volumes(spec, mounts, bare));
     TRY(hide_store(root, spec));
-    TRY(mount_kernel_views(root));
+    TRY(mount_kernel_views(root, spec));
     if (fchdir(root) < 0 || syscall(SYS_pivot_root, ".", ".") < 0 || umount2(".", MNT_DETACH) < 0 ||
         chdir("/") < 0)
         return fail_errno("enter the sandbox's root");
@@ -187,11 +189,12 @@ static int close_log(void)
 int setup_jail(const struct jail_spec *spec, const int *mounts, int *bare)
 {
     TRY(enter_root(spec, mounts, bare));
+    if (setdomainname(spec->name, strlen(spec->name)) < 0)
+        return fail_errno("name the sandbox");
     TRY(close_log());
     /* Init's memory is a copy of the keeper's, which nothing inside may read. */
     if (prctl(PR_SET_DUMPABLE, 0) < 0 || prctl(PR_SET_NAME, "deltabox-init") < 0 || setsid() < 0 ||
         setrlimit(RLIMIT_NOFILE, &host.open_files) < 0)
         return fail_errno("set up init");
-    TRY(drop_capabilities());
-    return filter_load();
+    return drop_capabilities();
 }

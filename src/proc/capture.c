@@ -3,6 +3,7 @@
 #include <linux/kcmp.h>
 
 #include "base/error.h"
+#include "proc/advice.h"
 #include "proc/state.h"
 
 static int check_against_parent(const struct process *process, const struct process *parent)
@@ -38,6 +39,7 @@ static int capture(struct process *process, struct process_image *image)
     if (image->is_zombie)
         return zombie_status_read(process->dir, &image->wait_status);
     TRY(process_attach(process));
+    TRY(advice_read(process->dir, process->status.resident_kilobytes, process->memory.layout));
     TRY(state_capture(process, image));
     TRY(memory_capture(&process->memory));
     image->lineage = process->lineage;

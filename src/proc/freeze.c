@@ -136,8 +136,9 @@ static int find_or_open(struct processes *processes, pid_t host_pid, struct proc
     return 0;
 }
 
-static int freeze_child(struct freezer *freezer, pid_t host_pid, pid_t parent)
+static int freeze_child(struct freezer *freezer, pid_t host_pid, const struct process *above)
 {
+    pid_t parent = above ? above->status.pid : 1;
     struct process *process = NULL;
     int result = find_or_open(freezer->processes, host_pid, &process);
     if (result == 0 && process->seen) {
@@ -147,8 +148,14 @@ static int freeze_child(struct freezer *freezer, pid_t host_pid, pid_t parent)
     if (!freezer->timed)
         tasks_deadline(PATIENCE_SECONDS);
     freezer->timed = true;
-    if (result == 0)
+    if (result == 0) {
+        process->pinned =
+            above ? above->pinned : freezer->processes->has_pins && jail_is_pinned(host_pid);
         result = stop(freezer->processes, process);
+        /* One that is traced or half ended is in the way of nothing, since it is not saved. */
+        if (process->pinned && (result == -EBUSY || result == -ENOTSUP))
+            result = status_read(process->status_fd, &process->status);
+    }
     bool gone = result == -ESRCH || result == -ENOENT;
     if (result < 0 && !gone) {
         if (process && status_read(process->status_fd, &process->status) == 0)
@@ -164,7 +171,7 @@ static int freeze_child(struct freezer *freezer, pid_t host_pid, pid_t parent)
     return 0;
 }
 
-static int freeze_listed(struct freezer *freezer, int children, pid_t parent)
+static int freeze_listed(struct freezer *freezer, int children, const struct process *parent)
 {
     auto_vec buffer text = {0};
     TRY(read_whole(children, &text));
@@ -178,12 +185,12 @@ static int freeze_children(struct freezer *freezer, const struct process *proces
 {
     if (process_is_zombie(process))
         return 0;
-    TRY(freeze_listed(freezer, process->children, process->status.pid));
+    TRY(freeze_listed(freezer, process->children, process));
     for (size_t i = 1; i < process->tasks.count; i++) {
         auto_fd int children = open_at(
             process->dir, SHORT_TEXT("task/%d/children", process->tasks.at[i].host), O_RDONLY);
         TRY(children);
-        TRY(freeze_listed(freezer, children, process->status.pid));
+        TRY(freeze_listed(freezer, children, process));
     }
     return 0;
 }
@@ -194,7 +201,7 @@ static int freeze_all(struct freezer *freezer)
 {
     do {
         freezer->unsettled = false;
-        TRY(freeze_listed(freezer, freezer->processes->init_children, 1));
+        TRY(freeze_listed(freezer, freezer->processes->init_children, NULL));
         for (size_t i = 0; i < freezer->order.count; i++)
             TRY(freeze_children(freezer, freezer->order.at[i]));
     } while (freezer->unsettled);
@@ -215,14 +222,20 @@ static void forget_unseen(struct processes *processes)
 
 int processes_freeze(struct processes *processes)
 {
+    vec_each(process, &processes->pinned)
+        vec_push(&processes->all, *process);
+    processes->pinned.count = 0;
     vec_each(process, &processes->all)
         (*process)->seen = false;
     struct freezer freezer = {.processes = processes};
     int result = freeze_all(&freezer);
     if (result == 0) {
         forget_unseen(processes);
-        for (size_t i = 0; i < freezer.order.count; i++)
-            processes->all.at[i] = freezer.order.at[i];
+        processes->all.count = 0;
+        vec_each(process, &freezer.order) {
+            process_list *list = (*process)->pinned ? &processes->pinned : &processes->all;
+            vec_push(list, *process);
+        }
     }
     vec_free(&freezer.order);
     /* Later waits are for our own calls, which may come after minutes of copying. */
@@ -234,6 +247,8 @@ int processes_freeze(struct processes *processes)
 void processes_thaw(struct processes *processes)
 {
     vec_each(process, &processes->all)
+        process_thaw(*process);
+    vec_each(process, &processes->pinned)
         process_thaw(*process);
 }
 

@@ -1,4 +1,5 @@
 #include "proc/image.h"
+#include "proc/fd/pty.h"
 
 void image_free(struct image *image)
 {
@@ -28,6 +29,17 @@ const struct process_image *image_find(const struct image *image, pid_t pid)
     return NULL;
 }
 
+pid_t image_last_pid(const struct image *image)
+{
+    pid_t last = 0;
+    vec_each(process, &image->processes) {
+        last = process->status.pid > last ? process->status.pid : last;
+        vec_each(thread, &process->threads)
+            last = thread->id > last ? thread->id : last;
+    }
+    return last;
+}
+
 static size_t group_of(const struct image *image, size_t index)
 {
     while (image->processes.at[index].group != index)
@@ -51,11 +63,34 @@ static void join_holder(struct image *image, size_t *first, size_t process)
         *first = process + 1;
 }
 
+struct holders {
+    size_t *descriptions, *channels, terminals;
+};
+
+static void join_description(struct image *image, struct holders *holders, int index,
+                             size_t process)
+{
+    const struct description *description = &image->fds.descriptions.at[index];
+    bool known = holders->descriptions[index];
+    join_holder(image, &holders->descriptions[index], process);
+    if (known)
+        return;
+    if (description->peer >= 0)
+        join_description(image, holders, description->peer, process);
+    if (description->channel >= 0)
+        join_holder(image, &holders->channels[description->channel], process);
+    if (is_terminal(description))
+        join_holder(image, &holders->terminals, process);
+    vec_each(passed, &description->passed)
+        join_description(image, holders, *passed, process);
+}
+
 void image_find_groups(struct image *image)
 {
     const struct fd_table *fds = &image->fds;
     auto_free size_t *descriptions = allocate(fds->descriptions.count, sizeof(size_t));
     auto_free size_t *channels = allocate(fds->channels.count, sizeof(size_t));
+    struct holders holders = {descriptions, channels, 0};
     struct process_image *all = image->processes.at;
     for (size_t i = 0; i < image->processes.count; i++) {
         all[i].group = i;
@@ -66,16 +101,14 @@ void image_find_groups(struct image *image)
         vec_each(mapping, &fds->mappings)
             if (mapping->pid == all[i].status.pid)
                 join_holder(image, &channels[mapping->channel], i);
-        vec_each(slot, &fds->slots.at[i]) {
-            int channel = fds->descriptions.at[slot->description].channel;
-            join_holder(image, &descriptions[slot->description], i);
-            int peer = fds->descriptions.at[slot->description].peer;
-            if (peer >= 0)
-                join_holder(image, &descriptions[peer], i);
-            if (channel >= 0)
-                join_holder(image, &channels[channel], i);
-        }
+        vec_each(terminal, &fds->terminals)
+            if (terminal->settings.session == all[i].status.pid)
+                join_holder(image, &holders.terminals, i);
+        vec_each(slot, &fds->slots.at[i])
+            join_description(image, &holders, slot->description, i);
     }
     for (size_t i = 0; i < image->processes.count; i++)
         all[i].group = group_of(image, i);
+    for (size_t i = 0; holders.terminals && i < image->processes.count; i++)
+        all[i].has_terminal = all[i].group == all[holders.terminals - 1].group;
 }

@@ -56,6 +56,7 @@ struct process_image {
     /* Processes joined by parentage, a session or a shared object roll back together. This is the
      * index of the first of them. */
     size_t group;
+    bool has_terminal; /* some process of its group has */
     bool is_zombie, job_stopped;
     int wait_status; /* of a zombie */
     uint64_t lineage;
@@ -79,5 +80,6 @@ struct image {
 
 void image_free(struct image *image);
 const struct process_image *image_find(const struct image *image, pid_t pid);
-/* Fills in `group`. */
+pid_t image_last_pid(const struct image *image);
+/* Fills in `group` and `has_terminal`. */
 void image_find_groups(struct image *image);

@@ -3,6 +3,7 @@
 #include <sys/mman.h>
 
 #include "base/io.h"
+#include "proc/advice.h"
 
 struct layout *layout_hold(struct layout *layout)
 {
@@ -98,8 +99,11 @@ int layout_read(int proc_dir, int maps, struct layout **layout)
     if (*layout && (*layout)->text.count == text.count &&
         memcmp((*layout)->text.at, text.at, text.count) == 0)
         return 0;
-    layout_drop(*layout);
+    struct layout *old = *layout;
     *layout = parse(proc_dir, &text);
+    if (old)
+        advice_carry_over(old, *layout);
+    layout_drop(old);
     return 0;
 }
 
@@ -116,7 +120,8 @@ void area_plan_map(struct plan *plan, const struct area *area, remote_address at
 {
     int flags = MAP_FIXED | (area->shared ? MAP_SHARED : MAP_PRIVATE);
     if (area_is_anonymous(area)) {
-        flags |= MAP_ANONYMOUS | MAP_NORESERVE | (area->kind == AREA_STACK ? MAP_GROWSDOWN : 0);
+        flags |= MAP_ANONYMOUS | (area->advice & ADVICE_RESERVED ? 0 : MAP_NORESERVE) |
+                 (area->kind == AREA_STACK ? MAP_GROWSDOWN : 0);
         plan_add(plan, mmap, at, size, protection, flags, -1, 0);
         return;
     }

@@ -19,6 +19,7 @@ struct area {
         AREA_KERNEL,
         AREA_UNSAVABLE,
     } kind;
+    unsigned advice; /* see advice.h */
     ino_t inode;
     const char *path;
 };
@@ -27,6 +28,7 @@ struct layout {
     unsigned references;
     VEC(struct area) areas; /* in order, without the stub */
     remote_address vdso;
+    bool is_advised; /* `advice` needs no reading */
     bool has_stub, has_nameless, has_sysv;
     buffer text;
     char *strings;

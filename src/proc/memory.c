@@ -5,6 +5,7 @@
 #include <sys/uio.h>
 
 #include "base/io.h"
+#include "proc/advice.h"
 
 void memory_init(struct memory *memory, pid_t pid)
 {
@@ -139,6 +140,8 @@ int memory_capture(struct memory *memory)
     return result;
 }
 
+enum { DROP_EVEN_IF_LOCKED = 24 }; /* MADV_DONTNEED_LOCKED */
+
 struct rewind_walk {
     struct plan *plan;
     page_list *writes;
@@ -153,7 +156,7 @@ static int plan_page(void *context, uint64_t address, page_id id)
     if (walk->drop_end == address)
         vec_last(&walk->plan->calls)->arguments[1] += PAGE_BYTES;
     else
-        plan_add(walk->plan, madvise, address, PAGE_BYTES, MADV_DONTNEED);
+        plan_add(walk->plan, madvise, address, PAGE_BYTES, DROP_EVEN_IF_LOCKED);
     walk->drop_end = address + PAGE_BYTES;
     return 0;
 }
@@ -167,7 +170,10 @@ int memory_plan_rewind(struct memory *memory, const struct layout *layout,
     TRY(layout_plan_change(plan, memory->layout, layout, &memory->pages));
     rewind->remapped = plan->calls.count > before || layout->has_nameless;
     struct rewind_walk walk = {plan, &rewind->writes, UINT64_MAX};
-    return pages_diff(memory->pages, pages, 0, PAGES_END, plan_page, &walk);
+    TRY(pages_diff(memory->pages, pages, 0, PAGES_END, plan_page, &walk));
+    if (rewind->remapped)
+        advice_plan(plan, layout);
+    return 0;
 }
 
 static int protect_written(const struct memory *memory, const page_list *writes)
@@ -186,8 +192,13 @@ int memory_finish_rewind(struct memory *memory, struct layout *layout, struct pa
                          const struct memory_rewind *rewind)
 {
     /* A new range merges with its neighbours only if it is registered before it is written. */
-    if (rewind->remapped)
+    if (rewind->remapped) {
         TRY(tracker_register(&memory->tracker, layout));
+        /* The next reading starts from this one, which has the advice. */
+        layout_hold(layout);
+        layout_drop(memory->layout);
+        memory->layout = layout;
+    }
     TRY(pages_write(memory->pid, memory->bytes, &rewind->writes));
     TRY(protect_written(memory, &rewind->writes));
     settle_on(memory, pages);

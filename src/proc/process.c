@@ -4,10 +4,11 @@
 
 #include "base/host.h"
 #include "base/io.h"
+#include "proc/fd/watched.h"
 
 int processes_start(struct processes *processes, struct jail *jail)
 {
-    *processes = (struct processes){.jail = jail, .init_children = -1};
+    *processes = (struct processes){.jail = jail, .init_children = -1, .watched = watched_new()};
     auto_fd int dir = open_dir(AT_FDCWD, SHORT_TEXT("/proc/%d/task/%d", jail->init, jail->init));
     TRY(dir);
     processes->init_children = open_at(dir, "children", O_RDONLY);
@@ -28,6 +29,10 @@ void processes_release(struct processes *processes)
     vec_each(process, &processes->all)
         process_free(*process);
     vec_free(&processes->all);
+    vec_each(process, &processes->pinned)
+        process_free(*process);
+    vec_free(&processes->pinned);
+    watched_free(processes->watched);
     close_fd(&processes->init_children);
     processes->jail = NULL;
 }
@@ -78,6 +83,22 @@ void process_free(struct process *process)
         close_fd(handles[i]);
     vec_free(&process->tasks);
     free(process);
+}
+
+int process_self(struct process **ret)
+{
+    static struct process *self;
+    if (!self || self->host != getpid()) {
+        if (self)
+            process_free(self);
+        self = NULL;
+        TRY(process_open(getpid(), &self));
+        self->fd_dir = open_dir(self->dir, "fd");
+        self->fdinfo_dir = open_dir(self->dir, "fdinfo");
+        format_into(self->status.name, sizeof self->status.name, "a descriptor in a socket");
+    }
+    *ret = self;
+    return 0;
 }
 
 static int set_dumpable(struct process *process, bool dumpable)
@@ -135,6 +156,21 @@ int process_inspect(const struct processes *processes, struct process *process)
         TRY(process->fd_dir = open_dir(process->dir, "fd"));
     if (process->fdinfo_dir < 0)
         TRY(process->fdinfo_dir = open_dir(process->dir, "fdinfo"));
+    return 0;
+}
+
+int process_mend_transfers(const struct processes *processes, struct process *process)
+{
+    vec_each(task, &process->tasks) {
+        if (task->state != TASK_HELD || !arch_transfer_is_short(&task->regs) ||
+            process_check_callable(processes, process) < 0)
+            continue;
+        if (!process->memory.layout->has_stub) {
+            TRY(stub_install(task, process->memory.layout->vdso));
+            TRY(memory_read_layout(&process->memory, process->dir));
+        }
+        task->altered |= arch_continue_transfer(task->host, &task->regs);
+    }
     return 0;
 }
 

@@ -16,12 +16,17 @@ struct process {
     struct exec_facts exec;
     VEC(struct task) tasks; /* the leader first */
     bool exposed;           /* made dumpable by us, until it runs again */
-    bool seen;
+    bool pinned, seen;
 };
+
+typedef VEC(struct process *) process_list;
 
 struct processes {
     struct jail *jail;
-    VEC(struct process *) all; /* while frozen, parents come before their children */
+    process_list all;    /* while frozen, parents come before their children */
+    process_list pinned; /* frozen with the rest, and never saved */
+    bool has_pins;       /* a pinned command has been started */
+    struct watched *watched;
     int init_children;
     unsigned seccomp_filters; /* how many every process has */
 };
@@ -36,9 +41,13 @@ void processes_release(struct processes *processes);
 struct process *processes_find(const struct processes *processes, pid_t pid);
 
 int process_open(pid_t host_pid, struct process **ret);
+/* The keeper itself, for the sake of its descriptors. */
+int process_self(struct process **ret);
 void process_free(struct process *process);
 /* Reads the layout, and starts a new lineage if the process has called exec. */
 int process_inspect(const struct processes *processes, struct process *process);
+/* Makes each transfer that the freeze cut short go on to its end. */
+int process_mend_transfers(const struct processes *processes, struct process *process);
 /* Lets its tasks run. */
 void process_thaw(struct process *process);
 /* Our calls inside could make a filter of its own kill the process. */

@@ -38,7 +38,8 @@ void processes_reenter(struct processes *processes, const struct fd_table *fds, 
         struct process *process = processes->all.at[i];
         auto_plan struct plan plan = {0};
         plan_directory(&plan, process, top);
-        vec_each(slot, &fds->slots.at[i]) {
+        for (size_t j = 0; fds && j < fds->slots.at[i].count; j++) {
+            const struct slot *slot = &fds->slots.at[i].at[j];
             const struct description *held = &fds->descriptions.at[slot->description];
             if (S_ISDIR(held->mode) && path_below(held->path, top))
                 plan_descriptor(&plan, slot, held);

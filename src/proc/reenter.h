@@ -3,7 +3,8 @@
 
 #include "proc/fd/table.h"
 
-/* For those that stood in a directory below `top`, or had one open. `fds` is a survey from before.
+/* For those that stood in a directory below `top`, or had one open. `fds` is a survey from before,
+ * or NULL to leave descriptors alone.
  */
 void processes_reenter(struct processes *processes, const struct fd_table *fds, const char *top);
 /* Maps anew each shared, read-only file for which `renew` says so when it first meets the path. */

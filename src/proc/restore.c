@@ -22,21 +22,34 @@ static bool matches(const struct process *process, const struct process_image *s
     return !process->memory.layout->has_sysv && state_can_rewind(process, saved);
 }
 
-int processes_cull(struct processes *processes, const struct image *image)
+static bool holds_terminal(const struct fd_table *fds, size_t process)
+{
+    for (size_t i = 0; fds && i < fds->slots.at[process].count; i++)
+        if (is_terminal(&fds->descriptions.at[fds->slots.at[process].at[i].description]))
+            return true;
+    return false;
+}
+
+int processes_cull(struct processes *processes, const struct fd_table *fds,
+                   const struct image *image)
 {
     const struct process_image *saved = image->processes.at;
-    bool all_anew = terminals_in(&image->fds);
+
     auto_free bool *spoiled = allocate(image->processes.count, sizeof *spoiled);
     for (size_t i = 0; i < image->processes.count; i++)
         if (!spoiled[saved[i].group])
             spoiled[saved[i].group] =
-                all_anew || !matches(processes_find(processes, saved[i].status.pid), &saved[i]);
+                saved[i].has_terminal ||
+                !matches(processes_find(processes, saved[i].status.pid), &saved[i]);
     /* A parent would notice the end of a child that it did not have. */
     vec_each(process, &processes->all) {
         const struct process_image *parent = image_find(image, (*process)->parent);
         const struct process_image *own = image_find(image, (*process)->status.pid);
         if (parent && (!own || own->parent != (*process)->parent))
             spoiled[parent->group] = true;
+        /* Its terminal may have a number that a saved one needs. */
+        if (own && holds_terminal(fds, (size_t)(process - processes->all.at)))
+            spoiled[own->group] = true;
     }
     size_t before = processes->all.count;
     vec_each(process, &processes->all) {
@@ -51,6 +64,7 @@ struct restore {
     struct processes *processes;
     const struct image *image;
     struct terminals *terminals;
+    fd_list *watchers;
     struct process **live;   /* for each saved process */
     const slot_list **slots; /* its live descriptors; NULL if it is rebuilt */
 };
@@ -62,10 +76,12 @@ static int restore_descriptors(const struct restore *restore, const struct fd_ta
     struct fd_restore all = {{.jail = restore->processes->jail,
                               .processes = restore->processes,
                               .terminals = restore->terminals,
+                              .watchers = restore->watchers,
                               .streams = streams},
                              &image->fds,
                              fds,
-                             {0}};
+                             {0},
+                             NULL};
     int result = 0;
     for (size_t first = 0; first < image->processes.count && result == 0; first++) {
         auto_vec member_list group = {0};
@@ -100,7 +116,7 @@ static int rebuild_missing(const struct restore *restore, struct template *templ
         return 0;
     TRY(template_ensure(template, image));
     TRY(jail_sync(restore->processes->jail)); /* a zombie of init's holds its pid */
-    TRY(terminals_open(restore->processes->jail, &image->fds, restore->terminals));
+
     TRY(tree_grow(
         &(struct tree){restore->processes, image, template, restore->terminals, restore->live}));
     for (size_t i = 0; i < image->processes.count; i++) {
@@ -130,7 +146,9 @@ int processes_restore(struct processes *processes, const struct fd_table *fds,
         slots[index] = &fds->slots.at[i];
     }
     scoped(terminals_close) struct terminals terminals = {0};
-    struct restore restore = {processes, image, &terminals, live, slots};
+    scoped(inotify_hush) fd_list watchers = {0};
+    struct restore restore = {processes, image, &terminals, &watchers, live, slots};
+    TRY(terminals_open(processes->jail, &image->fds, streams, &terminals));
     TRY(rebuild_missing(&restore, template));
     TRY(sysv_restore(processes->jail, &image->sysv));
     TRY(restore_descriptors(&restore, fds, streams));

@@ -181,17 +181,10 @@ void state_plan_directory(struct plan *plan, const struct process *process,
     char now[PATH_MAX];
     if (read_link(process->dir, "cwd", now) == 0 && strcmp(now, image->directory) == 0)
         return;
-    /* One deleted directory is as good as another. */
-    bool deleted = path_is_deleted(image->directory);
-    if (deleted && path_is_deleted(now))
-        return;
-    remote_address directory =
-        plan_string(plan, deleted ? "/dev/shm/.deltabox-deleted" : image->directory);
-    if (deleted)
-        plan_add(plan, mkdir, directory, 0700);
-    plan_add(plan, chdir, directory);
-    if (deleted)
-        plan_add(plan, rmdir, directory);
+    /* A deleted one comes back with the descriptors. */
+    remote_address directory = plan_string(plan, image->directory);
+    if (!path_is_deleted(image->directory))
+        plan_add(plan, chdir, directory);
 }
 
 int state_start_thread(struct process *process, struct task *task,

@@ -5,9 +5,12 @@
 int processes_survey(struct processes *processes, const stream_list *streams,
                      struct fd_table *table)
 {
-    vec_each(process, &processes->all)
-        if (!process_is_zombie(*process))
-            TRY(process_blame(*process, process_inspect(processes, *process)));
+    vec_each(process, &processes->all) {
+        if (process_is_zombie(*process))
+            continue;
+        TRY(process_blame(*process, process_inspect(processes, *process)));
+        TRY(process_blame(*process, process_mend_transfers(processes, *process)));
+    }
     return fd_table_read(processes, streams, table);
 }
 

@@ -4,11 +4,10 @@
 #include <sys/pidfd.h>
 #include <sys/prctl.h>
 
-#include "base/host.h"
 #include "base/io.h"
+#include "jail/calls.h"
 #include "jail/filter.h"
 #include "jail/init.h"
-#include "jail/renames.h"
 
 int clone_as(struct task *parent, uint64_t flags, pid_t id, struct task *child)
 {
@@ -39,12 +38,21 @@ static bool is_wanted(const struct image *image, pid_t id)
     return false;
 }
 
+/* An id can also be that of a session or a group whose leader is gone. */
+static bool is_taken(const struct tree *tree, pid_t id)
+{
+    vec_each(process, &tree->processes->pinned)
+        if ((*process)->status.session == id || (*process)->status.process_group == id)
+            return true;
+    return faccessat(tree->processes->jail->root, SHORT_TEXT("proc/%d", id), F_OK, 0) == 0;
+}
+
 /* Helpers share their parent's memory, so they cost no page tables. They take pids that the
  * checkpoint does not use. Their parents ignore SIGCHLD, so they leave no zombie. */
-static pid_t spare_pid(const struct image *image, pid_t above)
+static pid_t spare_pid(const struct tree *tree, pid_t above)
 {
     pid_t id = above + 1;
-    while (is_wanted(image, id))
+    while (is_wanted(tree->image, id) || (tree->processes->has_pins && is_taken(tree, id)))
         id++;
     return id;
 }
@@ -108,7 +116,7 @@ static int make_orphans(const struct tree *tree, pid_t session, struct task *ent
     struct process *leader = live_with_pid(tree, session);
     scoped(task_kill) struct task helper = {0};
     if (leader) {
-        TRY(clone_as(leader->tasks.at, CLONE_VM, spare_pid(tree->image, entrant->id), &helper));
+        TRY(clone_as(leader->tasks.at, CLONE_VM, spare_pid(tree, entrant->id), &helper));
     } else {
         TRY(clone_as(entrant, CLONE_VM, session, &helper));
         TRY(CALL(&helper, setsid, 0));
@@ -181,19 +189,20 @@ static int make_process_groups(const struct tree *tree, size_t first)
 }
 
 /* A listener belongs to one load of the filter, so the template cannot carry it. */
-static int listen_for_renames(struct jail *jail, struct task *entrant)
+static int load_filter(struct jail *jail, struct task *entrant)
 {
     auto_plan struct plan load = {0};
-    struct sock_fprog program = *filter_listening();
+    struct sock_fprog program = *filter_program();
     program.filter = (void *)plan_data(&load, program.filter, program.len * sizeof *program.filter);
     remote_address at = plan_data(&load, &program, sizeof program);
-    plan_add(&load, seccomp, SECCOMP_SET_MODE_FILTER, FILTER_LISTENING_FLAGS, at);
+    plan_add(&load, prctl, PR_SET_NO_NEW_PRIVS, 1);
+    plan_add(&load, seccomp, SECCOMP_SET_MODE_FILTER, FILTER_FLAGS, at);
     TRY(plan_run(&load, entrant));
     auto_fd int pidfd = pidfd_open(entrant->host, 0);
     int listener = pidfd_getfd(pidfd, 0, 0);
     if (listener < 0)
         return fail_errno("take a seccomp listener");
-    renames_listen(jail, listener);
+    calls_listen(jail, listener);
     return CALL(entrant, close, 0);
 }
 
@@ -205,7 +214,7 @@ static int enter(const struct tree *tree, struct task *template, struct task *en
     plan_add(&aim, pidfd_open, tree->processes->jail->init, 0);
     plan_add(&aim, setns, 1, CLONE_NEWPID);
     TRY(plan_run(&aim, template));
-    TRY(clone_as(template, CLONE_VM, spare_pid(tree->image, 1), entrant));
+    TRY(clone_as(template, CLONE_VM, spare_pid(tree, 1), entrant));
     auto_plan struct plan join = {0};
     plan_add(&join, setns, 1, JAIL_NAMESPACES & ~CLONE_NEWPID);
     plan_add(&join, close_range, 0, UINT_MAX, 0);
@@ -213,7 +222,7 @@ static int enter(const struct tree *tree, struct task *template, struct task *en
         if (!(capabilities_allowed() >> capability & 1))
             plan_add_with(&join, CALL_MAY_FAIL, prctl, PR_CAPBSET_DROP, capability);
     TRY(plan_run(&join, entrant));
-    return host.privileged ? 0 : listen_for_renames(tree->processes->jail, entrant);
+    return load_filter(tree->processes->jail, entrant);
 }
 
 int tree_grow(const struct tree *tree)

@@ -27,12 +27,13 @@ struct call {
 enum { CALL_KEEP = 0x40, CALL_MAY_FAIL = 0x80 };
 #define CALL_USE(argument) (1U << (argument))
 
-extern const char stub_code[], stub_code_end[];
+extern const char stub_code[], stub_trap[], stub_rest[], stub_code_end[];
 
 void arch_enter_stub(registers *regs, size_t calls, uint64_t kept);
 /* Whether the stub has ended; if so, how many calls it did not finish. */
 bool arch_stub_ended(const registers *regs, size_t *left, uint64_t *kept);
-/* Aims at one system call, by an instruction in the vdso at `vdso`. */
+/* Aims at one system call, by an instruction in the vdso at `vdso`, or else by the one that the
+ * thread stopped at. */
 int arch_enter_call(registers *regs, remote_address vdso, const struct call *call);
 int64_t arch_call_result(const registers *regs);
 void arch_leave_stack(registers *regs);
@@ -49,6 +50,11 @@ struct sleep_memo {
 void arch_hide_interruption(registers *regs, struct sleep_memo *memo);
 /* Makes registers fit for a thread that does not have the kernel's record of the sleep. */
 void arch_detach_from_sleep(registers *regs, const struct sleep_memo *memo);
+
+/* A write that has to wait returns what it has moved so far if the thread is stopped. This sends it
+ * through the stub, which moves the rest. It returns false if the stack cannot be written. */
+bool arch_transfer_is_short(const registers *regs);
+bool arch_continue_transfer(pid_t task, registers *regs);
 
 int arch_read_vectors(pid_t task, buffer *state);
 int arch_write_vectors(pid_t task, const buffer *state);

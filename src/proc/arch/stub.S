@@ -13,8 +13,8 @@
 .endm
 
         .section .rodata
-        .globl  stub_code, stub_code_end
-        .hidden stub_code, stub_code_end
+        .globl  stub_code, stub_trap, stub_rest, stub_code_end
+        .hidden stub_code, stub_trap, stub_rest, stub_code_end
 stub_code:
 1:      test    %r12, %r12
         jz      3f
@@ -42,6 +42,20 @@ stub_code:
         mov     $5, %esi
         mov     $__NR_tkill, %eax
         syscall
+stub_trap:
+
+/* The rest of a transfer that was cut short. Below the red zone lie the count so far, the call's own
+ * second and third arguments, and where it returns to. */
+stub_rest:
+        syscall
+        test    %rax, %rax
+        jns     4f
+        xor     %eax, %eax
+4:      pop     %rcx
+        add     %rcx, %rax
+        pop     %rsi
+        pop     %rdx
+        ret     $128
 stub_code_end:
 
         .section .note.GNU-stack, "", @progbits

@@ -4,6 +4,7 @@
 #include <elf.h>
 #include <sys/auxv.h>
 #include <sys/ptrace.h>
+#include <sys/socket.h>
 #include <sys/syscall.h>
 #include <sys/uio.h>
 
@@ -38,29 +39,35 @@ bool arch_stub_ended(const registers *regs, size_t *left, uint64_t *kept)
 {
     *left = regs->r12;
     *kept = regs->r13;
-    return regs->rip == STUB_START + (uint64_t)(stub_code_end - stub_code);
+    return regs->rip == STUB_START + (uint64_t)(stub_trap - stub_code);
+}
+
+/* Every process has the same vdso, so ours tells where the instruction is. */
+static remote_address find_call(const registers *regs, remote_address vdso)
+{
+    const char *own = (const char *)getauxval(AT_SYSINFO_EHDR);
+    const Elf64_Ehdr *header = (const Elf64_Ehdr *)own;
+    const volatile char *code = own;
+    for (size_t at = 0; own && vdso && at + 1 < header->e_shoff; at++)
+        if (code[at] == 0x0f && code[at + 1] == 0x05)
+            return vdso + at;
+    return (int64_t)regs->orig_rax >= 0 ? regs->rip - 2 : 0;
 }
 
 int arch_enter_call(registers *regs, remote_address vdso, const struct call *call)
 {
-    /* Every process has the same vdso, so ours tells where the instruction is. */
-    const char *own = (const char *)getauxval(AT_SYSINFO_EHDR);
-    const Elf64_Ehdr *header = (const Elf64_Ehdr *)own;
-    const volatile char *code = own;
-    for (size_t at = 0; own && vdso && at + 1 < header->e_shoff; at++) {
-        if (code[at] != 0x0f || code[at + 1] != 0x05)
-            continue;
-        jump(regs, vdso + at);
-        regs->rax = call->number;
-        regs->rdi = call->arguments[0];
-        regs->rsi = call->arguments[1];
-        regs->rdx = call->arguments[2];
-        regs->r10 = call->arguments[3];
-        regs->r8 = call->arguments[4];
-        regs->r9 = call->arguments[5];
-        return 0;
-    }
-    return fail(-ENOTSUP, "it has no vdso");
+    remote_address instruction = find_call(regs, vdso);
+    if (!instruction)
+        return fail(-EAGAIN, "it has no vdso, and is in no system call");
+    jump(regs, instruction);
+    regs->rax = call->number;
+    regs->rdi = call->arguments[0];
+    regs->rsi = call->arguments[1];
+    regs->rdx = call->arguments[2];
+    regs->r10 = call->arguments[3];
+    regs->r8 = call->arguments[4];
+    regs->r9 = call->arguments[5];
+    return 0;
 }
 
 int64_t arch_call_result(const registers *regs)
@@ -76,14 +83,19 @@ void arch_leave_stack(registers *regs)
 static bool fails_when_stopped(uint64_t call)
 {
     return call == SYS_epoll_wait || call == SYS_epoll_pwait || call == SYS_epoll_pwait2 ||
-           call == SYS_semop || call == SYS_semtimedop || call == SYS_rt_sigtimedwait;
+           call == SYS_semop || call == SYS_semtimedop || call == SYS_rt_sigtimedwait ||
+           call == SYS_io_getevents ||
+           /* On a socket that has a timeout. */
+           call == SYS_read || call == SYS_readv || call == SYS_recvfrom || call == SYS_recvmsg ||
+           call == SYS_accept || call == SYS_accept4 || call == SYS_write || call == SYS_writev ||
+           call == SYS_sendto || call == SYS_sendmsg;
 }
 
 /* No program expects these to be interrupted. */
 static bool waits_for_keeper(uint64_t call)
 {
     return call == SYS_rename || call == SYS_renameat || call == SYS_renameat2 ||
-           call == SYS_link || call == SYS_linkat;
+           call == SYS_link || call == SYS_linkat || call == SYS_inotify_add_watch;
 }
 
 /* Restarting with the whole timeout would starve timers under frequent checkpoints. */
@@ -127,6 +139,35 @@ void arch_detach_from_sleep(registers *regs, const struct sleep_memo *memo)
     } else {
         regs->rax = (uint64_t)-EINTR;
     }
+}
+
+bool arch_transfer_is_short(const registers *regs)
+{
+    bool waits =
+        regs->orig_rax == SYS_write || regs->orig_rax == SYS_sendto ||
+        (regs->orig_rax == SYS_recvfrom && (regs->r10 & (MSG_WAITALL | MSG_PEEK)) == MSG_WAITALL);
+    return waits && (int64_t)regs->rax > 0 && regs->rax < regs->rdx;
+}
+
+bool arch_continue_transfer(pid_t task, registers *regs)
+{
+    enum { RED_ZONE = 128, CALL_SIZE = 2 };
+    remote_address rest = STUB_START + (uint64_t)(stub_rest - stub_code);
+    uint64_t frame[] = {0, regs->rsi, regs->rdx, regs->rip};
+    bool again = regs->rip == rest + CALL_SIZE;
+    remote_address stack = again ? regs->rsp : regs->rsp - RED_ZONE - sizeof frame;
+    struct iovec ours = {frame, sizeof frame}, theirs = {(void *)stack, sizeof frame};
+    if (again && process_vm_readv(task, &ours, 1, &theirs, 1, 0) != sizeof frame)
+        return false;
+    frame[0] += regs->rax;
+    if (process_vm_writev(task, &ours, 1, &theirs, 1, 0) != sizeof frame)
+        return false;
+    regs->rsp = stack;
+    regs->rsi += regs->rax;
+    regs->rdx -= regs->rax;
+    regs->rax = regs->orig_rax;
+    jump(regs, rest);
+    return true;
 }
 
 int arch_read_vectors(pid_t task, buffer *state)

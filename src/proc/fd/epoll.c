@@ -6,7 +6,9 @@
 #include "proc/fd/table.h"
 
 struct entry {
-    int fd;
+    int32_t fd;
+    int32_t via;   /* the number that its file has now */
+    int32_t flags; /* of another file that has its number, or -1 */
     struct epoll_event event;
 };
 
@@ -15,19 +17,48 @@ static bool epoll_claims(const struct description *description)
     return strcmp(description->path, "anon_inode:[eventpoll]") == 0;
 }
 
+/* An entry outlives its number if the file is open under another. */
+static int locate(const struct fd_context *context, const struct fd_table *table,
+                  const struct description *description, struct entry *entry)
+{
+    pid_t pid = description->holder->host;
+    struct kcmp_epoll_slot which = {(uint32_t)description->fd, (uint32_t)entry->fd, 0};
+    entry->via = entry->fd;
+    entry->flags = -1;
+    if (syscall(SYS_kcmp, pid, pid, KCMP_EPOLL_TFD, entry->fd, &which) == 0) {
+        which.toff++;
+        if (syscall(SYS_kcmp, pid, pid, KCMP_EPOLL_TFD, entry->fd, &which) < 0)
+            return 0;
+    }
+    const struct entry *earlier = (const void *)description->state.at;
+    which.toff = 0;
+    for (size_t i = 0; i < description->state.count / sizeof *entry; i++)
+        which.toff += earlier[i].fd == entry->fd;
+    size_t holder = 0;
+    while (context->processes->all.at[holder] != description->holder)
+        holder++;
+    entry->via = -1;
+    vec_each(slot, &table->slots.at[holder]) {
+        if (slot->fd == entry->fd)
+            entry->flags = slot->close_on_exec ? O_CLOEXEC : 0;
+        if (entry->via != entry->fd &&
+            syscall(SYS_kcmp, pid, pid, KCMP_EPOLL_TFD, slot->fd, &which) == 0)
+            entry->via = slot->fd;
+    }
+    return entry->via < 0 ? fail(-EAGAIN, "it watches a descriptor %d that was closed", entry->fd)
+                          : 0;
+}
+
 /* tfd:        5 events:       1d data: ffffffffffffffff  pos:0 ino:61af sdev:7 */
 static int epoll_capture(const struct fd_context *context, struct fd_table *table,
                          struct description *description)
 {
-    (void)context, (void)table;
-    pid_t pid = description->holder->host;
+
     for (char *at = description->info; (at = strstr(at, "\ntfd:"));) {
         struct entry entry = {.fd = (int)strtol(at + strlen("\ntfd:"), &at, 10)};
         entry.event.events = (uint32_t)strtoul(at + strlen(" events:"), &at, 16);
         entry.event.data.u64 = strtoull(at + strlen(" data:"), &at, 16);
-        struct kcmp_epoll_slot slot = {(uint32_t)description->fd, (uint32_t)entry.fd, 0};
-        if (syscall(SYS_kcmp, pid, pid, KCMP_EPOLL_TFD, entry.fd, &slot) != 0)
-            return fail(-EAGAIN, "it watches a descriptor %d that was closed", entry.fd);
+        TRY(locate(context, table, description, &entry));
         buffer_add(&description->state, &entry, sizeof entry);
     }
     return 0;
@@ -41,13 +72,27 @@ static int epoll_make(const struct fd_context *context, const struct fd_table *t
     return fd < 0 ? fail_errno("make it") : fd;
 }
 
+static void plan_entry(struct plan *plan, int epoll, const struct entry *entry)
+{
+    bool moved = entry->via != entry->fd, taken = moved && entry->flags >= 0;
+    remote_address event = plan_data(plan, &entry->event, sizeof entry->event);
+    if (taken)
+        plan_add_with(plan, CALL_KEEP, dup, entry->fd);
+    if (moved)
+        plan_add(plan, dup2, entry->via, entry->fd);
+    plan_add_with(plan, taken && epoll == entry->fd ? CALL_USE(0) : 0, epoll_ctl, epoll,
+                  EPOLL_CTL_ADD, entry->fd, event);
+    if (taken)
+        plan_add_with(plan, CALL_USE(0), dup3, 0, entry->fd, entry->flags);
+    if (moved)
+        plan_add_with(plan, taken ? CALL_USE(0) : 0, close, entry->fd);
+}
+
 static void epoll_plan(struct plan *plan, const struct description *description)
 {
     const struct entry *entries = (const void *)description->state.at;
-    for (size_t i = 0; i < description->state.count / sizeof *entries; i++) {
-        remote_address event = plan_data(plan, &entries[i].event, sizeof entries[i].event);
-        plan_add(plan, epoll_ctl, description->fd, EPOLL_CTL_ADD, entries[i].fd, event);
-    }
+    for (size_t i = 0; i < description->state.count / sizeof *entries; i++)
+        plan_entry(plan, description->fd, &entries[i]);
 }
 
 const struct fd_kind epoll_kind = {"an epoll", epoll_claims, epoll_capture, epoll_make,

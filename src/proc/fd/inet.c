@@ -1,4 +1,5 @@
 /* TCP and UDP, over IPv4 and IPv6. */
+#include <linux/inet_diag.h>
 #include <linux/tcp.h>
 #include <netinet/in.h>
 #include <poll.h>
@@ -45,6 +46,24 @@ static bool same_address(const struct address *a, const struct address *b)
            IN6_ARE_ADDR_EQUAL(&first.sin6_addr, &second.sin6_addr);
 }
 
+/* Whether the other end is open, in a process that is not among those being saved. */
+static bool has_open_peer(const struct fd_context *context, const struct socket_state *state)
+{
+    struct sockaddr_in6 theirs = unified(&state->remote), ours = unified(&state->local);
+    bool four = IN6_IS_ADDR_V4MAPPED(&theirs.sin6_addr);
+    struct inet_diag_req_v2 request = {
+        four ? AF_INET : AF_INET6, IPPROTO_TCP, .idiag_states = UINT32_MAX,
+        .id = {theirs.sin6_port, ours.sin6_port,
+               .idiag_cookie = {INET_DIAG_NOCOOKIE, INET_DIAG_NOCOOKIE}}};
+    memcpy(request.id.idiag_src, theirs.sin6_addr.s6_addr + (four ? 12 : 0), four ? 4 : 16);
+    memcpy(request.id.idiag_dst, ours.sin6_addr.s6_addr + (four ? 12 : 0), four ? 4 : 16);
+    auto_vec buffer reply = {0};
+    if (socket_diagnose(context->jail, &request, sizeof request, &reply) < 0)
+        return false;
+    const struct inet_diag_msg *found = (const void *)reply.at;
+    return found->idiag_inode && found->idiag_state != LISTENING;
+}
+
 static int capture_tcp(struct description *description, int fd)
 {
     struct socket_state *state = socket_state(description);
@@ -60,32 +79,29 @@ static int capture_tcp(struct description *description, int fd)
         return 0;
     if (info.tcpi_state == SYN_SENT || info.tcpi_state == SYN_RECEIVED)
         return fail(-EAGAIN, "it is connecting");
-    if (info.tcpi_notsent_bytes && info.tcpi_state != CLOSED)
-        return fail(-EAGAIN, "it has more to send than the other end has room for");
-    if (pipe_pending(fd) > WAITING_MAX)
-        return fail(-EAGAIN, "more than 1 MiB waits to be read");
     state->role = SOCKET_CONNECTED;
+    state->is_clogged =
+        (info.tcpi_notsent_bytes && info.tcpi_state != CLOSED) || pipe_pending(fd) > WAITING_MAX;
     state->sent_end = info.tcpi_state != ESTABLISHED && info.tcpi_state != CLOSE_WAIT;
     state->sent = info.tcpi_bytes_sent - info.tcpi_bytes_retrans;
     /* An end that has not heard of the other's closing expects to find it. */
     bool expects_peer = info.tcpi_state == ESTABLISHED || info.tcpi_state == FIN_WAIT_1 ||
                         info.tcpi_state == FIN_WAIT_2;
     state->received = expects_peer ? info.tcpi_bytes_received : UINT64_MAX;
-    return socket_capture_queue(description, fd);
+    return 0;
 }
 
 static int inet_capture(const struct fd_context *context, struct fd_table *table,
                         struct description *description)
 {
-    (void)context, (void)table;
     auto_fd int fd = socket_capture(description);
     TRY(fd);
-    if (socket_state(description)->type == SOCK_STREAM)
-        return capture_tcp(description, fd);
-    struct pollfd waiting = {.fd = fd, .events = POLLIN};
-    return poll(&waiting, 1, 0) > 0 && waiting.revents & POLLIN
-               ? fail(-EAGAIN, "a datagram waits to be read")
-               : 0;
+    const struct socket_state *state = socket_state(description);
+    if (state->type == SOCK_STREAM)
+        TRY(capture_tcp(description, fd));
+    if (state->is_clogged || (state->type == SOCK_STREAM && state->role != SOCKET_CONNECTED))
+        return 0;
+    return socket_capture_queue(context, table, description, fd);
 }
 
 static bool is_connection(const struct description *description)
@@ -105,20 +121,28 @@ static int by_ports(const void *a, const void *b)
     return (keys[0] > keys[1]) - (keys[0] < keys[1]);
 }
 
-static int check_settled(const struct fd_table *table, const struct description *description)
+static int check_settled(const struct fd_context *context, const struct fd_table *table,
+                         struct description *description)
 {
-    const struct socket_state *state = socket_state(description);
-    if (state->received == UINT64_MAX ||
-        (description->peer >= 0 &&
-         state->received >= socket_state(&table->descriptions.at[description->peer])->sent))
+    struct socket_state *state = socket_state(description);
+    bool alone = description->peer < 0, expects_peer = state->received != UINT64_MAX;
+    if (alone && (expects_peer || state->is_clogged) && has_open_peer(context, state)) {
+        state->is_reset = true;
+        description->state.count = sizeof *state;
         return 0;
-    return process_blame(description->holder,
-                         fail(-EAGAIN,
-                              "its descriptor %d has a connection whose other end is on its way",
-                              description->fd));
+    }
+    if (state->is_clogged)
+        return fail(-EAGAIN,
+                    "its descriptor %d has more on its way than the other end has room for",
+                    description->fd);
+    if (expects_peer &&
+        (alone || state->received < socket_state(&table->descriptions.at[description->peer])->sent))
+        return fail(-EAGAIN, "its descriptor %d has a connection whose other end is on its way",
+                    description->fd);
+    return 0;
 }
 
-int inet_pair_up(struct fd_table *table)
+int inet_pair_up(const struct fd_context *context, struct fd_table *table)
 {
     auto_vec VEC(struct description *) ends = {0};
     vec_each(description, &table->descriptions)
@@ -136,7 +160,7 @@ int inet_pair_up(struct fd_table *table)
         }
     }
     vec_each(end, &ends)
-        TRY(check_settled(table, *end));
+        TRY(process_blame((*end)->holder, check_settled(context, table, *end)));
     return 0;
 }
 
@@ -162,7 +186,11 @@ static int inet_prepare(const struct fd_context *context, const struct fd_table 
     const struct description *peer =
         description->peer < 0 ? NULL : &table->descriptions.at[description->peer];
     struct socket_state own = *socket_state(description);
-    /* A connection that has ended has no other address, and needs none of its own. */
+    /* A connection that has ended needs no address, and those of one that is reset may be in use.
+     */
+    if (own.is_reset)
+        own.remote.size = 0;
+
     auto_fd int listener =
         make_bound(context, description, own.remote.size ? &own.local : &own.remote);
     TRY(listener);
@@ -175,8 +203,10 @@ static int inet_prepare(const struct fd_context *context, const struct fd_table 
     if (connect(other, &target->any, target->size) < 0)
         return fail_errno("connect");
     int accepted = accept4(listener, NULL, NULL, SOCK_CLOEXEC);
-    return accepted < 0 ? fail_errno("accept")
-                        : socket_adopt_pair(context, table, description, accepted, take_fd(&other));
+    if (accepted < 0)
+        return fail_errno("accept");
+    socket_adopt_pair(context, table, description, accepted, take_fd(&other));
+    return 0;
 }
 
 static int inet_create(const struct fd_context *context, const struct fd_table *table,
@@ -193,14 +223,45 @@ static int inet_create(const struct fd_context *context, const struct fd_table *
     return take_fd(&fd);
 }
 
-static int inet_complete(const struct fd_context *context, const struct description *description,
-                         int fd)
+static int send_datagram(const struct fd_context *context, const struct description *receiver,
+                         int from, const struct address *name, struct msghdr *message)
 {
-    (void)context;
+    struct address to = socket_state(receiver)->local;
+    auto_fd int stand_in = from >= 0 ? -1 : socket_new(context, socket_state(receiver));
+    setsockopt(stand_in, SOL_SOCKET, SO_REUSEADDR, &(int){1}, sizeof(int));
+    if (from < 0 && bind(stand_in, &name->any, name->size) < 0 && errno != EADDRINUSE)
+        return fail_errno("stand in for a sender");
+    /* A socket that takes any address is reached at that of the sender, which is a local one. */
+    struct sockaddr_in6 wide = unified(&to);
+    if (IN6_IS_ADDR_UNSPECIFIED(&wide.sin6_addr)) {
+        to = *name;
+        ((struct sockaddr_in6 *)&to.storage)->sin6_port = wide.sin6_port;
+    }
+    message->msg_name = &to.storage;
+    message->msg_namelen = to.size;
+    return sendmsg(from < 0 ? stand_in : from, message, MSG_DONTWAIT) < 0 ? fail_errno("send") : 0;
+}
+
+static int inet_fill(const struct fd_context *context, const struct fd_table *table,
+                     const struct description *description)
+{
+    return socket_refill(context, table, description, send_datagram);
+}
+
+static int inet_complete(const struct fd_context *context, const struct fd_table *table,
+                         const struct description *description, int fd)
+{
+    (void)context, (void)table;
+    if (socket_state(description)->sent_end)
+        shutdown(fd, SHUT_WR);
     socket_set_options(description, fd, false);
     return 0;
 }
 
-const struct fd_kind inet_kind = {
-    "a network socket",       inet_claims, inet_capture, inet_create, .prepare = inet_prepare,
-    .complete = inet_complete};
+const struct fd_kind inet_kind = {"a network socket",
+                                  inet_claims,
+                                  inet_capture,
+                                  inet_create,
+                                  .prepare = inet_prepare,
+                                  .fill = inet_fill,
+                                  .complete = inet_complete};

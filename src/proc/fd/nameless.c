@@ -43,7 +43,7 @@ static int nameless_capture(const struct fd_context *context, struct fd_table *t
     auto_fd int borrowed = description_borrow(description);
     TRY(borrowed);
     if (fstat(borrowed, &status) < 0 || status.st_nlink)
-        return fail(-ENOTSUP, "%s has another name", description->path);
+        return fail(-EAGAIN, "%s has another name", description->path);
     auto_fd int fd = reopen(borrowed, O_RDONLY);
     TRY(fd);
     TRY(begin_content(context, channel, description->path, (uint64_t)status.st_size));
@@ -53,11 +53,24 @@ static int nameless_capture(const struct fd_context *context, struct fd_table *t
     return pages_load(&channel->content, 0, fd, 0, channel->size);
 }
 
+static int capture_dir(struct channel *channel, const char *path)
+{
+    if (!channel->path)
+        channel->path = copy_string(path);
+    channel->mode = S_IFDIR | 0755;
+    return 0;
+}
+
 int mapping_capture(const struct fd_context *context, struct fd_table *table,
                     const struct mapping *mapping)
 {
     struct channel *channel = &table->channels.at[mapping->channel];
     uint64_t start = mapping->offset, end = start + mapping->size;
+    char path[PATH_MAX];
+    if (!mapping->size) {
+        TRY(read_link(mapping->holder->dir, "cwd", path));
+        return capture_dir(channel, path);
+    }
     /* A child has its parent's mappings. */
     if (channel->is_whole || (start == channel->read_start && end == channel->read_end))
         return 0;
@@ -75,6 +88,22 @@ int mapping_capture(const struct fd_context *context, struct fd_table *table,
     return 0;
 }
 
+/* Overlayfs has O_TMPFILE only from Linux 6.10, and that gives no path. */
+static int make_and_remove(int root, const char *path, bool is_dir)
+{
+    const char *name = strrchr(path, '/') + 1;
+    struct stat before;
+    auto_fd int dir = open_parent_in_root(root, path, O_RDONLY);
+    TRY(dir);
+    if (fstat(dir, &before) < 0 ||
+        (is_dir ? mkdirat(dir, name, 0700) : mknodat(dir, name, 0600, 0)) < 0)
+        return fail_errno("make %s", path);
+    int fd = is_dir ? open_dir(dir, name) : open_at(dir, name, O_RDWR | O_NOFOLLOW);
+    unlinkat(dir, name, is_dir ? AT_REMOVEDIR : 0);
+    futimens(dir, (struct timespec[]){before.st_atim, before.st_mtim});
+    return fd;
+}
+
 static int make_empty(int root, const char *path, bool is_dir)
 {
     auto_free char *name = copy_string(path);
@@ -83,17 +112,11 @@ static int make_empty(int root, const char *path, bool is_dir)
         int fd = memfd_create(name + strlen(MEMFD), MFD_CLOEXEC | MFD_ALLOW_SEALING);
         return fd < 0 ? fail_errno("make a memfd") : fd;
     }
-    /* Overlayfs has O_TMPFILE only from Linux 6.10. */
-    auto_fd int dir = open_in_root(root, "/tmp", O_DIRECTORY);
-    struct stat before;
-    char passing[24] = ".deltabox-";
+    /* Its own path may be taken by now, or have lost its directory. */
+    int fd = make_and_remove(root, name, is_dir);
+    char passing[32] = "/tmp/.deltabox-";
     random_hex(passing + strlen(passing), 12);
-    TRY(dir);
-    fstat(dir, &before);
-    int fd = is_dir ? make_dir(dir, passing) : open_at(dir, passing, O_RDWR | O_CREAT | O_EXCL);
-    unlinkat(dir, passing, is_dir ? AT_REMOVEDIR : 0);
-    futimens(dir, (struct timespec[]){before.st_atim, before.st_mtim});
-    return fd;
+    return fd >= 0 ? fd : make_and_remove(root, passing, is_dir);
 }
 
 int nameless_anchor(const struct fd_context *context, const struct fd_table *table, int index)
@@ -102,7 +125,9 @@ int nameless_anchor(const struct fd_context *context, const struct fd_table *tab
     int *anchor = &context->anchors[index];
     if (*anchor >= 0)
         return *anchor;
-    TRY(*anchor = make_empty(context->jail->root, channel->path, false));
+    TRY(*anchor = make_empty(context->jail->root, channel->path, S_ISDIR(channel->mode)));
+    if (S_ISDIR(channel->mode))
+        return fchmod(*anchor, channel->mode & ALLPERMS), *anchor;
     TRY(pages_store(channel->content, *anchor));
     if (ftruncate(*anchor, (off_t)channel->size) < 0 ||
         (channel->mode && fchmod(*anchor, channel->mode & ALLPERMS) < 0))
@@ -133,12 +158,12 @@ static bool deleted_dir_claims(const struct description *description)
            !path_below(description->path, "/proc");
 }
 
-static int deleted_dir_create(const struct fd_context *context, const struct fd_table *table,
-                              const struct description *description)
+static int deleted_dir_capture(const struct fd_context *context, struct fd_table *table,
+                               struct description *description)
 {
-    (void)table;
-    return make_empty(context->jail->root, description->path, true);
+    (void)context;
+    return capture_dir(&table->channels.at[description->channel], description->path);
 }
 
 const struct fd_kind deleted_dir_kind = {"a deleted directory", deleted_dir_claims,
-                                         .create = deleted_dir_create};
+                                         deleted_dir_capture, nameless_create, .has_channel = true};

@@ -1,5 +1,5 @@
-/* Descriptors that stand for a process: pidfds, and files of /proc and /sys. Pids come back the
- * same. */
+/* Descriptors that stand for a process: pidfds, namespaces, and files of /proc and /sys. Pids come
+ * back the same. */
 #include <linux/capability.h>
 #include <sys/pidfd.h>
 
@@ -68,3 +68,27 @@ static int proc_capture(const struct fd_context *context, struct fd_table *table
 const struct fd_kind pidfd_kind = {"a pidfd", pidfd_claims, pidfd_capture, .create = pidfd_make};
 const struct fd_kind proc_kind = {"a file of the kernel's", proc_claims, proc_capture,
                                   .create = proc_open};
+
+/* A sandbox can make no namespace, so any is init's. */
+static bool namespace_claims(const struct description *description)
+{
+    static const char *const kinds[] = {"net:[", "mnt:[", "pid:[", "ipc:[", "uts:[", "user:["};
+    for (size_t i = 0; i < COUNT(kinds); i++)
+        if (strncmp(description->path, kinds[i], strlen(kinds[i])) == 0)
+            return true;
+    return false;
+}
+
+static int namespace_open(const struct fd_context *context, const struct fd_table *table,
+                          const struct description *description)
+{
+    (void)table;
+    if (!namespace_claims(description))
+        return fail(-EINVAL, "there is no such namespace");
+    return open_at(AT_FDCWD,
+                   SHORT_TEXT("/proc/%d/ns/%.*s", context->jail->init,
+                              (int)strcspn(description->path, ":"), description->path),
+                   O_RDONLY);
+}
+
+const struct fd_kind namespace_kind = {"a namespace", namespace_claims, .create = namespace_open};

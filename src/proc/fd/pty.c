@@ -6,21 +6,15 @@
 #include <termios.h>
 
 #include "base/io.h"
+#include "proc/fd/pty_text.h"
 
 #define MASTER "/dev/pts/ptmx"
+enum { HUNG_UP = -1 }; /* in place of a number */
 
-struct pty_state {
-    int index;
-    /* Of a master. */
-    int locked, packets;
-    pid_t session, foreground;
-    struct termios settings;
-    struct winsize size;
-};
-
-static const struct pty_state *pty_state(const struct description *description)
+/* A description's state is the terminal's number. */
+static int index_of(const struct description *description)
 {
-    return (const struct pty_state *)description->state.at;
+    return *(const int32_t *)description->state.at;
 }
 
 static bool master_claims(const struct description *description)
@@ -31,40 +25,60 @@ static bool master_claims(const struct description *description)
 static bool slave_claims(const struct description *description)
 {
     const char *path = description->path;
-    return S_ISCHR(description->mode) && !path_is_deleted(path) &&
+    return S_ISCHR(description->mode) &&
            (path_below(path, "/dev/pts") || strcmp(path, "/dev/tty") == 0);
 }
 
-/* What waits in a terminal cannot be looked at without taking it. */
-static int check_quiet(int fd)
+int terminal_open_slave(int master, int flags)
 {
-    struct pollfd waiting = {.fd = fd, .events = POLLIN};
-    return poll(&waiting, 1, 0) > 0 && waiting.revents & POLLIN
-               ? fail(-EAGAIN, "text waits in it to be read")
-               : 0;
+    int fd = ioctl(master, TIOCGPTPEER, flags | O_NOCTTY | O_CLOEXEC);
+    return fd < 0 ? fail_errno("open a terminal") : fd;
+}
+
+/* Opening and closing a slave that nobody has opened yet would hang its master up. */
+static bool was_opened(const struct fd_table *table, const struct terminal_settings *settings)
+{
+    vec_each(description, &table->descriptions)
+        if (strcmp(description->path, SHORT_TEXT("/dev/pts/%d", settings->index)) == 0)
+            return !settings->locked;
+    return !settings->locked && (settings->hung_up || settings->session || settings->stream);
+}
+
+/* Returns its number. */
+static int capture_terminal(const struct fd_context *context, struct fd_table *table, int master,
+                            uint64_t stream)
+{
+    struct terminal_settings settings = {.stream = stream};
+    struct pollfd state = {.fd = master};
+    if (ioctl(master, TIOCGPTN, &settings.index) < 0 ||
+        ioctl(master, TIOCGPTLCK, &settings.locked) < 0 ||
+        ioctl(master, TIOCGPKT, &settings.packets) < 0 ||
+        ioctl(master, TIOCGWINSZ, &settings.size) < 0 || tcgetattr(master, &settings.modes) < 0)
+        return fail_errno("read its settings");
+    settings.hung_up = poll(&state, 1, 0) > 0;
+    pid_t session = tcgetsid(master), foreground = tcgetpgrp(master);
+    vec_each(process, &context->processes->all) {
+        if ((*process)->host == session)
+            settings.session = (*process)->status.pid;
+        if (getpgid((*process)->host) == foreground)
+            settings.foreground = (*process)->status.process_group;
+    }
+    vec_push(&table->terminals, (struct saved_terminal){.settings = settings});
+    auto_fd int slave =
+        was_opened(table, &settings) ? terminal_open_slave(master, O_RDWR | O_NONBLOCK) : -1;
+    if (slave >= 0)
+        TRY(terminal_take_text(master, slave, vec_last(&table->terminals)));
+    return settings.index;
 }
 
 static int master_capture(const struct fd_context *context, struct fd_table *table,
                           struct description *description)
 {
-    (void)table;
-    struct pty_state state = {0};
     auto_fd int fd = description_borrow(description);
     TRY(fd);
-    TRY(check_quiet(fd));
-    if (ioctl(fd, TIOCGPTN, &state.index) < 0 || ioctl(fd, TIOCGPTLCK, &state.locked) < 0 ||
-        ioctl(fd, TIOCGPKT, &state.packets) < 0 || ioctl(fd, TIOCGWINSZ, &state.size) < 0 ||
-        tcgetattr(fd, &state.settings) < 0)
-        return fail_errno("read its settings");
-    pid_t session = tcgetsid(fd), foreground = tcgetpgrp(fd);
-    vec_each(process, &context->processes->all) {
-        if ((*process)->host == session)
-            state.session = (*process)->status.pid;
-        if (getpgid((*process)->host) == foreground)
-            state.foreground = (*process)->status.process_group;
-    }
-    buffer_add(&description->state, &state, sizeof state);
-    return 0;
+    int32_t index = capture_terminal(context, table, fd, 0);
+    buffer_add(&description->state, &index, sizeof index);
+    return index;
 }
 
 static int slave_capture(const struct fd_context *context, struct fd_table *table,
@@ -74,20 +88,27 @@ static int slave_capture(const struct fd_context *context, struct fd_table *tabl
     unsigned device;
     auto_fd int fd = description_borrow(description);
     TRY(fd);
-    if (ioctl(fd, TIOCGDEV, &device) < 0)
-        return fail(-EAGAIN, "it has been hung up");
-    TRY(check_quiet(fd));
-    struct pty_state state = {.index = (int)minor(device)};
-    buffer_add(&description->state, &state, sizeof state);
+    int32_t index = ioctl(fd, TIOCGDEV, &device) < 0 ? HUNG_UP : (int32_t)minor(device);
+    buffer_add(&description->state, &index, sizeof index);
     return 0;
 }
 
-bool terminals_in(const struct fd_table *table)
+int terminals_capture_streams(const struct fd_context *context, struct fd_table *table)
 {
-    vec_each(description, &table->descriptions)
-        if (description->kind == &master_kind)
-            return true;
-    return false;
+    vec_each(stream, context->streams)
+        if (stream->terminal && *stream->terminal >= 0)
+            TRY(capture_terminal(context, table, *stream->terminal, stream->id));
+    vec_each(description, &table->descriptions) {
+        bool found = description->kind != &slave_kind || index_of(description) == HUNG_UP;
+        vec_each(terminal, &table->terminals)
+            found = found || terminal->settings.index == index_of(description);
+        if (!found)
+            return process_blame(description->holder,
+                                 fail(-ENOTSUP,
+                                      "its descriptor %d is the terminal of a pinned process",
+                                      description->fd));
+    }
+    return 0;
 }
 
 void terminals_close(struct terminals *terminals)
@@ -99,39 +120,47 @@ void terminals_close(struct terminals *terminals)
     vec_free(&terminals->all);
 }
 
-static int open_slave(int master, int flags)
+int terminal_new(const struct jail *jail, int *index)
 {
-    int fd = ioctl(master, TIOCGPTPEER, flags | O_NOCTTY | O_CLOEXEC);
-    return fd < 0 ? fail_errno("open a terminal") : fd;
+    auto_fd int master = open_in_root(jail->root, MASTER, O_RDWR | O_NOCTTY | O_NONBLOCK);
+    TRY(master);
+    if (ioctl(master, TIOCGPTN, index) < 0 || ioctl(master, TIOCSPTLCK, &(int){0}) < 0)
+        return fail_errno("make a terminal");
+    return take_fd(&master);
 }
 
-static int set_up(struct terminal *terminal)
+static int set_up(struct terminal *terminal, const struct fd_table *table,
+                  const stream_list *streams)
 {
-    const struct pty_state *state = pty_state(terminal->saved);
-    int fd = terminal->master;
-    if (ioctl(fd, TIOCSPTLCK, &(int){0}) < 0 || tcsetattr(fd, TCSANOW, &state->settings) < 0 ||
-        ioctl(fd, TIOCSWINSZ, &state->size) < 0 || ioctl(fd, TIOCPKT, &state->packets) < 0)
+    const struct terminal_settings *settings = &terminal->saved->settings;
+    if (ioctl(terminal->master, TIOCSWINSZ, &settings->size) < 0)
         return fail_errno("set up a terminal");
-    return state->session ? terminal->slave = open_slave(fd, O_RDWR) : 0;
+    vec_each(stream, streams)
+        if (stream->id == settings->stream && stream->terminal)
+            *stream->terminal = fcntl(terminal->master, F_DUPFD_CLOEXEC, 0);
+    if (was_opened(table, settings))
+        TRY(terminal->slave = terminal_open_slave(terminal->master, O_RDWR | O_NONBLOCK));
+    return terminal_put_text(terminal->master, terminal->slave, terminal->saved);
 }
 
 /* Each new terminal gets the lowest free number, so all up to the highest are made. */
 int terminals_open(const struct jail *jail, const struct fd_table *table,
-                   struct terminals *terminals)
+                   const stream_list *streams, struct terminals *terminals)
 {
-    vec_each(description, &table->descriptions) {
-        if (description->kind != &master_kind)
-            continue;
-        size_t wanted = (size_t)pty_state(description)->index;
+    vec_each(saved, &table->terminals) {
+        size_t wanted = (size_t)saved->settings.index;
         while (terminals->all.count <= wanted) {
-            int index = -1, master = open_in_root(jail->root, MASTER, O_RDWR | O_NOCTTY);
+            int index = 0, master = terminal_new(jail, &index);
             TRY(master);
-            vec_push(&terminals->all, (struct terminal){master, -1, NULL});
-            if (ioctl(master, TIOCGPTN, &index) < 0 || (size_t)index + 1 != terminals->all.count)
-                return fail(-EBUSY, "a terminal's number is taken");
+            while (terminals->all.count <= (size_t)index)
+                vec_push(&terminals->all, (struct terminal){-1, -1, NULL});
+            close_fd(&terminals->all.at[index].master);
+            terminals->all.at[index].master = master;
         }
-        terminals->all.at[wanted].saved = description;
-        TRY(set_up(&terminals->all.at[wanted]));
+        if (terminals->all.at[wanted].master < 0)
+            return fail(-EBUSY, "a pinned process has /dev/pts/%zu", wanted);
+        terminals->all.at[wanted].saved = saved;
+        TRY(set_up(&terminals->all.at[wanted], table, streams));
     }
     return 0;
 }
@@ -140,7 +169,7 @@ void terminals_plan(const struct terminals *terminals, pid_t leader, bool foregr
                     struct plan *plan)
 {
     vec_each(terminal, &terminals->all) {
-        const struct pty_state *state = terminal->saved ? pty_state(terminal->saved) : NULL;
+        const struct terminal_settings *state = terminal->saved ? &terminal->saved->settings : NULL;
         if (!state || state->session != leader || (foreground && !state->foreground))
             continue;
         remote_address path = plan_string(plan, SHORT_TEXT("/dev/pts/%d", state->index));
@@ -156,21 +185,26 @@ static int pty_create(const struct fd_context *context, const struct fd_table *t
 {
     (void)table;
     const struct terminals *terminals = context->terminals;
-    size_t index = (size_t)pty_state(description)->index;
-    if (index >= terminals->all.count)
+    int index = index_of(description), access = description->flags & O_ACCMODE;
+    if (index == HUNG_UP) {
+        auto_fd int passing = terminal_new(context->jail, &index);
+        return passing < 0 ? passing : terminal_open_slave(passing, access);
+    }
+    if ((size_t)index >= terminals->all.count || !terminals->all.at[index].saved)
         return fail(-ENOENT, "its master is missing");
     int master = terminals->all.at[index].master;
     if (description->kind == &slave_kind)
-        return open_slave(master, description->flags & O_ACCMODE);
+        return terminal_open_slave(master, access);
     int fd = fcntl(master, F_DUPFD_CLOEXEC, 0);
     return fd < 0 ? fail_errno("copy it") : fd;
 }
 
-static int master_complete(const struct fd_context *context, const struct description *description,
-                           int fd)
+static int master_complete(const struct fd_context *context, const struct fd_table *table,
+                           const struct description *description, int fd)
 {
-    (void)context;
-    return ioctl(fd, TIOCSPTLCK, &pty_state(description)->locked) < 0 ? fail_errno("lock it") : 0;
+    (void)table;
+    const struct saved_terminal *saved = context->terminals->all.at[index_of(description)].saved;
+    return ioctl(fd, TIOCSPTLCK, &saved->settings.locked) < 0 ? fail_errno("lock it") : 0;
 }
 
 const struct fd_kind master_kind = {"a terminal", master_claims, master_capture, pty_create,

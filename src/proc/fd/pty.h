@@ -1,20 +1,32 @@
 /* Pseudo-terminals. A controlling terminal passes only through fork, so terminals are made before
- * processes, and a checkpoint that has any is always rebuilt. */
+ * processes, and those that hold any are always rebuilt. */
 #pragma once
 
 #include "proc/fd/table.h"
 
 struct terminal {
-    int master, slave; /* the slave is held only for a controlling terminal */
-    const struct description *saved;
+    int master, slave; /* the slave is held only if it was open */
+    const struct saved_terminal *saved;
 };
+
 struct terminals {
     VEC(struct terminal) all; /* by number */
 };
 
-bool terminals_in(const struct fd_table *table);
+static inline bool is_terminal(const struct description *description)
+{
+    return description->kind == &master_kind || description->kind == &slave_kind;
+}
+
+/* Returns a new master, and its number in `index`. */
+int terminal_new(const struct jail *jail, int *index);
+int terminal_open_slave(int master, int flags);
+
+/* Saves the terminals whose masters the keeper holds. */
+int terminals_capture_streams(const struct fd_context *context, struct fd_table *table);
+/* Also gives the streams their masters. */
 int terminals_open(const struct jail *jail, const struct fd_table *table,
-                   struct terminals *terminals);
+                   const stream_list *streams, struct terminals *terminals);
 void terminals_close(struct terminals *terminals);
 /* For a new session leader: plans taking its terminal, or once all groups exist, handing it to the
  * foreground one. The leader has no descriptor. */

@@ -79,7 +79,7 @@ static int set_position_and_flags(int fd, const struct description *saved)
 {
     if (saved->flags & O_PATH)
         return 0;
-    bool seeks = S_ISREG(saved->mode) || S_ISDIR(saved->mode);
+    bool seeks = *saved->path == '/' && (S_ISREG(saved->mode) || S_ISDIR(saved->mode));
     if (fcntl(fd, F_SETFL, saved->flags & ~O_ASYNC) < 0 ||
         (seeks && lseek(fd, saved->position, SEEK_SET) < 0))
         return fail_errno("restore the position and flags of %s", saved->path);
@@ -188,14 +188,17 @@ static int map_nameless(const struct fd_restore *restore, const struct fd_member
         remote_address inbox = plan_inbox(&plan);
         plan_add(&plan, close, 0);
         plan_add(&plan, recvmsg, first_free(member->saved), inbox, MSG_DONTWAIT);
-        plan_add(&plan, mmap, mapping->start, mapping->size, mapping->protection,
-                 (mapping->shared ? MAP_SHARED : MAP_PRIVATE) | MAP_FIXED, 0, mapping->offset);
+        if (!mapping->size)
+            plan_add(&plan, fchdir, 0);
+        else
+            plan_add(&plan, mmap, mapping->start, mapping->size, mapping->protection,
+                     (mapping->shared ? MAP_SHARED : MAP_PRIVATE) | MAP_FIXED, 0, mapping->offset);
         TRY(plan_run(&plan, member->process->tasks.at));
     }
     return 0;
 }
 
-enum step { PREPARE, CREATE, COMPLETE };
+enum step { PREPARE, CREATE, FILL, COMPLETE };
 
 static int take_step(const struct fd_restore *restore, enum step step, size_t index)
 {
@@ -206,9 +209,22 @@ static int take_step(const struct fd_restore *restore, enum step step, size_t in
         return saved->kind->prepare ? saved->kind->prepare(context, restore->saved, saved) : 0;
     if (step == CREATE)
         return *fd >= 0 ? 0 : (*fd = saved->kind->create(context, restore->saved, saved));
-    if (saved->kind->complete)
-        TRY(saved->kind->complete(context, saved, *fd));
+    if (step == FILL)
+        return saved->kind->fill ? saved->kind->fill(context, restore->saved, saved) : 0;
+    if (saved->kind == &inotify_kind)
+        vec_push(context->watchers, dup(*fd));
+    if (saved->kind->complete && !restore->kept[index])
+        TRY(saved->kind->complete(context, restore->saved, saved, *fd));
     return set_position_and_flags(*fd, saved);
+}
+
+static void need(const struct fd_table *table, int index, bool *needed)
+{
+    if (needed[index])
+        return;
+    needed[index] = true;
+    vec_each(passed, &table->descriptions.at[index].passed)
+        need(table, *passed, needed);
 }
 
 static int create_all(const struct fd_restore *restore)
@@ -217,7 +233,7 @@ static int create_all(const struct fd_restore *restore)
     auto_free bool *needed = allocate(count, sizeof *needed);
     vec_each(member, &restore->to_replace)
         vec_each(slot, member->saved)
-            needed[slot->description] = true;
+            need(restore->saved, slot->description, needed);
     for (enum step step = PREPARE; step <= COMPLETE; step++) {
         for (size_t i = 0; i < count; i++) {
             const struct description *saved = &restore->saved->descriptions.at[i];
@@ -245,9 +261,26 @@ static int finish_inside(const struct fd_table *saved, const struct fd_member *m
     return plan_run(&plan, member->process->tasks.at);
 }
 
+/* Closing an inotify takes milliseconds, so one that has the same watches serves again. */
+static void keep_equal(const struct fd_restore *restore, const struct fd_member *member)
+{
+    for (size_t i = 0; member->live && i < member->live->count && i < member->saved->count; i++) {
+        int index = member->saved->at[i].description;
+        const struct description *saved = &restore->saved->descriptions.at[index];
+        const struct description *live =
+            &restore->live->descriptions.at[member->live->at[i].description];
+        if (!restore->kept[index] && saved->kind == live->kind && saved->fd == live->fd &&
+            saved->holder_pid == live->holder_pid && saved->kind->equal &&
+            saved->kind->equal(saved, live))
+            restore->kept[index] = (restore->context.made[index] = description_borrow(live)) >= 0;
+    }
+}
+
 static int replace_all(const struct fd_restore *restore, int *doors)
 {
     const member_list *members = &restore->to_replace;
+    vec_each(member, members)
+        keep_equal(restore, member);
     for (size_t i = 0; i < members->count; i++)
         TRY(doors[i] = open_door(members->at[i].process, first_free(members->at[i].saved)));
     TRY(create_all(restore));
@@ -266,14 +299,16 @@ int fd_restore_finish(struct fd_restore *restore)
 {
     size_t descriptions = restore->saved->descriptions.count,
            channels = restore->saved->channels.count;
-    size_t count = descriptions + channels + restore->to_replace.count;
+    size_t count = 2 * descriptions + channels + restore->to_replace.count;
     if (!restore->to_replace.count)
         return 0;
     auto_free int *fds = allocate(count, sizeof *fds);
     memset(fds, -1, count * sizeof *fds);
     restore->context.made = fds;
-    restore->context.anchors = fds + descriptions;
-    int result = replace_all(restore, fds + descriptions + channels);
+    restore->context.ghosts = fds + descriptions;
+    restore->context.anchors = fds + 2 * descriptions;
+    auto_free bool *kept = restore->kept = allocate(descriptions, sizeof *kept);
+    int result = replace_all(restore, fds + 2 * descriptions + channels);
     for (size_t i = 0; i < count; i++)
         close_fd(&fds[i]);
     return result;

@@ -16,6 +16,7 @@ struct fd_restore {
     struct fd_context context;
     const struct fd_table *saved, *live;
     member_list to_replace;
+    bool *kept; /* for each description, whether the live one serves */
 };
 
 /* Keeps a group's descriptors, or adds its members to `to_replace`. */

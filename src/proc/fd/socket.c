@@ -1,12 +1,14 @@
 #include "proc/fd/socket.h"
 
+#include <linux/netlink.h>
+#include <linux/sock_diag.h>
 #include <netinet/in.h>
 #include <netinet/tcp.h>
 #include <sched.h>
+#include <sys/uio.h>
 #include <sys/xattr.h>
 
 #include "base/io.h"
-#include "base/pipe.h"
 
 enum { BUFFER_LOCKS = 72, SEND_LOCKED = 1, RECEIVE_LOCKED = 2 }; /* SO_BUF_LOCK */
 
@@ -112,39 +114,6 @@ void socket_set_options(const struct description *description, int fd, bool befo
     }
 }
 
-/* Returns the size of the next waiting message, or of all that waits in a stream. */
-static ssize_t peek(int fd, buffer *state, size_t room)
-{
-    vec_reserve(state, sizeof(uint32_t) + room + 1);
-    ssize_t got =
-        recv(fd, state->at + state->count + sizeof(uint32_t), room, MSG_PEEK | MSG_DONTWAIT);
-    if (got > 0) {
-        memcpy(state->at + state->count, &(uint32_t){(uint32_t)got}, sizeof(uint32_t));
-        state->count += sizeof(uint32_t) + (size_t)got;
-    }
-    return got;
-}
-
-int socket_capture_queue(struct description *description, int fd)
-{
-    size_t pending = pipe_pending(fd);
-    if (!pending)
-        return 0;
-    if (socket_state(description)->family != AF_UNIX)
-        return peek(fd, &description->state, pending) == (ssize_t)pending
-                   ? 0
-                   : fail(-EAGAIN, "it has urgent data");
-    /* With an offset, each peek goes on where the last one ended. */
-    int before = get_int(fd, SO_PEEK_OFF);
-    setsockopt(fd, SOL_SOCKET, SO_PEEK_OFF, &(int){0}, sizeof(int));
-    while (peek(fd, &description->state, 1 << 20) > 0)
-        ;
-    setsockopt(fd, SOL_SOCKET, SO_PEEK_OFF, &before, sizeof before);
-    description->state.at = must(realloc(description->state.at, description->state.count));
-    description->state.capacity = description->state.count;
-    return 0;
-}
-
 int socket_enter_network(const struct jail *jail)
 {
     if (setns(jail->pidfd, CLONE_NEWNET) < 0)
@@ -159,35 +128,28 @@ int socket_new(const struct fd_context *context, const struct socket_state *stat
     return fd < 0 ? fail_errno("make a socket") : fd;
 }
 
-static int refill(int sender, const struct description *receiver)
+void socket_adopt_pair(const struct fd_context *context, const struct fd_table *table,
+                       const struct description *description, int own, int other)
 {
-    const buffer *state = &receiver->state;
-    for (size_t at = sizeof(struct socket_state); at < state->count;) {
-        uint32_t size;
-        memcpy(&size, state->at + at, sizeof size);
-        at += sizeof size;
-        if (send(sender, state->at + at, size, MSG_DONTWAIT | MSG_NOSIGNAL) != (ssize_t)size)
-            return fail(-ENOBUFS, "what was waiting in it does not fit");
-        at += size;
-    }
-    return 0;
+    ptrdiff_t index = description - table->descriptions.at;
+    context->made[index] = own;
+    *(description->peer < 0 ? &context->ghosts[index] : &context->made[description->peer]) = other;
 }
 
-int socket_adopt_pair(const struct fd_context *context, const struct fd_table *table,
-                      const struct description *description, int own, int other)
+int socket_diagnose(const struct jail *jail, const void *request, size_t size, buffer *reply)
 {
-    const struct description *peer =
-        description->peer < 0 ? NULL : &table->descriptions.at[description->peer];
-    auto_fd int gone = peer ? -1 : other;
-    context->made[description - table->descriptions.at] = own;
-    if (peer)
-        context->made[description->peer] = other;
-    TRY(refill(other, description));
-    if (peer)
-        TRY(refill(own, peer));
-    if (socket_state(description)->sent_end)
-        shutdown(own, SHUT_WR);
-    if (peer && socket_state(peer)->sent_end)
-        shutdown(other, SHUT_WR);
+    enum { REPLY_MAX = 32768 };
+    struct nlmsghdr header = {(uint32_t)NLMSG_LENGTH(size), SOCK_DIAG_BY_FAMILY, NLM_F_REQUEST, 0,
+                              0};
+    struct iovec parts[] = {{&header, sizeof header}, {(void *)request, size}};
+    TRY(socket_enter_network(jail));
+    auto_fd int link = socket(AF_NETLINK, SOCK_RAW | SOCK_CLOEXEC, NETLINK_SOCK_DIAG);
+    vec_reserve(reply, REPLY_MAX);
+    ssize_t got = link < 0 || writev(link, parts, 2) < 0
+                      ? -1
+                      : readv(link, (struct iovec[]){parts[0], {reply->at, REPLY_MAX}}, 2);
+    if (got < (ssize_t)sizeof header || header.nlmsg_type != SOCK_DIAG_BY_FAMILY)
+        return fail(-ENOENT, "the kernel does not describe it (CONFIG_UNIX_DIAG is needed)");
+    reply->count = (size_t)got - sizeof header;
     return 0;
 }

@@ -1,5 +1,5 @@
-/* What sockets of every family share. All connections are within the sandbox, so a connection is
- * brought back by making a new one and sending again what was waiting in it. */
+/* What sockets of every family share. A connection is brought back by making a new one and sending
+ * again what was waiting in it. One to the outside, or to a pinned process, comes back reset. */
 #pragma once
 
 #include <sys/socket.h>
@@ -16,13 +16,21 @@ struct address {
     };
 };
 
-/* A description's state is this, and then each waiting message after its 32-bit size. */
+/* A description's state is this, and then the waiting messages of queue.c. */
 struct socket_state {
     int family, type;
-    enum { SOCKET_LOOSE, SOCKET_LISTENING, SOCKET_CONNECTED } role;
+    enum {
+        SOCKET_LOOSE,
+        SOCKET_LISTENING,
+        SOCKET_CONNECTED,
+        SOCKET_PENDING /* not yet accepted by its `peer` */
+    } role;
     int backlog;
-    bool read_end; /* a datagram socket that has shut down reading */
-    bool sent_end; /* it has shut down writing */
+    bool read_end;   /* a datagram socket that has shut down reading */
+    bool sent_end;   /* it has shut down writing */
+    bool is_clogged; /* TCP: more waits than a new connection is sure to take */
+    bool is_reset;
+    uint32_t link; /* unix: the inode of its peer */
     struct address local, remote;
     uint64_t sent, received; /* TCP: bytes so far */
     struct {
@@ -40,13 +48,21 @@ static inline struct socket_state *socket_state(const struct description *descri
 int socket_family(const struct description *description);
 /* Saves addresses and options, and returns a borrowed descriptor. */
 int socket_capture(struct description *description);
-int socket_capture_queue(struct description *description, int fd);
+int socket_capture_queue(const struct fd_context *context, struct fd_table *table,
+                         struct description *description, int fd);
+/* Sends a socket what was waiting in it. `send` sends one datagram to a socket that has no peer. */
+typedef int datagram_sender(const struct fd_context *context, const struct description *receiver,
+                            int from, const struct address *name, struct msghdr *message);
+int socket_refill(const struct fd_context *context, const struct fd_table *table,
+                  const struct description *description, datagram_sender *send);
+/* Asks the kernel's sock_diag about one socket. Gives -ENOENT if there is none. */
+int socket_diagnose(const struct jail *jail, const void *request, size_t size, buffer *reply);
 
 /* Moves the keeper, which has no use for another, into the sandbox's network. */
 int socket_enter_network(const struct jail *jail);
 int socket_new(const struct fd_context *context, const struct socket_state *state);
-/* Given two connected ends, fills both and stores them in `made`. It takes over both. `other`
- * stands for the description's peer, and is closed if that is gone. */
-int socket_adopt_pair(const struct fd_context *context, const struct fd_table *table,
-                      const struct description *description, int own, int other);
+/* Given two connected ends, stores them in `made`. It takes over both. `other`
+ * stands for the description's peer, and becomes a ghost if that is gone. */
+void socket_adopt_pair(const struct fd_context *context, const struct fd_table *table,
+                       const struct description *description, int own, int other);
 void socket_set_options(const struct description *description, int fd, bool before_bind);

@@ -5,11 +5,12 @@
 #include <sys/pidfd.h>
 
 #include "base/io.h"
+#include "proc/fd/pty.h"
 
 static const struct fd_kind *const kinds[] = {
-    &file_kind,    &pipe_kind,     &fifo_kind,        &nameless_kind, &eventfd_kind,
-    &timerfd_kind, &signalfd_kind, &epoll_kind,       &inet_kind,     &unix_kind,
-    &pidfd_kind,   &proc_kind,     &deleted_dir_kind, &master_kind,   &slave_kind};
+    &file_kind,        &pipe_kind,   &fifo_kind,  &nameless_kind, &eventfd_kind,  &timerfd_kind,
+    &signalfd_kind,    &epoll_kind,  &inet_kind,  &unix_kind,     &pidfd_kind,    &proc_kind,
+    &deleted_dir_kind, &master_kind, &slave_kind, &inotify_kind,  &namespace_kind};
 
 /* Finds earlier descriptions and channels without comparing with each. */
 struct reader {
@@ -77,6 +78,8 @@ static int add_description(struct reader *reader, struct description description
             description.kind = kinds[i];
     if (description.kind && !description.kind->can_stay)
         description.info = copy_string(info);
+    if (description.kind == &deleted_dir_kind)
+        description.device = device_by_path(path);
     if (description.kind == &nameless_kind) {
         description.device = device_by_path(path);
         description.inode = strtoull(description_field(&description, "\nino:"), NULL, 10);
@@ -119,6 +122,20 @@ static int read_slot(struct reader *reader, const struct process *process, struc
     return add_description(reader, description, info.at);
 }
 
+static int read_directory(struct reader *reader, const struct process *process)
+{
+    char path[PATH_MAX];
+    struct stat status;
+    TRY(read_link(process->dir, "cwd", path));
+    if (!path_is_deleted(path) || fstatat(process->dir, "cwd", &status, 0) < 0)
+        return 0;
+    int channel = find_channel(
+        reader, &(struct description){.device = device_by_path(path), .inode = status.st_ino});
+    vec_push(&reader->table->mappings,
+             (struct mapping){process, process->status.pid, .channel = channel});
+    return 0;
+}
+
 static int read_slots(struct reader *reader, const struct process *process, slot_list *slots)
 {
     auto_strings string_list names = {0};
@@ -139,7 +156,7 @@ static int read_slots(struct reader *reader, const struct process *process, slot
                                   area->end - area->start, area->offset, area->protection, channel,
                                   area->shared});
     }
-    return 0;
+    return read_directory(reader, process);
 }
 
 int fd_table_read(const struct processes *processes, const stream_list *streams,
@@ -158,6 +175,32 @@ int fd_table_read(const struct processes *processes, const stream_list *streams,
     return result;
 }
 
+int fd_table_adopt(const struct fd_context *context, struct fd_table *table, int fd)
+{
+    vec_push(context->peeked, fd);
+    struct reader reader = {.table = table, .streams = context->streams};
+    for (int i = 0; i < (int)table->descriptions.count; i++) {
+        const struct description *each = &table->descriptions.at[i];
+        if (syscall(SYS_kcmp, each->holder->host, getpid(), KCMP_FILE, each->fd, fd) == 0)
+            return i;
+    }
+    for (int i = 0; i < (int)table->channels.count; i++)
+        intern(&reader.channels,
+               (struct key){table->channels.at[i].device, table->channels.at[i].inode, 0, 0, i});
+    struct slot slot = {.fd = fd};
+    struct process *self = NULL;
+    int result = process_self(&self);
+    if (result == 0)
+        result = read_slot(&reader, self, &slot);
+    tdestroy(reader.descriptions, free);
+    tdestroy(reader.channels, free);
+    TRY(result);
+    const struct fd_kind *kind = table->descriptions.at[slot.description].kind;
+    if (!kind || kind->plan || slot.locked)
+        return fail(-EAGAIN, "a descriptor that cannot be saved waits in it to be received");
+    return slot.description;
+}
+
 static int capture(const struct fd_context *context, struct fd_table *table,
                    struct description *description)
 {
@@ -171,13 +214,30 @@ static int capture(const struct fd_context *context, struct fd_table *table,
                       : 0;
 }
 
+static int capture_all(const struct fd_context *context, struct fd_table *table)
+{
+    for (size_t i = 0; i < table->descriptions.count; i++) {
+        /* A capture adds the descriptions that wait in a socket, and must not move its own. */
+        const struct description *next = &table->descriptions.at[i];
+        if (next->kind == &unix_kind)
+            vec_reserve(&table->descriptions,
+                        strtoul(description_field(next, "scm_fds:"), NULL, 10));
+        struct description *description = &table->descriptions.at[i];
+        TRY(process_blame(description->holder, capture(context, table, description)));
+    }
+    TRY(terminals_capture_streams(context, table));
+    TRY(unix_pair_up(table));
+    return inet_pair_up(context, table);
+}
+
 int fd_table_capture(const struct fd_context *context, struct fd_table *table)
 {
     vec_each(lock, &table->locks)
         TRY(lock_check(lock));
-    vec_each(description, &table->descriptions)
-        TRY(process_blame(description->holder, capture(context, table, description)));
-    return inet_pair_up(table);
+    auto_fds fd_list peeked = {0};
+    struct fd_context own = *context;
+    own.peeked = &peeked;
+    return capture_all(&own, table);
 }
 
 const char *description_field(const struct description *description, const char *key)
@@ -210,8 +270,14 @@ void fd_table_free(struct fd_table *table)
         free(description->path);
         free(description->info);
         vec_free(&description->state);
+        vec_free(&description->passed);
     }
     vec_free(&table->locks);
+    vec_each(terminal, &table->terminals) {
+        vec_free(&terminal->typed);
+        vec_free(&terminal->printed);
+    }
+    vec_free(&table->terminals);
     vec_each(channel, &table->channels) {
         vec_free(&channel->state.content);
         free(channel->path);

@@ -1,7 +1,9 @@
 /* Descriptor tables: those of a set of processes, with the open file descriptions they share. */
 #pragma once
 
+#include <sys/ioctl.h>
 #include <sys/stat.h>
+#include <termios.h>
 
 #include "base/pipe.h"
 #include "proc/process.h"
@@ -12,6 +14,7 @@ struct stream {
     uint64_t id;
     ino_t inode;
     int fd;
+    int *terminal; /* for the input of a command that has one: where its master is kept */
 };
 typedef VEC(struct stream) stream_list;
 
@@ -30,7 +33,7 @@ struct channel {
     bool is_whole; /* it was read through a descriptor, and not just where it is mapped */
 };
 
-/* A mapping of a file with no name. */
+/* A mapping of a file with no name. One of size 0 is a deleted working directory. */
 struct mapping {
     const struct process *holder; /* valid while the processes stay frozen */
     pid_t pid;
@@ -48,10 +51,11 @@ struct description {
     mode_t mode;
     int flags;
     off_t position;
-    char *info;   /* its fdinfo, unless it is a plain file or a pipe */
-    buffer state; /* in its kind's own form */
-    int peer;     /* the index of a socket's other end, or -1 */
-    int channel;  /* an index, or -1 */
+    char *info;      /* its fdinfo, unless it is a plain file or a pipe */
+    buffer state;    /* in its kind's own form */
+    int peer;        /* the index of a socket's other end, or -1 */
+    int channel;     /* an index, or -1 */
+    VEC(int) passed; /* the descriptions that wait in a socket, in order */
     /* One descriptor for it. The pointer is valid while the processes stay frozen. */
     const struct process *holder;
     pid_t holder_pid;
@@ -73,7 +77,21 @@ struct lock {
     long long start, end; /* -1 for the end of the file */
 };
 
+struct terminal_settings {
+    int index, locked, packets, hung_up;
+    pid_t session, foreground;
+    uint64_t stream; /* of the command that it was made for, or 0 */
+    struct termios modes;
+    struct winsize size;
+};
+
+struct saved_terminal {
+    struct terminal_settings settings;
+    buffer typed, printed; /* and not yet read */
+};
+
 struct fd_table {
+    VEC(struct saved_terminal) terminals;
     VEC(struct lock) locks;
     VEC(struct mapping) mappings;
     VEC(struct description) descriptions;
@@ -88,6 +106,10 @@ struct fd_context {
     const stream_list *streams;
     /* While creating: each description so far, and for each channel one that keeps it alive. */
     int *made, *anchors;
+    int *ghosts;       /* for each description, a stand-in for a peer that is gone */
+    fd_list *watchers; /* gets each inotify */
+    /* While capturing: the descriptors that were peeked at in sockets. */
+    fd_list *peeked;
     const struct terminals *terminals;
 };
 
@@ -100,25 +122,31 @@ struct fd_kind {
     /* Returns a descriptor for a new description like the saved one. */
     int (*create)(const struct fd_context *context, const struct fd_table *table,
                   const struct description *description);
-    /* Optional steps: before any is created, after all are, and inside the holder. */
+    /* Optional steps: before any is created, two after all are, and one inside the holder. */
     int (*prepare)(const struct fd_context *context, const struct fd_table *table,
                    const struct description *description);
-    int (*complete)(const struct fd_context *context, const struct description *description,
-                    int fd);
+    int (*fill)(const struct fd_context *context, const struct fd_table *table,
+                const struct description *description);
+    int (*complete)(const struct fd_context *context, const struct fd_table *table,
+                    const struct description *description, int fd);
     void (*plan)(struct plan *plan, const struct description *description);
+    /* Optional. Whether a live one can serve again. */
+    bool (*equal)(const struct description *saved, const struct description *live);
     bool has_channel;
     bool can_stay; /* a live one of the same path needs at most its position and content put back */
 };
 
 extern const struct fd_kind file_kind, nameless_kind, pipe_kind, fifo_kind, eventfd_kind,
     timerfd_kind, signalfd_kind, epoll_kind, inet_kind, unix_kind, pidfd_kind, proc_kind,
-    deleted_dir_kind, master_kind, slave_kind;
+    deleted_dir_kind, master_kind, slave_kind, inotify_kind, namespace_kind;
 
 /* Lists the descriptors of frozen processes, of any kind. */
 int fd_table_read(const struct processes *processes, const stream_list *streams,
                   struct fd_table *table);
 /* Adds the contents, and fails by name for what cannot be saved. */
 int fd_table_capture(const struct fd_context *context, struct fd_table *table);
+/* The index of a descriptor that was peeked at in a socket, which this takes over. */
+int fd_table_adopt(const struct fd_context *context, struct fd_table *table, int fd);
 /* Copies a table that has no contents yet. */
 void fd_table_copy(struct fd_table *to, const struct fd_table *from);
 void fd_table_free(struct fd_table *table);
@@ -131,8 +159,13 @@ const char *description_field(const struct description *description, const char 
 void locks_read(struct fd_table *table, pid_t pid, int fd, const char *info);
 int lock_check(const struct lock *lock);
 void lock_plan(struct plan *plan, const struct lock *lock);
-/* Finds the other end of each TCP connection, once all are captured. */
-int inet_pair_up(struct fd_table *table);
+/* These find the other end of each connection, once all are captured. */
+int inet_pair_up(const struct fd_context *context, struct fd_table *table);
+int unix_pair_up(struct fd_table *table);
+
+/* Our own work on the files must raise no event, so queues that were empty are emptied again. */
+void inotify_hold_quiet(const struct fd_table *table, fd_list *held);
+void inotify_hush(fd_list *held);
 
 /* Comes after the capture of memory, which tells what a private mapping has of its own. */
 int mapping_capture(const struct fd_context *context, struct fd_table *table,

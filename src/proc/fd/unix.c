@@ -15,6 +15,7 @@ enum { LISTENING = 10, SHUT_READING = 1, SHUT_WRITING = 2 };
 struct diagnosis {
     uint32_t state, peer, shutdown;
     struct unix_diag_rqlen queues;
+    VEC(uint32_t) callers; /* of a listener: the inodes that wait to be accepted */
 };
 
 static bool unix_claims(const struct description *description)
@@ -22,39 +23,37 @@ static bool unix_claims(const struct description *description)
     return socket_family(description) == AF_UNIX;
 }
 
+static void diagnosis_free(struct diagnosis *diagnosis)
+{
+    vec_free(&diagnosis->callers);
+}
+
 static int diagnose(const struct jail *jail, ino_t inode, struct diagnosis *found)
 {
-    struct {
-        struct nlmsghdr header;
-        struct unix_diag_req body;
-    } request = {{sizeof request, SOCK_DIAG_BY_FAMILY, NLM_F_REQUEST, 0, 0},
-                 {AF_UNIX,
-                  0,
-                  0,
-                  UINT32_MAX,
-                  (uint32_t)inode,
-                  UDIAG_SHOW_PEER | UDIAG_SHOW_RQLEN,
-                  {UINT32_MAX, UINT32_MAX}}};
-    union {
-        struct nlmsghdr header;
-        char space[512];
-    } reply;
-    TRY(socket_enter_network(jail));
-    auto_fd int link = socket(AF_NETLINK, SOCK_RAW | SOCK_CLOEXEC, NETLINK_SOCK_DIAG);
-    if (link < 0 || send(link, &request, sizeof request, 0) < 0 ||
-        recv(link, &reply, sizeof reply, 0) < 0 || reply.header.nlmsg_type != SOCK_DIAG_BY_FAMILY)
-        return fail(-ENOTSUP, "the kernel does not describe it (CONFIG_UNIX_DIAG is needed)");
-    const struct unix_diag_msg *message = NLMSG_DATA(&reply.header);
-    *found = (struct diagnosis){.state = message->udiag_state};
-    size_t left = reply.header.nlmsg_len - NLMSG_LENGTH(sizeof *message);
+    struct unix_diag_req request = {AF_UNIX,
+                                    0,
+                                    0,
+                                    UINT32_MAX,
+                                    (uint32_t)inode,
+                                    UDIAG_SHOW_PEER | UDIAG_SHOW_RQLEN | UDIAG_SHOW_ICONS,
+                                    {UINT32_MAX, UINT32_MAX}};
+    auto_vec buffer reply = {0};
+    TRY(socket_diagnose(jail, &request, sizeof request, &reply));
+    const struct unix_diag_msg *message = (const void *)reply.at;
+    found->state = message->udiag_state;
+    size_t left = reply.count - sizeof *message;
     for (const struct rtattr *field = (const void *)(message + 1); RTA_OK(field, left);
          field = RTA_NEXT(field, left)) {
+        const uint32_t *words = RTA_DATA(field);
         if (field->rta_type == UNIX_DIAG_PEER)
-            memcpy(&found->peer, RTA_DATA(field), sizeof found->peer);
+            found->peer = *words;
         else if (field->rta_type == UNIX_DIAG_RQLEN)
-            memcpy(&found->queues, RTA_DATA(field), sizeof found->queues);
+            memcpy(&found->queues, words, sizeof found->queues);
         else if (field->rta_type == UNIX_DIAG_SHUTDOWN)
-            found->shutdown = *(const uint8_t *)RTA_DATA(field);
+            found->shutdown = *(const uint8_t *)words;
+        for (size_t i = 0;
+             field->rta_type == UNIX_DIAG_ICONS && i < RTA_PAYLOAD(field) / sizeof *words; i++)
+            vec_push(&found->callers, words[i]);
     }
     return 0;
 }
@@ -81,32 +80,62 @@ static int capture_file(struct description *description, int fd)
     if (file < 0)
         return fail_errno("find its file");
     TRY(read_link(AT_FDCWD, FD_PATH(file), path));
-    if (path_is_deleted(path) || strcmp(strrchr(path, '/') + 1, basename(path_of(local))) != 0)
-        return fail(-ENOTSUP, "its file %s was removed or renamed", path_of(local));
+    /* Nobody can reach one whose file is gone, so it needs no name. */
+    if (path_is_deleted(path))
+        return socket_state(description)->local.size = 0;
+    if (strcmp(strrchr(path, '/') + 1, basename(path_of(local))) != 0)
+        return fail(-ENOTSUP, "its file %s was renamed", path_of(local));
     free(description->path);
     description->path = copy_string(path);
     return 0;
 }
 
-static int find_peer(const struct fd_table *table, ino_t inode)
+/* What a caller has sent lies in a socket that nobody can look into before it is accepted. */
+static int capture_callers(const struct fd_context *context, struct fd_table *table,
+                           const struct description *listener, const struct diagnosis *own)
 {
-    for (size_t i = 0; i < table->descriptions.count; i++)
-        if (table->descriptions.at[i].kind == &unix_kind &&
-            table->descriptions.at[i].inode == inode)
-            return (int)i;
-    return -1;
+    vec_each(inode, &own->callers) {
+        scoped(diagnosis_free) struct diagnosis caller = {0};
+        struct description *found = NULL;
+        vec_each(each, &table->descriptions)
+            if (each->kind == &unix_kind && each->inode == *inode)
+                found = each;
+        if (!found || !has_name(&socket_state(listener)->local) ||
+            diagnose(context->jail, *inode, &caller) < 0 || caller.queues.udiag_wqueue)
+            return fail(-EAGAIN, "a connection waits in it to be accepted");
+        found->peer = (int)(listener - table->descriptions.at);
+    }
+    return 0;
+}
+
+static int capture_loose(const struct fd_context *context, struct fd_table *table,
+                         struct description *description, int fd, const struct diagnosis *own)
+{
+    struct socket_state *state = socket_state(description);
+    state->role = own->state == LISTENING ? SOCKET_LISTENING : SOCKET_LOOSE;
+    state->backlog = (int)own->queues.udiag_wqueue;
+    if (state->remote.size && (!has_name(&state->remote) ||
+                               (*path_of(&state->remote) && *path_of(&state->remote) != '/')))
+        state->link = own->peer;
+    if (state->link && !has_name(&state->remote))
+        return fail(-ENOTSUP, "it is connected to a socket that has no name");
+    TRY(capture_file(description, fd));
+    if (state->role == SOCKET_LISTENING)
+        return capture_callers(context, table, description, own);
+    if (own->queues.udiag_rqueue && !has_name(&state->local))
+        return fail(-EAGAIN, "a datagram waits in it");
+    return socket_capture_queue(context, table, description, fd);
 }
 
 static int unix_capture(const struct fd_context *context, struct fd_table *table,
                         struct description *description)
 {
-    struct diagnosis own = {0}, other = {0};
+    scoped(diagnosis_free) struct diagnosis own = {0};
+    scoped(diagnosis_free) struct diagnosis other = {0};
     auto_fd int fd = socket_capture(description);
     TRY(fd);
     TRY(diagnose(context->jail, description->inode, &own));
     struct socket_state *state = socket_state(description);
-    if (strtol(description_field(description, "scm_fds:"), NULL, 10) > 0)
-        return fail(-EAGAIN, "descriptors wait in it to be received");
     if (own.peer && state->type == SOCK_DGRAM)
         TRY(diagnose(context->jail, own.peer, &other));
     /* Datagram sockets are a pair only if neither has a name by which others could reach it. */
@@ -117,22 +146,42 @@ static int unix_capture(const struct fd_context *context, struct fd_table *table
                                (!own.peer || other.peer == description->inode);
     state->sent_end = own.shutdown & SHUT_WRITING;
     state->read_end = own.shutdown & SHUT_READING && state->type == SOCK_DGRAM;
-    if (!connected) {
-        state->role = own.state == LISTENING ? SOCKET_LISTENING : SOCKET_LOOSE;
-        state->backlog = (int)own.queues.udiag_wqueue;
-        if (own.queues.udiag_rqueue)
-            return fail(-EAGAIN, "a connection or a datagram waits in it");
-        if (state->remote.size && (!has_name(&state->remote) ||
-                                   (*path_of(&state->remote) && *path_of(&state->remote) != '/')))
-            return fail(-ENOTSUP, "it is connected to a socket that has no absolute name");
-        return capture_file(description, fd);
+    if (!connected)
+        return capture_loose(context, table, description, fd, &own);
+    bool accepted = own.peer || state->type == SOCK_DGRAM || own.shutdown & SHUT_READING;
+    state->role = accepted ? SOCKET_CONNECTED : SOCKET_PENDING;
+    state->link = own.peer;
+    return socket_capture_queue(context, table, description, fd);
+}
+
+static int by_inode(const void *a, const void *b)
+{
+    ino_t first = (*(struct description *const *)a)->inode,
+          second = (*(struct description *const *)b)->inode;
+    return (first > second) - (first < second);
+}
+
+int unix_pair_up(struct fd_table *table)
+{
+    auto_vec VEC(struct description *) sockets = {0};
+    vec_each(description, &table->descriptions)
+        if (description->kind == &unix_kind)
+            vec_push(&sockets, description);
+    if (sockets.count)
+        qsort(sockets.at, sockets.count, sizeof *sockets.at, by_inode);
+    vec_each(each, &sockets) {
+        const struct socket_state *state = socket_state(*each);
+        const struct description *key = &(struct description){.inode = state->link};
+        struct description **peer = bsearch(&key, sockets.at, sockets.count, sizeof key, by_inode);
+        if (peer)
+            (*each)->peer = (int)(*peer - table->descriptions.at);
+        if (state->role == SOCKET_PENDING && (*each)->peer < 0)
+            return process_blame((*each)->holder,
+                                 fail(-EAGAIN,
+                                      "its descriptor %d has a connection that is not yet accepted",
+                                      (*each)->fd));
     }
-    state->role = SOCKET_CONNECTED;
-    description->peer = own.peer ? find_peer(table, own.peer) : -1;
-    if (description->peer < 0 &&
-        (own.peer || (state->type != SOCK_DGRAM && !(own.shutdown & SHUT_READING))))
-        return fail(-EAGAIN, "its other end is not yet accepted or received");
-    return socket_capture_queue(description, fd);
+    return 0;
 }
 
 static int unix_prepare(const struct fd_context *context, const struct fd_table *table,
@@ -148,28 +197,49 @@ static int unix_prepare(const struct fd_context *context, const struct fd_table 
     socket_set_options(description, ends[0], true);
     if (description->peer >= 0)
         socket_set_options(&table->descriptions.at[description->peer], ends[1], true);
-    return socket_adopt_pair(context, table, description, ends[0], ends[1]);
+    socket_adopt_pair(context, table, description, ends[0], ends[1]);
+    return 0;
 }
 
-/* bind and connect take no directory handle, so for a moment the sandbox's root is ours. */
-static int call_inside(int root, int dir, int fd, const struct address *address, bool binds)
+enum call_kind { BIND, CONNECT, SEND };
+
+/* These calls take no directory handle, so for a moment the sandbox's root is ours. */
+static int call_inside(int root, int dir, int fd, const struct msghdr *message, enum call_kind kind)
 {
     auto_fd int own_root = open_at(AT_FDCWD, "/", O_PATH);
     TRY(own_root);
     int result = fchdir(root) < 0 || chroot(".") < 0 || fchdir(dir) < 0 ||
-                         (binds ? bind(fd, &address->any, address->size)
-                                : connect(fd, &address->any, address->size)) < 0
-                     ? fail_errno("%s %s", binds ? "bind" : "connect to", path_of(address))
+                         (kind == BIND      ? bind(fd, message->msg_name, message->msg_namelen)
+                          : kind == CONNECT ? connect(fd, message->msg_name, message->msg_namelen)
+                                            : sendmsg(fd, message, MSG_DONTWAIT)) < 0
+                     ? fail_errno("use its address")
                      : 0;
     if (fchdir(own_root) < 0 || chroot(".") < 0)
         abort();
     return result;
 }
 
+/* Makes a call with the address of a description's socket. A relative one starts at its file. */
+static int call_at(int root, const struct description *target, int fd, struct msghdr message,
+                   enum call_kind kind)
+{
+    struct address address = socket_state(target)->local;
+    bool has_file = *target->path == '/';
+    auto_fd int dir = open_parent_in_root(root, has_file ? target->path : "", O_PATH);
+    TRY(dir);
+    if (has_file && strncmp(path_of(&address), target->path, sizeof(struct sockaddr_un)) != 0) {
+        format_into(path_of(&address), sizeof(struct sockaddr_un) - sizeof(sa_family_t), "%s",
+                    strrchr(target->path, '/') + 1);
+        address.size = (socklen_t)(sizeof(sa_family_t) + strlen(path_of(&address)) + 1);
+    }
+    message.msg_name = &address.storage;
+    message.msg_namelen = address.size;
+    return call_inside(root, dir, fd, &message, kind);
+}
+
 /* The file is there with its saved attributes, but only a new one can be bound. */
 static int bind_file(int root, const struct description *description, int fd)
 {
-    struct address address = socket_state(description)->local;
     const char *name = strrchr(description->path, '/') + 1;
     auto_fd int dir = open_parent_in_root(root, description->path, O_RDONLY);
     struct stat file, parent;
@@ -177,9 +247,7 @@ static int bind_file(int root, const struct description *description, int fd)
     if (fstat(dir, &parent) < 0 || fstatat(dir, name, &file, AT_SYMLINK_NOFOLLOW) < 0 ||
         !S_ISSOCK(file.st_mode) || unlinkat(dir, name, 0) < 0)
         return fail(-ENOENT, "its file %s is missing", description->path);
-    if (strcmp(path_of(&address), description->path) != 0)
-        address.size = (socklen_t)(stpcpy(path_of(&address), name) + 1 - (char *)&address.storage);
-    TRY(call_inside(root, dir, fd, &address, true));
+    TRY(call_at(root, description, fd, (struct msghdr){0}, BIND));
     if (fchownat(dir, name, file.st_uid, file.st_gid, AT_SYMLINK_NOFOLLOW) < 0 ||
         fchmodat(dir, name, file.st_mode & ALLPERMS, 0) < 0 ||
         utimensat(dir, name, (struct timespec[]){file.st_atim, file.st_mtim}, AT_SYMLINK_NOFOLLOW) <
@@ -199,21 +267,44 @@ static int unix_create(const struct fd_context *context, const struct fd_table *
     socket_set_options(description, fd, true);
     if (*description->path == '/')
         TRY(bind_file(context->jail->root, description, fd));
-    else if (has_name(&state->local) && bind(fd, &state->local.any, state->local.size) < 0)
+    else if (state->role != SOCKET_PENDING && has_name(&state->local) &&
+             bind(fd, &state->local.any, state->local.size) < 0)
         return fail_errno("bind");
     if (state->role == SOCKET_LISTENING && listen(fd, state->backlog) < 0)
         return fail_errno("listen");
     return take_fd(&fd);
 }
 
-static int unix_complete(const struct fd_context *context, const struct description *description,
-                         int fd)
+/* A sender that is gone, or had no name, has a nameless stand-in. */
+static int send_datagram(const struct fd_context *context, const struct description *receiver,
+                         int from, const struct address *name, struct msghdr *message)
+{
+    (void)name;
+    auto_fd int stand_in = from >= 0 ? -1 : socket_new(context, socket_state(receiver));
+    return call_at(context->jail->root, receiver, from < 0 ? stand_in : from, *message, SEND);
+}
+
+static int unix_fill(const struct fd_context *context, const struct fd_table *table,
+                     const struct description *description)
+{
+    return socket_refill(context, table, description, send_datagram);
+}
+
+static int unix_complete(const struct fd_context *context, const struct fd_table *table,
+                         const struct description *description, int fd)
 {
     const struct socket_state *state = socket_state(description);
     int root = context->jail->root;
-    /* A datagram socket stays connected to a receiver that has gone, which cannot be repeated. */
-    if (state->role == SOCKET_LOOSE && state->remote.size)
-        call_inside(root, root, fd, &state->remote, false);
+    struct msghdr remote = {.msg_name = (void *)&state->remote.storage,
+                            .msg_namelen = state->remote.size};
+    if (state->role != SOCKET_CONNECTED && description->peer >= 0) {
+        fcntl(fd, F_SETFL, O_NONBLOCK);
+        TRY(call_at(root, &table->descriptions.at[description->peer], fd, remote, CONNECT));
+    } else if (state->role == SOCKET_LOOSE && state->remote.size) {
+        /* A datagram socket stays connected to a receiver that has gone, which cannot be repeated.
+         */
+        call_inside(root, root, fd, &remote, CONNECT);
+    }
     if (state->read_end)
         shutdown(fd, SHUT_RD);
     if (state->sent_end)
@@ -222,6 +313,10 @@ static int unix_complete(const struct fd_context *context, const struct descript
     return 0;
 }
 
-const struct fd_kind unix_kind = {
-    "a unix socket",          unix_claims, unix_capture, unix_create, .prepare = unix_prepare,
-    .complete = unix_complete};
+const struct fd_kind unix_kind = {"a unix socket",
+                                  unix_claims,
+                                  unix_capture,
+                                  unix_create,
+                                  .prepare = unix_prepare,
+                                  .fill = unix_fill,
+                                  .complete = unix_complete};

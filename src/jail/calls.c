@@ -1,7 +1,8 @@
-#include "jail/renames.h"
+#include "jail/calls.h"
 
 #include <linux/seccomp.h>
 #include <stdio.h>
+#include <sys/inotify.h>
 #include <sys/ioctl.h>
 #include <sys/syscall.h>
 #include <sys/uio.h>
@@ -12,7 +13,7 @@
 #define NOTIFY_SET_FLAGS SECCOMP_IOW(4, uint64_t)
 enum { SYNC_WAKE_UP = 1 };
 
-void renames_listen(struct jail *jail, int listener)
+void calls_listen(struct jail *jail, int listener)
 {
     ioctl(listener, NOTIFY_SET_FLAGS, SYNC_WAKE_UP);
     vec_push(&jail->listeners, listener);
@@ -39,7 +40,7 @@ static int open_named(const struct jail *jail, pid_t task, int dir, uint64_t add
                                   : SHORT_TEXT("/proc/%d/fd/%d", task, dir),
                   start);
     auto_free char *path = format_string("%s/%s", start, name);
-    return open_following(jail->root, path, O_PATH | O_NOFOLLOW | flags);
+    return open_following(jail->root, path, O_PATH | flags);
 }
 
 static bool answer(int listener, uint64_t id, int error)
@@ -60,28 +61,35 @@ static bool links_git_object(pid_t task, uint64_t from_address, uint64_t to_addr
            strcmp(strrchr(from, '/'), strrchr(to, '/')) == 0;
 }
 
-int rename_receive(const struct jail *jail, int listener, struct rename *rename)
+int call_receive(const struct jail *jail, int listener, struct reported_call *call)
 {
     struct seccomp_notif note = {0};
     if (ioctl(listener, SECCOMP_IOCTL_NOTIF_RECV, &note) < 0)
-        return fail_errno("hear of a rename");
+        return fail_errno("hear of a call");
     pid_t task = (pid_t)note.pid;
     const __u64 *arguments = note.data.args;
     bool is_link = note.data.nr == SYS_link || note.data.nr == SYS_linkat;
     bool at = note.data.nr != SYS_link && note.data.nr != SYS_rename;
     if (is_link && links_git_object(task, arguments[at], arguments[at ? 3 : 1]))
         return answer(listener, note.id, EXDEV), 0;
-    *rename = (struct rename){listener, note.id, task, {-1, -1}};
-    rename->entries[0] = open_named(jail, task, at ? (int)arguments[0] : AT_FDCWD, arguments[at],
-                                    is_link ? 0 : O_DIRECTORY);
+    *call = (struct reported_call){
+        listener, note.id, task, note.data.nr == SYS_inotify_add_watch, {-1, -1}};
+    if (call->is_watch) {
+        call->entries[0] = open_named(jail, task, AT_FDCWD, arguments[1],
+                                      arguments[2] & IN_DONT_FOLLOW ? O_NOFOLLOW : 0);
+        return 1;
+    }
+    call->entries[0] = open_named(jail, task, at ? (int)arguments[0] : AT_FDCWD, arguments[at],
+                                  O_NOFOLLOW | (is_link ? 0 : O_DIRECTORY));
     if (note.data.nr == SYS_renameat2 && arguments[4] & RENAME_EXCHANGE)
-        rename->entries[1] = open_named(jail, task, (int)arguments[2], arguments[3], O_DIRECTORY);
+        call->entries[1] =
+            open_named(jail, task, (int)arguments[2], arguments[3], O_NOFOLLOW | O_DIRECTORY);
     return 1;
 }
 
-bool rename_allow(struct rename *rename)
+bool call_allow(struct reported_call *call)
 {
-    close_fd(&rename->entries[0]);
-    close_fd(&rename->entries[1]);
-    return answer(rename->listener, rename->id, 0);
+    close_fd(&call->entries[0]);
+    close_fd(&call->entries[1]);
+    return answer(call->listener, call->id, 0);
 }

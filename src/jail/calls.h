@@ -1,0 +1,21 @@
+/* Hears, by seccomp notification, of the calls that the keeper must see before they happen: each
+ * new inotify watch, and rootless each rename and link. */
+#pragma once
+
+#include "jail/jail.h"
+
+struct reported_call {
+    int listener;
+    uint64_t id;
+    pid_t task;
+    bool is_watch;
+    /* The directories that it would move, or what it would link or watch; else -1. */
+    int entries[2];
+};
+
+/* Takes over the listener of one load of the filter. */
+void calls_listen(struct jail *jail, int listener);
+/* Returns 1 unless the call is answered already. */
+int call_receive(const struct jail *jail, int listener, struct reported_call *call);
+/* Returns false if the call was interrupted meanwhile. */
+bool call_allow(struct reported_call *call);

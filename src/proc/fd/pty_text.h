@@ -1,0 +1,7 @@
+/* The text that waits in a terminal. It cannot be looked at, so it is taken and put back. */
+#pragma once
+
+#include "proc/fd/table.h"
+
+int terminal_take_text(int master, int slave, struct saved_terminal *terminal);
+int terminal_put_text(int master, int slave, const struct saved_terminal *terminal);

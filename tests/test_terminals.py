@@ -1,0 +1,79 @@
+"""Commands that have a terminal."""
+
+import fcntl
+import os
+import pty
+import select
+import struct
+import subprocess
+import termios
+
+from helpers import DELTABOX, Repl, cli, eventually
+
+
+def expect(read, wanted):
+    seen = b""
+    while wanted not in seen:
+        seen += (more := read())
+        assert more, seen
+    return seen
+
+
+def test_a_shell_with_job_control_comes_back(sb, restore):
+    def type_in(sandbox, keys, wanted):
+        process = sandbox.process(shell.pid)
+        process.write(keys)
+        return expect(lambda: process.read(timeout=30), wanted)
+
+    bystander = Repl(sb)
+    shell = sb.spawn(["bash", "--norc"], terminal=(30, 100))
+    type_in(sb, b"x=kept; sleep 300\n", b"300")
+    eventually(lambda: "sleep 300" in [row["command"] for row in sb.ps()])
+    type_in(sb, b"\x1a", b"Stopped")
+    saved = sb.checkpoint()
+    assert sb.rollback(saved).rebuilt == 2 and bystander("1") == 1
+    shell.write(b"exit\nexit\n")
+    shell.wait(timeout=30)
+    sb = restore(sb, saved)
+    type_in(sb, b"echo $x $(stty size) $(jobs | wc -l)\n", b"kept 30 100 1")
+    sb.process(shell.pid).resize(40, 50)
+    type_in(sb, b"kill -9 %1; stty size; exit 3\n", b"40 50")
+    assert sb.process(shell.pid).wait(timeout=30) == 3
+
+
+def test_exec_joins_the_users_terminal_across_a_rollback(sb):
+    def type_in(keys, wanted):
+        os.write(master, keys)
+        expect(lambda: select.select([master], [], [], 30)[0] and os.read(master, 9999), wanted)
+
+    master, slave = pty.openpty()
+    modes = termios.tcgetattr(slave)
+    command = ["setsid", "-c", DELTABOX, "exec", sb.name, "-t", "--", "bash", "--norc"]
+    client = subprocess.Popen(command, stdin=slave, stdout=slave, stderr=slave)
+    eventually(lambda: termios.tcgetattr(slave) != modes)
+    type_in(b"n=1; echo is$n\n", b"is1")
+    saved = sb.checkpoint()
+    type_in(b"n=2; sh -c 'echo up$0; exec sleep 300' 1\n", b"up1")
+    type_in(b"\x03", b"^C")
+    fcntl.ioctl(master, termios.TIOCSWINSZ, struct.pack("4H", 33, 77, 0, 0))
+    type_in(b"until stty size | grep 33; do :; done; echo is$n\n", b"is2")
+    sb.rollback(saved)
+    type_in(b"echo is$n $(stty size); exit 7\n", b"is1 33 77")
+    assert client.wait() == 7
+    assert termios.tcgetattr(slave) == modes
+
+
+def test_all_output_arrives_and_input_ends(sb):
+    result = cli("exec", sb.name, "-t", "--", "sh", "-c", "wc -l; seq 50000", input="a\nb\n")
+    assert result.stdout.split() == ["a", "b", "2", *map(str, range(1, 50001))]
+
+
+def test_unread_text_and_half_a_line(sb, restore):
+    repl = Repl(sb, "master, slave = os.openpty(); os.write(slave, b'out\\n')")
+    repl("os.write(master, b'one\\ntwo\\x04half'); time.sleep(0.05)")
+    question = """[os.read(master, 99).decode(), os.read(slave, 99).decode(), os.read(slave, 99).decode(),
+        os.write(master, b'\\n'), os.read(slave, 99).decode()]"""
+    expected = ["out\r\none\r\ntwohalf", "one\n", "two", 1, "half\n"]
+    saved = sb.checkpoint()
+    assert repl(question) == expected
+    assert repl.inside(restore(sb, saved))(question) == expected
