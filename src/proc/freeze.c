@@ -103,7 +103,10 @@ static void drop_ended_threads(struct process *process)
 static int stop(const struct processes *processes, struct process *process)
 {
     int64_t deadline = monotonic_ns() + PATIENCE_SECONDS * 1000000000LL;
-    TRY(seize(process, process->tasks.at));
+    vec_each(task, &process->tasks)
+        if (task == process->tasks.at ||
+            (task->state == TASK_FREE && syscall(SYS_tgkill, process->host, task->host, 0) == 0))
+            TRY(seize(process, task));
     for (;;) {
         TRY(await_stops(processes, process));
         TRY(status_read(process->status_fd, &process->status));

@@ -14,6 +14,7 @@ void plan_free(struct plan *plan)
     vec_free(&plan->calls);
     vec_free(&plan->names);
     vec_free(&plan->data);
+    vec_free(&plan->shares);
 }
 
 remote_address plan_data(struct plan *plan, const void *data, size_t size)
@@ -83,27 +84,86 @@ static int await_stop(struct task *task, int wanted, int request, registers *reg
     }
 }
 
-static int run_calls(struct plan *plan, struct task *task, size_t first, size_t count,
-                     uint64_t *kept)
+static int start_calls(struct task *task, size_t skip, size_t count, uint64_t kept)
 {
     registers regs = task->regs;
-    arch_enter_stub(&regs, count, *kept);
-    TRY(transfer(plan, task->host, first, count, true));
-    TRY(task_run(task, &regs, PTRACE_CONT));
-    size_t left;
+    arch_enter_stub(&regs, skip, count, kept);
+    return task_run(task, &regs, PTRACE_CONT);
+}
+
+/* Returns how many calls it did not finish. */
+static int await_calls(struct task *task, uint64_t *kept)
+{
     for (;;) {
+        registers regs;
+        size_t left;
         TRY(await_stop(task, SIGTRAP, PTRACE_CONT, &regs));
         if (arch_stub_ended(&regs, &left, kept))
-            break;
+            return (int)(left < CALLS_AT_ONCE ? left : CALLS_AT_ONCE);
         task->owed |= signal_bit(SIGTRAP);
         ptrace(PTRACE_CONT, task->host, 0, 0);
     }
-    TRY(transfer(plan, task->host, first, count, false));
-    if (left == 0)
-        return 0;
-    size_t failed = first + count - (left < count ? left : count);
+}
+
+static int blame_call(const struct plan *plan, size_t end, size_t left)
+{
+    size_t failed = end - (left < end ? left : end);
     errno = (int)-plan_result(plan, failed);
     return fail_errno("%s", plan->names.at[failed]);
+}
+
+static int run_calls(struct plan *plan, struct task *task, size_t first, size_t count,
+                     uint64_t *kept)
+{
+    TRY(transfer(plan, task->host, first, count, true));
+    TRY(start_calls(task, 0, count, *kept));
+    int left = await_calls(task, kept);
+    TRY(left);
+    TRY(transfer(plan, task->host, first, count, false));
+    return left ? blame_call(plan, first + count, (size_t)left) : 0;
+}
+
+static int run_shares(struct plan *plan, const struct share *shares, size_t count, size_t first)
+{
+    size_t calls = shares[count - 1].end - first, started = 0, failed_end = 0, failed_left = 0;
+    TRY(transfer(plan, shares->task->host, first, calls, true));
+    int result = 0;
+    for (size_t from = first; started < count; from = shares[started++].end)
+        if ((result = start_calls(shares[started].task, from - first, shares[started].end - from,
+                                  0)) < 0)
+            break;
+    /* The end of a leader is reported only after those of its threads. */
+    while (started--) {
+        int left = await_calls(shares[started].task, &(uint64_t){0});
+        result = left < 0 ? left : result;
+        if (left > 0) {
+            failed_end = shares[started].end;
+            failed_left = (size_t)left;
+        }
+    }
+    TRY(result);
+    TRY(transfer(plan, shares->task->host, first, calls, false));
+    return failed_left ? blame_call(plan, failed_end, failed_left) : 0;
+}
+
+void plan_end_share(struct plan *plan, struct task *task)
+{
+    vec_push(&plan->shares, (struct share){task, plan->calls.count});
+}
+
+int plan_run_shares(struct plan *plan)
+{
+    const struct share *shares = plan->shares.at;
+    for (size_t done = 0, count, first = 0; done < plan->shares.count;
+         done += count, first = shares[done - 1].end) {
+        for (count = 0; done + count < plan->shares.count &&
+                        shares[done + count].end - first <= CALLS_AT_ONCE;)
+            count++;
+        if (!count)
+            return fail(-E2BIG, "a thread has too many pending signals");
+        TRY(run_shares(plan, shares + done, count, first));
+    }
+    return 0;
 }
 
 int plan_run(struct plan *plan, struct task *task)
@@ -119,7 +179,7 @@ int plan_run(struct plan *plan, struct task *task)
 int plan_leave(struct plan *plan, struct task *task)
 {
     TRY(transfer(plan, task->host, 0, plan->calls.count, true));
-    arch_enter_stub(&task->regs, plan->calls.count, 0);
+    arch_enter_stub(&task->regs, 0, plan->calls.count, 0);
     task->blocked = UINT64_MAX;
     task->altered = true;
     task_release(task);

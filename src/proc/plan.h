@@ -6,10 +6,16 @@
 
 #include "proc/task.h"
 
+struct share {
+    struct task *task;
+    size_t end;
+};
+
 struct plan {
     VEC(struct call) calls;
     VEC(const char *) names;
     buffer data;
+    VEC(struct share) shares;
 };
 
 void plan_free(struct plan *plan);
@@ -33,6 +39,10 @@ static inline int64_t plan_result(const struct plan *plan, size_t index)
 }
 
 int plan_run(struct plan *plan, struct task *task);
+/* The threads of one process can run a plan side by side. Each has the calls since the last share.
+ */
+void plan_end_share(struct plan *plan, struct task *task);
+int plan_run_shares(struct plan *plan);
 /* Lets the task go, to run a plan that never ends. */
 int plan_leave(struct plan *plan, struct task *task);
 /* One call, by way of the vdso. */

@@ -32,23 +32,41 @@ static int read_from_outside(const struct task *task, struct thread_image *threa
     return read_rseq(task, &thread->rseq);
 }
 
-/* Runs `plan` with the thread's questions added. */
-static int capture_thread(struct task *task, struct thread_image *thread, struct plan *plan)
+struct questions {
+    remote_address answers;
+    size_t personality;
+};
+
+static struct questions ask_thread(struct plan *plan)
 {
-    TRY(read_from_outside(task, thread));
-    remote_address at = plan_data(plan, NULL, sizeof thread->answers);
+    remote_address at = plan_data(plan, NULL, sizeof(struct thread_answers));
     plan_add(plan, sigaltstack, 0, FIELD(at, thread_answers, signal_stack));
     plan_add(plan, prctl, PR_GET_TID_ADDRESS, FIELD(at, thread_answers, clear_tid));
     plan_add(plan, prctl, PR_GET_NAME, FIELD(at, thread_answers, name));
     plan_add(plan, prctl, PR_GET_PDEATHSIG, FIELD(at, thread_answers, parent_death_signal));
-    size_t personality = plan_add(plan, personality, UINT32_MAX);
-    TRY(plan_run(plan, task));
-    memcpy(&thread->answers, plan_local(plan, at), sizeof thread->answers);
-    thread->personality = (uint64_t)plan_result(plan, personality);
+    return (struct questions){at, plan_add(plan, personality, UINT32_MAX)};
+}
+
+/* Runs `plan` in the leader, with each thread's questions added. */
+static int capture_threads(struct process *process, struct process_image *image, struct plan *plan)
+{
+    auto_vec VEC(struct questions) asked = {0};
+    vec_each(task, &process->tasks) {
+        vec_push(&image->threads, (struct thread_image){0});
+        TRY(read_from_outside(task, vec_last(&image->threads)));
+        vec_push(&asked, ask_thread(plan));
+        plan_end_share(plan, task);
+    }
+    TRY(plan_run_shares(plan));
+    for (size_t i = 0; i < asked.count; i++) {
+        struct thread_image *thread = &image->threads.at[i];
+        memcpy(&thread->answers, plan_local(plan, asked.at[i].answers), sizeof thread->answers);
+        thread->personality = (uint64_t)plan_result(plan, asked.at[i].personality);
+    }
     return 0;
 }
 
-static int capture_leader(struct process *process, struct process_image *image)
+static int capture_from_inside(struct process *process, struct process_image *image)
 {
     auto_plan struct plan plan = {0};
     remote_address at = plan_data(&plan, NULL, sizeof image->answers);
@@ -59,7 +77,7 @@ static int capture_leader(struct process *process, struct process_image *image)
     plan_add(&plan, prctl, PR_GET_CHILD_SUBREAPER, FIELD(at, process_answers, subreaper));
     size_t dumpable = plan_add(&plan, prctl, PR_GET_DUMPABLE);
     size_t heap_end = plan_add(&plan, brk, 0);
-    TRY(capture_thread(process->tasks.at, image->threads.at, &plan));
+    TRY(capture_threads(process, image, &plan));
     memcpy(&image->answers, plan_local(&plan, at), sizeof image->answers);
     image->dumpable = plan_result(&plan, dumpable) == 1 && !process->exposed;
     image->exec.map.brk = (uint64_t)plan_result(&plan, heap_end);
@@ -98,14 +116,7 @@ int state_capture(struct process *process, struct process_image *image)
     image->exec = process->exec;
     image->job_stopped = process->tasks.at->job_stopped;
     TRY(signals_peek(process->tasks.at, true, &image->pending));
-    vec_each(task, &process->tasks)
-        vec_push(&image->threads, (struct thread_image){0});
-    TRY(capture_leader(process, image));
-    for (size_t i = 1; i < process->tasks.count; i++) {
-        auto_plan struct plan plan = {0};
-        TRY(capture_thread(&process->tasks.at[i], &image->threads.at[i], &plan));
-    }
-    return 0;
+    return capture_from_inside(process, image);
 }
 
 static struct task *task_with_id(const struct process *process, pid_t id, size_t likely)
@@ -199,8 +210,8 @@ int state_start_thread(struct process *process, struct task *task,
     return plan_run(&plan, task);
 }
 
-static int restore_thread(struct task *task, const struct process_image *image,
-                          const struct thread_image *thread, struct plan *plan)
+static int plan_thread(struct task *task, const struct process_image *image,
+                       const struct thread_image *thread, struct plan *plan)
 {
     struct thread_answers answers = thread->answers;
     answers.signal_stack.ss_flags &= ~SS_ONSTACK;
@@ -215,7 +226,12 @@ static int restore_thread(struct task *task, const struct process_image *image,
     /* sigaltstack refuses a thread whose stack pointer is on the current signal stack. */
     task->regs = thread->regs;
     arch_leave_stack(&task->regs);
-    TRY(plan_run(plan, task));
+    return 0;
+}
+
+static int settle_thread(struct task *task, const struct process_image *image,
+                         const struct thread_image *thread)
+{
     task->regs = thread->regs;
     task->blocked = thread->blocked;
     task->sleep = (struct sleep_memo){0};
@@ -243,10 +259,18 @@ int state_restore(struct process *process, const struct process_image *image, st
     plan_add(plan, prctl, PR_SET_CHILD_SUBREAPER, image->answers.subreaper);
     plan_add(plan, prctl, PR_SET_DUMPABLE, image->dumpable);
     process->exposed = false;
+    /* The leader goes first, or another thread could take a signal that it has queued for all. */
+    auto_plan struct plan others = {0};
     for (size_t i = 0; i < image->threads.count; i++) {
-        const struct thread_image *thread = &image->threads.at[i];
-        auto_plan struct plan own = {0};
-        TRY(restore_thread(task_with_id(process, thread->id, i), image, thread, i ? &own : plan));
+        struct task *task = task_with_id(process, image->threads.at[i].id, i);
+        TRY(plan_thread(task, image, &image->threads.at[i], i ? &others : plan));
+        if (i)
+            plan_end_share(&others, task);
     }
+    TRY(plan_run(plan, process->tasks.at));
+    TRY(plan_run_shares(&others));
+    for (size_t i = 0; i < image->threads.count; i++)
+        TRY(settle_thread(task_with_id(process, image->threads.at[i].id, i), image,
+                          &image->threads.at[i]));
     return 0;
 }

@@ -35,9 +35,11 @@ static const struct scan_request glance = {.all_of = WRITTEN, .report = WRITTEN}
 /* Whether that includes ranges with no page table, so that it finds every dropped page. */
 static bool glance_sees_holes;
 
-/* Anonymous areas of these sizes are worth a scan of their own, and a glance before it. */
+/* Areas of these sizes are worth a scan of their own, and a glance before it. */
 #define SEPARATE_AREA ((uint64_t)256 << 10)
 #define LARGE_AREA ((uint64_t)4 << 20)
+/* Protecting all of a mapping costs its page tables. */
+#define CODE_MAX ((uint64_t)256 << 20)
 
 static int scan(const struct tracker *tracker, struct scan_request request, remote_address start,
                 remote_address end, region_list *regions)
@@ -122,13 +124,10 @@ static int scan_range(const struct tracker *tracker, struct scan_request request
     return result;
 }
 
-/* Telling file pages apart takes three quarters of a scan, and anonymous memory has none. */
-static int scan_large_anonymous(const struct tracker *tracker, struct scan_request request,
-                                const struct area *area, struct pages **pages)
+/* Scans in full only what a glance finds unprotected. */
+static int scan_suspects(const struct tracker *tracker, struct scan_request request,
+                         const struct area *area, struct pages **pages)
 {
-    request.inverted = request.all_of = ZERO_PAGE;
-    if (!glance_sees_holes || area->end - area->start < LARGE_AREA)
-        return scan_range(tracker, request, area->start, area->end, pages);
     static region_list suspects;
     suspects.count = 0;
     TRY(scan(tracker, glance, area->start, area->end, &suspects));
@@ -138,12 +137,40 @@ static int scan_large_anonymous(const struct tracker *tracker, struct scan_reque
             last++;
         TRY(scan_range(tracker, request, suspects.at[first].start, suspects.at[last].end, pages));
     }
-    return 0;
+    return suspects.count > 0;
 }
 
-static bool is_large_anonymous(const struct area *area)
+/* Telling file pages apart takes three quarters of a scan, and anonymous memory has none. */
+static int scan_anonymous(const struct tracker *tracker, struct scan_request request,
+                          const struct area *area, struct pages **pages)
 {
-    return area_is_anonymous(area) && area->end - area->start >= SEPARATE_AREA;
+    request.inverted = request.all_of = ZERO_PAGE;
+    if (!glance_sees_holes || area->end - area->start < LARGE_AREA)
+        return scan_range(tracker, request, area->start, area->end, pages);
+    return scan_suspects(tracker, request, area, pages);
+}
+
+/* Code has no page of its own to lose, so all of it is protected, and a glance finds a first one.
+ */
+static int scan_code(const struct tracker *tracker, struct scan_request request,
+                     const struct area *area, struct pages **pages)
+{
+    int found = scan_suspects(tracker, request, area, pages);
+    if (found <= 0 || pages_any(*pages, area->start, area->end))
+        return found;
+    struct uffdio_writeprotect protect = {{area->start, area->end - area->start},
+                                          UFFDIO_WRITEPROTECT_MODE_WP};
+    return ioctl(tracker->userfault, UFFDIO_WRITEPROTECT, &protect) < 0
+               ? fail_errno("track its code")
+               : 0;
+}
+
+static bool is_separate(const struct area *area, const struct pages *pages)
+{
+    uint64_t size = area->end - area->start;
+    return size >= SEPARATE_AREA &&
+           (area_is_anonymous(area) || (size <= CODE_MAX && !(area->protection & PROT_WRITE) &&
+                                        !pages_any(pages, area->start, area->end)));
 }
 
 int tracker_scan(const struct tracker *tracker, const struct layout *layout, bool protect,
@@ -154,17 +181,19 @@ int tracker_scan(const struct tracker *tracker, const struct layout *layout, boo
     const struct area *areas = layout->areas.at;
     remote_address done = 0;
     for (size_t first = 0, last = 0; first < layout->areas.count; first = ++last) {
-        if (!area_is_private(&areas[first]))
+        const struct area *area = &areas[first];
+        if (!area_is_private(area))
             continue;
-        pages_clear(pages, done, areas[first].start);
-        if (is_large_anonymous(&areas[first])) {
-            TRY(scan_large_anonymous(tracker, request, &areas[first], pages));
+        pages_clear(pages, done, area->start);
+        if (is_separate(area, *pages)) {
+            TRY((area_is_anonymous(area) ? scan_anonymous : scan_code)(tracker, request, area,
+                                                                       pages));
         } else {
             /* A run of other private areas takes one call. */
             while (last + 1 < layout->areas.count && area_is_private(&areas[last + 1]) &&
-                   !is_large_anonymous(&areas[last + 1]))
+                   !is_separate(&areas[last + 1], *pages))
                 last++;
-            TRY(scan_range(tracker, request, areas[first].start, areas[last].end, pages));
+            TRY(scan_range(tracker, request, area->start, areas[last].end, pages));
         }
         done = areas[last].end;
     }

@@ -29,7 +29,7 @@ enum { CALL_KEEP = 0x40, CALL_MAY_FAIL = 0x80 };
 
 extern const char stub_code[], stub_trap[], stub_rest[], stub_code_end[];
 
-void arch_enter_stub(registers *regs, size_t calls, uint64_t kept);
+void arch_enter_stub(registers *regs, size_t skip, size_t calls, uint64_t kept);
 /* Whether the stub has ended; if so, how many calls it did not finish. */
 bool arch_stub_ended(const registers *regs, size_t *left, uint64_t *kept);
 /* Aims at one system call, by an instruction in the vdso at `vdso`, or else by the one that the

@@ -27,10 +27,10 @@ static void jump(registers *regs, remote_address to)
     regs->eflags &= ~(uint64_t)TRAP_FLAG;
 }
 
-void arch_enter_stub(registers *regs, size_t calls, uint64_t kept)
+void arch_enter_stub(registers *regs, size_t skip, size_t calls, uint64_t kept)
 {
     jump(regs, STUB_START);
-    regs->rbx = STUB_CALLS;
+    regs->rbx = STUB_CALLS + skip * sizeof(struct call);
     regs->r12 = calls;
     regs->r13 = kept;
 }
