@@ -25,6 +25,9 @@ bench: all
 	@scripts/install-deps bench
 	@$(FROM_BUILD) $(PYTHON) bench/main.py --build $(BUILD) $(BENCH_FLAGS)
 
+fuzz:
+	@tests/fuzz/run 60
+
 lint: $(BUILD)/build.ninja
 	@scripts/lint $(BUILD)
 
@@ -35,4 +38,4 @@ install: all
 clean:
 	rm -rf $(BUILD)
 
-.PHONY: all demo test bench lint install clean
+.PHONY: all demo test bench fuzz lint install clean

@@ -21,6 +21,9 @@ add_project_arguments(
 includes = include_directories('include', 'src')
 jansson = dependency('jansson')
 seccomp = dependency('libseccomp')
+# Only the keeper uses these, and the command starts sooner if it need not load them.
+zstd = dependency('libzstd', static: true)
+xxhash = dependency('libxxhash').partial_dependency(compile_args: true)
 
 subdir('src')
 
@@ -32,6 +35,13 @@ client = static_library(
   pic: true,
 )
 
+server_needs = [jansson, seccomp, zstd, xxhash, dependency('threads')]
+server = static_library(
+  'server', server_sources,
+  include_directories: includes,
+  dependencies: server_needs,
+)
+
 # In a wheel, the command and the library live inside the Python package.
 wheel = get_option('wheel')
 if wheel
@@ -40,10 +50,10 @@ if wheel
 endif
 
 program = executable(
-  'deltabox', cli_sources + server_sources,
+  'deltabox', cli_sources,
   include_directories: includes,
-  link_with: client,
-  dependencies: [jansson, seccomp],
+  link_with: [server, client],
+  dependencies: server_needs,
   install: true,
 )
 

@@ -23,6 +23,10 @@ typedef struct deltabox deltabox;
 /* The calling thread's last failure, safe to print. */
 const char *deltabox_error(void);
 
+/* Sets who is told, in a text that is safe to print, when a call resumes a sandbox that has lost
+ * processes or files. */
+void deltabox_on_notice(void (*handler)(const char *text));
+
 /* Sandboxes. */
 
 struct deltabox_options {
@@ -46,14 +50,16 @@ int deltabox_remove(const char *name);
 struct deltabox_checkpoint_options {
     const char *message, *tag;
     bool files_only;
+    bool durable; /* return only once it is on the disk */
 };
 
 int deltabox_checkpoint(deltabox *sandbox, const struct deltabox_checkpoint_options *options,
                         char id[DELTABOX_ID_SIZE]);
 
 enum {
-    DELTABOX_DISCARD = 1, /* keep no checkpoint of the state that is left */
-    DELTABOX_REBUILD = 2, /* make new mounts and processes even where a rewind would do */
+    DELTABOX_DISCARD = 1,    /* keep no checkpoint of the state that is left */
+    DELTABOX_REBUILD = 2,    /* make new mounts and processes even where a rewind would do */
+    DELTABOX_FILES_ONLY = 4, /* end the processes, and bring none back */
 };
 
 struct deltabox_rollback_result {
@@ -76,6 +82,13 @@ int deltabox_untag(deltabox *sandbox, const char *tag);
 /* Drops every checkpoint that does not lead to the current one, a tagged one, or one in `keep`,
  * which ends with NULL. With none to keep, automatic ones stay too. Returns how many it dropped. */
 int deltabox_gc(deltabox *sandbox, const char *const *keep);
+
+/* Writes a checkpoint, or with NULL a new one, as an archive. With `since` that is a delta. */
+int deltabox_export(deltabox *sandbox, const char *checkpoint, const char *since, int fd,
+                    char id[DELTABOX_ID_SIZE]);
+/* Makes a running sandbox at an archive's checkpoint. A delta needs some sandbox of the store to
+ * have its earlier checkpoint, and becomes a fork of that. The workspace option is not used. */
+int deltabox_import(const struct deltabox_options *options, int fd, deltabox **sandbox);
 
 /* Commands. */
 
@@ -161,7 +174,7 @@ int deltabox_list(char **json);
 int deltabox_log(deltabox *sandbox, char **json);
 int deltabox_ps(deltabox *sandbox, char **json);
 int deltabox_daemon_status(char **json);
-/* Sandboxes run on, and the next deltabox_create starts a daemon again. */
+/* Saves every sandbox durably and stops it. Its next use resumes it, with its files. */
 int deltabox_daemon_stop(void);
 
 #pragma GCC visibility pop

@@ -8,7 +8,7 @@ from hypothesis import HealthCheck, Phase, settings
 pytest.register_assert_rewrite("helpers")
 
 from deltabox import Sandbox  # noqa: E402
-from helpers import PATIENCE, eventually, ok, on_host, sh  # noqa: E402
+from helpers import PATIENCE, cli, eventually, ok, on_host, sh  # noqa: E402
 
 for only_for_this_process in ("LD_PRELOAD", "LSAN_OPTIONS"):
     os.environ.pop(only_for_this_process, None)
@@ -51,6 +51,28 @@ def store(shared_store, real_stderr):
     (shared_store / "daemon.log").write_text("")
     assert log == ""
     eventually(lambda: not list(shared_store.glob("[fs]*/*")))
+
+
+@pytest.fixture
+def use_store(monkeypatch, tmp_path):
+    """Switches to a store of the test's own, whose daemon has the given variables."""
+    used = set()
+
+    def use(name, **variables):
+        monkeypatch.setenv("DELTABOX_HOME", str(tmp_path / name))
+        used.add(name)
+        if variables:
+            ok("daemon", "stop")
+            ok("ls", env=os.environ | variables)
+        return tmp_path / name
+
+    yield use
+    for name in used:
+        store = use(name)
+        for sandbox in store.glob("sandboxes/[!.]*"):
+            cli("rm", sandbox.name)
+        ok("daemon", "stop")
+    monkeypatch.undo()
 
 
 @pytest.fixture

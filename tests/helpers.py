@@ -1,5 +1,6 @@
 import json
 import os
+import signal
 import subprocess
 import sys
 import time
@@ -129,3 +130,23 @@ def disk_used(path):
 
 def repository(directory, setup="true"):
     on_host(directory, f"git init -qb main; {setup}; git add .; {GIT} commit -qm start")
+
+
+def children_of(pid):
+    return [int(child) for child in Path(f"/proc/{pid}/task/{pid}/children").read_text().split()]
+
+
+def keeper_of(sandbox):
+    return next(row for row in json.loads(ok("ls", "--json")) if row["name"] == sandbox.name)["pid"]
+
+
+def is_gone(pid):
+    try:
+        return Path(f"/proc/{pid}/stat").read_text().rpartition(")")[2].split()[0] in "ZX"
+    except OSError:
+        return True
+
+
+def kill(pid):
+    os.kill(pid, signal.SIGKILL)
+    eventually(lambda: is_gone(pid))

@@ -6,12 +6,10 @@ import signal
 import socket
 import struct
 import subprocess
-from pathlib import Path
 
 import pytest
 
-from deltabox import Error
-from helpers import DELTABOX, Repl, cli, eventually, manifest, ok
+from helpers import DELTABOX, Repl, children_of, cli, eventually, keeper_of, manifest, ok
 
 
 def test_every_verb(workspace):
@@ -145,23 +143,12 @@ def test_many_clients_start_one_daemon(workspace):
     assert [row["name"] for row in json.loads(ok("ls", "--json"))] == names
 
 
-def keeper_of(sandbox, store):
-    lock = f":{(store / 'sandboxes' / sandbox.name).stat().st_ino} "
-    return next(
-        int(row.split()[4]) for row in Path("/proc/locks").read_text().splitlines() if lock in row
-    )
-
-
-def children_of(pid):
-    return [int(child) for child in Path(f"/proc/{pid}/task/{pid}/children").read_text().split()]
-
-
-def test_killed_init_and_template_lose_no_checkpoint(sb, store):
+def test_killed_init_and_template_lose_no_checkpoint(sb):
     repl = Repl(sb, "n = 1")
     saved = sb.checkpoint()
     sb.rollback(saved, rebuild=True)
     sb.write_file("work", "mine")
-    keeper = keeper_of(sb, store)
+    keeper = keeper_of(sb)
     for child in children_of(keeper):
         os.kill(child, signal.SIGKILL)
     eventually(
@@ -172,16 +159,3 @@ def test_killed_init_and_template_lose_no_checkpoint(sb, store):
     assert repl("n") == 1
     sb.rollback(undo)
     assert sb.read_file("work") == b"mine"
-
-
-def test_a_killed_keeper_leaves_the_files_and_no_process(sb, store):
-    sb.write_file("work", "mine")
-    sb.spawn(["sleep", "300"])
-    keeper = keeper_of(sb, store)
-    (sleeper,) = children_of(children_of(keeper)[0])
-    os.kill(keeper, signal.SIGKILL)
-    eventually(lambda: not os.path.exists(f"/proc/{sleeper}"))
-    with pytest.raises(Error, match="is not running"):
-        sb.checkpoint()
-    assert "stopped" in ok("ls")
-    assert [path.read_text() for path in store.glob("sandboxes/*/*/upper/*/work")] == ["mine"]

@@ -409,3 +409,14 @@ def test_a_process_can_tell_that_it_was_forked(sb):
         sb.name,
         fork.name,
     ]
+
+
+def test_a_thread_knows_its_cpu_after_a_rewind(sb):
+    repl = Repl(
+        sb,
+        "import ctypes; cpus = sorted(os.sched_getaffinity(0)); os.sched_setaffinity(0, cpus[:1])",
+    )
+    saved = sb.checkpoint()
+    repl("os.sched_setaffinity(0, cpus[-1:])")
+    sb.rollback(saved, discard=True)
+    assert repl("ctypes.CDLL(None).sched_getcpu() in os.sched_getaffinity(0)")

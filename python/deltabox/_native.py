@@ -2,6 +2,7 @@
 
 import ctypes
 import errno
+import logging
 import os
 from collections.abc import Callable, Sequence
 from ctypes import c_bool, c_char, c_char_p, c_double, c_int, c_size_t, c_uint, c_void_p
@@ -13,7 +14,7 @@ StrPath = str | bytes | os.PathLike[str]
 
 ID_SIZE = 16
 FORKS_MAX = 4096
-DISCARD, REBUILD = 1, 2
+DISCARD, REBUILD, FILES_ONLY = 1, 2, 4
 
 
 class Options(ctypes.Structure):
@@ -21,7 +22,12 @@ class Options(ctypes.Structure):
 
 
 class CheckpointOptions(ctypes.Structure):
-    _fields_ = (("message", c_char_p), ("tag", c_char_p), ("files_only", c_bool))
+    _fields_ = (
+        ("message", c_char_p),
+        ("tag", c_char_p),
+        ("files_only", c_bool),
+        ("durable", c_bool),
+    )
 
 
 class RollbackResult(ctypes.Structure):
@@ -84,6 +90,14 @@ lib.deltabox_write_file.argtypes = [c_void_p, c_char_p, c_char_p, c_size_t]
 lib.deltabox_process_write.argtypes = [c_void_p, c_int, c_char_p, c_size_t, c_double]
 lib.deltabox_process_read.argtypes = [c_void_p, c_int, c_int, c_void_p, c_size_t, c_bool, c_double]
 lib.deltabox_process_wait.argtypes = [c_void_p, c_int, c_double]
+
+
+@ctypes.CFUNCTYPE(None, c_char_p)
+def _log_notice(text: bytes) -> None:
+    logging.getLogger("deltabox").warning("%s", text.decode(errors="replace"))
+
+
+lib.deltabox_on_notice(_log_notice)
 
 
 class Handle:

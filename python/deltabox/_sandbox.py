@@ -4,6 +4,8 @@ from __future__ import annotations
 
 import ctypes
 import json
+import os
+import tempfile
 import warnings
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
@@ -55,6 +57,32 @@ class Sandbox:
         pointer = c_void_p()
         check(lib.deltabox_connect(string(name), byref(pointer)))
         return cls(pointer.value)
+
+    @classmethod
+    def import_archive(cls, path: StrPath, *, name: str | None = None) -> Sandbox:
+        """Makes a running sandbox at the checkpoint that `export` wrote."""
+        pointer, options = c_void_p(), native.Options(string(name))
+        with open(path, "rb") as file:
+            check(lib.deltabox_import(byref(options), file.fileno(), byref(pointer)))
+        return cls(pointer.value)
+
+    def export(
+        self,
+        path: StrPath,
+        checkpoint: Checkpoint | str | None = None,
+        *,
+        since: Checkpoint | str | None = None,
+    ) -> Checkpoint:
+        """Writes a checkpoint, by default a new one, whole or as a delta on `since`."""
+        into = ctypes.create_string_buffer(native.ID_SIZE)
+        directory = os.path.dirname(os.path.abspath(os.fsdecode(path)))
+        with tempfile.TemporaryDirectory(dir=directory) as scratch:
+            draft = os.path.join(scratch, "archive")
+            with open(draft, "wb", opener=lambda name, flags: os.open(name, flags, 0o600)) as file:
+                names = _name(checkpoint), _name(since)
+                check(lib.deltabox_export(self._handle, *names, file.fileno(), into))
+            os.replace(draft, path)
+        return Checkpoint(into.value.decode())
 
     def destroy(self) -> None:
         """Ends the processes, and deletes the files and checkpoints."""
@@ -139,9 +167,14 @@ class Sandbox:
         check(lib.deltabox_copy_out(self._handle, string(path), string(host_path)))
 
     def checkpoint(
-        self, message: str | None = None, *, tag: str | None = None, files_only: bool = False
+        self,
+        message: str | None = None,
+        *,
+        tag: str | None = None,
+        files_only: bool = False,
+        durable: bool = False,
     ) -> Checkpoint:
-        options = native.CheckpointOptions(string(message), string(tag), files_only)
+        options = native.CheckpointOptions(string(message), string(tag), files_only, durable)
         into = ctypes.create_string_buffer(native.ID_SIZE)
         check(lib.deltabox_checkpoint(self._handle, byref(options), into))
         return Checkpoint(into.value.decode())
@@ -152,6 +185,7 @@ class Sandbox:
         *,
         discard: bool = False,
         rebuild: bool = False,
+        files_only: bool = False,
     ) -> Rollback:
         """Goes to a checkpoint, by default the one last taken or returned to.
 
@@ -159,6 +193,7 @@ class Sandbox:
         makes new mounts and processes even where a rewind would do.
         """
         flags = (native.DISCARD if discard else 0) | (native.REBUILD if rebuild else 0)
+        flags |= native.FILES_ONLY if files_only else 0
         result = native.RollbackResult()
         check(lib.deltabox_rollback(self._handle, _name(checkpoint), flags, byref(result)))
         if result.warning:

@@ -1,8 +1,10 @@
 #include "base/fault.h"
 
 #include <signal.h>
+#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <unistd.h>
 
 void fault_point(const char *name)
 {
@@ -10,6 +12,8 @@ void fault_point(const char *name)
     const char *wanted = getenv("DELTABOX_FAULT");
     size_t length = strlen(name);
     if (wanted && strncmp(wanted, name, length) == 0 && wanted[length] == ':' &&
-        ++visits == strtol(wanted + length + 1, NULL, 10))
+        ++visits == strtol(wanted + length + 1, NULL, 10)) {
+        dprintf(STDERR_FILENO, "killed at %s\n", name);
         raise(SIGKILL);
+    }
 }

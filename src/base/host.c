@@ -2,6 +2,8 @@
 
 #include <sched.h>
 #include <sys/mount.h>
+#include <sys/stat.h>
+#include <sys/sysmacros.h>
 
 #include "base/io.h"
 
@@ -44,6 +46,23 @@ static int enter_namespaces(char *const argv[])
     return mount(NULL, "/", NULL, MS_REC | MS_SLAVE, NULL) < 0 ? fail_errno("mount") : 0;
 }
 
+static void find_epoch(void)
+{
+    auto_vec buffer boot = {0};
+    auto_vec buffer disk = {0};
+    struct stat store = {0};
+    stat(host.store, &store);
+    const char *device =
+        SHORT_TEXT("/sys/dev/block/%u:%u", major(store.st_dev), minor(store.st_dev));
+    if (read_file(AT_FDCWD, SHORT_TEXT("%s/diskseq", device), &disk) < 0)
+        read_file(AT_FDCWD, SHORT_TEXT("%s/../diskseq", device), &disk);
+    if (read_file(AT_FDCWD, "/proc/sys/kernel/random/boot_id", &boot) < 0)
+        random_hex(host.epoch, 32);
+    else
+        format_into(host.epoch, sizeof host.epoch, "%s%lx %s", boot.at, store.st_dev,
+                    disk.count ? disk.at : "");
+}
+
 int host_enter(const char *store, char *const argv[])
 {
     host.store = store;
@@ -52,6 +71,8 @@ int host_enter(const char *store, char *const argv[])
         return fail_context(result, "this system denies user namespaces, which a sandbox needs "
                                     "(see the sysctls user.max_user_namespaces and "
                                     "kernel.apparmor_restrict_unprivileged_userns)");
+    find_epoch();
+    host.memory = (uint64_t)sysconf(_SC_PHYS_PAGES) * (uint64_t)getpagesize();
     getrlimit(RLIMIT_NOFILE, &host.open_files);
     setrlimit(RLIMIT_NOFILE, &(struct rlimit){host.open_files.rlim_max, host.open_files.rlim_max});
     return 0;

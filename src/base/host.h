@@ -2,6 +2,7 @@
 #pragma once
 
 #include <stdbool.h>
+#include <stdint.h>
 #include <sys/resource.h>
 #include <sys/types.h>
 
@@ -10,6 +11,10 @@ struct host {
     uid_t uid;       /* the user's own ids, which a sandbox sees */
     gid_t gid;
     const char *store;
+    uint64_t memory; /* of the machine */
+    /* Changes when the store's page cache may have been lost: with a boot, or a disk attached anew.
+     */
+    char epoch[80];
     struct rlimit open_files; /* before the daemon raised it */
 };
 

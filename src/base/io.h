@@ -42,6 +42,12 @@ int remove_tree(int dir, const char *name);
 /* Closes every descriptor above 2 that is not listed. */
 void close_others(const int *keep, size_t count);
 int64_t monotonic_ns(void);
+/* 0 stands for never. */
+static inline int64_t earlier_deadline(int64_t a, int64_t b)
+{
+    return !a || (b && b < a) ? b : a;
+}
+
 /* Fills `to` with `length` random hexadecimal digits and a NUL. */
 void random_hex(char *to, size_t length);
 /* What follows `dir` in `path` ("" or "/..."), or NULL if the path is not at or below it. */

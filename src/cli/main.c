@@ -10,6 +10,11 @@ static int complain(int exit_code)
     return exit_code;
 }
 
+static void print_notice(const char *text)
+{
+    fprintf(stderr, "deltabox: %s\n", text);
+}
+
 static int run(const struct verb *verb, int argc, char **argv)
 {
     scoped(invocation_free) struct invocation call = {.verb = verb};
@@ -18,6 +23,7 @@ static int run(const struct verb *verb, int argc, char **argv)
     if (call.help)
         return print_verb_help(verb), 0;
     progress_begin();
+    deltabox_on_notice(print_notice);
     int result = verb->opens_sandbox ? deltabox_connect(call.operands.at[0], &call.sandbox) : 0;
     if (result == 0)
         result = verb->run(&call);

@@ -57,7 +57,8 @@ static int collect_everywhere(void)
     int total = 0;
     for (size_t i = 0; i < json_array_size(list); i++) {
         const char *name = json_string_value(json_object_get(json_array_get(list, i), "name"));
-        int dropped = collect(name, &(string_list){0});
+        bool runs = json_object_get(json_array_get(list, i), "pid");
+        int dropped = runs ? collect(name, &(string_list){0}) : 0;
         if (dropped < 0 && dropped != -ECONNREFUSED && dropped != -ENOENT)
             return dropped;
         total += dropped > 0 ? dropped : 0;

@@ -5,7 +5,7 @@
 #include "base/io.h"
 #include "cli/terminal.h"
 
-static int print_result(const struct invocation *call, const char *key, const char *value)
+int print_result(const struct invocation *call, const char *key, const char *value)
 {
     if (call->json)
         return print_json(json_pack("{ss}", key, value));
@@ -45,7 +45,8 @@ static int run_checkpoint(const struct invocation *call)
 {
     struct deltabox_checkpoint_options options = {.message = option_value(call, "message"),
                                                   .tag = option_value(call, "tag"),
-                                                  .files_only = option_value(call, "files-only")};
+                                                  .files_only = option_value(call, "files-only"),
+                                                  .durable = option_value(call, "durable")};
     char id[DELTABOX_ID_SIZE];
     TRY(deltabox_checkpoint(call->sandbox, &options, id));
     return print_result(call, "id", id);
@@ -54,7 +55,8 @@ static int run_checkpoint(const struct invocation *call)
 static int run_rollback(const struct invocation *call)
 {
     unsigned flags = (option_value(call, "discard") ? DELTABOX_DISCARD : 0) |
-                     (option_value(call, "rebuild") ? DELTABOX_REBUILD : 0);
+                     (option_value(call, "rebuild") ? DELTABOX_REBUILD : 0) |
+                     (option_value(call, "files-only") ? DELTABOX_FILES_ONLY : 0);
     struct deltabox_rollback_result result;
     TRY(deltabox_rollback(call->sandbox, call->operands.at[1], flags, &result));
     if (*result.warning)
@@ -141,10 +143,12 @@ const struct verb verbs[] = {
      .least = 1, .most = 1, .opens_sandbox = true, .run = run_checkpoint,
      .options = {{"message", 'm', "TEXT", "describe it"},
                  {"tag", 0, "TAG", "name it; a tag in use moves here"},
+                 {"durable", 0, NULL, "return only once it is on the disk"},
                  {"files-only", 0, NULL, "leave the processes out"}}},
     {"rollback", "NAME [CHECKPOINT]", "Go to a checkpoint (default: the last taken or returned to)",
      .least = 1, .most = 2, .opens_sandbox = true, .run = run_rollback,
      .options = {{"discard", 0, NULL, "keep no checkpoint of the state that is left"},
+                 {"files-only", 0, NULL, "end the processes, and bring none back"},
                  {"rebuild", 0, NULL, "make new mounts and processes, even if a rewind would do"}}},
     {"fork", "NAME [CHECKPOINT]", "Make running copies (default: of the present), and print their names",
      .least = 1, .most = 2, .opens_sandbox = true, .run = run_fork,
@@ -167,12 +171,18 @@ const struct verb verbs[] = {
     {"gc", "[NAME]", "Drop checkpoints that lead to neither the current one nor a tag",
      .most = 1, .run = run_gc,
      .options = {{"keep", 0, "ID", "keep this one too, and no undo; may be repeated"}}},
+    {"export", "NAME [CHECKPOINT]", "Write a checkpoint (default: a new one) as an archive",
+     .least = 1, .most = 2, .opens_sandbox = true, .run = run_export,
+     .options = {{"output", 'o', "FILE", "the archive; - for standard output"},
+                 {"since", 0, "CHECKPOINT", "only what differs from one that the receiver has"}}},
+    {"import", "FILE [NAME]", "Make a running sandbox from an archive, and print its name",
+     .least = 1, .most = 2, .run = run_import},
     {"ls", "", "List the sandboxes", .run = run_ls},
     {"ps", "NAME", "List the processes inside",
      .least = 1, .most = 1, .opens_sandbox = true, .run = run_ps},
     {"rm", "NAME...", "End sandboxes, and delete their files and checkpoints",
      .least = 1, .most = SIZE_MAX, .run = run_rm},
-    {"daemon", "status|stop", "Show or stop the daemon; sandboxes run on without it",
+    {"daemon", "status|stop", "Show the daemon, or save and stop it and every sandbox",
      .least = 1, .most = 1, .run = run_daemon},
     {0},
 };

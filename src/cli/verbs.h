@@ -50,9 +50,12 @@ int run_diff(const struct invocation *call);
 int run_commit(const struct invocation *call);
 int run_cp(const struct invocation *call);
 int run_tag(const struct invocation *call);
+int run_export(const struct invocation *call);
+int run_import(const struct invocation *call);
 int run_gc(const struct invocation *call);
 int run_log(const struct invocation *call);
 int run_ls(const struct invocation *call);
 int run_ps(const struct invocation *call);
+int print_result(const struct invocation *call, const char *key, const char *value);
 /* Takes over the value. */
 int print_json(json_t *value);

@@ -9,22 +9,13 @@ static void copy_field(char *to, size_t size, const struct message *reply, const
     format_into(to, size, "%s", text ? text : "");
 }
 
-/* json_pack's "s*" would drop text that is not UTF-8 in silence. */
-static json_t *with_text(json_t *body, const char *key, const char *text)
-{
-    if (body && text && json_object_set_new(body, key, json_string(text)) < 0) {
-        json_decref(body);
-        return NULL;
-    }
-    return body;
-}
-
 int deltabox_checkpoint(deltabox *sandbox, const struct deltabox_checkpoint_options *options,
                         char id[DELTABOX_ID_SIZE])
 {
     static const struct deltabox_checkpoint_options defaults;
     options = options ? options : &defaults;
-    json_t *body = json_pack("{ss sb}", "verb", "checkpoint", "files_only", options->files_only);
+    json_t *body = json_pack("{ss sb sb}", "verb", "checkpoint", "durable", options->durable,
+                             "files_only", options->files_only);
     body = with_text(with_text(body, "message", options->message), "tag", options->tag);
     auto_message struct message reply = {0};
     TRY(handle_call(sandbox, body, &reply));
@@ -35,8 +26,9 @@ int deltabox_checkpoint(deltabox *sandbox, const struct deltabox_checkpoint_opti
 int deltabox_rollback(deltabox *sandbox, const char *checkpoint, unsigned flags,
                       struct deltabox_rollback_result *result)
 {
-    json_t *body = json_pack("{ss sb sb}", "verb", "rollback", "discard", flags & DELTABOX_DISCARD,
-                             "rebuild", flags & DELTABOX_REBUILD);
+    json_t *body =
+        json_pack("{ss sb sb sb}", "verb", "rollback", "files_only", flags & DELTABOX_FILES_ONLY,
+                  "discard", flags & DELTABOX_DISCARD, "rebuild", flags & DELTABOX_REBUILD);
     auto_message struct message reply = {0};
     TRY(handle_call(sandbox, with_text(body, "checkpoint", checkpoint), &reply));
     if (!result)

@@ -3,6 +3,7 @@
 #include "base/home.h"
 #include "base/io.h"
 #include "base/text.h"
+#include "client/launch.h"
 
 const char *deltabox_error(void)
 {
@@ -36,18 +37,39 @@ void deltabox_close(deltabox *sandbox)
     free(sandbox);
 }
 
+static void (*notice_handler)(const char *text);
+
+void deltabox_on_notice(void (*handler)(const char *text))
+{
+    notice_handler = handler;
+}
+
+static int resume(const deltabox *sandbox)
+{
+    auto_message struct message request = {
+        .body = json_pack("{ss ss}", "verb", "resume", "name", sandbox->name)};
+    auto_message struct message reply = {0};
+    TRY(daemon_call(sandbox->store, &request, &reply));
+    const char *notice = json_string_value(json_object_get(reply.body, "notice"));
+    if (notice && notice_handler)
+        notice_handler(notice);
+    return 0;
+}
+
 static int connect_to_keeper(const deltabox *sandbox)
 {
     auto_free char *path = format_string("%s/" HOME_SANDBOXES, sandbox->store);
     auto_fd int sandboxes = open_at(AT_FDCWD, path, O_PATH | O_DIRECTORY);
     auto_fd int dir = sandbox_dir_open(sandboxes, sandbox->name);
     TRY(dir);
-    int socket = socket_connect(dir, SANDBOX_SOCKET);
-    if (socket == -ECONNREFUSED || socket == -ENOENT)
-        return fail(-ECONNREFUSED,
-                    "sandbox \"%s\" is not running; the files that it wrote are under %s/%s",
-                    sandbox->name, path, sandbox->name);
-    return socket;
+    for (int resumes = sandbox->as_found ? 0 : 2;; resumes--) {
+        int socket = socket_connect(dir, SANDBOX_SOCKET);
+        if (socket != -ECONNREFUSED && socket != -ENOENT)
+            return socket;
+        if (!resumes)
+            return fail(-ECONNREFUSED, "sandbox \"%s\" is not running", sandbox->name);
+        TRY(resume(sandbox));
+    }
 }
 
 int handle_take_connection(deltabox *sandbox)
@@ -109,4 +131,32 @@ int handle_call(deltabox *sandbox, json_t *body, struct message *reply)
 {
     auto_message struct message request = {.body = body};
     return handle_exchange(sandbox, &request, reply);
+}
+
+json_t *with_text(json_t *body, const char *key, const char *text)
+{
+    if (body && text && json_object_set_new(body, key, json_string(text)) < 0) {
+        json_decref(body);
+        return NULL;
+    }
+    return body;
+}
+
+void handles_close(handle_list *handles)
+{
+    vec_each(handle, handles)
+        deltabox_close(*handle);
+    vec_free(handles);
+}
+
+void handles_find(const char *store, handle_list *handles)
+{
+    auto_free char *path = format_string("%s/" HOME_SANDBOXES, store);
+    auto_fd int dir = open_dir(AT_FDCWD, path);
+    auto_strings string_list names = {0};
+    list_dir(dir, &names);
+    vec_each(name, &names) {
+        vec_push(handles, handle_new(store, *name));
+        (*vec_last(handles))->as_found = true;
+    }
 }

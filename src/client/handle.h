@@ -12,6 +12,7 @@ struct deltabox {
     pthread_mutex_t lock;
     pid_t owner; /* connections do not pass to a forked child */
     fd_list idle;
+    bool as_found; /* one that has no keeper is not resumed */
 };
 
 deltabox *handle_new(const char *store, const char *name);
@@ -21,7 +22,16 @@ void handle_return_connection(deltabox *sandbox, int socket);
 /* Sends a request, and returns the connection on which its reply will come. */
 int handle_send(deltabox *sandbox, const struct message *request);
 int handle_await(const deltabox *sandbox, int socket, struct message *reply);
+/* json_pack's "s*" would drop text that is not UTF-8 in silence. This gives NULL then. */
+json_t *with_text(json_t *body, const char *key, const char *text);
+
 /* `reply` may be NULL. */
 int handle_exchange(deltabox *sandbox, const struct message *request, struct message *reply);
 /* The same for a request that is just `body`, which it takes over. */
 int handle_call(deltabox *sandbox, json_t *body, struct message *reply);
+
+typedef VEC(deltabox *) handle_list;
+
+/* One on each sandbox of the store, as it is found. */
+void handles_find(const char *store, handle_list *handles);
+void handles_close(handle_list *handles);

@@ -71,7 +71,7 @@ static int start(const char *store)
     return result < 0 ? result : message_await(ours, &report);
 }
 
-int daemon_connect_or_start(const char *store)
+static int daemon_connect_or_start(const char *store)
 {
     for (int64_t end = monotonic_ns() + 10000000000;;) {
         int socket = daemon_connect(store);
@@ -84,4 +84,11 @@ int daemon_connect_or_start(const char *store)
         if (result < 0)
             usleep(2000);
     }
+}
+
+int daemon_call(const char *store, const struct message *request, struct message *reply)
+{
+    auto_fd int socket = daemon_connect_or_start(store);
+    TRY(socket);
+    return message_call(socket, request, reply);
 }

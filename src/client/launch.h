@@ -1,5 +1,6 @@
 /* Reaches the store's daemon, and starts it if need be. */
 #pragma once
+#include "base/message.h"
 
 /* The hidden verb by which the program becomes a daemon: DAEMON_VERB STORE, with a socket on 0. */
 #define DAEMON_VERB "--serve"
@@ -9,4 +10,5 @@ extern const char *daemon_program;
 
 /* Gives -ENOENT or -ECONNREFUSED if none runs. */
 int daemon_connect(const char *store);
-int daemon_connect_or_start(const char *store);
+/* Starts the daemon if none runs. */
+int daemon_call(const char *store, const struct message *request, struct message *reply);

@@ -1,6 +1,8 @@
 #include "client/origin.h"
 
+#include "base/home.h"
 #include "base/io.h"
+#include "base/progress.h"
 
 char *absolute_path(const char *path)
 {
@@ -59,4 +61,15 @@ int origin_attach_root(struct message *request)
 {
     request->fd_count = 1;
     return request->fds[0] = open_at(AT_FDCWD, "/", O_PATH);
+}
+
+int options_pack(const struct deltabox_options *options, const char *verb, struct message *request)
+{
+    static const struct deltabox_options defaults;
+    options = options ? options : &defaults;
+    if (options->name)
+        TRY(sandbox_name_check(options->name));
+    request->body = json_pack("{ss ss* sI sb}", "verb", verb, "name", options->name, "store_limit",
+                              (json_int_t)options->store_limit, "progress", progress_hook != NULL);
+    return 0;
 }

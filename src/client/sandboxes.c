@@ -1,34 +1,21 @@
 /* Creating, finding, describing and removing sandboxes. */
 #include "base/home.h"
 #include "base/io.h"
-#include "base/progress.h"
 #include "client/handle.h"
 #include "client/launch.h"
 #include "client/origin.h"
 
-static int call_daemon(const char *store, const struct message *request, struct message *reply)
-{
-    auto_fd int socket = daemon_connect_or_start(store);
-    TRY(socket);
-    return message_call(socket, request, reply);
-}
-
 int deltabox_create(const struct deltabox_options *options, deltabox **sandbox)
 {
-    static const struct deltabox_options defaults;
-    options = options ? options : &defaults;
-    const char *name = options->name, *workspace = options->workspace;
-    if (name)
-        TRY(sandbox_name_check(name));
-    auto_message struct message request = {
-        .body = json_pack("{ss ss* sI sb}", "verb", "create", "name", name, "store_limit",
-                          (json_int_t)options->store_limit, "progress", progress_hook != NULL)};
+    auto_message struct message request = {0};
     auto_message struct message reply = {0};
     auto_free char *store = NULL;
-    TRY(origin_pack(&request.bytes, workspace ? workspace : "."));
+    const char *name;
+    TRY(options_pack(options, "create", &request));
+    TRY(origin_pack(&request.bytes, options && options->workspace ? options->workspace : "."));
     TRY(origin_attach_root(&request));
     TRY(home_find(&store));
-    TRY(call_daemon(store, &request, &reply));
+    TRY(daemon_call(store, &request, &reply));
     TRY(message_unpack(&reply, "{ss}", "name", &name));
     *sandbox = handle_new(store, name);
     return 0;
@@ -52,8 +39,11 @@ int deltabox_destroy(deltabox *sandbox)
     auto_message struct message request = {
         .body = json_pack("{ss ss}", "verb", "remove", "name", sandbox->name)};
     auto_message struct message reply = {0};
-    int result = handle_call(sandbox, json_incref(request.body), NULL);
-    return result == -ECONNREFUSED ? call_daemon(sandbox->store, &request, &reply) : result;
+    deltabox *found = handle_new(sandbox->store, sandbox->name);
+    found->as_found = true;
+    int result = handle_call(found, json_incref(request.body), NULL);
+    deltabox_close(found);
+    return result == -ECONNREFUSED ? daemon_call(sandbox->store, &request, &reply) : result;
 }
 
 int deltabox_remove(const char *name)
@@ -77,6 +67,7 @@ static void add_size(const char *store, json_t *row)
 {
     auto_message struct message reply = {0};
     deltabox *sandbox = handle_new(store, json_string_value(json_object_get(row, "name")));
+    sandbox->as_found = true;
     bool running = handle_call(sandbox, json_pack("{ss}", "verb", "size"), &reply) == 0;
     json_object_set_new(row, "state", json_string(running ? "running" : "stopped"));
     if (running)
@@ -90,7 +81,7 @@ int deltabox_list(char **json)
     auto_message struct message reply = {0};
     auto_free char *store = NULL;
     TRY(home_find(&store));
-    TRY(call_daemon(store, &request, &reply));
+    TRY(daemon_call(store, &request, &reply));
     json_t *list = json_object_get(reply.body, "list");
     for (size_t i = 0; i < json_array_size(list); i++)
         add_size(store, json_array_get(list, i));
@@ -136,8 +127,30 @@ int deltabox_daemon_status(char **json)
     return dump(reply.body, json);
 }
 
+/* Several at a time, since each waits for the disk. */
+static int stop_sandboxes(const handle_list *handles)
+{
+    enum { AT_ONCE = 16 };
+    auto_message struct message request = {.body = json_pack("{ss}", "verb", "stop")};
+    auto_free char *why = NULL;
+    int sockets[AT_ONCE];
+    for (size_t i = 0; i < handles->count + AT_ONCE; i++) {
+        auto_message struct message reply = {0};
+        auto_fd int socket = i >= AT_ONCE ? sockets[i % AT_ONCE] : -1;
+        if (socket >= 0 && message_await(socket, &reply) < 0 && reply.body && !why)
+            why = copy_string(error_text());
+        sockets[i % AT_ONCE] = i < handles->count ? handle_send(handles->at[i], &request) : -1;
+    }
+    return why ? fail(-EIO, "%s", why) : 0;
+}
+
 int deltabox_daemon_stop(void)
 {
     auto_message struct message reply = {0};
+    scoped(handles_close) handle_list handles = {0};
+    auto_free char *store = NULL;
+    TRY(home_find(&store));
+    handles_find(store, &handles);
+    TRY(stop_sandboxes(&handles));
     return ask_running_daemon("stop", &reply);
 }

@@ -7,8 +7,10 @@
 #include "base/host.h"
 #include "base/io.h"
 #include "base/text.h"
-#include "daemon/keeper.h"
+#include "daemon/birth.h"
+#include "engine/sandbox.h"
 #include "jail/filter.h"
+#include "store/manifest.h"
 #include "store/reserve.h"
 
 /* How often an idle daemon checks that its store is still there. */
@@ -46,6 +48,9 @@ static int remove_stopped(const struct daemon *daemon, const struct message *req
     TRY(message_unpack(request, "{ss}", "name", &name));
     TRY(sandbox.dir = sandbox_dir_open(daemon->sandboxes, name));
     format_into(sandbox.name, sizeof sandbox.name, "%s", name);
+    /* One that has just stopped may not have let go yet. */
+    for (int tries = 0; tries < 500 && flock(sandbox.dir, LOCK_EX | LOCK_NB) < 0; tries++)
+        usleep(2000);
     int result = flock(sandbox.dir, LOCK_EX | LOCK_NB) < 0
                      ? fail(-EBUSY, "sandbox \"%s\" is still starting", name)
                      : sandbox_remove(&sandbox);
@@ -55,13 +60,34 @@ static int remove_stopped(const struct daemon *daemon, const struct message *req
     return result;
 }
 
+/* What a keeper left that was killed as it began or ended. */
+static void sweep(const struct daemon *daemon)
+{
+    enum { CLAIM_SECONDS = 2 }; /* a new directory is locked well within this */
+    auto_fd int sandboxes = open_dir(daemon->sandboxes, ".");
+    auto_strings string_list names = {0};
+    list_dir(sandboxes, &names);
+    vec_each(name, &names) {
+        struct sandbox sandbox = {.siblings = sandboxes, .dir = open_dir(sandboxes, *name)};
+        struct stat status;
+        format_into(sandbox.name, sizeof sandbox.name, "%s", *name);
+        if (fstat(sandbox.dir, &status) == 0 &&
+            (**name == '.' || (faccessat(sandbox.dir, SANDBOX_WORKSPACE, F_OK, 0) < 0 &&
+                               faccessat(sandbox.dir, MANIFEST_DURABLE, F_OK, 0) < 0 &&
+                               time(NULL) > status.st_ctime + CLAIM_SECONDS)) &&
+            flock(sandbox.dir, LOCK_EX | LOCK_NB) == 0)
+            sandbox_delete(&sandbox, -1);
+        close_fd(&sandbox.dir);
+    }
+}
+
 /* Returns 1 if the reply is left to a keeper. */
 static int start_keeper(const struct daemon *daemon, int client, struct message *request)
 {
     pid_t pid = fork();
     if (pid == 0) {
         close_others((int[]){daemon->sandboxes, client, request->fds[0]}, 3);
-        keeper_create(daemon->sandboxes, client, request);
+        keeper_be_born(daemon->sandboxes, client, request);
     }
     return pid < 0 ? fail_errno("start a keeper") : 1;
 }
@@ -81,10 +107,10 @@ static int serve(struct daemon *daemon, int client, struct message *reply)
     const char *verb;
     TRY(message_receive(client, &request));
     TRY(message_unpack(&request, "{ss}", "verb", &verb));
-    if (strcmp(verb, "create") == 0)
+    if (birth_is_asked(verb))
         return start_keeper(daemon, client, &request);
     if (strcmp(verb, "list") == 0)
-        return list(daemon, reply);
+        return sweep(daemon), list(daemon, reply);
     if (strcmp(verb, "remove") == 0)
         return remove_stopped(daemon, &request);
     if (strcmp(verb, "stop") == 0)

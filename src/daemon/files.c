@@ -2,6 +2,8 @@
 #include "base/io.h"
 #include "base/text.h"
 #include "daemon/requests.h"
+#include <signal.h>
+#include <sys/prctl.h>
 
 /* The client gives a directory, and the reply's bytes are the workspace's path. */
 int serve_changes(struct request *request)
@@ -25,6 +27,7 @@ int serve_committed(struct request *request)
     const char *commit;
     int undone = false;
     TRY(message_unpack(&request->in, "{ss s?b}", "commit", &commit, "undone", &undone));
+    saver_note(sandbox, SAVE_AT_ONCE);
     if (!undone)
         return commits_accept(&sandbox->commits, &sandbox->family, commit, &request->in.bytes);
     commits_undo(&sandbox->commits, commit);
@@ -40,6 +43,35 @@ int serve_copy(struct request *request)
     if (request->in.fd_count != 1 || paths.count != 2 || *paths.at[0] != '/')
         return fail(-EBADMSG, "malformed request: it needs two paths");
     return sandbox_transfer(request->sandbox, request->in.fds[0], paths.at[0], paths.at[1], inward);
+}
+
+/* A child does it, so that the sandbox is served meanwhile. */
+int serve_export(struct request *request)
+{
+    struct sandbox *sandbox = request->sandbox;
+    struct checkpoint *checkpoint = NULL, *since = NULL;
+    const char *name = NULL, *since_name = NULL;
+    TRY(message_unpack(&request->in, "{s?s s?s}", "checkpoint", &name, "since", &since_name));
+    if (request->in.fd_count != 1)
+        return fail(-EBADMSG, "malformed request: it needs a file");
+    if (since_name)
+        TRY(history_find(&sandbox->history, since_name, &since));
+    const char *since_id = SHORT_TEXT("%s", since ? since->id : "");
+    TRY(request_open_checkpoint(sandbox, name, "export", &checkpoint));
+    if (since)
+        TRY(history_open(&sandbox->history, since_id, &since));
+    pid_t pid = fork();
+    if (pid != 0)
+        return pid < 0 ? fail_errno("fork") : REPLY_LATER;
+    stash_close_others((int[]){request->in.fds[0], request->client->socket}, 2);
+    prctl(PR_SET_PDEATHSIG, SIGKILL);
+    int result = sandbox_export(sandbox, checkpoint, since, request->in.fds[0]);
+    close(request->in.fds[0]);
+    request->out.body = json_pack("{ss}", "id", checkpoint->id);
+    message_reply(request->client->socket,
+                  result < 0 ? fail_context(result, "cannot export \"%s\"", sandbox->name) : 0,
+                  &request->out);
+    _exit(0);
 }
 
 int serve_gc(struct request *request)
@@ -61,6 +93,7 @@ int serve_tag(struct request *request)
     TRY(message_unpack(&request->in, "{ss s?s s?b}", "tag", &tag, "checkpoint", &name, "delete",
                        &delete));
     TRY(tag_check(tag));
+    saver_note(request->sandbox, SAVE_SOON);
     if (delete)
         return history_untag(history, tag) ? 0 : fail(-ENOENT, "it has no tag \"%s\"", tag);
     TRY(history_find(history, name, &checkpoint));
@@ -71,8 +104,8 @@ int serve_tag(struct request *request)
 int serve_size(struct request *request)
 {
     history_measure(&request->sandbox->history);
-    request->out.body =
-        json_pack("{sI sI}", "checkpoints", (json_int_t)request->sandbox->history.all.count, "size",
-                  (json_int_t)sandbox_size());
+    request->out.body = json_pack("{si sI sI}", "pid", getpid(), "checkpoints",
+                                  (json_int_t)request->sandbox->history.all.count, "size",
+                                  (json_int_t)request->sandbox->history.size);
     return 0;
 }

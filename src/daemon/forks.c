@@ -6,19 +6,35 @@
 #include "base/io.h"
 #include "daemon/requests.h"
 
+struct order {
+    struct checkpoint *checkpoint;
+    const char *name;
+    int archive; /* a delta on the checkpoint, or -1 */
+};
+
+static int become(struct sandbox *sandbox, const struct order *order)
+{
+    struct checkpoint *checkpoint = order->checkpoint;
+    auto_fd int archive = order->archive;
+    TRY(sandbox_become_fork(sandbox, order->name));
+    if (archive >= 0)
+        TRY(sandbox_import(sandbox, NULL, order->checkpoint, archive, &checkpoint));
+    return sandbox_start_at(sandbox, checkpoint);
+}
+
 /* A fork stays only once its parent has said that all of them started. */
-static _Noreturn void run_fork(struct keeper *keeper, struct checkpoint *checkpoint, int parent)
+static _Noreturn void run_fork(struct keeper *keeper, const struct order *order, int parent)
 {
     char keep;
     keeper_disconnect(keeper);
-    keeper_announce(keeper, sandbox_become_fork(&keeper->sandbox, checkpoint), parent);
+    keeper_announce(keeper, become(&keeper->sandbox, order), parent);
     if (TEMP_FAILURE_RETRY(read(parent, &keep, 1)) != 1)
         keeper_end(keeper, parent);
     close(parent);
     keeper_serve(keeper);
 }
 
-static int start_fork(struct keeper *keeper, struct checkpoint *checkpoint, fd_list *forks)
+static int start_fork(struct keeper *keeper, const struct order *order, fd_list *forks)
 {
     int ends[2];
     if (socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, ends) < 0)
@@ -28,7 +44,7 @@ static int start_fork(struct keeper *keeper, struct checkpoint *checkpoint, fd_l
     pid_t pid = fork();
     if (pid == 0) {
         fd_list_close(forks);
-        run_fork(keeper, checkpoint, theirs);
+        run_fork(keeper, order, theirs);
     }
     return pid < 0 ? fail_errno("fork") : 0;
 }
@@ -41,13 +57,13 @@ static int await_fork(int socket, json_t *names)
     return 0;
 }
 
-static int start_all(struct keeper *keeper, struct checkpoint *checkpoint, size_t count,
-                     fd_list *forks, json_t *names)
+static int start_all(struct keeper *keeper, const struct order *order, size_t count, fd_list *forks,
+                     json_t *names)
 {
     size_t at_once = (size_t)get_nprocs() + 1;
     for (size_t ready = 0; ready < count; ready++) {
         while (forks->count < count && forks->count < ready + at_once)
-            TRY(start_fork(keeper, checkpoint, forks));
+            TRY(start_fork(keeper, order, forks));
         TRY(await_fork(forks->at[ready], names));
     }
     return 0;
@@ -63,30 +79,40 @@ static void call_off(const fd_list *forks)
             ;
 }
 
-int serve_fork(struct request *request)
+static int make_forks(struct request *request, const struct order *order, size_t count)
 {
-    struct sandbox *sandbox = request->sandbox;
-    struct checkpoint *checkpoint = NULL;
-    const char *name = NULL;
-    json_int_t count;
-    TRY(message_unpack(&request->in, "{s?s sI}", "checkpoint", &name, "count", &count));
-    if (count < 1 || count > DELTABOX_FORKS_MAX)
-        return fail(-EINVAL, "one call makes from 1 to %d forks", DELTABOX_FORKS_MAX);
-    TRY(name ? history_find(&sandbox->history, name, &checkpoint)
-             : sandbox_checkpoint(sandbox, &(struct checkpoint_options){.message = "fork"},
-                                  &checkpoint));
-    /* A large change has yet to become a layer, which can fail. */
-    const char *id = SHORT_TEXT("%s", checkpoint->id);
-    sandbox_tidy(sandbox);
-    TRY(history_find(&sandbox->history, id, &checkpoint));
-    TRY(sandbox_prepare_fork(sandbox, checkpoint));
     auto_fds fd_list forks = {0};
     json_t *names = json_array();
-    request->out.body = json_pack("{ss so}", "checkpoint", checkpoint->id, "names", names);
-    int result = start_all(request->keeper, checkpoint, (size_t)count, &forks, names);
+    request->out.body = json_pack("{ss so}", "checkpoint", order->checkpoint->id, "names", names);
+    int result = start_all(request->keeper, order, count, &forks, names);
     if (result < 0)
         return call_off(&forks), result;
     vec_each(socket, &forks)
         send(*socket, "", 1, MSG_NOSIGNAL);
     return 0;
+}
+
+int serve_fork(struct request *request)
+{
+    struct order order = {.archive = -1};
+    const char *name = NULL;
+    json_int_t count;
+    TRY(message_unpack(&request->in, "{s?s sI}", "checkpoint", &name, "count", &count));
+    if (count < 1 || count > DELTABOX_FORKS_MAX)
+        return fail(-EINVAL, "one call makes from 1 to %d forks", DELTABOX_FORKS_MAX);
+    TRY(request_open_checkpoint(request->sandbox, name, "fork", &order.checkpoint));
+    TRY(sandbox_prepare_fork(request->sandbox, order.checkpoint));
+    return make_forks(request, &order, (size_t)count);
+}
+
+int serve_import(struct request *request)
+{
+    struct order order = {.archive = request->in.fds[0]};
+    const char *since;
+    TRY(message_unpack(&request->in, "{ss s?s}", "since", &since, "name", &order.name));
+    if (request->in.fd_count != 1)
+        return fail(-EBADMSG, "malformed request: it needs a file");
+    TRY(request_open_checkpoint(request->sandbox, since, NULL, &order.checkpoint));
+    TRY(sandbox_prepare_fork(request->sandbox, NULL));
+    return make_forks(request, &order, 1);
 }

@@ -6,16 +6,13 @@
 #include <sys/socket.h>
 
 #include "base/io.h"
-#include "base/progress.h"
-#include "base/text.h"
 #include "daemon/requests.h"
 
-enum { LISTENER, SIGNALS, JAIL, MERGE, FIXED_EVENTS };
+enum { LISTENER, SIGNALS, JAIL, MERGE, DUMP, SYNC, FIXED_EVENTS };
 /* How often an idle keeper checks that its store is still there. */
 #define IDLE_NS 10000000000LL
 
 #define FORESEE_NS 200000000LL
-#define DEFAULT_SIZE_LIMIT ((uint64_t)64 << 30)
 
 typedef VEC(struct pollfd) event_list;
 
@@ -27,19 +24,33 @@ void keeper_disconnect(struct keeper *keeper)
     keeper->clients.count = 0;
 }
 
-_Noreturn void keeper_end(struct keeper *keeper, int client)
+/* No request that follows the last reply may seem to be on its way. */
+static void say_last(struct keeper *keeper, int client, int result)
 {
-    int result = sandbox_remove(&keeper->sandbox);
-    /* No request that follows the reply may seem to be on its way. */
+    close_fd(&keeper->listener);
     vec_each(each, &keeper->clients)
         shutdown(each->socket, SHUT_RD);
     if (client >= 0)
         message_reply(client, result, NULL);
     keeper_disconnect(keeper);
+}
+
+_Noreturn void keeper_end(struct keeper *keeper, int client)
+{
+    say_last(keeper, client, sandbox_remove(&keeper->sandbox));
     sandbox_delete(&keeper->sandbox, -1);
     _exit(0);
 }
 
+int keeper_stop(struct keeper *keeper, int client)
+{
+    TRY(sandbox_stop(&keeper->sandbox));
+    unlinkat(keeper->sandbox.dir, SANDBOX_SOCKET, 0);
+    say_last(keeper, client, 0);
+    _exit(0);
+}
+
+/* A directory without the workspace's path is that of a sandbox that never came to be. */
 static int publish(struct keeper *keeper)
 {
     const struct sandbox *sandbox = &keeper->sandbox;
@@ -61,60 +72,6 @@ void keeper_announce(struct keeper *keeper, int result, int starter)
     _exit(0);
 }
 
-static int creator;
-
-static void send_progress(const struct progress *progress)
-{
-    auto_message struct message message = {.body = json_pack("{s[sII]}", "progress", progress->what,
-                                                             (json_int_t)progress->done,
-                                                             (json_int_t)progress->total)};
-    message_send(creator, &message);
-}
-
-static int create(struct sandbox *sandbox, const struct message *request)
-{
-    const char *name = NULL;
-    json_int_t limit = 0;
-    int wants_progress = false;
-    auto_vec string_list paths = {0};
-    TRY(message_unpack(request, "{s?s s?I s?b}", "name", &name, "store_limit", &limit, "progress",
-                       &wants_progress));
-    unpack_strings(&request->bytes, &paths);
-    if (request->fd_count != 1 || paths.count != 5 || *paths.at[0] != '/')
-        return fail(-EBADMSG, "malformed request: it needs the paths of a workspace");
-    sandbox->size_limit = limit > 0 ? (uint64_t)limit : DEFAULT_SIZE_LIMIT;
-    TRY(sandbox_claim_name(sandbox, name, strrchr(paths.at[0], '/') + 1));
-    progress_hook = wants_progress ? send_progress : NULL;
-    int result = sandbox_create(
-        sandbox,
-        &(struct origin){
-            request->fds[0], paths.at[0], paths.at[1], paths.at[2], {paths.at[3], paths.at[4]}});
-    progress_hook = NULL;
-    return result;
-}
-
-_Noreturn void keeper_create(int sandboxes, int client, struct message *request)
-{
-    static struct keeper keeper;
-    sigset_t child;
-    sigemptyset(&child);
-    sigaddset(&child, SIGCHLD);
-    signal(SIGCHLD, SIG_DFL);
-    sigprocmask(SIG_BLOCK, &child, NULL);
-    prctl(PR_SET_NAME, "deltabox-keeper");
-    setsid();
-    keeper = (struct keeper){.sandbox = {.siblings = sandboxes, .dir = -1},
-                             .listener = -1,
-                             .signals = signalfd(-1, &child, SFD_CLOEXEC | SFD_NONBLOCK)};
-    creator = client;
-    int result = create(&keeper.sandbox, request);
-    keeper_announce(&keeper, result < 0 ? fail_context(result, "cannot create a sandbox") : 0,
-                    client);
-    close(client);
-    message_free(request);
-    keeper_serve(&keeper);
-}
-
 static void watch(event_list *events, int fd)
 {
     vec_push(events, (struct pollfd){.fd = fd, .events = POLLIN});
@@ -132,6 +89,10 @@ static void list_events(const struct keeper *keeper, event_list *events)
     watch(events, keeper->signals);
     watch(events, keeper->sandbox.live->jail.control);
     watch(events, keeper->sandbox.merge.layer ? keeper->sandbox.merge.done : -1);
+    int saving[2];
+    saver_events(&keeper->sandbox, saving);
+    watch(events, saving[0]);
+    watch(events, saving[1]);
     vec_each(listener, &keeper->sandbox.live->jail.listeners)
         watch(events, *listener);
     vec_each(job, &keeper->sandbox.jobs.all) {
@@ -181,8 +142,14 @@ static void handle_events(struct keeper *keeper, const struct pollfd *events)
     if (events[JAIL].revents && jail_receive(&sandbox->live->jail) < 0)
         sandbox_lose_processes(sandbox);
     struct signalfd_siginfo info;
-    if (events[SIGNALS].revents && read(keeper->signals, &info, sizeof info) > 0)
+    if (events[SIGNALS].revents && read(keeper->signals, &info, sizeof info) > 0) {
         tasks_reap();
+        if (info.ssi_signo == SIGTERM) {
+            keeper_stop(keeper, -1);
+            fprintf(stderr, "%s: cannot stop: %s\n", sandbox->name, error_text());
+            return;
+        }
+    }
     /* From here on init may be called, which can take the report that the poll saw. */
     serve_calls(sandbox, events + FIXED_EVENTS);
     for (size_t i = 0; i < keeper->clients.count; i++) {
@@ -204,11 +171,6 @@ static bool store_is_gone(const struct sandbox *sandbox)
 {
     struct stat status;
     return fstat(sandbox->dir, &status) == 0 && status.st_nlink == 0;
-}
-
-static int64_t earlier(int64_t a, int64_t b)
-{
-    return !a || (b && b < a) ? b : a;
 }
 
 /* Returns when it is next due, or 0. */
@@ -234,8 +196,9 @@ _Noreturn void keeper_serve(struct keeper *keeper)
         int64_t deadline = jobs_update(&sandbox->jobs, &sandbox->live->jail);
         vec_each(client, &keeper->clients)
             request_finish_wait(keeper, client);
+        deadline = earlier_deadline(deadline, saver_step(sandbox));
         pages_warm();
-        deadline = earlier(deadline, foresee(keeper));
+        deadline = earlier_deadline(deadline, foresee(keeper));
         list_events(keeper, &events);
         int64_t wait = deadline ? deadline - monotonic_ns() : IDLE_NS;
         wait = wait < 0 ? 0 : wait;

@@ -17,12 +17,12 @@ struct keeper {
     VEC(struct client) clients;
 };
 
-/* Answers a request to create a sandbox, and then keeps it. */
-_Noreturn void keeper_create(int sandboxes, int client, struct message *request);
 /* Reports how the sandbox's start went to `starter`, and removes the sandbox if that was badly. */
 void keeper_announce(struct keeper *keeper, int result, int starter);
 _Noreturn void keeper_serve(struct keeper *keeper);
 /* Removes the sandbox, tells `client` unless that is -1, and exits. */
 _Noreturn void keeper_end(struct keeper *keeper, int client);
+/* The same for a stop. Returns only if that fails. */
+int keeper_stop(struct keeper *keeper, int client);
 /* For a forked keeper: closes the parent's connections. */
 void keeper_disconnect(struct keeper *keeper);

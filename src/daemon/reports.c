@@ -18,12 +18,13 @@ int serve_log(struct request *request)
             json_array_append_new(tags, json_string(*tag));
         json_array_append_new(
             list,
-            json_pack("{ss ss? ss so sI sI sb sb sb sI}", "id", checkpoint->id, "parent",
+            json_pack("{ss ss? ss so sI sI sb sb sb sI sb}", "id", checkpoint->id, "parent",
                       checkpoint->parent ? checkpoint->parent->id : NULL, "message",
                       checkpoint->message, "tags", tags, "time", (json_int_t)checkpoint->time,
                       "size", (json_int_t)checkpoint->size, "current", checkpoint == history->head,
                       "automatic", checkpoint->automatic, "files_only", checkpoint->files_only,
-                      "processes", (json_int_t)checkpoint->image.processes.count));
+                      "processes", (json_int_t)checkpoint->process_count, "durable",
+                      checkpoint->number <= history->durable_number));
     }
     return 0;
 }
@@ -33,7 +34,8 @@ static json_t *describe_process(int proc, const char *pid)
     struct status status;
     auto_fd int status_fd = open_at(proc, SHORT_TEXT("%s/status", pid), O_RDONLY);
     auto_fd int cmdline = open_at(proc, SHORT_TEXT("%s/cmdline", pid), O_RDONLY);
-    if (status_fd < 0 || status_read(status_fd, &status) < 0)
+    if (status_fd < 0 || status_read(status_fd, &status) < 0 ||
+        strcmp(status.name, HOLDER_NAME) == 0)
         return NULL;
     char command[COMMAND_SHOWN + 1] = "";
     ssize_t size = read(cmdline, command, COMMAND_SHOWN);

@@ -3,27 +3,56 @@
 #include "base/io.h"
 #include "base/text.h"
 
+static int take_trouble(struct sandbox *sandbox)
+{
+    auto_free char *trouble = sandbox->trouble;
+    sandbox->trouble = NULL;
+    return trouble ? fail(-EIO, "%s", trouble) : 0;
+}
+
+int request_finish_checkpoint(struct sandbox *sandbox)
+{
+    sandbox_drain(sandbox, SIZE_MAX);
+    sandbox_tidy(sandbox);
+    return take_trouble(sandbox);
+}
+
+int request_open_checkpoint(struct sandbox *sandbox, const char *name, const char *message,
+                            struct checkpoint **ret)
+{
+    if (!name)
+        TRY(sandbox_checkpoint(sandbox, &(struct checkpoint_options){.message = message}, ret));
+    TRY(request_finish_checkpoint(sandbox));
+    return history_open(&sandbox->history, name, ret);
+}
+
 static int serve_checkpoint(struct request *request)
 {
     struct checkpoint_options options = {0};
     struct checkpoint *checkpoint = NULL;
-    int files_only = false;
-    TRY(message_unpack(&request->in, "{s?s s?s s?b}", "message", &options.message, "tag",
-                       &options.tag, "files_only", &files_only));
+    int files_only = false, durable = false;
+    TRY(message_unpack(&request->in, "{s?b s?s s?s s?b}", "durable", &durable, "message",
+                       &options.message, "tag", &options.tag, "files_only", &files_only));
     options.files_only = files_only;
     TRY(sandbox_checkpoint(request->sandbox, &options, &checkpoint));
     request->out.body = json_pack("{ss}", "id", checkpoint->id);
-    return 0;
+    if (!durable)
+        return 0;
+    const char *id = SHORT_TEXT("%s", checkpoint->id);
+    TRY(request_finish_checkpoint(request->sandbox));
+    int result = saver_sync(request->sandbox);
+    return result < 0 ? fail_context(result, "checkpoint %s is taken, but is not durable", id) : 0;
 }
 
 static int serve_rollback(struct request *request)
 {
     const char *name = NULL;
-    int discard = false, rebuild = false;
-    TRY(message_unpack(&request->in, "{s?s s?b s?b}", "checkpoint", &name, "discard", &discard,
-                       "rebuild", &rebuild));
-    struct rollback rollback = {.discard = discard, .rebuild = rebuild};
-    TRY(history_find(&request->sandbox->history, name, &rollback.target));
+    int discard = false, rebuild = false, files_only = false;
+    TRY(message_unpack(&request->in, "{s?b s?s s?b s?b}", "files_only", &files_only, "checkpoint",
+                       &name, "discard", &discard, "rebuild", &rebuild));
+    struct rollback rollback = {.discard = discard, .rebuild = rebuild, .files_only = files_only};
+    TRY(request_finish_checkpoint(request->sandbox));
+    TRY(history_open(&request->sandbox->history, name, &rollback.target));
     int result = sandbox_rollback(request->sandbox, &rollback);
     auto_free char *warning = rollback.warning;
     TRY(result);
@@ -39,6 +68,18 @@ static int serve_remove(struct request *request)
     keeper_end(request->keeper, request->client->socket);
 }
 
+static int serve_find(struct request *request)
+{
+    const char *name;
+    TRY(message_unpack(&request->in, "{ss}", "checkpoint", &name));
+    return history_find(&request->sandbox->history, name, &(struct checkpoint *){NULL});
+}
+
+static int serve_stop(struct request *request)
+{
+    return keeper_stop(request->keeper, request->client->socket);
+}
+
 enum condition {
     ALWAYS,
     AFTER_TROUBLE, /* a failure since the last reply is reported first, once */
@@ -47,11 +88,8 @@ enum condition {
 
 static int check_ready(struct sandbox *sandbox, enum condition condition)
 {
-    if (condition != ALWAYS && sandbox->trouble) {
-        auto_free char *trouble = sandbox->trouble;
-        sandbox->trouble = NULL;
-        return fail(-EIO, "%s", trouble);
-    }
+    if (condition != ALWAYS)
+        TRY(take_trouble(sandbox));
     if (condition == WITH_JAIL && !sandbox->live->jail.init)
         return fail(-ESRCH, "it has lost its processes; roll it back to go on");
     return 0;
@@ -80,6 +118,10 @@ static const struct {
     {"gc", serve_gc, "collect the garbage of", AFTER_TROUBLE},
     {"tag", serve_tag, "tag", AFTER_TROUBLE},
     {"size", serve_size, "measure", ALWAYS},
+    {"find", serve_find, "look in", ALWAYS},
+    {"export", serve_export, "export", AFTER_TROUBLE},
+    {"import", serve_import, "import a delta on", AFTER_TROUBLE},
+    {"stop", serve_stop, "stop", ALWAYS},
     {"remove", serve_remove, "remove", ALWAYS},
 };
 

@@ -18,6 +18,13 @@ void request_serve(struct keeper *keeper, struct client *client);
 /* Replies to a client that waits for a job, if that is over. */
 void request_finish_wait(struct keeper *keeper, struct client *client);
 
+/* Does what the last checkpoint left for later, which can fail. */
+int request_finish_checkpoint(struct sandbox *sandbox);
+
+/* With no name, takes one that has this message. */
+int request_open_checkpoint(struct sandbox *sandbox, const char *name, const char *message,
+                            struct checkpoint **ret);
+
 int serve_exec(struct request *request);
 int serve_release(struct request *request);
 int serve_stream(struct request *request);
@@ -25,6 +32,8 @@ int serve_wait(struct request *request);
 int serve_kill(struct request *request);
 int serve_resize(struct request *request);
 int serve_fork(struct request *request);
+int serve_import(struct request *request);
+int serve_export(struct request *request);
 int serve_log(struct request *request);
 int serve_ps(struct request *request);
 int serve_changes(struct request *request);

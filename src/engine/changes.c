@@ -11,7 +11,7 @@ static int resolve(struct sandbox *sandbox, const char *name, struct file_state 
         return files_capture(&sandbox->live->files, state);
     }
     if (strcmp(name, "base") != 0)
-        TRY(history_find(&sandbox->history, name, &checkpoint));
+        TRY(history_open(&sandbox->history, name, &checkpoint));
     file_state_assign(state, checkpoint ? &checkpoint->files : &sandbox->commits.base);
     return 0;
 }

@@ -1,4 +1,5 @@
 #include "base/error.h"
+#include "base/fault.h"
 #include "base/text.h"
 #include "engine/pause.h"
 
@@ -6,7 +7,9 @@ static int try_capture(struct sandbox *sandbox, struct checkpoint *checkpoint, b
 {
     scoped(pause_end) struct pause pause;
     pause_begin(&pause, sandbox);
-    int result = checkpoint->files_only ? 0 : pause_save_processes(&pause, checkpoint);
+    int result =
+        checkpoint->files_only ? 0 : pause_save_processes(&pause, checkpoint, &sandbox->holders);
+    fault_point("amid-checkpoint");
     if (result == -EAGAIN && may_wait)
         return 1;
     if (result < 0) {
@@ -24,32 +27,24 @@ static int capture(struct sandbox *sandbox, struct checkpoint *checkpoint)
     int result;
     for (unsigned wait = 0; (result = try_capture(sandbox, checkpoint, pause_may_retry(wait))) == 1;
          pause_wait(&wait)) {
+        holders_release(&sandbox->holders);
         checkpoint_drop_processes(checkpoint);
         checkpoint->files_only = false;
     }
     return result;
 }
 
-static int check_limit(const char *what, uint64_t used, uint64_t limit)
-{
-    if (used <= limit)
-        return 0;
-    return fail(-EDQUOT,
-                "its checkpoints take %s%s, which is past its limit of %s; `deltabox gc` drops "
-                "those no longer needed",
-                SIZE_TEXT(used), what, SIZE_TEXT(limit));
-}
-
-/* A keeper that ran out of memory would be killed, and its checkpoints with it. */
 static int check_room(struct sandbox *sandbox)
 {
-    static uint64_t memory;
-    if (!memory)
-        memory = (uint64_t)sysconf(_SC_PHYS_PAGES) * PAGE_BYTES;
-    TRY(check_limit(" of memory", sandbox_size() - stash_total(), memory / 2));
-    if (sandbox_size() > sandbox->size_limit)
-        history_measure(&sandbox->history);
-    return check_limit("", sandbox_size(), sandbox->size_limit);
+    struct history *history = &sandbox->history;
+    if (history->size + stash_total() > sandbox->size_limit)
+        history_measure(history);
+    if (history->size > sandbox->size_limit)
+        return fail(-EDQUOT,
+                    "its checkpoints take %s, which is past its limit of %s; `deltabox gc` drops "
+                    "those no longer needed",
+                    SIZE_TEXT(history->size), SIZE_TEXT(sandbox->size_limit));
+    return saver_make_room(sandbox);
 }
 
 int sandbox_checkpoint(struct sandbox *sandbox, const struct checkpoint_options *options,
@@ -57,17 +52,47 @@ int sandbox_checkpoint(struct sandbox *sandbox, const struct checkpoint_options 
 {
     if (options->tag)
         TRY(tag_check(options->tag));
-    TRY(check_room(sandbox));
+    sandbox_drain(sandbox, SIZE_MAX);
+    if (!options->automatic)
+        TRY(check_room(sandbox));
     uint64_t before = sandbox_size();
     struct checkpoint *checkpoint = checkpoint_new(options->message);
     checkpoint->files_only = options->files_only;
+    checkpoint->automatic = options->automatic;
     int result = capture(sandbox, checkpoint);
     if (result < 0)
-        return checkpoint_free(checkpoint), result;
+        return holders_release(&sandbox->holders), checkpoint_free(checkpoint), result;
+    sandbox->draining = checkpoint;
     checkpoint->size = sandbox_growth(before);
     history_add(&sandbox->history, checkpoint);
     if (options->tag)
         history_tag(&sandbox->history, checkpoint, options->tag);
+    saver_note(sandbox, SAVE_SOON);
+    sandbox_note_target(sandbox, NULL);
     *ret = checkpoint;
     return 0;
+}
+
+void sandbox_drain(struct sandbox *sandbox, size_t most)
+{
+    enum { PAGES_AT_ONCE = 4096 };
+    while (sandbox->holders.count) {
+        uint64_t before = sandbox_size();
+        fault_point("amid-drain");
+        if (holders_drain(&sandbox->holders, most < PAGES_AT_ONCE ? most : PAGES_AT_ONCE) < 0) {
+            holders_release(&sandbox->holders);
+            sandbox_abandon(sandbox, sandbox->draining);
+            return;
+        }
+        history_grow(&sandbox->history, sandbox->draining, sandbox_growth(before));
+        if (most != SIZE_MAX)
+            return;
+    }
+}
+
+void sandbox_abandon(struct sandbox *sandbox, struct checkpoint *checkpoint)
+{
+    error_prefix("checkpoint %s could not be finished, and is gone", checkpoint->id);
+    sandbox_note_trouble(sandbox);
+    history_drop(&sandbox->history, checkpoint);
 }

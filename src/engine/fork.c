@@ -1,18 +1,24 @@
+#include "base/fault.h"
 #include "base/io.h"
 #include "engine/pause.h"
 
 int sandbox_prepare_fork(struct sandbox *sandbox, struct checkpoint *checkpoint)
 {
-    TRY(file_state_reach(&checkpoint->files, &sandbox->family));
-    if (checkpoint->image.processes.count)
+    sandbox_drain(sandbox, SIZE_MAX);
+    saver_hurry(sandbox);
+    if (checkpoint)
+        TRY(file_state_reach(&checkpoint->files, &sandbox->family));
+    if (checkpoint && checkpoint->image.processes.count) {
         TRY(template_ensure(&checkpoint->template, &checkpoint->image));
-    history_touch(&sandbox->history, checkpoint);
-    return 0;
+        history_touch(&sandbox->history, checkpoint);
+    }
+    return saver_write(sandbox);
 }
 
-int sandbox_become_fork(struct sandbox *sandbox, struct checkpoint *checkpoint)
+int sandbox_become_fork(struct sandbox *sandbox, const char *name)
 {
     auto_free char *stem = copy_string(sandbox->name);
+    auto_fd int parent = take_fd(&sandbox->dir);
     instance_forget(sandbox->live);
     if (sandbox->spare)
         instance_forget(sandbox->spare);
@@ -20,9 +26,17 @@ int sandbox_become_fork(struct sandbox *sandbox, struct checkpoint *checkpoint)
     merge_abandon(&sandbox->merge);
     commits_forget(&sandbox->commits);
     jobs_free(&sandbox->jobs);
-    close_fd(&sandbox->dir);
-    TRY(sandbox_claim_name(sandbox, NULL, stem));
-    TRY(family_join(&sandbox->family, sandbox->dir));
+    close_fd(&sandbox->ledger_fd);
+    saver_become_fork(sandbox);
+    TRY(sandbox_claim_name(sandbox, name, stem));
+    fault_point("amid-fork");
+    return family_join(parent, sandbox->dir);
+}
+
+int sandbox_start_at(struct sandbox *sandbox, struct checkpoint *checkpoint)
+{
     sandbox->history.head = checkpoint;
-    return rebuild_instance(sandbox, checkpoint, &sandbox->live);
+    TRY(rebuild_instance(sandbox, checkpoint, &sandbox->live));
+    TRY(sandbox_begin_ledger(sandbox, checkpoint));
+    return checkpoint->place ? 0 : saver_write(sandbox);
 }

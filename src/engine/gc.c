@@ -18,6 +18,7 @@ static void reach(struct checkpoint *checkpoint)
 int sandbox_gc(struct sandbox *sandbox, const string_list *wanted)
 {
     struct history *history = &sandbox->history;
+    sandbox_drain(sandbox, SIZE_MAX);
     vec_each(checkpoint, &history->all)
         (*checkpoint)->reached = false;
     vec_each(name, wanted) {
@@ -33,6 +34,7 @@ int sandbox_gc(struct sandbox *sandbox, const string_list *wanted)
     vec_each(checkpoint, &history->automatic)
         (*checkpoint)->reached |= wanted->count == 0;
     size_t dropped = history_drop_unreached(history);
+    TRY(saver_collect(sandbox));
     stash_sweep(sandbox->family.dir);
     reserve_fill();
     pages_trim();

@@ -1,8 +1,11 @@
 #include "engine/history.h"
 
+#include "base/host.h"
 #include "base/io.h"
+#include "fs/stored.h"
+#include "store/dump.h"
 
-enum { AUTOMATIC_KEPT = 10, TEMPLATES_KEPT = 4 };
+enum { AUTOMATIC_KEPT = 10, TEMPLATES_MAX = 16, LOADED_LEAST = 3 };
 
 struct checkpoint *checkpoint_new(const char *message)
 {
@@ -10,6 +13,7 @@ struct checkpoint *checkpoint_new(const char *message)
     random_hex(checkpoint->id, ID_LENGTH);
     checkpoint->message = copy_string(message ? message : "");
     checkpoint->time = time(NULL);
+    checkpoint->loaded = true;
     return checkpoint;
 }
 
@@ -21,10 +25,26 @@ void checkpoint_drop_processes(struct checkpoint *checkpoint)
     checkpoint->files_only = true;
 }
 
-void checkpoint_free(struct checkpoint *checkpoint)
+static void unload(struct checkpoint *checkpoint)
 {
+    bool files_only = checkpoint->files_only;
     checkpoint_drop_processes(checkpoint);
     file_state_release(&checkpoint->files);
+    checkpoint->files_only = files_only;
+    checkpoint->loaded = false;
+}
+
+void checkpoint_visit(struct codec *codec, void *part)
+{
+    struct checkpoint *checkpoint = part;
+    codec_file_state(codec, &checkpoint->files);
+    codec_image(codec, &checkpoint->image);
+    codec_jobs(codec, &checkpoint->jobs);
+}
+
+void checkpoint_free(struct checkpoint *checkpoint)
+{
+    unload(checkpoint);
     stash_release(&checkpoint->unmeasured);
     free(checkpoint->message);
     string_list_free(&checkpoint->tags);
@@ -34,6 +54,10 @@ void checkpoint_free(struct checkpoint *checkpoint)
 void history_add(struct history *history, struct checkpoint *checkpoint)
 {
     checkpoint->parent = history->head;
+    checkpoint->number = ++history->last_number;
+    checkpoint->process_count = checkpoint->image.processes.count;
+    history->size += checkpoint->size;
+    vec_push(&history->loaded, checkpoint);
     vec_push(&history->all, checkpoint);
     if (checkpoint->automatic)
         vec_push(&history->automatic, checkpoint);
@@ -51,17 +75,37 @@ static void take_out(checkpoint_list *list, const struct checkpoint *checkpoint)
     }
 }
 
+void history_grow(struct history *history, struct checkpoint *checkpoint, uint64_t bytes)
+{
+    checkpoint->size += bytes;
+    history->size += bytes;
+}
+
+static void discard(struct history *history, struct checkpoint *checkpoint)
+{
+    history->size -= checkpoint->size;
+    history->garbage += checkpoint->place ? checkpoint->size + PAGE_BYTES : 0;
+    take_out(&history->automatic, checkpoint);
+    take_out(&history->warm, checkpoint);
+    take_out(&history->loaded, checkpoint);
+    checkpoint_free(checkpoint);
+}
+
 void history_drop(struct history *history, struct checkpoint *checkpoint)
 {
+    struct checkpoint *heir = NULL;
     for (size_t i = history->all.count; history->all.at[--i] != checkpoint;)
         if (history->all.at[i]->parent == checkpoint)
-            history->all.at[i]->parent = checkpoint->parent;
+            (heir = history->all.at[i])->parent = checkpoint->parent;
+    /* A child has most of what its parent added. */
+    if (heir) {
+        heir->size += checkpoint->size;
+        checkpoint->size = 0;
+    }
     if (history->head == checkpoint)
         history->head = checkpoint->parent;
     take_out(&history->all, checkpoint);
-    take_out(&history->automatic, checkpoint);
-    take_out(&history->warm, checkpoint);
-    checkpoint_free(checkpoint);
+    discard(history, checkpoint);
 }
 
 size_t history_drop_unreached(struct history *history)
@@ -75,9 +119,7 @@ size_t history_drop_unreached(struct history *history)
             history->all.at[kept++] = *each;
             continue;
         }
-        take_out(&history->automatic, *each);
-        take_out(&history->warm, *each);
-        checkpoint_free(*each);
+        discard(history, *each);
     }
     history->all.count = kept;
     return before - kept;
@@ -99,10 +141,48 @@ void history_touch(struct history *history, struct checkpoint *checkpoint)
         return;
     take_out(&history->warm, checkpoint);
     vec_push(&history->warm, checkpoint);
-    if (history->warm.count > TEMPLATES_KEPT) {
-        template_release(&history->warm.at[0]->template);
-        vec_remove(&history->warm, 0);
+    uint64_t bytes = 0;
+    for (size_t i = history->warm.count, kept = 0; i-- > 0; kept++) {
+        bytes += image_bytes(&history->warm.at[i]->image);
+        if (kept && (kept >= TEMPLATES_MAX || bytes > host.memory / 8)) {
+            template_release(&history->warm.at[i]->template);
+            vec_remove(&history->warm, i);
+        }
     }
+}
+
+int history_load(struct history *history, struct checkpoint *checkpoint)
+{
+    int result =
+        checkpoint->loaded ? 0 : load_part(checkpoint->place, checkpoint_visit, checkpoint);
+    if (result < 0)
+        return unload(checkpoint), fail_context(result, "checkpoint %s", checkpoint->id);
+    if (checkpoint->loaded)
+        take_out(&history->loaded, checkpoint);
+    vec_push(&history->loaded, checkpoint);
+    checkpoint->loaded = true;
+    return 0;
+}
+
+int history_open(struct history *history, const char *name, struct checkpoint **ret)
+{
+    TRY(history_find(history, name, ret));
+    return history_load(history, *ret);
+}
+
+bool history_evict(struct history *history)
+{
+    for (size_t i = 0; i + LOADED_LEAST < history->loaded.count; i++) {
+        struct checkpoint *checkpoint = history->loaded.at[i];
+        if (checkpoint == history->head || !checkpoint->place ||
+            checkpoint->number > history->stored_number)
+            continue;
+        vec_remove(&history->loaded, i);
+        take_out(&history->warm, checkpoint);
+        unload(checkpoint);
+        return true;
+    }
+    return false;
 }
 
 void history_measure(struct history *history)
@@ -111,7 +191,7 @@ void history_measure(struct history *history)
         if (!(*each)->unmeasured)
             continue;
         stash_measure((*each)->unmeasured);
-        (*each)->size += (*each)->unmeasured->bytes;
+        history_grow(history, *each, (*each)->unmeasured->bytes);
         stash_release(&(*each)->unmeasured);
     }
 }

@@ -11,6 +11,7 @@
 
 struct checkpoint {
     char id[ID_LENGTH + 1];
+    uint64_t number; /* counts up */
     struct checkpoint *parent;
     char *message;
     string_list tags;
@@ -19,6 +20,11 @@ struct checkpoint {
     bool reached;             /* for gc */
     uint64_t size;            /* what taking it added */
     struct stash *unmeasured; /* a layer that `size` does not count yet */
+    size_t process_count;
+
+    /* Its content, which may be in the store alone. */
+    uint64_t place;
+    bool loaded;
     struct file_state files;
     struct image image;
     saved_jobs jobs;
@@ -31,7 +37,12 @@ struct history {
     checkpoint_list all;       /* oldest first */
     checkpoint_list automatic; /* likewise */
     checkpoint_list warm;      /* those with a template, least recently used first */
-    struct checkpoint *head;   /* the one last taken or returned to */
+    checkpoint_list loaded;    /* likewise, those in memory */
+    uint64_t size;
+    /* The highest numbers given, written to the store, and made durable. */
+    uint64_t last_number, stored_number, durable_number;
+    uint64_t garbage;        /* the size of those that were stored and are dropped */
+    struct checkpoint *head; /* the one last taken or returned to */
 };
 
 struct checkpoint *checkpoint_new(const char *message);
@@ -39,13 +50,14 @@ void checkpoint_free(struct checkpoint *checkpoint);
 void checkpoint_drop_processes(struct checkpoint *checkpoint);
 
 void history_add(struct history *history, struct checkpoint *checkpoint);
+void history_grow(struct history *history, struct checkpoint *checkpoint, uint64_t bytes);
 /* Its children become its parent's. */
 void history_drop(struct history *history, struct checkpoint *checkpoint);
 /* Returns how many it dropped. */
 size_t history_drop_unreached(struct history *history);
 /* Drops all but the newest automatic checkpoints, and never the head. */
 void history_prune(struct history *history);
-/* Notes that a template was used, and releases the one least recently used if there are many. */
+/* Notes that a template was used, and releases those least recently used if they take much. */
 void history_touch(struct history *history, struct checkpoint *checkpoint);
 
 /* Makes every size exact, which can take a look at each file of a layer. */
@@ -57,3 +69,10 @@ int tag_check(const char *tag);
 void history_tag(struct history *history, struct checkpoint *checkpoint, const char *tag);
 /* Returns whether any checkpoint had it. */
 bool history_untag(struct history *history, const char *tag);
+
+/* Finds a checkpoint, and brings its content into memory. */
+int history_open(struct history *history, const char *name, struct checkpoint **ret);
+int history_load(struct history *history, struct checkpoint *checkpoint);
+/* Takes the content of the least recently used one out of memory. Returns false if none can go. */
+bool history_evict(struct history *history);
+void checkpoint_visit(struct codec *codec, void *checkpoint);

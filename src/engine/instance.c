@@ -28,19 +28,21 @@ static int start(struct instance *instance, const struct family *family, struct 
 }
 
 int instance_start(const struct family *family, struct jail_spec spec, int sandbox_dir,
-                   struct file_state *state, struct instance **ret)
+                   unsigned number, struct file_state *state, struct instance **ret)
 {
-    static unsigned started;
     struct instance *instance = allocate(1, sizeof *instance);
     instance->jail = JAIL_NONE;
-    format_into(instance->name, sizeof instance->name, "live-%u", ++started);
+    format_into(instance->name, sizeof instance->name, INSTANCE_PREFIX "%u", number);
+    instance->number = number;
+    bool existed = faccessat(sandbox_dir, instance->name, F_OK, 0) == 0;
     int result = start(instance, family, spec, sandbox_dir, state);
     if (result == 0) {
         *ret = instance;
         return 0;
     }
     auto_free char *why = copy_string(error_text());
-    instance_destroy(instance, sandbox_dir);
+    /* Files that were there before stay for another try. */
+    instance_destroy(instance, existed ? -1 : sandbox_dir);
     return fail(result, "%s", why);
 }
 

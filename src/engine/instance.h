@@ -4,7 +4,10 @@
 #include "fs/files.h"
 #include "proc/process.h"
 
+#define INSTANCE_PREFIX "live-"
+
 struct instance {
+    unsigned number;
     char name[16];  /* of its directory, in the sandbox's */
     pid_t last_pid; /* that it was started with */
     struct files files;
@@ -14,7 +17,7 @@ struct instance {
 
 /* Starts one that has the given files and no process but init. It adds the mounts to `spec`. */
 int instance_start(const struct family *family, struct jail_spec spec, int sandbox_dir,
-                   struct file_state *state, struct instance **ret);
+                   unsigned number, struct file_state *state, struct instance **ret);
 /* Whether every volume is still mounted at its path. */
 bool instance_is_whole(const struct instance *instance);
 /* Kills the processes, unmounts and deletes. */

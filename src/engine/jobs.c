@@ -215,6 +215,32 @@ int jobs_save(const struct jobs *jobs, saved_jobs *saved)
     return 0;
 }
 
+void codec_jobs(struct codec *codec, saved_jobs *saved)
+{
+    uint64_t last = 0;
+    codec_vec(codec, saved);
+    vec_each(job, saved) {
+        struct job_facts *facts = &job->facts;
+        codec_field(codec, facts->id);
+        codec_field(codec, facts->pid);
+        codec_field(codec, facts->mode);
+        codec_field(codec, facts->exit_code);
+        codec_field(codec, facts->deadline);
+        codec_bool(codec, &facts->exited);
+        codec_bool(codec, &facts->timed_out);
+        codec_bool(codec, &facts->input_open);
+        codec_bool(codec, &facts->has_terminal);
+        codec_require(codec, facts->id > last && facts->id < TAG_PINNED &&
+                                 facts->mode <= JOB_PIPED &&
+                                 (uint64_t)facts->deadline < INT64_MAX / 2);
+        last = facts->id;
+        for (int i = 0; i < 3; i++) {
+            codec_field(codec, job->pipes[i].capacity);
+            codec_buffer(codec, &job->pipes[i].content);
+        }
+    }
+}
+
 void saved_jobs_free(saved_jobs *saved)
 {
     vec_each(job, saved)

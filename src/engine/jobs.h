@@ -66,4 +66,5 @@ int jobs_save(const struct jobs *jobs, saved_jobs *saved);
 /* The processes are restored between these two. */
 int jobs_restore(struct jobs *jobs, const saved_jobs *saved);
 int jobs_resume(struct jobs *jobs);
+void codec_jobs(struct codec *codec, saved_jobs *saved);
 void saved_jobs_free(saved_jobs *saved);

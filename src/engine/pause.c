@@ -1,6 +1,8 @@
 #include "engine/pause.h"
 
+#include "base/fault.h"
 #include "base/io.h"
+#include "engine/host_files.h"
 #include "fs/measure.h"
 #include "proc/capture.h"
 #include "proc/freeze.h"
@@ -69,6 +71,7 @@ static int freeze_and_survey(struct pause *pause)
 
 void pause_begin(struct pause *pause, struct sandbox *sandbox)
 {
+    sandbox_drain(sandbox, SIZE_MAX);
     *pause = (struct pause){.sandbox = sandbox};
     pause->failure = freeze_and_survey(pause);
     if (pause->failure < 0) {
@@ -97,7 +100,7 @@ void pause_wait(unsigned *wait)
     usleep(*wait);
 }
 
-int pause_save_processes(struct pause *pause, struct checkpoint *checkpoint)
+int pause_save_processes(struct pause *pause, struct checkpoint *checkpoint, holder_list *holders)
 {
     struct sandbox *sandbox = pause->sandbox;
     if (pause->failure < 0)
@@ -106,7 +109,7 @@ int pause_save_processes(struct pause *pause, struct checkpoint *checkpoint)
     fd_table_copy(&checkpoint->image.fds, &pause->fds);
     TRY(processes_capture(&sandbox->live->processes, jobs_streams(&sandbox->jobs),
                           sandbox->history.head ? &sandbox->history.head->image : NULL,
-                          &checkpoint->image));
+                          &checkpoint->image, holders));
     pid_t last = image_last_pid(&checkpoint->image);
     sandbox->last_pid = last > sandbox->last_pid ? last : sandbox->last_pid;
     return jobs_save(&sandbox->jobs, &checkpoint->jobs);
@@ -133,7 +136,10 @@ static void lift_shared_mappings(struct files *files, const struct image *image)
 int restore_processes(struct sandbox *sandbox, struct instance *instance,
                       const struct fd_table *fds, struct checkpoint *checkpoint)
 {
+    if (instance->processes.all.count < checkpoint->image.processes.count)
+        TRY(host_files_check(&sandbox->family, checkpoint, instance->jail.root));
     TRY(jobs_restore(&sandbox->jobs, &checkpoint->jobs));
+    fault_point("amid-restore");
     int result = processes_restore(&instance->processes, fds, jobs_streams(&sandbox->jobs),
                                    &checkpoint->image, &checkpoint->template);
     history_touch(&sandbox->history, checkpoint);
@@ -167,5 +173,6 @@ int replace_instance(struct sandbox *sandbox, struct checkpoint *checkpoint)
     jail_kill(&sandbox->live->jail);
     sandbox->retired = sandbox->live;
     sandbox->live = fresh;
+    sandbox_note_instance(sandbox, checkpoint);
     return 0;
 }

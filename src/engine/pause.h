@@ -23,7 +23,10 @@ void pause_end(struct pause *pause);
  * `wait` starts at 0. Returns false after about a second. */
 bool pause_may_retry(unsigned wait);
 void pause_wait(unsigned *wait);
-int pause_save_processes(struct pause *pause, struct checkpoint *checkpoint);
+/* With `holders`, much of the memory may be left for sandbox_drain. */
+int pause_save_processes(struct pause *pause, struct checkpoint *checkpoint, holder_list *holders);
+/* Drops a checkpoint that has been announced, and keeps the current error for the next request. */
+void sandbox_abandon(struct sandbox *sandbox, struct checkpoint *checkpoint);
 /* With `may_seal` the caller promises that the instance will never run a process again, and a
  * large change is left for sandbox_tidy to make a layer of. */
 int pause_save_files(struct pause *pause, struct checkpoint *checkpoint, bool may_seal);

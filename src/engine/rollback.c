@@ -1,5 +1,6 @@
 #include <stdio.h>
 
+#include "base/fault.h"
 #include "base/io.h"
 #include "engine/pause.h"
 #include "fs/measure.h"
@@ -18,7 +19,7 @@ static struct checkpoint *save_processes_for_undo(struct pause *pause, struct ro
     undo->automatic = true;
     int result;
     for (unsigned wait = 0;
-         (result = pause_save_processes(pause, undo)) == -EAGAIN && pause_may_retry(wait);) {
+         (result = pause_save_processes(pause, undo, NULL)) == -EAGAIN && pause_may_retry(wait);) {
         checkpoint_drop_processes(undo);
         undo->files_only = false;
         pause_end(pause);
@@ -51,10 +52,7 @@ static int keep_for_undo(struct pause *pause, struct rollback *rollback, bool ma
 /* How much rewinding a new instance is worth. */
 static uint64_t rewind_allowance(const struct checkpoint *target)
 {
-    uint64_t pages = 0;
-    vec_each(process, &target->image.processes)
-        pages += process->status.resident_kilobytes / 4;
-    return LARGE_CHANGE + pages / PAGES_PER_FILE;
+    return LARGE_CHANGE + image_bytes(&target->image) / PAGE_BYTES / PAGES_PER_FILE;
 }
 
 static bool mount_is_cheap(const struct sandbox *sandbox, const struct checkpoint *target)
@@ -84,6 +82,7 @@ static int rewind_instance(struct pause *pause, struct rollback *rollback, bool 
 {
     struct instance *live = pause->sandbox->live;
     struct checkpoint *target = rollback->target;
+    rollback->has_touched_files = true;
     int ended = processes_cull(&live->processes, &pause->fds, &target->image);
     TRY(ended);
     int replaced = rewind_files(pause->sandbox, target, may_give_up);
@@ -188,7 +187,7 @@ static bool has_pinned(const struct pause *pause)
     return pause->sandbox->live->processes.pinned.count;
 }
 
-int sandbox_rollback(struct sandbox *sandbox, struct rollback *rollback)
+static int roll_back(struct sandbox *sandbox, struct rollback *rollback)
 {
     struct checkpoint *target = rollback->target;
     reserve_release_if_full(sandbox->dir);
@@ -201,10 +200,36 @@ int sandbox_rollback(struct sandbox *sandbox, struct rollback *rollback)
         !pinned && (rollback->rebuild || pause.failure < 0 || rollback_remounts(sandbox, target));
     if (!rollback->discard)
         TRY(keep_for_undo(&pause, rollback, remounts));
-    TRY(pinned     ? under_pins(&pause, rollback)
-        : remounts ? by_remount(&pause, rollback)
-                   : by_rewind(&pause, rollback));
-    sandbox->history.head = target;
-    history_prune(&sandbox->history);
-    return 0;
+    sandbox_note_target(sandbox, target);
+    fault_point("before-rollback");
+    return pinned     ? under_pins(&pause, rollback)
+           : remounts ? by_remount(&pause, rollback)
+                      : by_rewind(&pause, rollback);
+}
+
+/* A stand-in that has the checkpoint's files and nothing else. */
+static int roll_files_back(struct sandbox *sandbox, struct rollback *rollback)
+{
+    struct checkpoint *whole = rollback->target;
+    struct checkpoint files = {.number = whole->number, .files_only = true};
+    memcpy(files.id, whole->id, sizeof files.id);
+    file_state_assign(&files.files, &whole->files);
+    rollback->target = &files;
+    int result = roll_back(sandbox, rollback);
+    rollback->target = whole;
+    file_state_release(&files.files);
+    return result;
+}
+
+int sandbox_rollback(struct sandbox *sandbox, struct rollback *rollback)
+{
+    int result = (rollback->files_only ? roll_files_back : roll_back)(sandbox, rollback);
+    if (result == 0) {
+        sandbox->history.head = rollback->target;
+        history_prune(&sandbox->history);
+    }
+    if (result == 0 || !rollback->has_touched_files)
+        sandbox_note_target(sandbox, NULL);
+    saver_note(sandbox, SAVE_SOON);
+    return result;
 }

@@ -3,6 +3,7 @@
 #include <ctype.h>
 #include <stdio.h>
 #include <sys/file.h>
+#include <sys/stat.h>
 
 #include "base/host.h"
 #include "base/io.h"
@@ -46,7 +47,9 @@ int sandbox_claim_name(struct sandbox *sandbox, const char *name, const char *st
 static int check_workspace(const char *workspace)
 {
     static const char *const reserved[] = {"/proc", "/sys", "/dev/pts"};
-    bool taken = *workspace != '/' || strcmp(workspace, "/") == 0 || strcmp(workspace, "/dev") == 0;
+    auto_free char *closed = format_string("%s/", workspace);
+    bool taken = *workspace != '/' || strcmp(workspace, "/dev") == 0 || strstr(closed, "//") ||
+                 strstr(closed, "/./") || strstr(closed, "/../");
     for (size_t i = 0; i < COUNT(reserved); i++)
         taken |= path_below(workspace, reserved[i]) != NULL;
     if (taken || path_below(workspace, host.store))
@@ -54,19 +57,65 @@ static int check_workspace(const char *workspace)
     return 0;
 }
 
+int sandbox_check_paths(const char *workspace, const char *repository)
+{
+    TRY(check_workspace(workspace));
+    return *repository ? check_workspace(repository) : 0;
+}
+
+static void copy_id(char *to, const struct checkpoint *checkpoint)
+{
+    format_into(to, ID_LENGTH + 1, "%s", checkpoint ? checkpoint->id : "");
+}
+
+void sandbox_note_target(struct sandbox *sandbox, const struct checkpoint *target)
+{
+    copy_id(sandbox->ledger.target, target);
+    copy_id(sandbox->ledger.head, sandbox->history.head);
+    ledger_write(sandbox->ledger_fd, &sandbox->ledger);
+}
+
+void sandbox_note_instance(struct sandbox *sandbox, const struct checkpoint *floor)
+{
+    const struct instance *live = sandbox->live;
+    struct stat init = {0};
+    fstat(live->jail.pidfd, &init);
+    sandbox->ledger = (struct ledger){
+        .instance = live->number, .init = live->jail.init, .init_inode = init.st_ino};
+    copy_id(sandbox->ledger.floor, floor);
+    sandbox_note_target(sandbox, NULL);
+    /* What is written from now on is of use only with the checkpoint below it. */
+    if (floor && floor->number > sandbox->history.stored_number)
+        saver_note(sandbox, SAVE_AT_ONCE);
+}
+
+int sandbox_begin_ledger(struct sandbox *sandbox, const struct checkpoint *floor)
+{
+    TRY(sandbox->ledger_fd = open_at(sandbox->dir, LEDGER, O_WRONLY | O_CREAT));
+    sandbox_note_instance(sandbox, floor);
+    return 0;
+}
+
+void sandbox_note_trouble(struct sandbox *sandbox)
+{
+    free(sandbox->trouble);
+    sandbox->trouble = copy_string(error_text());
+}
+
 int sandbox_start_instance(struct sandbox *sandbox, struct file_state *state, struct instance **ret)
 {
     struct jail_spec spec = {.name = sandbox->name, .last_pid = sandbox->last_pid};
-    return instance_start(&sandbox->family, spec, sandbox->dir, state, ret);
+    return instance_start(&sandbox->family, spec, sandbox->dir, ++sandbox->instances, state, ret);
 }
 
 int sandbox_create(struct sandbox *sandbox, const struct origin *origin)
 {
-    TRY(check_workspace(origin->workspace));
-    if (*origin->repository)
-        TRY(check_workspace(origin->repository));
+    TRY(sandbox_check_paths(origin->workspace, origin->repository));
     TRY(family_create(&sandbox->family, sandbox->dir, origin, &sandbox->commits.base));
-    return sandbox_start_instance(sandbox, &sandbox->commits.base, &sandbox->live);
+    TRY(sandbox_start_instance(sandbox, &sandbox->commits.base, &sandbox->live));
+    TRY(sandbox_begin_ledger(sandbox, NULL));
+    saver_note(sandbox, SAVE_IDLE);
+    return saver_write(sandbox);
 }
 
 int sandbox_remove(struct sandbox *sandbox)
@@ -78,6 +127,7 @@ int sandbox_remove(struct sandbox *sandbox)
     if (renameat(sandbox->siblings, sandbox->name, sandbox->siblings, trash) < 0 && errno != ENOENT)
         return fail_errno("remove the sandbox's directory");
     memcpy(sandbox->name, trash, sizeof trash);
+    holders_release(&sandbox->holders);
     if (sandbox->live)
         jail_stop(&sandbox->live->jail);
     return 0;
@@ -87,6 +137,7 @@ void sandbox_delete(struct sandbox *sandbox, int keep)
 {
     if (sandbox->dir < 0)
         return;
+    saver_quiesce(sandbox);
     if (sandbox->live) {
         instance_destroy(sandbox->live, sandbox->dir);
         sandbox->live = NULL;
@@ -102,6 +153,7 @@ void sandbox_delete(struct sandbox *sandbox, int keep)
 
 void sandbox_lose_processes(struct sandbox *sandbox)
 {
+    sandbox_drain(sandbox, SIZE_MAX);
     jail_stop(&sandbox->live->jail);
     processes_release(&sandbox->live->processes);
     jobs_free(&sandbox->jobs);

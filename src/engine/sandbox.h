@@ -4,6 +4,9 @@
 #include "engine/commits.h"
 #include "engine/history.h"
 #include "engine/instance.h"
+#include "engine/ledger.h"
+#include "engine/saver.h"
+#include "proc/holder.h"
 
 struct sandbox {
     char name[SANDBOX_NAME_MAX + 1];
@@ -21,6 +24,14 @@ struct sandbox {
         struct checkpoint *checkpoint;
         struct stash *stash;
     } sealing;
+    /* A checkpoint whose memory is still being saved. */
+    struct checkpoint *draining;
+    holder_list holders;
+    struct saver saver;
+    struct ledger ledger;
+    int ledger_fd;
+    unsigned instances;          /* started so far */
+    char resting[ID_LENGTH + 1]; /* in the manifest of one that was stopped: where it was then */
     struct merge merge;
     char *trouble; /* a failure after the last reply, for the next request */
     struct commits commits;
@@ -29,6 +40,22 @@ struct sandbox {
 /* With no name, a free one is made from `stem`. Remove the sandbox even on failure. */
 int sandbox_claim_name(struct sandbox *sandbox, const char *name, const char *stem);
 int sandbox_create(struct sandbox *sandbox, const struct origin *origin);
+int sandbox_check_paths(const char *workspace, const char *repository);
+/* Once it has its first instance, which was mounted at `floor` or else at the start. */
+int sandbox_begin_ledger(struct sandbox *sandbox, const struct checkpoint *floor);
+/* Records that the live instance is new. */
+void sandbox_note_instance(struct sandbox *sandbox, const struct checkpoint *floor);
+/* Records the head, and the checkpoint that the files are on their way to, or NULL. */
+void sandbox_note_target(struct sandbox *sandbox, const struct checkpoint *target);
+/* Takes up a sandbox that has no keeper, and whose directory is locked. `notice` may get a text for
+ * the user. */
+int sandbox_resume(struct sandbox *sandbox, char **notice);
+/* Saves the present durably, and ends the instance. */
+int sandbox_stop(struct sandbox *sandbox);
+/* Saves up to `most` pages that holders keep. */
+void sandbox_drain(struct sandbox *sandbox, size_t most);
+/* Keeps the current error for the next request. */
+void sandbox_note_trouble(struct sandbox *sandbox);
 int sandbox_start_instance(struct sandbox *sandbox, struct file_state *state,
                            struct instance **ret);
 /* Ends the processes and frees the name. sandbox_delete then frees the disk. */
@@ -43,7 +70,7 @@ void sandbox_tidy(struct sandbox *sandbox);
 /* Work that may speed up the next request, for while a command runs. */
 void sandbox_foresee(struct sandbox *sandbox);
 
-/* The bytes that this keeper's checkpoints hold, in memory and on disk. */
+/* The bytes of the checkpoints that are in memory, with their stashes. */
 uint64_t sandbox_size(void);
 uint64_t sandbox_growth(uint64_t before);
 /* Drops the checkpoints that do not lead to the current one, a tagged one or a wanted one. With
@@ -52,7 +79,7 @@ int sandbox_gc(struct sandbox *sandbox, const string_list *wanted);
 
 struct checkpoint_options {
     const char *message, *tag;
-    bool files_only;
+    bool files_only, automatic;
 };
 int sandbox_checkpoint(struct sandbox *sandbox, const struct checkpoint_options *options,
                        struct checkpoint **ret);
@@ -61,10 +88,11 @@ struct rollback {
     struct checkpoint *target;
     bool discard;
     bool rebuild; /* never rewind */
+    bool files_only;
     /* Results. */
     const struct checkpoint *undo;
     char *warning;
-    bool remounted;
+    bool remounted, has_touched_files;
     size_t rebuilt;
 };
 int sandbox_rollback(struct sandbox *sandbox, struct rollback *rollback);
@@ -80,5 +108,13 @@ int sandbox_transfer(struct sandbox *sandbox, int host_root, const char *host_pa
 
 /* Makes once what all forks of a checkpoint share. */
 int sandbox_prepare_fork(struct sandbox *sandbox, struct checkpoint *checkpoint);
-/* In a forked keeper: becomes a new sandbox at that checkpoint. */
-int sandbox_become_fork(struct sandbox *sandbox, struct checkpoint *checkpoint);
+/* In a forked keeper: becomes a new sandbox, which has no instance yet. */
+int sandbox_become_fork(struct sandbox *sandbox, const char *name);
+int sandbox_start_at(struct sandbox *sandbox, struct checkpoint *checkpoint);
+
+int sandbox_export(const struct sandbox *sandbox, struct checkpoint *checkpoint,
+                   struct checkpoint *since, int fd);
+/* Reads what follows an archive's label. With `since` the sandbox is a fork that has that, and else
+ * it is empty and gets its name. */
+int sandbox_import(struct sandbox *sandbox, const char *name, struct checkpoint *since, int fd,
+                   struct checkpoint **ret);

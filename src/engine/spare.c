@@ -11,7 +11,8 @@ static bool shows(const struct instance *instance, const struct checkpoint *chec
 void sandbox_foresee(struct sandbox *sandbox)
 {
     struct checkpoint *head = sandbox->history.head;
-    if (sandbox->spare || !head || !sandbox->live->jail.init || sandbox->live->processes.has_pins ||
+    if (sandbox->spare || !head || !head->loaded || sandbox->holders.count ||
+        !sandbox->live->jail.init || sandbox->live->processes.has_pins ||
         !rollback_remounts(sandbox, head))
         return;
     if (sandbox_start_instance(sandbox, &head->files, &sandbox->spare) == 0 &&

@@ -3,34 +3,44 @@
 #include "engine/janitor.h"
 #include "engine/pause.h"
 
-static int finish_seal(struct sandbox *sandbox, struct checkpoint *checkpoint, struct stash *stash)
+static int seal(struct sandbox *sandbox, struct instance *old, struct checkpoint *checkpoint,
+                struct stash *stash)
 {
-    struct instance *old = sandbox->retired ? sandbox->retired : sandbox->live;
     uint64_t before = sandbox_size();
-    if (old == sandbox->retired)
-        jail_stop(&old->jail);
     int result = files_seal(&old->files, stash, &checkpoint->files);
-    if (result < 0) {
-        error_prefix("checkpoint %s could not be finished, and is gone", checkpoint->id);
-        history_drop(&sandbox->history, checkpoint);
-        return result;
-    }
-    checkpoint->size += sandbox_growth(before + stash->bytes);
+    if (result < 0)
+        return sandbox_abandon(sandbox, checkpoint), result;
+    history_grow(&sandbox->history, checkpoint, sandbox_growth(before + stash->bytes));
     checkpoint->unmeasured = stash_hold(stash);
-    if (old == sandbox->retired || (result = replace_instance(sandbox, checkpoint)) == 0)
-        return 0;
-    error_prefix("the files are safe in checkpoint %s; roll back to go on", checkpoint->id);
-    sandbox_lose_processes(sandbox);
-    return result;
+    return 0;
+}
+
+/* The stash has the only copy of the present, so a crash at any point must be able to find it. */
+static void seal_live(struct sandbox *sandbox, struct checkpoint *checkpoint, struct stash *stash)
+{
+    stash_link_mark(stash, SEALING_LINK);
+    memcpy(sandbox->ledger.sealing, stash->name, sizeof stash->name);
+    sandbox_note_target(sandbox, checkpoint);
+    if (seal(sandbox, sandbox->live, checkpoint, stash) < 0) {
+        *sandbox->ledger.sealing = 0;
+        sandbox_note_target(sandbox, NULL);
+    } else if (saver_write(sandbox), replace_instance(sandbox, checkpoint) < 0) {
+        error_prefix("the files are safe in checkpoint %s; roll back to go on", checkpoint->id);
+        sandbox_note_trouble(sandbox);
+        sandbox_lose_processes(sandbox);
+    }
+    unlinkat(sandbox->dir, SEALING_LINK, 0);
 }
 
 void sandbox_tidy(struct sandbox *sandbox)
 {
     struct checkpoint *sealed = sandbox->sealing.checkpoint;
     sandbox->sealing.checkpoint = NULL;
-    if (sealed && finish_seal(sandbox, sealed, sandbox->sealing.stash) < 0) {
-        free(sandbox->trouble);
-        sandbox->trouble = copy_string(error_text());
+    if (sealed && sandbox->retired) {
+        jail_stop(&sandbox->retired->jail);
+        seal(sandbox, sandbox->retired, sealed, sandbox->sealing.stash);
+    } else if (sealed) {
+        seal_live(sandbox, sealed, sandbox->sealing.stash);
     }
     stash_release(&sandbox->sealing.stash);
     if (sandbox->retired || stash_sweep_due())

@@ -9,10 +9,7 @@
 #include "base/view.h"
 #include "fs/copy.h"
 #include "fs/skeleton.h"
-
-#define FAMILIES "families"
-/* Holds the family's id. Each member has a hard link to it, so its link count counts them. */
-#define MEMBERSHIP "family"
+#include "store/packs.h"
 
 void file_state_release(struct file_state *state)
 {
@@ -30,6 +27,12 @@ void file_state_assign(struct file_state *to, const struct file_state *from)
         to->layers[i] = layer_hold(from->layers[i]);
     }
     file_state_release(&old);
+}
+
+void file_state_ground(struct file_state *state, const struct file_state *other)
+{
+    for (size_t i = 0; i < VOLUME_MAX; i++)
+        state->layers[i] = layer_hold(other->layers[i]);
 }
 
 int file_state_reach(struct file_state *state, const struct family *family)
@@ -63,31 +66,37 @@ static int open_families(void)
 {
     auto_fd int store = open_dir(AT_FDCWD, host.store);
     TRY(store);
-    return make_dir(store, FAMILIES);
+    return make_dir(store, HOME_FAMILIES);
 }
 
-int family_join(const struct family *family, int member)
+int family_join(int other_member, int member)
 {
-    if (linkat(family->dir, MEMBERSHIP, member, MEMBERSHIP, 0) < 0)
+    if (linkat(other_member, SANDBOX_FAMILY, member, SANDBOX_FAMILY, 0) < 0)
         return fail_errno("record the sandbox's base");
-    return 0;
+    return packs_inherit(other_member, member);
 }
 
 int family_leave(int member)
 {
-    auto_fd int fd = open_at(member, MEMBERSHIP, O_RDONLY);
+    auto_fd int fd = open_at(member, SANDBOX_FAMILY, O_RDONLY);
     if (fd == -ENOENT)
         return 0;
     auto_vec buffer id = {0};
-    TRY(fd);
-    TRY(read_whole(fd, &id));
-    TRY(remove_tree(member, MEMBERSHIP));
-    struct stat status;
-    if (fstat(fd, &status) < 0 || strlen(id.at) != ID_LENGTH)
-        return 0;
     auto_fd int families = open_families();
+    TRY(fd);
     TRY(families);
-    if (status.st_nlink <= 1)
+    TRY(read_whole(fd, &id));
+    if (strspn(id.at, "0123456789abcdef") != ID_LENGTH || id.count != ID_LENGTH)
+        return 0;
+    depot.member = member;
+    stash_keep_holds(&(string_list){0});
+    /* The last member keeps its link until the family is gone, so that a crash leaves no orphan. */
+    struct stat status;
+    if (fstat(fd, &status) == 0 && status.st_nlink > 1)
+        TRY(remove_tree(member, SANDBOX_FAMILY));
+    else
+        status.st_nlink = 0;
+    if (!status.st_nlink || (fstat(fd, &status) == 0 && !status.st_nlink))
         return remove_tree(families, id.at);
     auto_fd int family = open_dir(families, id.at);
     stash_sweep(family);
@@ -173,45 +182,113 @@ static bool keep_links(struct node *node)
     return node->link_group || node->children.count;
 }
 
-static int add_snapshot(struct family *family, int root, const char *path, struct file_state *start)
+static int fill_snapshot(struct family *family, const char *path, struct copy *copy,
+                         const struct node *tree, struct file_state *start)
 {
     size_t index = family->count;
+    const char *name = SHORT_TEXT("base-%zu", index);
+    TRY(add_base(family, path, make_dir(family->dir, name), false));
+    struct base *base = &family->bases[index];
+    base->is_snapshot = true;
+    family->workspace = base->path;
+    format_into(base->stash->name, sizeof base->stash->name, "%s", name);
+    copy->destination = base->stash->dir;
+    TRY(copy_into_empty(copy, tree));
+    /* With nodes for them, every mount knows which files to link anew. */
+    if (copy->linked) {
+        TRY(tree_load(base->stash, ".", ".", &start->trees[index]));
+        keep_links(start->trees[index]);
+    }
+    start->layers[index] = layer_new(NULL, NULL, index, start->trees[index]);
+    for (size_t i = 0; i < index; i++)
+        start->layers[i] = start->layers[i] ? start->layers[i] : layer_new(NULL, NULL, i, NULL);
+    return stash_add_hold(base->stash);
+}
+
+int family_add_snapshot(struct family *family, const char *path, const struct node *tree,
+                        struct file_state *start)
+{
+    return fill_snapshot(family, path, &(struct copy){0}, tree, start);
+}
+
+static int take_snapshot(struct family *family, int root, const char *path,
+                         struct file_state *start)
+{
     int dir = open_in_root(root, path, O_DIRECTORY);
     TRY(dir);
     auto_stash struct stash *source = stash_adopt(dir);
-    TRY(add_base(family, path, make_dir(family->dir, SHORT_TEXT("base-%zu", index)), false));
-    struct base *base = &family->bases[index];
-    base->is_snapshot = true;
     struct stat store;
     if (stat(host.store, &store) < 0)
         return fail_errno("examine %s", host.store);
     struct progress progress = {"Copying", .total = progress_hook ? dir_cost(dir, 1 << 24) : 0};
-    struct copy copy = {
-        .walk = {source, &store}, .destination = base->stash->dir, .progress = &progress};
-    int result = copy_into_empty(&copy, NULL);
-    /* With nodes for them, every mount knows which files to link anew. */
-    if (result == 0 && copy.linked &&
-        (result = tree_load(base->stash, ".", ".", &start->trees[index])) == 0)
-        keep_links(start->trees[index]);
+    struct copy copy = {.walk = {source, &store}, .progress = &progress};
+    int result = fill_snapshot(family, path, &copy, NULL, start);
     return result < 0 ? fail_context(result, "copy %s", path) : 0;
+}
+
+int family_begin(struct family *family, int member, const char *home, const char *workspace)
+{
+    auto_fd int families = open_families();
+    TRY(families);
+    random_hex(family->id, ID_LENGTH);
+    family->home = copy_string(home);
+    TRY(write_file(member, SANDBOX_FAMILY, family->id));
+    TRY(family->dir = make_dir(families, family->id));
+    TRY(packs_open(family->dir, member));
+    TRY(add_root(family));
+    return add_home(family, home, workspace);
 }
 
 int family_create(struct family *family, int member, const struct origin *origin,
                   struct file_state *start)
 {
+    TRY(family_begin(family, member, origin->home, origin->workspace));
+    if (*origin->repository)
+        TRY(take_snapshot(family, origin->root, origin->repository, start));
+    TRY(take_snapshot(family, origin->root, origin->workspace, start));
+    return skeleton_build(family, origin, &start->trees[0]);
+}
+
+static int open_base(struct family *family, const char *path, bool is_hosts, bool is_snapshot)
+{
+    size_t index = family->count;
+    if (!is_snapshot)
+        return add_base(family, path, is_hosts ? open_bare(path) : make_dir(family->dir, "root"),
+                        is_hosts);
+    family->bases[index] = (struct base){.path = copy_string(path), .is_snapshot = true};
+    family->workspace = family->bases[family->count++].path;
+    return stash_open(SHORT_TEXT("base-%zu", index), &family->bases[index].stash);
+}
+
+static int open_family(struct family *family, bool privileged)
+{
+    if (privileged != host.privileged)
+        return fail(-EPERM, "it was made %s", privileged ? "by root" : "rootless");
     auto_fd int families = open_families();
     TRY(families);
-    random_hex(family->id, ID_LENGTH);
-    TRY(family->dir = make_dir(families, family->id));
-    TRY(write_file(family->dir, MEMBERSHIP, family->id));
-    TRY(family_join(family, member));
-    TRY(add_root(family));
-    TRY(add_home(family, origin->home, origin->workspace));
-    if (*origin->repository)
-        TRY(add_snapshot(family, origin->root, origin->repository, start));
-    TRY(add_snapshot(family, origin->root, origin->workspace, start));
-    family->workspace = family->bases[family->count - 1].path;
-    for (size_t i = 0; i < family->count; i++)
-        start->layers[i] = layer_new(NULL, NULL, i, start->trees[i]);
-    return skeleton_build(family, origin, &start->trees[0]);
+    TRY(family->dir = open_dir(families, family->id));
+    return packs_open(family->dir, depot.member);
+}
+
+void codec_family(struct codec *codec, struct family *family)
+{
+    bool privileged = host.privileged;
+    codec_bool(codec, &privileged);
+    codec_text(codec, family->id);
+    codec_string(codec, &family->home);
+    codec_strings(codec, &family->shared);
+    size_t count = codec_count(codec, family->count);
+    if (codec->reading && codec_require(codec, count <= VOLUME_MAX && family->home))
+        codec_try(codec, open_family(family, privileged));
+    for (size_t i = 0; i < count && !codec->error; i++) {
+        struct base base = family->bases[i];
+        codec_string(codec, &base.path);
+        codec_bool(codec, &base.is_hosts);
+        codec_bool(codec, &base.is_snapshot);
+        if (codec->reading && codec_require(codec, base.path))
+            codec_try(codec, open_base(family, base.path, base.is_hosts, base.is_snapshot));
+        if (codec->reading)
+            free(base.path);
+    }
+    codec_require(codec, family->workspace);
 }

@@ -27,6 +27,7 @@ struct family {
     struct base bases[VOLUME_MAX]; /* the root first; a later one may lie below an earlier one */
     size_t count;
     const char *workspace;
+    char *home;         /* as its origin had it */
     string_list shared; /* host directories that no volume can hold, shown read-only */
 };
 
@@ -39,14 +40,22 @@ struct file_state {
 /* Takes the snapshots, and gives the state that a new sandbox starts from. */
 int family_create(struct family *family, int member, const struct origin *origin,
                   struct file_state *start);
+/* The same in steps, for snapshots that come from an archive. */
+int family_begin(struct family *family, int member, const char *home, const char *workspace);
+int family_add_snapshot(struct family *family, const char *path, const struct node *tree,
+                        struct file_state *start);
+/* Reads or writes all of a family but its snapshots' content. Reading opens it. */
+void codec_family(struct codec *codec, struct family *family);
 /* A member is a sandbox's directory. The last one to leave takes the family with it. */
-int family_join(const struct family *family, int member);
+int family_join(int other_member, int member);
 int family_leave(int member);
 /* The volume that holds a path, and in `rest` the path within it. */
 size_t family_volume_of(const struct family *family, const char *path, const char **rest);
 
 void file_state_assign(struct file_state *to, const struct file_state *from);
 void file_state_release(struct file_state *state);
+/* Gives a state without layers those of another. */
+void file_state_ground(struct file_state *state, const struct file_state *other);
 /* Writes the layers that show the state exactly, unless they are there. */
 int file_state_reach(struct file_state *state, const struct family *family);
 /* What that would cost, or something past `limit`. */

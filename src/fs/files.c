@@ -2,6 +2,7 @@
 
 #include <stdio.h>
 
+#include "base/fault.h"
 #include "base/io.h"
 #include "fs/copy.h"
 #include "fs/entry.h"
@@ -18,7 +19,8 @@ static int make_upper(const struct files *files, size_t index)
         TRY(node_load(files->family->bases[index].stash->dir, ".", &root));
     auto_fd int upper = make_dir(files->uppers, volume_name(index));
     TRY(upper);
-    TRY(entry_finish(upper, NULL, root));
+    if (!files->is_resumed)
+        TRY(entry_finish(upper, NULL, root));
     return take_fd(&upper);
 }
 
@@ -26,7 +28,10 @@ static int mount_volume(struct files *files, size_t index, int dir)
 {
     auto_fd int upper = make_upper(files, index);
     TRY(upper);
-    auto_fd int work = make_dir(dir, SHORT_TEXT("work-%s", volume_name(index)));
+    const char *work_name = SHORT_TEXT("work-%s", volume_name(index));
+    if (files->is_resumed)
+        TRY(remove_tree(dir, work_name));
+    auto_fd int work = make_dir(dir, work_name);
     TRY(work);
     const struct layer *top = files->floor.layers[index];
     for (const struct layer *layer = top; layer->below; layer = layer->below)
@@ -37,13 +42,16 @@ static int mount_volume(struct files *files, size_t index, int dir)
 
 int files_mount(struct files *files, const struct family *family, int dir, struct file_state *state)
 {
-    *files = (struct files){.family = family, .uppers = -1, .watch.inotify = -1};
+    *files = (struct files){.family = family,
+                            .is_resumed = faccessat(dir, FILES_UPPERS, F_OK, 0) == 0,
+                            .uppers = -1,
+                            .watch.inotify = -1};
     memset(files->mounts, -1, sizeof files->mounts);
     memset(files->anchors, -1, sizeof files->anchors);
     TRY(file_state_reach(state, family));
     file_state_assign(&files->floor, state);
     file_state_assign(&files->now, state);
-    TRY(files->uppers = make_dir(dir, "upper"));
+    TRY(files->uppers = make_dir(dir, FILES_UPPERS));
     for (size_t i = 0; i < family->count; i++)
         TRY(mount_volume(files, i, dir));
     return 0;
@@ -89,10 +97,11 @@ int files_start(struct files *files)
         /* A mount that is attached nowhere lasts only as long as the descriptor that made it. */
         files->anchors[i] = take_fd(&files->mounts[i]);
         TRY(files->mounts[i] = open_dir(files->anchors[i], "."));
-        TRY(lift_links(files, i));
+        if (!files->is_resumed)
+            TRY(lift_links(files, i));
     }
     watch_start(&files->watch, files->uppers, overlay_xattr_prefix());
-    return ignore_changes(files);
+    return files->is_resumed ? 0 : ignore_changes(files);
 }
 
 void files_release(struct files *files)
@@ -202,6 +211,7 @@ int files_seal(struct files *files, struct stash *stash, struct file_state *stat
     int result = capture(files, stash, state);
     if (result == 0)
         result = move_uppers(files, stash, state);
+    fault_point("amid-seal");
     files->watch.plain = NULL;
     files->watch.blind |= result < 0;
     TRY(result);
@@ -226,6 +236,7 @@ static int rewind_volumes(struct files *files, const struct file_state *state, u
         struct copy copy = {.walk = {.base = files->family->bases[i].stash, .budget = budget},
                             .destination = files->mounts[i]};
         TRY(copy_tree(&copy, found.trees[i], state->trees[i]));
+        fault_point("amid-rewind");
         replaced |= copy.replaced;
     }
     file_state_assign(&files->now, state);

@@ -5,9 +5,12 @@
 #include "fs/family.h"
 #include "fs/watch.h"
 
+#define FILES_UPPERS "upper"
+
 struct files {
     const struct family *family;
     int uppers;
+    bool is_resumed;
     int mounts[VOLUME_MAX], anchors[VOLUME_MAX];
     struct file_state floor;    /* what the lower directories show */
     VEC(struct stash *) lowers; /* those directories, which a merge takes out of `floor` */
@@ -15,7 +18,8 @@ struct files {
     struct watch watch;
 };
 
-/* Mounts a state anew, with its upper directories in `dir`. Release `files` even on failure. */
+/* Mounts a state anew, with its upper directories in `dir`. If they are there already, what
+ * they hold shows on top of it. Release `files` even on failure. */
 int files_mount(struct files *files, const struct family *family, int dir,
                 struct file_state *state);
 /* To be called once, when `mounts` are the volumes alone, without mounts below them. */

@@ -7,6 +7,7 @@
 #include "base/host.h"
 #include "base/io.h"
 #include "fs/copy.h"
+#include "store/packs.h"
 
 enum { THIN_COST = 64 };
 
@@ -24,7 +25,8 @@ const char *volume_name(size_t index)
 struct layer *layer_new(struct layer *below, struct stash *stash, size_t volume,
                         const struct node *tree)
 {
-    struct layer layer = {1, layer_hold(below), stash_hold(stash), volume, node_hold(tree), false};
+    struct layer layer = {1, layer_hold(below), stash_hold(stash), volume, node_hold(tree), false,
+                          0};
     return copy_bytes(&layer, sizeof layer);
 }
 
@@ -44,6 +46,7 @@ void layer_release(struct layer **link)
     layer_release(&layer->below);
     stash_release(&layer->stash);
     node_drop(layer->tree);
+    place_forget(&layer->place);
     free(layer);
 }
 
@@ -127,6 +130,7 @@ void merge_finish(struct merge *merge)
         layer->below = base;
         layer->stash = stash_hold(merge->stash);
         layer->thin = false;
+        place_forget(&layer->place);
     }
     merge_abandon(merge);
 }

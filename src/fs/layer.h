@@ -15,6 +15,7 @@ struct layer {
     size_t volume;
     struct node *tree;
     bool thin; /* cheaper to write again than to stack upon */
+    uint64_t place;
 };
 
 struct layer *layer_new(struct layer *below, struct stash *stash, size_t volume,

@@ -3,6 +3,7 @@
 #include <sys/xattr.h>
 
 #include "base/io.h"
+#include "store/packs.h"
 
 static uint64_t total;
 
@@ -32,6 +33,7 @@ struct node *node_copy(const struct node *node, const char *name)
 {
     struct node *copy = node_new(name, node->mode);
     *copy = *node;
+    copy->place = 0;
     copy->references = 1;
     copy->source = node_is_dir(node) ? NULL : node->source;
     copy->xattrs = (buffer){0};
@@ -63,6 +65,7 @@ void node_drop(struct node *node)
     vec_each(child, &node->children)
         node_drop(*child);
     vec_free(&node->children);
+    place_forget(&node->place);
     vec_free(&node->xattrs);
     pages_drop(node->content);
     stash_release(&node->source);
@@ -81,7 +84,7 @@ void node_release(struct node **node)
 
 /* Labels belong to the host's security module, trusted names are out of a sandbox's reach, and
  * rootless an overlay keeps its own marks among the user's. */
-static bool is_saved_xattr(const char *name)
+bool xattr_is_saved(const char *name)
 {
     if (strncmp(name, "user.overlay.", 13) == 0)
         return false;
@@ -108,7 +111,7 @@ int xattrs_read(int dir, const char *name, buffer *xattrs)
     if (size < 0)
         return errno == ENOTSUP ? 0 : fail_errno("list the attributes of %s", name);
     for (const char *key = names; key < names + size; key += strlen(key) + 1) {
-        if (!is_saved_xattr(key))
+        if (!xattr_is_saved(key))
             continue;
         ssize_t length = lgetxattr(ENTRY_PATH(dir, name), key, value, sizeof value);
         if (length < 0)

@@ -14,6 +14,7 @@ enum { TREE_DEPTH_MAX = 1000 };
 
 struct node {
     unsigned references;
+    uint64_t place;
     mode_t mode; /* 0: the name is absent, whatever the base has */
     uid_t uid;
     gid_t gid;
@@ -51,6 +52,7 @@ int node_list(const struct node *dir);
 void node_set_bytes(struct node *node, const char *bytes);
 /* The memory that all nodes take, pages aside. */
 uint64_t nodes_total(void);
+bool xattr_is_saved(const char *name);
 int xattrs_read(int dir, const char *name, buffer *xattrs);
 bool node_has_capabilities(const struct node *node);
 bool node_same_attributes(const struct node *a, const struct node *b);

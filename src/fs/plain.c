@@ -3,6 +3,7 @@
 #include <dirent.h>
 #include <sys/xattr.h>
 
+#include "base/index.h"
 #include "base/io.h"
 #include "fs/node.h"
 
@@ -68,20 +69,16 @@ static bool visit(struct survey *survey, int parent, const char *name, size_t in
     return whole;
 }
 
-/* Open addressing, as a sort would take as long as reading the directories. */
 static void mix_linked(struct survey *survey)
 {
-    size_t size = 2 * survey->files.count + 1;
-    auto_free const struct file **seen = allocate(size, sizeof *seen);
+    scoped(index_free) struct index seen = {0};
     vec_each(file, &survey->files) {
-        size_t at = file->inode * 0x9e3779b97f4a7c15 % size;
-        while (seen[at] && seen[at]->inode != file->inode)
-            at = (at + 1) % size;
-        if (seen[at]) {
-            mix(survey, seen[at]->dir);
+        size_t other = index_get(&seen, file->inode);
+        if (other) {
+            mix(survey, other - 1);
             mix(survey, file->dir);
         }
-        seen[at] = file;
+        index_put(&seen, file->inode, file->dir + 1);
     }
 }
 

@@ -31,8 +31,33 @@ static int check(const struct processes *processes, const struct process *proces
     return layout_check_savable(process->memory.layout);
 }
 
-static int capture(struct process *process, struct process_image *image)
+/* A fork costs a share of all that is resident, and a subreaper would hear of the holder. */
+static bool wants_holder(const struct image *image, const struct process *process, int written)
 {
+    enum { MANY_PAGES = 8192 };
+    vec_each(each, &image->processes)
+        if (each->answers.subreaper)
+            return false;
+    return written >= MANY_PAGES && (uint64_t)written * 16 >= process->status.resident_kilobytes;
+}
+
+static int capture_memory(struct process *process, struct image *image, holder_list *holders)
+{
+    struct process_image *own = vec_last(&image->processes);
+    struct memory *memory = &process->memory;
+    int written = memory_scan(memory);
+    TRY(written);
+    own->layout = layout_hold(memory->layout);
+    if (holders && wants_holder(image, process, written) && holder_start(process, own, holders))
+        return 0;
+    TRY(memory_save(memory, memory->pid, memory->bytes, &(remote_address){0}, PAGES_END, SIZE_MAX));
+    own->pages = memory_settle(memory);
+    return 0;
+}
+
+static int capture(struct process *process, struct image *whole, holder_list *holders)
+{
+    struct process_image *image = &whole->processes.at[whole->processes.count++];
     image->status = process->status;
     image->parent = process->parent;
     image->is_zombie = process_is_zombie(process);
@@ -41,15 +66,13 @@ static int capture(struct process *process, struct process_image *image)
     TRY(process_attach(process));
     TRY(advice_read(process->dir, process->status.resident_kilobytes, process->memory.layout));
     TRY(state_capture(process, image));
-    TRY(memory_capture(&process->memory));
+
     image->lineage = process->lineage;
-    image->layout = layout_hold(process->memory.layout);
-    image->pages = pages_hold(process->memory.pages);
-    return 0;
+    return capture_memory(process, whole, holders);
 }
 
 int processes_capture(struct processes *processes, const stream_list *streams,
-                      const struct image *earlier, struct image *image)
+                      const struct image *earlier, struct image *image, holder_list *holders)
 {
     vec_each(process, &processes->all)
         TRY(process_blame(*process, check(processes, *process)));
@@ -62,10 +85,10 @@ int processes_capture(struct processes *processes, const stream_list *streams,
     image->processes.at = allocate(processes->all.count, sizeof(struct process_image));
     image->processes.capacity = processes->all.count;
     vec_each(process, &processes->all)
-        TRY(process_blame(*process,
-                          capture(*process, &image->processes.at[image->processes.count++])));
+        TRY(process_blame(*process, capture(*process, image, holders)));
     vec_each(mapping, &image->fds.mappings)
         TRY(process_blame(mapping->holder, mapping_capture(&context, &image->fds, mapping)));
     image_find_groups(image);
+    image->machine = *arch_machine();
     return 0;
 }

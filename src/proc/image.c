@@ -29,6 +29,14 @@ const struct process_image *image_find(const struct image *image, pid_t pid)
     return NULL;
 }
 
+uint64_t image_bytes(const struct image *image)
+{
+    uint64_t kilobytes = 0;
+    vec_each(process, &image->processes)
+        kilobytes += process->status.resident_kilobytes;
+    return kilobytes << 10;
+}
+
 pid_t image_last_pid(const struct image *image)
 {
     pid_t last = 0;

@@ -76,10 +76,14 @@ struct image {
     VEC(struct process_image) processes; /* parents before children */
     struct fd_table fds;
     sysv_list sysv;
+    struct machine machine;
 };
 
+void codec_image(struct codec *codec, struct image *image);
 void image_free(struct image *image);
 const struct process_image *image_find(const struct image *image, pid_t pid);
+/* About how much memory of their own the processes have. */
+uint64_t image_bytes(const struct image *image);
 pid_t image_last_pid(const struct image *image);
 /* Fills in `group` and `has_terminal`. */
 void image_find_groups(struct image *image);

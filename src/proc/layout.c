@@ -4,6 +4,7 @@
 
 #include "base/io.h"
 #include "proc/advice.h"
+#include "store/packs.h"
 
 struct layout *layout_hold(struct layout *layout)
 {
@@ -15,6 +16,7 @@ void layout_drop(struct layout *layout)
 {
     if (!layout || --layout->references)
         return;
+    place_forget(&layout->place);
     vec_free(&layout->areas);
     vec_free(&layout->text);
     free(layout->strings);
@@ -68,6 +70,43 @@ static bool may_write(int proc_dir, const struct area *area)
              link.st_mode & S_IWUSR));
 }
 
+static void note_area(struct layout *layout, const struct area *area)
+{
+    if (strcmp(area->path, "[vdso]") == 0)
+        layout->vdso = area->start;
+    layout->has_nameless |= area->kind == AREA_NAMELESS;
+    layout->has_sysv |= area->kind == AREA_SYSV;
+}
+
+struct file_stamp file_stamp_at(int dir, const char *path)
+{
+    struct stat status;
+    if (fstatat(dir, path, &status, AT_SYMLINK_NOFOLLOW) < 0)
+        return (struct file_stamp){0};
+    return (struct file_stamp){status.st_size, status.st_mtim.tv_sec, status.st_mtim.tv_nsec};
+}
+
+static void stamp_files(int proc_dir, const struct layout *old, struct layout *layout)
+{
+    const struct area *known = old ? old->areas.at : NULL,
+                      *end = old ? known + old->areas.count : NULL;
+    const struct area *last = NULL;
+    auto_fd int root = -1;
+    vec_each(area, &layout->areas) {
+        while (known != end && known->end <= area->start)
+            known++;
+        if (area->kind != AREA_FILE)
+            continue;
+        if (known != end && known->inode == area->inode && strcmp(known->path, area->path) == 0)
+            area->stamp = known->stamp;
+        else if (last && strcmp(last->path, area->path) == 0)
+            area->stamp = last->stamp;
+        else if (root >= 0 || (root = open_at(proc_dir, "root", O_PATH)) >= 0)
+            area->stamp = file_stamp_at(root, area->path + 1);
+        last = area;
+    }
+}
+
 static struct layout *parse(int proc_dir, const buffer *text)
 {
     struct layout *layout = allocate(1, sizeof *layout);
@@ -79,10 +118,8 @@ static struct layout *parse(int proc_dir, const buffer *text)
         area.may_write = may_write(proc_dir, &area);
         if (area.start == STUB_START && area.end == STUB_CALLS && area.kind == AREA_ANONYMOUS)
             layout->has_stub = true;
-        if (strcmp(area.path, "[vdso]") == 0)
-            layout->vdso = area.start;
-        layout->has_nameless |= area.kind == AREA_NAMELESS;
-        layout->has_sysv |= area.kind == AREA_SYSV;
+        note_area(layout, &area);
+
         bool is_stub = layout->has_stub && area.end <= STUB_END;
         if (!is_stub && area.start < USER_SPACE_END)
             vec_push(&layout->areas, area);
@@ -101,6 +138,7 @@ int layout_read(int proc_dir, int maps, struct layout **layout)
         return 0;
     struct layout *old = *layout;
     *layout = parse(proc_dir, &text);
+    stamp_files(proc_dir, old, *layout);
     if (old)
         advice_carry_over(old, *layout);
     layout_drop(old);
@@ -190,3 +228,67 @@ int layout_plan_change(struct plan *plan, const struct layout *from, const struc
     }
     return 0;
 }
+
+static void visit_area(struct codec *codec, struct area *area, buffer *paths)
+{
+    char *path = (char *)area->path;
+    codec_field(codec, area->start);
+    codec_field(codec, area->end);
+    codec_field(codec, area->offset);
+    codec_field(codec, area->protection);
+    codec_bool(codec, &area->shared);
+    codec_bool(codec, &area->may_write);
+    codec_field(codec, area->advice);
+    codec_field(codec, area->inode);
+    codec_string(codec, &path);
+    if (path && *path == '/')
+        codec_field(codec, area->stamp);
+    if (codec->reading) {
+        buffer_add_string(paths, path ? path : "");
+        free(path);
+    }
+}
+
+static void visit_layout(struct codec *codec, void **object)
+{
+    struct layout *layout = *object =
+        codec->reading ? layout_hold(allocate(1, sizeof *layout)) : *object;
+    buffer paths = {0};
+    codec_vec(codec, &layout->areas);
+    vec_each(area, &layout->areas)
+        visit_area(codec, area, &paths);
+    if (!codec->reading)
+        return;
+    const char *path = layout->strings = paths.at;
+    remote_address done = 0;
+    layout->has_stub = layout->is_advised = true;
+    vec_each(area, &layout->areas) {
+        area->path = path;
+        path += strlen(path) + 1;
+        classify(area);
+        note_area(layout, area);
+        codec_require(codec, area->start >= done && range_is_usable(area->start, area->end) &&
+                                 area->kind != AREA_UNSAVABLE);
+        done = area->end;
+    }
+    codec_require(codec, layout->areas.count);
+}
+
+static void hold_object(void *layout)
+{
+    layout_hold(layout);
+}
+
+static void drop_object(const struct object_type *type, void *layout)
+{
+    (void)type;
+    layout_drop(layout);
+}
+
+static uint64_t *place_of(void *layout)
+{
+    return &((struct layout *)layout)->place;
+}
+
+const struct object_type layout_type = {RECORD_LAYOUT, visit_layout, hold_object, drop_object,
+                                        place_of};

@@ -4,6 +4,10 @@
 #include "proc/plan.h"
 #include "store/pages.h"
 
+struct file_stamp {
+    int64_t size, seconds, nanoseconds;
+};
+
 struct area {
     remote_address start, end;
     uint64_t offset;
@@ -21,11 +25,13 @@ struct area {
     } kind;
     unsigned advice; /* see advice.h */
     ino_t inode;
+    struct file_stamp stamp; /* of its file, when it was first seen */
     const char *path;
 };
 
 struct layout {
     unsigned references;
+    uint64_t place;
     VEC(struct area) areas; /* in order, without the stub */
     remote_address vdso;
     bool is_advised; /* `advice` needs no reading */
@@ -38,7 +44,16 @@ struct layout {
 int layout_read(int proc_dir, int maps, struct layout **layout);
 struct layout *layout_hold(struct layout *layout);
 void layout_drop(struct layout *layout);
+struct file_stamp file_stamp_at(int dir, const char *path);
+extern const struct object_type layout_type;
 int layout_check_savable(const struct layout *layout);
+
+/* Whether a process can have a mapping there. */
+static inline bool range_is_usable(remote_address start, remote_address end)
+{
+    return start < end && end <= USER_SPACE_END && (start | end) % PAGE_BYTES == 0 &&
+           (end <= STUB_START || start >= STUB_END);
+}
 
 static inline bool area_is_anonymous(const struct area *area)
 {

@@ -112,32 +112,61 @@ static void settle_on(struct memory *memory, struct pages *pages)
     memory->pages = memory->known = pages;
 }
 
-static int add_unknown(void *list, uint64_t address, page_id id)
+static int count_page(void *count, uint64_t address, page_id id)
 {
-    if (id != PAGE_UNKNOWN)
-        return 0;
-    TRY(page_new(&id));
-    return page_list_add(list, address, id);
+    (void)address;
+    *(int *)count += id == PAGE_UNKNOWN;
+    return 0;
 }
 
-int memory_capture(struct memory *memory)
+int memory_scan(struct memory *memory)
 {
+    int count = 0;
     TRY(tracker_register(&memory->tracker, memory->layout));
     TRY(tracker_scan(&memory->tracker, memory->layout, true, &memory->pages));
-    auto_vec page_list written = {0};
-    int result = pages_diff(memory->known, memory->pages, 0, PAGES_END, add_unknown, &written);
-    if (result == 0)
-        result = transfer(memory->pid, memory->bytes, &written, false);
-    vec_each(page, &written) {
+    pages_diff(memory->known, memory->pages, 0, PAGES_END, count_page, &count);
+    return count;
+}
+
+struct gathering {
+    page_list pages;
+    size_t most;
+    remote_address end;
+};
+
+static int add_unknown(void *context, uint64_t address, page_id id)
+{
+    struct gathering *gathering = context;
+    if (id != PAGE_UNKNOWN)
+        return 0;
+    if (gathering->pages.count == gathering->most)
+        return gathering->end = address, -EAGAIN;
+    TRY(page_new(&id));
+    return page_list_add(&gathering->pages, address, id);
+}
+
+int memory_save(struct memory *memory, pid_t from, int bytes, remote_address *start,
+                remote_address end, size_t most)
+{
+    auto_vec struct gathering written = {.most = most, .end = end};
+    int result = pages_diff(memory->known, memory->pages, *start, end, add_unknown, &written);
+    if (result == 0 || result == -EAGAIN)
+        result = transfer(from, bytes, &written.pages, false);
+    vec_each(page, &written.pages) {
         if (result == 0)
             pages_set(&memory->pages, page->address,
                       page_unless_same(page->id, pages_get(memory->known, page->address)));
         else
             page_drop(page->id);
     }
-    if (result == 0)
-        settle_on(memory, memory->pages);
+    *start = written.end;
     return result;
+}
+
+struct pages *memory_settle(struct memory *memory)
+{
+    settle_on(memory, memory->pages);
+    return pages_hold(memory->pages);
 }
 
 enum { DROP_EVEN_IF_LOCKED = 24 }; /* MADV_DONTNEED_LOCKED */

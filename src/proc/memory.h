@@ -25,8 +25,14 @@ void memory_close(struct memory *memory);
 /* Installs the stub and the tracker, unless they are there. */
 int memory_attach(struct memory *memory, int proc_dir, int pidfd, struct task *task);
 
-/* Saves the written pages. Afterwards `pages` is the process's whole private memory. */
-int memory_capture(struct memory *memory);
+/* Finds the written pages, and returns about how many there are. */
+int memory_scan(struct memory *memory);
+/* Saves up to `most` of them from `*start` on, and moves that past them. They are read from the
+ * process, or from a fork of it. */
+int memory_save(struct memory *memory, pid_t from, int bytes, remote_address *start,
+                remote_address end, size_t most);
+/* Once all are saved: returns the process's whole private memory. */
+struct pages *memory_settle(struct memory *memory);
 
 /* A rewind is planned, the plan is run, and then the pages are written. */
 struct memory_rewind {

@@ -1,6 +1,7 @@
 #include "proc/process.h"
 
 #include <sys/pidfd.h>
+#include <sys/random.h>
 
 #include "base/host.h"
 #include "base/io.h"
@@ -139,7 +140,7 @@ int process_check_callable(const struct processes *processes, const struct proce
 
 int process_inspect(const struct processes *processes, struct process *process)
 {
-    static uint64_t lineages;
+
     int result = memory_read_layout(&process->memory, process->dir);
     if (result == -ESRCH) {
         memory_close(&process->memory);
@@ -150,7 +151,8 @@ int process_inspect(const struct processes *processes, struct process *process)
     TRY(expose(processes, process));
     if (!process->lineage) {
         TRY(exec_facts_read(process->dir, &process->exec));
-        process->lineage = ++lineages;
+        if (getrandom(&process->lineage, sizeof process->lineage, 0) < 0)
+            return fail_errno("getrandom");
     }
     if (process->fd_dir < 0)
         TRY(process->fd_dir = open_dir(process->dir, "fd"));

@@ -106,7 +106,10 @@ static int rewind_process(struct process *process, const struct process_image *s
     TRY(memory_plan_rewind(&process->memory, saved->layout, saved->pages, &plan, &rewind));
     state_plan_exec_facts(&plan, saved, false);
     TRY(state_restore(process, saved, &plan));
-    return memory_finish_rewind(&process->memory, saved->layout, saved->pages, &rewind);
+    auto_free struct rseq_ids *ids = state_read_rseq_ids(process, saved);
+    TRY(memory_finish_rewind(&process->memory, saved->layout, saved->pages, &rewind));
+    state_keep_rseq_ids(process, saved, ids);
+    return 0;
 }
 
 static int rebuild_missing(const struct restore *restore, struct template *template)

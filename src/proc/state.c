@@ -2,6 +2,7 @@
 
 #include <sys/prctl.h>
 #include <sys/ptrace.h>
+#include <sys/uio.h>
 
 #include "base/io.h"
 #include "proc/credentials.h"
@@ -202,11 +203,13 @@ int state_start_thread(struct process *process, struct task *task,
                        const struct process_image *image, const struct thread_image *thread)
 {
     auto_plan struct plan plan = {0};
-    if (thread->rseq.address)
-        plan_add(&plan, rseq, thread->rseq.address, thread->rseq.size, 0, thread->rseq.signature);
+
     if (setpriority(PRIO_PROCESS, (id_t)task->host, thread->nice) < 0)
         return fail_errno("restore its priority");
     credentials_plan(&plan, &process->status.credentials, &image->status.credentials);
+    /* Only now, since an rseq area can send the thread to code of its own. */
+    if (thread->rseq.address)
+        plan_add(&plan, rseq, thread->rseq.address, thread->rseq.size, 0, thread->rseq.signature);
     return plan_run(&plan, task);
 }
 
@@ -273,4 +276,41 @@ int state_restore(struct process *process, const struct process_image *image, st
         TRY(settle_thread(task_with_id(process, image->threads.at[i].id, i), image,
                           &image->threads.at[i]));
     return 0;
+}
+
+struct rseq_ids {
+    uint32_t cpu[2];
+    uint32_t theirs[3];
+    uint32_t node_and_concurrency[2];
+};
+
+static ssize_t move_ids(const struct process *process, const struct thread_image *thread,
+                        struct rseq_ids *ids, bool write)
+{
+    struct iovec ours = {ids, sizeof *ids}, theirs = {(void *)thread->rseq.address, sizeof *ids};
+    return thread->rseq.address ? (write ? process_vm_writev
+                                         : process_vm_readv)(process->host, &ours, 1, &theirs, 1, 0)
+                                : -1;
+}
+
+struct rseq_ids *state_read_rseq_ids(const struct process *process,
+                                     const struct process_image *image)
+{
+    struct rseq_ids *ids = allocate(image->threads.count, sizeof *ids);
+    for (size_t i = 0; i < image->threads.count; i++)
+        move_ids(process, &image->threads.at[i], &ids[i], false);
+    return ids;
+}
+
+void state_keep_rseq_ids(const struct process *process, const struct process_image *image,
+                         const struct rseq_ids *ids)
+{
+    for (size_t i = 0; i < image->threads.count; i++) {
+        struct rseq_ids now, wanted = ids[i];
+        if (move_ids(process, &image->threads.at[i], &now, false) < 0)
+            continue;
+        memcpy(wanted.theirs, now.theirs, sizeof now.theirs);
+        if (memcmp(&now, &wanted, sizeof now) != 0)
+            move_ids(process, &image->threads.at[i], &wanted, true);
+    }
 }

@@ -15,3 +15,10 @@ void state_plan_directory(struct plan *plan, const struct process *process,
 /* Sets what a new thread has for life: its rseq area, its priority and its credentials. */
 int state_start_thread(struct process *process, struct task *task,
                        const struct process_image *image, const struct thread_image *thread);
+
+/* The kernel tells a thread its CPU in its rseq area, and only when that changes. So what it last
+ * wrote there has to outlast a rewind of the memory. */
+struct rseq_ids *state_read_rseq_ids(const struct process *process,
+                                     const struct process_image *image);
+void state_keep_rseq_ids(const struct process *process, const struct process_image *image,
+                         const struct rseq_ids *ids);

@@ -116,7 +116,7 @@ static int make_object(const struct sysv_object *object)
     scoped(detach) char *bytes = shmat(id, NULL, 0);
     if (bytes == MAP_FAILED)
         return fail_errno("write shared memory");
-    return pages_diff(NULL, object->content, 0, PAGES_END, put_page, bytes);
+    return pages_diff(NULL, object->content, 0, object->size, put_page, bytes);
 }
 
 static void remove_object(const struct sysv_object *object)

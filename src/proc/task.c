@@ -7,9 +7,16 @@
 
 #include "base/error.h"
 
+enum { ALWAYS = PTRACE_O_EXITKILL | PTRACE_O_TRACESYSGOOD };
+
+void task_set_options(const struct task *task, long options)
+{
+    ptrace(PTRACE_SETOPTIONS, task->host, 0, ALWAYS | options);
+}
+
 int task_seize(struct task *task, bool follow)
 {
-    long options = PTRACE_O_EXITKILL | PTRACE_O_TRACESYSGOOD;
+    long options = ALWAYS;
     if (follow)
         options |= PTRACE_O_TRACEFORK | PTRACE_O_TRACECLONE | PTRACE_O_TRACEEXEC;
     if (ptrace(PTRACE_SEIZE, task->host, 0, options) < 0)

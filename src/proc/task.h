@@ -25,6 +25,8 @@ static inline uint64_t signal_bit(int signal)
 
 /* Attaches and asks for a stop. With `follow`, new children start out held. */
 int task_seize(struct task *task, bool follow);
+/* Sets PTRACE_O_ options on a held task, beside those that every task has. */
+void task_set_options(const struct task *task, long options);
 /* Takes in one wait status of a stopping task. */
 int task_note(struct task *task, int status);
 /* Waits until a stopping task is held. */

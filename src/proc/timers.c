@@ -2,9 +2,6 @@
 
 #include "base/io.h"
 
-/* Each id below the highest costs two calls at a restore. */
-enum { TIMER_ID_MAX = 100000 };
-
 static char *after(char *at, const char *key)
 {
     char *found = strstr(at, key);

@@ -5,6 +5,9 @@
 
 #include "proc/process.h"
 
+/* Each id below the highest costs two calls at a restore. */
+enum { TIMER_ID_MAX = 100000 };
+
 struct posix_timer {
     int id, clock;
     struct sigevent event;

@@ -99,11 +99,14 @@ int tracker_register(const struct tracker *tracker, const struct layout *layout)
 
 static void mark_unknown(struct pages **pages, const struct region *region)
 {
-    for (remote_address at = region->start; at < region->end; at += PAGE_BYTES) {
-        /* A dropped page of a file mapping leaves a marker that looks like a swapped page. */
-        if (region->categories & WRITTEN || pages_get(*pages, at) != PAGE_NONE)
-            pages_set(pages, at, PAGE_UNKNOWN);
+    if (region->categories & WRITTEN) {
+        pages_set_unknown(pages, region->start, region->end);
+        return;
     }
+    /* A dropped page of a file mapping leaves a marker that looks like a swapped page. */
+    for (remote_address at = region->start; at < region->end; at += PAGE_BYTES)
+        if (pages_get(*pages, at) != PAGE_NONE)
+            pages_set(pages, at, PAGE_UNKNOWN);
 }
 
 /* Brings the map up to date for one range. */
@@ -246,6 +249,7 @@ static int probe(void)
 
 int tracker_probe(void)
 {
+    arch_machine(); /* once, for every keeper */
     int result = probe();
     if (result < 0)
         return fail_context(result, "this kernel cannot track written pages (Linux 6.8 or newer "

@@ -4,6 +4,7 @@
 
 #include "base/error.h"
 #include "base/scope.h"
+#include "store/packs.h"
 
 enum {
     FAN_BITS = 6,
@@ -17,6 +18,7 @@ enum {
 
 struct pages {
     uint32_t references, used;
+    uint64_t place;
     union {
         struct pages *below[FAN];
         page_id page[FAN];
@@ -26,6 +28,7 @@ struct pages {
 struct chunk {
     char *bytes;
     uint32_t *references;
+    uint64_t *places;
 };
 
 static struct {
@@ -37,6 +40,11 @@ static struct {
 static uint32_t *references(page_id id)
 {
     return &arena.chunks[id / CHUNK_PAGES].references[id % CHUNK_PAGES];
+}
+
+static uint64_t *page_place(page_id id)
+{
+    return &arena.chunks[id / CHUNK_PAGES].places[id % CHUNK_PAGES];
 }
 
 void *page_bytes(page_id id)
@@ -58,6 +66,7 @@ static int ensure_chunk(page_id id)
         return fail_errno("get memory for saved pages");
     chunk->bytes = bytes + (-(uintptr_t)bytes & (huge - 1));
     chunk->references = allocate(CHUNK_PAGES, sizeof *chunk->references);
+    chunk->places = allocate(CHUNK_PAGES, sizeof *chunk->places);
     /* The first pages stay small, for sandboxes that save little. */
     size_t small = id < CHUNK_PAGES ? huge : 0;
     madvise(chunk->bytes + small, CHUNK_PAGES * PAGE_BYTES - small, MADV_HUGEPAGE);
@@ -78,8 +87,10 @@ int page_new(page_id *id)
 
 void page_drop(page_id id)
 {
-    if (id > PAGE_UNKNOWN && --*references(id) == 0)
-        vec_push(&arena.free, id);
+    if (id <= PAGE_UNKNOWN || --*references(id))
+        return;
+    place_forget(page_place(id));
+    vec_push(&arena.free, id);
 }
 
 page_id page_unless_same(page_id id, page_id earlier)
@@ -94,7 +105,8 @@ page_id page_unless_same(page_id id, page_id earlier)
 void pages_warm(void)
 {
     page_id ahead = (arena.next / HUGE_PAGES + 1) * HUGE_PAGES;
-    if (arena.next < HUGE_PAGES / 2 || ahead <= arena.warm || ensure_chunk(ahead) < 0)
+    if (arena.next < HUGE_PAGES / 2 || arena.free.count > HUGE_PAGES || ahead <= arena.warm ||
+        ensure_chunk(ahead) < 0)
         return;
     madvise(page_bytes(ahead), HUGE_PAGES * PAGE_BYTES, MADV_POPULATE_WRITE);
     arena.warm = ahead;
@@ -153,6 +165,7 @@ static void drop_node(struct pages *node, int shift)
         else if (node->below[i])
             drop_node(node->below[i], shift - FAN_BITS);
     }
+    place_forget(&node->place);
     free(node);
 }
 
@@ -166,9 +179,10 @@ static struct pages *own(struct pages **link, int shift)
 {
     struct pages *old = *link;
     if (old && old->references == 1)
-        return old;
+        return place_forget(&old->place), old;
     struct pages *node = old ? copy_bytes(old, sizeof *old) : allocate(1, sizeof *node);
     node->references = 1;
+    node->place = 0;
     for (unsigned i = 0; old && i < FAN; i++) {
         if (shift > LEAF_SHIFT)
             pages_hold(node->below[i]);
@@ -187,18 +201,35 @@ page_id pages_get(const struct pages *map, uint64_t offset)
     return map ? map->page[slot_of(offset, LEAF_SHIFT)] : PAGE_NONE;
 }
 
-void pages_set(struct pages **map, uint64_t offset, page_id id)
+static struct pages *own_leaf(struct pages **map, uint64_t offset)
 {
     for (int shift = TOP_SHIFT; shift > LEAF_SHIFT; shift -= FAN_BITS) {
         struct pages *node = own(map, shift);
         map = &node->below[slot_of(offset, shift)];
         node->used += !*map;
     }
-    struct pages *leaf = own(map, LEAF_SHIFT);
+    return own(map, LEAF_SHIFT);
+}
+
+static void set_in(struct pages *leaf, uint64_t offset, page_id id)
+{
     page_id *slot = &leaf->page[slot_of(offset, LEAF_SHIFT)];
     leaf->used += *slot == PAGE_NONE;
     page_drop(*slot);
     *slot = id;
+}
+
+void pages_set(struct pages **map, uint64_t offset, page_id id)
+{
+    set_in(own_leaf(map, offset), offset, id);
+}
+
+void pages_set_unknown(struct pages **map, uint64_t start, uint64_t end)
+{
+    for (struct pages *leaf = NULL; start < end; start += PAGE_BYTES) {
+        leaf = leaf && slot_of(start, LEAF_SHIFT) ? leaf : own_leaf(map, start);
+        set_in(leaf, start, PAGE_UNKNOWN);
+    }
 }
 
 /* One node's view of a range of offsets. */
@@ -284,4 +315,93 @@ int pages_diff(const struct pages *from, const struct pages *to, uint64_t start,
     if (from == to || start >= end)
         return 0;
     return diff_in(from, to, (struct span){0, start, end, TOP_SHIFT}, visit, context);
+}
+
+/* As an object, a page is its id. */
+static page_id id_of(const void *object)
+{
+    return (page_id)(uintptr_t)object;
+}
+
+static void visit_page(struct codec *codec, void **object)
+{
+    page_id id = id_of(*object);
+    if (!codec->reading && codec_require(codec, id != PAGE_UNKNOWN))
+        codec->page = page_bytes(id);
+    else if (codec->reading && codec_try(codec, page_new(&id)))
+        codec_bytes(codec, page_bytes(id), PAGE_BYTES);
+    *object = (void *)(uintptr_t)id;
+}
+
+/* A bit for each slot that is in use, and a reference for each of those. */
+static void visit_map(struct codec *codec, void **object)
+{
+    bool is_leaf = codec->type == RECORD_MAP;
+    struct pages *node = codec->reading ? own((struct pages **)object, 0) : *object;
+    uint64_t present = 0;
+    for (unsigned i = 0; i < FAN; i++)
+        present |= (uint64_t)(is_leaf ? node->page[i] != PAGE_NONE : node->below[i] != NULL) << i;
+    codec_field(codec, present);
+    node->used = (uint32_t)__builtin_popcountll(present);
+    for (unsigned i = 0; i < FAN; i++) {
+        void *below = is_leaf ? (void *)(uintptr_t)node->page[i] : node->below[i];
+        if (!(present >> i & 1))
+            continue;
+        codec_object(codec, pages_type(codec->type - 1), &below);
+        codec_require(codec, below);
+        if (is_leaf)
+            node->page[i] = id_of(below);
+        else
+            node->below[i] = below;
+    }
+}
+
+static void hold_page(void *object)
+{
+    ++*references(id_of(object));
+}
+
+static void hold_map(void *map)
+{
+    pages_hold(map);
+}
+
+static void drop_object(const struct object_type *type, void *object)
+{
+    if (type->number == RECORD_PAGE)
+        page_drop(id_of(object));
+    else
+        drop_node(object, LEAF_SHIFT + (int)(type->number - RECORD_MAP) * FAN_BITS);
+}
+
+static uint64_t *place_of_page(void *object)
+{
+    return page_place(id_of(object));
+}
+
+static uint64_t *place_of_map(void *map)
+{
+    return &((struct pages *)map)->place;
+}
+
+const struct object_type *pages_type(enum record_type number)
+{
+#define LEVEL(n)                                                                                   \
+    {                                                                                              \
+        RECORD_MAP + (n), visit_map, hold_map, drop_object, place_of_map                           \
+    }
+    static const struct object_type types[] = {
+        {RECORD_PAGE, visit_page, hold_page, drop_object, place_of_page},
+        LEVEL(0),
+        LEVEL(1),
+        LEVEL(2),
+        LEVEL(3),
+        LEVEL(4),
+        LEVEL(5)};
+    return &types[number - RECORD_PAGE];
+}
+
+void codec_pages(struct codec *codec, struct pages **map)
+{
+    codec_object(codec, pages_type(RECORD_STASH - 1), map);
 }

@@ -6,6 +6,7 @@
  * files. NULL is the empty map. */
 #pragma once
 
+#include "store/codec.h"
 #include <stdbool.h>
 #include <stdint.h>
 
@@ -40,6 +41,7 @@ void pages_drop(struct pages *map);
 page_id pages_get(const struct pages *map, uint64_t offset);
 /* Takes over the caller's reference to the page. */
 void pages_set(struct pages **map, uint64_t offset, page_id id);
+void pages_set_unknown(struct pages **map, uint64_t start, uint64_t end);
 void pages_clear(struct pages **map, uint64_t start, uint64_t end);
 bool pages_any(const struct pages *map, uint64_t start, uint64_t end);
 
@@ -47,3 +49,7 @@ bool pages_any(const struct pages *map, uint64_t start, uint64_t end);
 typedef int page_visitor(void *context, uint64_t offset, page_id id);
 int pages_diff(const struct pages *from, const struct pages *to, uint64_t start, uint64_t end,
                page_visitor *visit, void *context);
+
+void codec_pages(struct codec *codec, struct pages **map);
+/* For a type from RECORD_PAGE to the last RECORD_MAP. */
+const struct object_type *pages_type(enum record_type number);

@@ -58,3 +58,13 @@ bool arch_continue_transfer(pid_t task, registers *regs);
 
 int arch_read_vectors(pid_t task, buffer *state);
 int arch_write_vectors(pid_t task, const buffer *state);
+
+/* What running programs have learnt of the processor and the kernel, and rely on. */
+struct machine {
+    uint32_t features[4], vector_bytes, padding;
+    uint64_t vdso;
+};
+
+const struct machine *arch_machine(void);
+/* Fails, by name, if this machine lacks something that `saved` had. */
+int arch_check_machine(const struct machine *saved);

@@ -1,6 +1,5 @@
 #include "proc/arch/arch.h"
 
-#include <cpuid.h>
 #include <elf.h>
 #include <sys/auxv.h>
 #include <sys/ptrace.h>
@@ -172,10 +171,7 @@ bool arch_continue_transfer(pid_t task, registers *regs)
 
 int arch_read_vectors(pid_t task, buffer *state)
 {
-    static unsigned size; /* cpuid is slow in a virtual machine */
-    unsigned ignored;
-    if (!size)
-        __cpuid_count(0xd, 0, ignored, ignored, size, ignored);
+    size_t size = arch_machine()->vector_bytes;
     vec_reserve(state, size);
     struct iovec into = {state->at, size};
     if (ptrace(PTRACE_GETREGSET, task, NT_X86_XSTATE, &into) < 0)

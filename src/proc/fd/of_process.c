@@ -27,8 +27,9 @@ static int pidfd_make(const struct fd_context *context, const struct fd_table *t
                       const struct description *description)
 {
     (void)table;
-    int fd = pidfd_open(
-        processes_find(context->processes, *(const pid_t *)description->state.at)->host, 0);
+    const struct process *process =
+        processes_find(context->processes, *(const pid_t *)description->state.at);
+    int fd = pidfd_open(process ? process->host : -1, 0);
     return fd < 0 ? fail_errno("make it") : fd;
 }
 

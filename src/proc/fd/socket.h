@@ -26,10 +26,10 @@ struct socket_state {
         SOCKET_PENDING /* not yet accepted by its `peer` */
     } role;
     int backlog;
-    bool read_end;   /* a datagram socket that has shut down reading */
-    bool sent_end;   /* it has shut down writing */
-    bool is_clogged; /* TCP: more waits than a new connection is sure to take */
-    bool is_reset;
+    uint8_t read_end;   /* a datagram socket that has shut down reading */
+    uint8_t sent_end;   /* it has shut down writing */
+    uint8_t is_clogged; /* TCP: more waits than a new connection is sure to take */
+    uint8_t is_reset;
     uint32_t link; /* unix: the inode of its peer */
     struct address local, remote;
     uint64_t sent, received; /* TCP: bytes so far */

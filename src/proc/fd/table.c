@@ -7,10 +7,24 @@
 #include "base/io.h"
 #include "proc/fd/pty.h"
 
+/* Records name a kind by its place here. */
 static const struct fd_kind *const kinds[] = {
     &file_kind,        &pipe_kind,   &fifo_kind,  &nameless_kind, &eventfd_kind,  &timerfd_kind,
     &signalfd_kind,    &epoll_kind,  &inet_kind,  &unix_kind,     &pidfd_kind,    &proc_kind,
     &deleted_dir_kind, &master_kind, &slave_kind, &inotify_kind,  &namespace_kind};
+
+const struct fd_kind *fd_kind_numbered(uint8_t number)
+{
+    return number < COUNT(kinds) ? kinds[number] : NULL;
+}
+
+uint8_t fd_kind_number(const struct fd_kind *kind)
+{
+    uint8_t number = 0;
+    while (number < COUNT(kinds) && kinds[number] != kind)
+        number++;
+    return number;
+}
 
 /* Finds earlier descriptions and channels without comparing with each. */
 struct reader {

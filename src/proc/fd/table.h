@@ -149,6 +149,10 @@ int fd_table_capture(const struct fd_context *context, struct fd_table *table);
 int fd_table_adopt(const struct fd_context *context, struct fd_table *table, int fd);
 /* Copies a table that has no contents yet. */
 void fd_table_copy(struct fd_table *to, const struct fd_table *from);
+void fd_table_visit(struct codec *codec, void *table);
+/* NULL for a number that no kind has. */
+const struct fd_kind *fd_kind_numbered(uint8_t number);
+uint8_t fd_kind_number(const struct fd_kind *kind);
 void fd_table_free(struct fd_table *table);
 
 /* Our own descriptor for a live description. */

@@ -1,0 +1,65 @@
+#include "base/worker.h"
+
+#include <pthread.h>
+#include <signal.h>
+#include <sys/eventfd.h>
+#include <sys/resource.h>
+
+#include "base/io.h"
+
+static void *work(void *context)
+{
+    struct worker *worker = context;
+    setpriority(PRIO_PROCESS, (id_t)gettid(), 10);
+    while (eventfd_write(worker->done, 1) == 0 && TEMP_FAILURE_RETRY(sem_wait(&worker->go)) == 0) {
+        worker->result = worker->task();
+        format_into(worker->error, sizeof worker->error, "%s", error_text());
+    }
+    return NULL;
+}
+
+static void await(const struct worker *worker)
+{
+    eventfd_t count;
+    TEMP_FAILURE_RETRY(eventfd_read(worker->done, &count));
+}
+
+static int create(struct worker *worker)
+{
+    pthread_t thread;
+    sigset_t all, before;
+    sigfillset(&all);
+    if ((worker->done = eventfd(0, EFD_CLOEXEC)) < 0 || sem_init(&worker->go, false, 0) < 0)
+        return fail_errno("start a thread");
+    pthread_sigmask(SIG_SETMASK, &all, &before);
+    errno = pthread_create(&thread, NULL, work, worker);
+    worker->exists = errno == 0;
+    pthread_sigmask(SIG_SETMASK, &before, NULL);
+    if (!worker->exists)
+        return close_fd(&worker->done), fail_errno("start a thread");
+    await(worker);
+    return 0;
+}
+
+int worker_start(struct worker *worker, int (*task)(void))
+{
+    if (!worker->exists)
+        TRY(create(worker));
+    worker->task = task;
+    worker->busy = true;
+    return sem_post(&worker->go);
+}
+
+int worker_finish(struct worker *worker)
+{
+    await(worker);
+    worker->busy = false;
+    return worker->result < 0 ? fail(worker->result, "%s", worker->error) : worker->result;
+}
+
+void worker_forget(struct worker *worker)
+{
+    if (worker->exists)
+        close_fd(&worker->done);
+    worker->exists = worker->busy = false;
+}

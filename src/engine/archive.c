@@ -1,0 +1,107 @@
+#include "engine/archive.h"
+
+#include <sys/stat.h>
+
+#include "base/io.h"
+#include "fs/stored.h"
+#include "store/digest.h"
+
+void description_visit(struct codec *codec, struct description_record *description)
+{
+    codec_bool(codec, &description->privileged);
+    codec_string(codec, &description->home);
+    codec_string(codec, &description->repository);
+    codec_string(codec, &description->workspace);
+    codec_field(codec, description->volumes);
+    codec_text(codec, description->since);
+    codec_field(codec, description->since_objects);
+    codec_field(codec, description->clocks);
+    codec_vec(codec, &description->host_files);
+    vec_each(file, &description->host_files) {
+        codec_string(codec, &file->path);
+        codec_field(codec, file->sum);
+        codec_require(codec, file->path);
+    }
+    codec_require(codec, description->home && description->repository && description->workspace);
+}
+
+void description_free(struct description_record *description)
+{
+    free(description->home);
+    free(description->repository);
+    free(description->workspace);
+    vec_each(file, &description->host_files)
+        free(file->path);
+    vec_free(&description->host_files);
+}
+
+void cargo_visit(struct codec *codec, struct cargo *cargo)
+{
+    struct checkpoint *checkpoint = cargo->checkpoint;
+    if (cargo->is_whole) {
+        codec_tree(codec, &cargo->snapshots[0]);
+        codec_tree(codec, &cargo->snapshots[1]);
+        codec_file_state(codec, &cargo->base);
+        codec_require(codec, cargo->snapshots[1] && cargo->base.trees[0]);
+    }
+    codec_text(codec, checkpoint->id);
+    codec_string(codec, &checkpoint->message);
+    codec_strings(codec, &checkpoint->tags);
+    codec_field(codec, checkpoint->time);
+    codec_bool(codec, &checkpoint->files_only);
+    checkpoint_visit(codec, checkpoint);
+    codec_require(codec, checkpoint->message && checkpoint->files.trees[0] &&
+                             strspn(checkpoint->id, "0123456789abcdef") == ID_LENGTH &&
+                             (uint64_t)checkpoint->time < (uint64_t)1 << 36);
+}
+
+void cargo_free(struct cargo *cargo)
+{
+    node_release(&cargo->snapshots[0]);
+    node_release(&cargo->snapshots[1]);
+    file_state_release(&cargo->base);
+}
+
+struct numbering {
+    object_numberer *number;
+    void *context;
+};
+
+static int carry_nothing(void *context, struct stash **stash, char **path, uint64_t size)
+{
+    (void)context, (void)stash, (void)path, (void)size;
+    return 0;
+}
+
+static int walk(void *context, const struct object_type *type, void *object, uint64_t *reference);
+static const struct medium dry = {.put = walk, .carry = carry_nothing};
+
+static int walk(void *context, const struct object_type *type, void *object, uint64_t *reference)
+{
+    const struct numbering *numbering = context;
+    auto_codec struct codec codec = {&dry, context, .type = type->number};
+    type->visit(&codec, &object);
+    numbering->number(numbering->context, type, object);
+    *reference = 1;
+    return codec.error;
+}
+
+int archive_number(struct checkpoint *since, object_numberer *number, void *context)
+{
+    auto_codec struct codec codec = {&dry, &(struct numbering){number, context},
+                                     .type = RECORD_PART};
+    checkpoint_visit(&codec, since);
+    return codec.error;
+}
+
+int host_file_sum(const char *path, uint64_t *sum)
+{
+    struct stat status;
+    auto_fd int handle = open_at(AT_FDCWD, path, O_PATH);
+    if (handle < 0 || fstat(handle, &status) < 0 || !S_ISREG(status.st_mode))
+        return fail(-ENOENT, "its processes use %s, which this host lacks", path);
+    auto_fd int fd = reopen(handle, O_RDONLY | O_NONBLOCK);
+    TRY(fd);
+    *sum = (uint64_t)status.st_size;
+    return digest_file(fd, sum);
+}

@@ -1,0 +1,17 @@
+/* What a manifest holds: a sandbox's family, its commits and its list of checkpoints. */
+#pragma once
+
+#include "engine/sandbox.h"
+#include "jail/clocks.h"
+
+struct catalog {
+    struct sandbox *sandbox;
+    bool stored_only; /* leave out the checkpoints that are not in the store yet */
+    struct clocks clocks;
+    /* What the live instance was mounted at. */
+    char floor_id[ID_LENGTH + 1];
+    uint64_t floor_place;
+};
+
+void catalog_visit(struct codec *codec, void *catalog);
+int catalog_load_floor(const struct catalog *catalog, struct file_state *floor);

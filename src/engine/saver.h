@@ -1,0 +1,37 @@
+/* Decides when a sandbox is dumped, synced and collected, and what of it stays in memory. */
+#pragma once
+
+#include "base/scope.h"
+
+struct sandbox;
+
+struct saver {
+    int64_t dump_at, sync_at; /* monotonic; 0 if nothing is due */
+    bool is_dumping, is_partial, is_syncing;
+    bool is_stale; /* the written manifest lacks something */
+    uint64_t dumping_number, syncing_number;
+    buffer manifest; /* the last that was written */
+};
+
+/* How long a change waits, in milliseconds. What is dropped or removed by then is never written. */
+enum { SAVE_AT_ONCE = 0, SAVE_SOON = 500, SAVE_IDLE = 10000 };
+
+/* Notes a change that the next manifest should have. */
+void saver_note(struct sandbox *sandbox, int delay);
+/* Starts a dump, if one is wanted and none is under way. */
+void saver_hurry(struct sandbox *sandbox);
+/* Return once all is written, and once all is durable. */
+int saver_write(struct sandbox *sandbox);
+int saver_sync(struct sandbox *sandbox);
+/* Gives back the disk that dropped checkpoints took. */
+int saver_collect(struct sandbox *sandbox);
+/* Makes room in memory for another checkpoint, and waits for the disk if that is far behind. */
+int saver_make_room(struct sandbox *sandbox);
+
+/* For the keeper's loop: descriptors to wait on, and a step that returns when the next is due. */
+void saver_events(const struct sandbox *sandbox, int events[2]);
+int64_t saver_step(struct sandbox *sandbox);
+/* Waits for the work under way, and starts none. */
+void saver_quiesce(struct sandbox *sandbox);
+/* For a forked keeper, whose parent has written all. */
+void saver_become_fork(struct sandbox *sandbox);

@@ -1,0 +1,23 @@
+/* A holder is a fork of a process that keeps its memory as it was, so that many written pages can
+ * be saved while the process runs on. It waits in its exit stop, where no signal reaches it. */
+#pragma once
+
+#include "proc/image.h"
+
+#define HOLDER_NAME "deltabox-holder"
+
+struct holder {
+    struct task task;
+    int bytes; /* its /proc/PID/mem */
+    struct process *process;
+    struct process_image *image;
+    remote_address done;
+};
+
+typedef VEC(struct holder) holder_list;
+
+/* For a frozen process whose written pages are known. Returns false if it cannot be done. */
+bool holder_start(struct process *process, struct process_image *image, holder_list *holders);
+/* Saves about `most` more pages. The images are whole once the list is empty. */
+int holders_drain(holder_list *holders, size_t most);
+void holders_release(holder_list *holders);

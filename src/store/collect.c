@@ -1,0 +1,123 @@
+#include "store/collect.h"
+
+#include <sys/stat.h>
+
+#include "base/fault.h"
+#include "base/io.h"
+#include "store/dump.h"
+#include "store/manifest.h"
+#include "store/packs.h"
+#include "store/pages.h"
+#include "store/stash.h"
+
+typedef VEC(uint64_t) place_list;
+
+/* For each pack, a bit for each RECORD_ALIGN bytes. */
+struct marks {
+    place_list *packs;
+    place_list stack;
+    string_list stashes;
+};
+
+static void marks_free(struct marks *marks)
+{
+    for (uint64_t i = 0; i <= packs_last(); i++)
+        vec_free(&marks->packs[i]);
+    free(marks->packs);
+    vec_free(&marks->stack);
+    string_list_free(&marks->stashes);
+}
+
+static bool is_marked(const place_list *bits, uint64_t unit)
+{
+    return unit / 64 < bits->count && bits->at[unit / 64] >> unit % 64 & 1;
+}
+
+static void mark(place_list *bits, uint64_t unit, uint64_t units)
+{
+    while (bits->count <= (unit + units) / 64)
+        vec_push(bits, 0);
+    for (; units; unit++, units--)
+        bits->at[unit / 64] |= (uint64_t)1 << unit % 64;
+}
+
+static int reach(struct marks *marks, uint64_t place)
+{
+    uint64_t unit = place_offset(place) / RECORD_ALIGN;
+    if (!place || place_pack(place) > packs_last() ||
+        is_marked(&marks->packs[place_pack(place)], unit))
+        return 0;
+    struct record_header header = {.size = PAGE_BYTES};
+    auto_codec struct codec codec = {.reading = true};
+    if (place_type(place) != RECORD_PAGE)
+        TRY(record_read(place, &codec, &header));
+    mark(&marks->packs[place_pack(place)], unit, record_extent(&header) / RECORD_ALIGN);
+    vec_each(reference, &codec.references)
+        vec_push(&marks->stack, *reference);
+    char *name = NULL;
+    if (place_type(place) == RECORD_STASH)
+        codec_string(&codec, &name);
+    if (name)
+        vec_push(&marks->stashes, name);
+    return 0;
+}
+
+static int reach_all(struct marks *marks)
+{
+    static const char *const manifests[] = {MANIFEST_WRITTEN, MANIFEST_DURABLE};
+    for (size_t i = 0; i < COUNT(manifests); i++) {
+        auto_codec struct codec codec = {0};
+        int result = manifest_read(manifests[i], &codec);
+        if (result != -ENOENT)
+            TRY(result);
+        vec_each(reference, &codec.references)
+            vec_push(&marks->stack, *reference);
+    }
+    for (size_t i = 0; i < placed.size; i++)
+        if (placed.slots[i].key)
+            vec_push(&marks->stack, placed.slots[i].key);
+    while (marks->stack.count)
+        TRY(reach(marks, marks->stack.at[--marks->stack.count]));
+    return 0;
+}
+
+static bool block_is_used(const place_list *bits, uint64_t block)
+{
+    _Static_assert(PAGE_BYTES / RECORD_ALIGN == 128, "a block is two words");
+    return (2 * block < bits->count && bits->at[2 * block]) ||
+           (2 * block + 1 < bits->count && bits->at[2 * block + 1]);
+}
+
+/* A fork may need anything in a pack that it has a link to. */
+static void punch_holes(uint64_t number, const place_list *bits)
+{
+    struct stat status;
+    auto_fd int fd = open_at(depot.member, PACK_NAME(number), O_WRONLY);
+    if (fd < 0 || fstat(fd, &status) < 0 || status.st_nlink > 1)
+        return;
+    uint64_t blocks = (uint64_t)status.st_size / PAGE_BYTES;
+    for (uint64_t first = 0, end = 0; first < blocks; first = ++end) {
+        while (end < blocks && !block_is_used(bits, end))
+            end++;
+        if (end > first)
+            fallocate(fd, FALLOC_FL_PUNCH_HOLE | FALLOC_FL_KEEP_SIZE, (off_t)(first * PAGE_BYTES),
+                      (off_t)((end - first) * PAGE_BYTES));
+    }
+}
+
+int store_collect(void)
+{
+    scoped(marks_free) struct marks marks = {.packs =
+                                                 allocate(packs_last() + 1, sizeof *marks.packs)};
+    dump_forget_parts();
+    TRY(reach_all(&marks));
+    for (uint64_t number = 1; number <= packs_last(); number++) {
+        fault_point("amid-collection");
+        if (marks.packs[number].count)
+            punch_holes(number, &marks.packs[number]);
+        else
+            packs_remove(number);
+    }
+    string_list_sort(&marks.stashes);
+    return stash_keep_holds(&marks.stashes);
+}

@@ -1,0 +1,16 @@
+/* One checksum over all the names, types and contents below a directory. Fit for a worker. */
+#pragma once
+
+#include <stdbool.h>
+#include <stdint.h>
+
+struct digest {
+    uint64_t sum;
+    uint64_t entries;
+    uint64_t sync_first; /* this many entries are synced as they are read */
+};
+
+int digest_dir(int dir, struct digest *digest);
+int digest_file(int fd, uint64_t *sum);
+/* Calls `visit` for each name of a directory that is open for reading, and allocates nothing. */
+int each_name(int dir, int (*visit)(void *context, int dir, const char *name), void *context);

@@ -1,0 +1,22 @@
+/* Writes a manifest, and the records that it reaches and that have no place yet. They are laid out
+ * at once, and checksummed and written in the background. One dump is under way at a time. */
+#pragma once
+
+#include "store/codec.h"
+
+/* Finish it even on failure. A small one is written before this returns. */
+int dump_start(part_visitor *visit, void *root);
+/* Readable when it can be finished without waiting; -1 if it can be at once. */
+int dump_event(void);
+/* Replaces `manifest` by the one that was written. After a failure no place that it gave is good.
+ */
+int dump_finish(buffer *manifest);
+
+/* For when records are about to be collected. */
+void dump_forget_parts(void);
+/* For a forked keeper. */
+void dump_forget_worker(void);
+
+/* Reads a manifest, or a lazy part. Objects that are in memory are used as they are. */
+int load_manifest(const char *name, part_visitor *visit, void *root);
+int load_part(uint64_t place, part_visitor *visit, void *part);

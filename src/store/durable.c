@@ -1,0 +1,91 @@
+#include "store/durable.h"
+
+#include <sys/stat.h>
+
+#include "base/fault.h"
+#include "base/home.h"
+#include "base/io.h"
+#include "base/worker.h"
+#include "store/digest.h"
+#include "store/manifest.h"
+#include "store/packs.h"
+#include "store/stash.h"
+
+/* Past this, syncing the whole filesystem is quicker. */
+enum { SYNCED_ONE_BY_ONE = 24 };
+
+static struct worker syncer;
+static buffer manifest;
+static uint64_t first_pack = 1, last_pack; /* those that may have grown */
+static bool is_rooted;                     /* the directories that lead to the sandbox are synced */
+
+static int sync_name(int dir, const char *name)
+{
+    auto_fd int fd = open_at(dir, name, O_RDONLY);
+    return fd == -ENOENT ? 0 : fd < 0 ? fd : fsync(fd) < 0 ? fail_errno("sync %s", name) : 0;
+}
+
+/* A hold gets its stash's checksum only once the stash is on the disk. */
+static int sum_stash(void *context, int dir, const char *hold)
+{
+    (void)context;
+    const char *suffix = strstr(hold, HOLD_SUFFIX);
+    struct stat status;
+    if (!suffix || fstatat(dir, hold, &status, 0) < 0 || status.st_size)
+        return 0;
+    struct digest digest = {.sync_first = SYNCED_ONE_BY_ONE};
+    auto_fd int stash = open_dir(depot.family, SHORT_TEXT("%.*s", (int)(suffix - hold), hold));
+    TRY(stash);
+    TRY(digest_dir(stash, &digest));
+    if ((digest.entries > SYNCED_ONE_BY_ONE ? syncfs(stash) : fsync(stash)) < 0 ||
+        fsync(depot.family) < 0)
+        return fail_errno("sync the store");
+    auto_fd int fd = open_at(dir, hold, O_WRONLY);
+    TRY(fd);
+    TRY(write_all(fd, &digest.sum, sizeof digest.sum));
+    return fsync(fd) < 0 ? fail_errno("sync the store") : 0;
+}
+
+static int make_durable(void)
+{
+    static const char *const roots[] = {SANDBOX_WORKSPACE, SANDBOX_FAMILY, "..", "../..",
+                                        "../../" HOME_FAMILIES};
+    auto_fd int member = open_dir(depot.member, ".");
+    TRY(member);
+    TRY(each_name(member, sum_stash, NULL));
+    for (uint64_t number = first_pack; number <= last_pack; number++)
+        TRY(sync_name(member, PACK_NAME(number)));
+    for (size_t i = 0; !is_rooted && i < COUNT(roots); i++)
+        TRY(sync_name(member, roots[i]));
+    if (!is_rooted)
+        TRY(sync_name(depot.family, "."));
+    fault_point("after-sync");
+    return manifest_publish(MANIFEST_DURABLE, &manifest, true);
+}
+
+int durable_start(const buffer *written)
+{
+    manifest.count = 0;
+    buffer_add(&manifest, written->at, written->count);
+    last_pack = packs_last();
+    return worker_start(&syncer, make_durable);
+}
+
+int durable_event(void)
+{
+    return worker_event(&syncer);
+}
+
+int durable_finish(void)
+{
+    TRY(worker_finish(&syncer));
+    first_pack = last_pack;
+    is_rooted = true;
+    return 0;
+}
+
+void durable_forget_worker(void)
+{
+    worker_forget(&syncer);
+    is_rooted = false;
+}

@@ -1,0 +1,47 @@
+/* Reads records back into objects. */
+#include "store/dump.h"
+#include "store/manifest.h"
+#include "store/packs.h"
+
+static int get_part(uint64_t place, struct codec *part)
+{
+    if (place_type(place) != part->type)
+        return fail(-EBADMSG, "the store is damaged: a record has the wrong type");
+    return record_read(place, part, &(struct record_header){0});
+}
+
+static int get(void *context, const struct object_type *type, uint64_t place, void **object);
+static const struct medium packs = {.get = get, .get_part = get_part};
+
+static int get(void *context, const struct object_type *type, uint64_t place, void **object)
+{
+    void *found = place_type(place) == type->number ? (void *)index_get(&placed, place) : NULL;
+    if (found)
+        return type->hold(*object = found), 0;
+    auto_codec struct codec codec = {&packs, context, .type = type->number, .reading = true};
+    TRY(get_part(place, &codec));
+    type->visit(&codec, &found);
+    int result = codec_result(&codec);
+    if (result < 0)
+        return type->drop(type, found), result;
+    if (!*type->place(found))
+        index_put(&placed, *type->place(found) = place, (uintptr_t)found);
+    *object = found;
+    return 0;
+}
+
+int load_manifest(const char *name, part_visitor *visit, void *root)
+{
+    auto_codec struct codec codec = {.medium = &packs, .type = RECORD_PART, .reading = true};
+    TRY(manifest_read(name, &codec));
+    visit(&codec, root);
+    return codec_result(&codec);
+}
+
+int load_part(uint64_t place, part_visitor *visit, void *part)
+{
+    auto_codec struct codec codec = {.medium = &packs, .type = RECORD_PART, .reading = true};
+    TRY(get_part(place, &codec));
+    visit(&codec, part);
+    return codec_result(&codec);
+}

@@ -1,0 +1,67 @@
+/* The input is a manifest. Every reference in it leads to that same record, so that the readers of
+ * a family, a catalog and a checkpoint get past the checksums. */
+#include "store/manifest.h"
+
+#include "base/io.h"
+#include "engine/catalog.h"
+#include "fuzz.h"
+#include "store/packs.h"
+
+static const uint8_t *input;
+static size_t input_size, parts_left;
+
+static int get_nothing(void *context, const struct object_type *type, uint64_t reference,
+                       void **object)
+{
+    (void)context, (void)type, (void)reference, (void)object;
+    return 0;
+}
+
+static int get_part(uint64_t reference, struct codec *part)
+{
+    size_t start = reference % (input_size + 1),
+           size = (reference >> 16) % (input_size - start + 1);
+    for (size_t i = 0; i < (reference >> 32) % 40; i++)
+        vec_push(&part->references, reference * (i + 3));
+    buffer_add(&part->bytes, input + start, size);
+    return parts_left-- ? 0 : fail(-E2BIG, "enough");
+}
+
+static void free_sandbox(struct sandbox *sandbox)
+{
+    struct family *family = &sandbox->family;
+    vec_each(each, &sandbox->history.all)
+        checkpoint_free(*each);
+    vec_free(&sandbox->history.all);
+    vec_free(&sandbox->history.automatic);
+    vec_free(&sandbox->commits.past);
+    for (size_t i = 0; i < family->count; i++) {
+        free(family->bases[i].path);
+        stash_release(&family->bases[i].stash);
+    }
+    string_list_free(&family->shared);
+    free(family->home);
+    close_fd(&family->dir);
+}
+
+int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
+{
+    static const struct medium medium = {.get = get_nothing, .get_part = get_part};
+    auto_vec buffer file = {0};
+    auto_codec struct codec checked = {0};
+    auto_codec struct codec codec = {.medium = &medium, .reading = true};
+    struct sandbox sandbox = {.family.dir = -1};
+    buffer_add(&file, input = data, input_size = size);
+    manifest_unpack(&file, &checked);
+    enum { COUNT_AT = 12, HEADER = 24 };
+    size_t count = size >= HEADER ? data[COUNT_AT] : SIZE_MAX / 16, body = HEADER + 8 * count;
+    if (body > size)
+        return 0;
+    codec.references.at = copy_bytes(data + HEADER, 8 * (codec.references.count = count));
+    buffer_add(&codec.bytes, data + body, size - body);
+    parts_left = 50;
+    depot.member = fuzz_scratch();
+    catalog_visit(&codec, &(struct catalog){.sandbox = &sandbox});
+    free_sandbox(&sandbox);
+    return 0;
+}

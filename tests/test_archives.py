@@ -1,0 +1,122 @@
+"""Export and import."""
+
+import random
+import shutil
+import subprocess
+
+import pytest
+
+import deltabox
+from deltabox import Sandbox
+from helpers import DELTABOX, IS_ROOT, SOURCE, Repl, cli, eventually, manifest, ok, on_host, sh
+
+
+def test_redis_moves_to_an_empty_store_and_back(made, use_store, tmp_path, store, monkeypatch):
+    sb = made(
+        "head -c 5M /dev/urandom > big; truncate -s 1G sparse; echo end >> sparse; ln a twin; ln -s a link"
+    )
+    sb.spawn('exec redis-server --save "" --enable-debug-command yes >/dev/null')
+    eventually(lambda: sb.exec("redis-cli set key value").exit_code == 0)
+    sh(sb, "redis-cli debug populate 20000; echo changed >> dir/b")
+    files, changes = [manifest(sb, "dir"), sh(sb, FILES)], ok("diff", sb.name, "--name-status")
+    sent = sb.export(tmp_path / "whole")
+    subprocess.run(["zstd", "-qt", tmp_path / "whole"], check=True)
+    use_store("other")
+    there = Sandbox.import_archive(tmp_path / "whole", name="there")
+    assert [manifest(there, "dir"), sh(there, FILES)] == files and ok(
+        "diff", "there", "--name-status"
+    ) == changes
+    assert (
+        sh(there, "redis-cli get key; redis-cli dbsize; redis-cli set key newer; echo back > a")
+        == "value\n20001\nOK"
+    )
+    there.checkpoint()
+    ok("daemon", "stop")
+    there.export(tmp_path / "delta", there.rollback().checkpoint, since=sent)
+    assert (tmp_path / "delta").stat().st_size < (tmp_path / "whole").stat().st_size / 10
+    use_store("empty")
+    assert "which no sandbox here has" in cli("import", tmp_path / "delta").stderr
+    monkeypatch.setenv("DELTABOX_HOME", str(store))
+    back = Sandbox.import_archive(tmp_path / "delta")
+    assert sh(back, "redis-cli get key; cat twin") == "newer\nback"
+    back.rollback(sent)
+    assert sh(back, "redis-cli get key") == sh(sb, "redis-cli get key") == "value"
+
+
+FILES = "cksum big; stat -c '%n %h %s %a' a twin link sparse; tail -c 4 sparse; [ $(stat -c %b sparse) -lt 99 ]"
+
+
+def test_through_a_pipe_and_on_to_a_commit(sb, workspace, use_store):
+    repl = Repl(sb, "n = 1; open('a', 'w').write('edited')")
+    sender = subprocess.Popen([DELTABOX, "export", sb.name, "-o", "-"], stdout=subprocess.PIPE)
+    use_store("other")
+    with sender:
+        assert ok("import", "-", "there", stdin=sender.stdout) == "there"
+    assert repl.inside(Sandbox.connect("there"))("n") == 1
+    ok("commit", "there")
+    assert (workspace / "a").read_text() == "edited"
+
+
+def test_damage_is_refused_and_leaves_nothing(sb, store, tmp_path):
+    sb.spawn(["sleep", "300"])
+    sb.export(path := tmp_path / "archive")
+    whole, rng = path.read_bytes(), random.Random(1)
+    spots = [*range(0, 44, 3), *(rng.randrange(len(whole)) for _ in range(15)), len(whole) - 1]
+    flipped = [whole[:at] + bytes([whole[at] ^ 1]) + whole[at + 1 :] for at in spots]
+    for data in [b"", b"not one\n" * 9, whole[:30], whole[: len(whole) // 2], whole[:-1], *flipped]:
+        path.write_bytes(data)
+        result = cli("import", path)
+        assert result.returncode == 1 and result.stderr.count("\n") == 1
+    assert len(list(store.glob("[fs]*/*"))) == 2
+    path.write_bytes(whole[:16] + b"\x02" + whole[17:])
+    assert "format 2, and this deltabox reads up to 1" in cli("import", path).stderr
+
+
+def test_mapped_files_of_the_host_must_have_the_same_content(tmp_path, monkeypatch, workspace):
+    monkeypatch.setenv("HOME", str(tmp_path))
+    shutil.copy("/bin/sleep", tmp_path / "sleep")
+    sb = Sandbox.create(workspace)
+    sb.spawn([tmp_path / "sleep", "300"])
+    sb.export(tmp_path / "archive")
+    sb.destroy()
+    on_host(tmp_path, "touch -d yesterday sleep")
+    with Sandbox.import_archive(tmp_path / "archive") as there:
+        assert len(there.fork()[0].ps()) == 1
+    on_host(tmp_path, "cp sleep new; echo >> new; mv new sleep")
+    with pytest.raises(deltabox.Error, match="sleep, which differs on this host"):
+        Sandbox.import_archive(tmp_path / "archive")
+
+
+def test_clocks_of_a_machine_that_was_up_longer(tmp_path, workspace, use_store):
+    use_store("ahead")
+    ahead = [
+        "unshare",
+        "-T" if IS_ROOT else "-cT",
+        "--monotonic",
+        "9000000",
+        "--boottime",
+        "9000000",
+    ]
+    subprocess.run([*ahead, "--fork", DELTABOX, "ls"], check=True, capture_output=True)
+    sb = Sandbox.create(workspace)
+    repl = Repl(sb)
+    then = repl("time.monotonic()")
+    sb.export(tmp_path / "archive")
+    use_store("behind")
+    there = Sandbox.import_archive(tmp_path / "archive")
+    later = repl.inside(there)("time.monotonic()")
+    assert 9000000 < then < later
+    ok("daemon", "stop")
+    there.rollback()
+    assert repl.inside(there.fork()[0])("time.monotonic()") > later
+
+
+def test_the_stored_sample_opens():
+    kinds = ["root", "rootless"] if IS_ROOT else ["rootless", "root"]
+    own, foreign = (SOURCE / f"tests/samples/archive-1-{kind}.zst" for kind in kinds)
+    sb = Sandbox.import_archive(own)
+    assert (
+        sh(sb, "cat a; readlink link; stat -c '%h %a' dir/b; wc -l < long")
+        == "third\ndir/b\n2 640\n9000"
+    )
+    assert "must be imported so" in cli("import", foreign).stderr
