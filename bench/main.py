@@ -11,18 +11,20 @@ from dataclasses import asdict
 from pathlib import Path
 
 import baselines
+import fanout
 import interfaces
 import measure
 import report
 import scaling
 import workloads
 
+OTHERS = scaling.WORKLOADS | fanout.WORKLOADS
 INTERFACES = {"Python": interfaces.Python, "C": interfaces.C, "CLI": interfaces.CLI}
 
 
 def parse_arguments() -> argparse.Namespace:
     parser = argparse.ArgumentParser(description=__doc__)
-    names = [*workloads.PROGRAMS, *scaling.WORKLOADS]
+    names = [*workloads.PROGRAMS, *OTHERS]
     parser.add_argument("--build", type=Path, default=Path("build"))
     parser.add_argument("--workloads", nargs="+", choices=names, default=names)
     parser.add_argument("--through", nargs="+", choices=INTERFACES, default=list(INTERFACES))
@@ -37,7 +39,9 @@ def baseline_rows(workspace: Path, workload: str) -> list[report.Row]:
     rows = []
     if workload != "stack":
         rows = report.summarize(workload, "fork", baselines.fork(workspace, workload, 30))
-    if baselines.criu_works():
+    if workload == "heavy":
+        pass
+    elif baselines.criu_works():
         rounds = {"small": 30, "stack": 10}.get(workload, 3)
         rows += report.summarize(workload, "CRIU", baselines.criu(workspace, workload, rounds))
     else:
@@ -51,13 +55,13 @@ def run(arguments: argparse.Namespace, workspace: Path) -> None:
     usage, growth = {}, {}
     for workload in arguments.workloads:
         print(f"Measuring {workload}...", file=sys.stderr)
-        if workload in scaling.WORKLOADS:
-            results, stored = scaling.WORKLOADS[workload](workspace, arguments.build.resolve())
+        if workload in OTHERS:
+            results, stored = OTHERS[workload](workspace, arguments.build.resolve())
             growth.update(stored)
             for label, times in results.items():
                 rows += report.summarize(label, "Python", times)
             continue
-        for name in arguments.through:
+        for name in arguments.through if workload != "heavy" else ["Python"]:
             samples, usage[f"{workload}, {name}"] = measure.sandboxed(
                 workspace, workload, INTERFACES[name], arguments.build.resolve(), arguments.rounds
             )
@@ -68,9 +72,9 @@ def run(arguments: argparse.Namespace, workspace: Path) -> None:
     for name, used in usage.items():
         cpu, memory, wall = used.values()
         print(f"{name:27}{cpu:8.2f}{wall:8.2f}{memory:8.0f}")
-    print(f"\n{'stored by one checkpoint':42}{'changed':>12}{'stored':>12}{'at most':>12}")
-    for name, (changed, kept) in growth.items():
-        print(f"{name:42}{changed:12}{kept:12}{int(1.2 * changed) + 32768:12}")
+    print(f"\n{'bytes':48}{'measured':>12}{'at most':>12}")
+    for name, (measured, bound) in growth.items():
+        print(f"{name:48}{measured:12}{bound:12}  {'met' if measured <= bound else 'MISSED'}")
     everything = {
         "kernel": platform.release(),
         "cpus": os.cpu_count(),
@@ -78,7 +82,7 @@ def run(arguments: argparse.Namespace, workspace: Path) -> None:
         "rows": [asdict(row) for row in rows],
         "targets": [asdict(target) for target in report.targets(rows)],
         "keeper": usage,
-        "bytes_changed_and_stored": growth,
+        "bytes_and_bounds": growth,
     }
     path = arguments.json or arguments.build / "bench.json"
     path.write_text(json.dumps(everything, indent=1) + "\n")

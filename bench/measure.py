@@ -1,7 +1,8 @@
 """The timed loops. Every rollback is checked, outside the timing."""
 
-import os
+import json
 import random
+import subprocess
 import time
 from collections import defaultdict
 from pathlib import Path
@@ -40,6 +41,12 @@ class Run:
         self.interface.rollback(checkpoint, True)
         self.work.step()
 
+    def cycles_only(self) -> None:
+        """A tree of heavy checkpoints would measure the disk."""
+        for _ in range(10):
+            self.rollback("rollback", self.checkpoint("checkpoint"))
+        self.samples["cycle"] = [timed(self.cycle) for _ in range(40)]
+
     def all_rows(self, rounds: int) -> None:
         self.checkpoint("first checkpoint")
         for _ in range(rounds):
@@ -57,15 +64,13 @@ class Run:
             self.rollback("rollback, random node", choose(tree))
 
 
-def keeper_usage(name: str) -> dict[str, float]:
+def keeper_usage(name: str, build: Path) -> dict[str, float]:
     """The CPU time and memory of the keeper, which does all of a sandbox's work."""
-    directory = Path(os.environ["DELTABOX_HOME"], "sandboxes", name).stat()
-    lock = f":{directory.st_ino} "
-    pid = next(
-        row.split()[4] for row in Path("/proc/locks").read_text().splitlines() if lock in row
-    )
+    listing = subprocess.check_output([build / "deltabox", "ls", "--json"])
+    pid = next(row["pid"] for row in json.loads(listing) if row["name"] == name)
     resident = int(Path(f"/proc/{pid}/statm").read_text().split()[1])
-    nanoseconds = int(Path(f"/proc/{pid}/schedstat").read_text().split()[0])
+    threads = Path(f"/proc/{pid}/task").glob("*/schedstat")
+    nanoseconds = sum(int(thread.read_text().split()[0]) for thread in threads)
     return {"cpu_seconds": nanoseconds / 1e9, "resident_megabytes": resident * 4096 / 2**20}
 
 
@@ -75,7 +80,7 @@ def sandboxed(
     with Sandbox.create(workspace) as sandbox:
         run = Run(workloads.start(sandbox, workload), kind(sandbox, build))
         start = time.perf_counter()
-        run.all_rows(rounds)
-        usage = keeper_usage(sandbox.name) | {"wall_seconds": time.perf_counter() - start}
+        run.cycles_only() if workload == "heavy" else run.all_rows(rounds)
+        usage = keeper_usage(sandbox.name, build) | {"wall_seconds": time.perf_counter() - start}
         run.interface.close()
     return run.samples, usage

@@ -33,6 +33,8 @@ SPEEDUPS = [
     ("stack", "rollback", "CRIU", "rollback", 20),
     ("big", "checkpoint", "fork", "checkpoint", 5),
     ("big", "rollback", "fork", "rollback", 5),
+    ("big", "first checkpoint", "fork", "first checkpoint", 0.67),
+    ("heavy", "cycle", "fork", "cycle", 1),
 ]
 
 # one of our rows, another, and how many times slower the first may be
@@ -47,6 +49,10 @@ BOUNDS = [
         for large, little in (("depth 5000", "depth 10"), ("100k files", "10k files"))
         for operation in ("checkpoint", "rollback")
     ),
+    (("fan-out", "64 forks"), ("fan-out", "64 plain forks"), 2),
+    (("commands", "exec"), ("commands", "subprocess.run"), 1.5),
+    (("commands", "create, exec, destroy"), ("commands", "bwrap"), 0.5),
+    (("build", "inside"), ("build", "outside"), 1.05),
     (("100k files", "diff"), ("10k files", "diff"), 1.5),
     (("100k files", "commit"), ("10k files", "commit"), 1.5),
 ]
@@ -69,7 +75,7 @@ def targets(rows: list[Row]) -> list[Target]:
         ours = found.get((workload, operation, "Python"))
         other = found.get((workload, theirs, baseline))
         if ours and other:
-            ratio = round(other.p50_ms / ours.p50_ms, 1)
+            ratio = round(other.p50_ms / ours.p50_ms, 2)
             name = f"{workload} {operation}: times faster than {baseline}"
             result.append(Target(name, wanted, ratio, ratio >= wanted))
     for first, second, most in BOUNDS:
@@ -78,6 +84,13 @@ def targets(rows: list[Row]) -> list[Target]:
             ratio = round(ours.p50_ms / other.p50_ms, 2)
             name = f"{' '.join(first)} over {' '.join(second)}, at most"
             result.append(Target(name, most, ratio, ratio <= most))
+    ours, other = (
+        found.get(("rebuild", "new process", "Python")),
+        found.get(("small", "rollback", "CRIU")),
+    )
+    if ours and other:
+        ratio = round(other.p50_ms / ours.p50_ms, 1)
+        result.append(Target("rollback by rebuild: times faster than CRIU", 10, ratio, ratio >= 10))
     if small := found.get(("small", "rollback", "Python")):
         spread = round(small.p99_ms / small.p50_ms, 1)
         result.append(Target("small rollback: p99 over p50, at most", 3, spread, spread <= 3))

@@ -1,5 +1,6 @@
 """How cost follows the size of a change, the depth of history and the size of the tree."""
 
+import os
 import shutil
 import subprocess
 import sys
@@ -8,7 +9,6 @@ from collections import defaultdict
 from collections.abc import Callable
 from functools import partial
 from pathlib import Path
-from statistics import median
 
 import workloads
 from baselines import Samples, timed
@@ -16,7 +16,7 @@ from deltabox import Sandbox
 from interfaces import Python
 from measure import Run
 
-Growth = dict[str, tuple[int, int]]
+Growth = dict[str, tuple[int, int]]  # bytes, and their bound
 Results = tuple[dict[str, Samples], Growth]
 
 INSTALL = """
@@ -27,6 +27,24 @@ for package in range(1000):
         with open(f"modules/p{package}/f{file}", "w") as out:
             out.write(f"{package} {file:04}\\n" * 150)
 """
+
+
+def bounded(changed: int, stored: int) -> tuple[int, int]:
+    return stored, int(1.2 * changed) + 32768
+
+
+def bytes_stored() -> int:
+    store = Path(os.environ["DELTABOX_HOME"])
+    files = [*store.glob("sandboxes/*/pack-*"), *store.glob("families/*/stash-*/*")]
+    return sum(file.stat().st_size for file in files if file.is_file())
+
+
+def growth_by(sandbox: Sandbox, changed: int, step: Callable[[], object]) -> tuple[int, int]:
+    sandbox.checkpoint(durable=True)
+    before = bytes_stored()
+    step()
+    sandbox.checkpoint(durable=True)
+    return bounded(changed, bytes_stored() - before)
 
 
 def last_size(sandbox: Sandbox) -> int:
@@ -69,7 +87,9 @@ def install(workspace: Path, build: Path) -> Results:
             if label != "install":
                 workloads.start(sandbox, "stack")
             results[label] = defaultdict(list)
-            growth[label] = changed, install_rounds(sandbox, results[label])
+            growth[f"stored for {label}"] = bounded(
+                changed, install_rounds(sandbox, results[label])
+            )
     return results, growth
 
 
@@ -100,14 +120,13 @@ def depth(workspace: Path, build: Path) -> Results:
             "depth 10": files_run(shallow, build, 10),
             "depth 5000": files_run(deep, build, 5000),
         }
-        stored = int(median(row["size"] for row in deep.log()))
-        growth = {"three small files": (3 * len("edited in step 1000\n"), stored)}
         results = side_by_side(runs)
+        shallow.destroy()
+        step = runs["depth 5000"].work.step
+        growth = {"stored for three small files": growth_by(deep, 3 * 20, step)}
         deep.exec("head -c 200M /dev/urandom > big")
-        deep.checkpoint()
-        deep.exec("head -c 4096 /dev/urandom | dd of=big bs=4096 seek=999 conv=notrunc")
-        deep.checkpoint()
-        return results, growth | {"4 KiB of a 200 MiB file": (4096, last_size(deep))}
+        poke = partial(deep.exec, "dd if=/dev/urandom of=big bs=4096 count=1 seek=999 conv=notrunc")
+        return results, growth | {"stored for 4 KiB of a 200 MiB file": growth_by(deep, 4096, poke)}
 
 
 def tree_size(workspace: Path, build: Path) -> Results:

@@ -163,9 +163,17 @@ int memory_save(struct memory *memory, pid_t from, int bytes, remote_address *st
     return result;
 }
 
+static int stop_at_once(void *context, uint64_t address, page_id id)
+{
+    (void)context, (void)address, (void)id;
+    return -1;
+}
+
+/* Pages that were written with what they had leave a map that is equal, but not the same. */
 struct pages *memory_settle(struct memory *memory)
 {
-    settle_on(memory, memory->pages);
+    bool differs = pages_diff(memory->known, memory->pages, 0, PAGES_END, stop_at_once, NULL) < 0;
+    settle_on(memory, differs ? memory->pages : memory->known);
     return pages_hold(memory->pages);
 }
 

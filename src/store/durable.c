@@ -49,7 +49,7 @@ static int sum_stash(void *context, int dir, const char *hold)
 static int make_durable(void)
 {
     static const char *const roots[] = {SANDBOX_WORKSPACE, SANDBOX_FAMILY, "..", "../..",
-                                        "../../" HOME_FAMILIES};
+                                        ("../../" HOME_FAMILIES)};
     auto_fd int member = open_dir(depot.member, ".");
     TRY(member);
     TRY(each_name(member, sum_stash, NULL));

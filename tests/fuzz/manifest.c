@@ -51,10 +51,14 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
     auto_codec struct codec checked = {0};
     auto_codec struct codec codec = {.medium = &medium, .reading = true};
     struct sandbox sandbox = {.family.dir = -1};
-    buffer_add(&file, input = data, input_size = size);
+    input = data;
+    input_size = size;
+    buffer_add(&file, data, size);
     manifest_unpack(&file, &checked);
     enum { COUNT_AT = 12, HEADER = 24 };
-    size_t count = size >= HEADER ? data[COUNT_AT] : SIZE_MAX / 16, body = HEADER + 8 * count;
+    if (size < HEADER)
+        return 0;
+    size_t count = data[COUNT_AT], body = HEADER + 8 * count;
     if (body > size)
         return 0;
     codec.references.at = copy_bytes(data + HEADER, 8 * (codec.references.count = count));
