@@ -1,5 +1,6 @@
 #include "base/worker.h"
 
+#include <poll.h>
 #include <pthread.h>
 #include <signal.h>
 #include <sys/eventfd.h>
@@ -33,17 +34,26 @@ static int create(struct worker *worker)
         return fail_errno("start a thread");
     pthread_sigmask(SIG_SETMASK, &all, &before);
     errno = pthread_create(&thread, NULL, work, worker);
-    worker->exists = errno == 0;
+    worker->owner = errno ? 0 : getpid();
     pthread_sigmask(SIG_SETMASK, &before, NULL);
-    if (!worker->exists)
+    if (!worker->owner)
         return close_fd(&worker->done), fail_errno("start a thread");
     await(worker);
     return 0;
 }
 
+int worker_event(struct worker *worker)
+{
+    if (worker->owner && worker->owner != getpid()) {
+        close_fd(&worker->done);
+        worker->owner = worker->busy = false;
+    }
+    return worker->busy ? worker->done : -1;
+}
+
 int worker_start(struct worker *worker, int (*task)(void))
 {
-    if (!worker->exists)
+    if (worker_event(worker) < 0 && !worker->owner)
         TRY(create(worker));
     worker->task = task;
     worker->busy = true;
@@ -52,14 +62,15 @@ int worker_start(struct worker *worker, int (*task)(void))
 
 int worker_finish(struct worker *worker)
 {
+    if (worker_event(worker) < 0)
+        return 0;
     await(worker);
     worker->busy = false;
     return worker->result < 0 ? fail(worker->result, "%s", worker->error) : worker->result;
 }
 
-void worker_forget(struct worker *worker)
+bool worker_has_ended(struct worker *worker)
 {
-    if (worker->exists)
-        close_fd(&worker->done);
-    worker->exists = worker->busy = false;
+    return worker_event(worker) < 0 ||
+           poll(&(struct pollfd){.fd = worker->done, .events = POLLIN}, 1, 0) > 0;
 }

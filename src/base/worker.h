@@ -8,7 +8,8 @@
 #include "base/error.h"
 
 struct worker {
-    bool exists, busy;
+    pid_t owner; /* a child of fork does not have the thread */
+    bool busy;
     int done; /* readable when the task has ended */
     sem_t go;
     int (*task)(void);
@@ -19,10 +20,6 @@ struct worker {
 int worker_start(struct worker *worker, int (*task)(void));
 /* Waits for the task, and returns its result with its message. */
 int worker_finish(struct worker *worker);
-/* For a child of fork, which does not have the thread. */
-void worker_forget(struct worker *worker);
-
-static inline int worker_event(const struct worker *worker)
-{
-    return worker->busy ? worker->done : -1;
-}
+/* Readable when the task can be finished without waiting; -1 if there is none. */
+int worker_event(struct worker *worker);
+bool worker_has_ended(struct worker *worker);

@@ -60,7 +60,7 @@ static int await_fork(int socket, json_t *names)
 static int start_all(struct keeper *keeper, const struct order *order, size_t count, fd_list *forks,
                      json_t *names)
 {
-    size_t at_once = (size_t)get_nprocs() + 1;
+    size_t at_once = 3 * (size_t)get_nprocs();
     for (size_t ready = 0; ready < count; ready++) {
         while (forks->count < count && forks->count < ready + at_once)
             TRY(start_fork(keeper, order, forks));

@@ -197,7 +197,6 @@ _Noreturn void keeper_serve(struct keeper *keeper)
         vec_each(client, &keeper->clients)
             request_finish_wait(keeper, client);
         deadline = earlier_deadline(deadline, saver_step(sandbox));
-        pages_warm();
         deadline = earlier_deadline(deadline, foresee(keeper));
         list_events(keeper, &events);
         int64_t wait = deadline ? deadline - monotonic_ns() : IDLE_NS;

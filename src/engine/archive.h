@@ -11,6 +11,7 @@
 struct mapped_file {
     char *path;
     uint64_t sum;
+    bool is_checked;
 };
 
 struct description_record {

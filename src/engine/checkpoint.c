@@ -69,6 +69,8 @@ int sandbox_checkpoint(struct sandbox *sandbox, const struct checkpoint_options 
         history_tag(&sandbox->history, checkpoint, options->tag);
     saver_note(sandbox, SAVE_SOON);
     sandbox_note_target(sandbox, NULL);
+    if (!sandbox->holders.count)
+        pages_warm();
     *ret = checkpoint;
     return 0;
 }

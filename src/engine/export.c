@@ -77,7 +77,7 @@ static int add_host_file(void *context, struct area *area)
     vec_each(file, &description->host_files)
         if (strcmp(file->path, area->path) == 0)
             return 0;
-    vec_push(&description->host_files, (struct mapped_file){copy_string(area->path), 0});
+    vec_push(&description->host_files, (struct mapped_file){.path = copy_string(area->path)});
     return host_file_sum(area->path, &vec_last(&description->host_files)->sum);
 }
 

@@ -43,11 +43,11 @@ static int adopt_host_file(void *context, struct area *area)
         if (strcmp(file->path, area->path) != 0)
             continue;
         uint64_t sum = file->sum;
-        if (file->sum)
+        if (!file->is_checked)
             TRY(host_file_sum(file->path, &sum));
         if (sum != file->sum)
             return fail(-ESTALE, "its processes use %s, which differs on this host", file->path);
-        file->sum = 0; /* checked */
+        file->is_checked = true;
         area->stamp = file_stamp_at(AT_FDCWD, file->path);
         return 0;
     }

@@ -231,5 +231,7 @@ int sandbox_rollback(struct sandbox *sandbox, struct rollback *rollback)
     if (result == 0 || !rollback->has_touched_files)
         sandbox_note_target(sandbox, NULL);
     saver_note(sandbox, SAVE_SOON);
+    if (rollback->undo)
+        pages_warm();
     return result;
 }

@@ -10,7 +10,7 @@
 #include "store/durable.h"
 #include "store/reserve.h"
 
-enum { LOADED_MAX = 1024, GARBAGE_LEAST = 64 << 20, RETRY = 5000 };
+enum { LOADED_MAX = 1024, GARBAGE_LEAST = 64 << 20, RETRY = 5000, BATCH = 4 << 20 };
 
 static void set_earlier(int64_t *due, int delay)
 {
@@ -20,6 +20,8 @@ static void set_earlier(int64_t *due, int delay)
 
 void saver_note(struct sandbox *sandbox, int delay)
 {
+    if (sandbox->saver.retry_at > monotonic_ns())
+        delay = RETRY;
     sandbox->saver.is_stale = true;
     set_earlier(&sandbox->saver.dump_at, delay);
     set_earlier(&sandbox->saver.sync_at, delay > SAVE_SOON ? delay : SAVE_SOON);
@@ -51,6 +53,7 @@ static int finish_dump(struct sandbox *sandbox)
     vec_each(each, &history->loaded)
         if ((*each)->number > history->stored_number)
             (*each)->place = 0;
+    saver->retry_at = monotonic_ns() + RETRY * 1000000LL;
     saver_note(sandbox, RETRY);
     return result;
 }
@@ -161,6 +164,12 @@ static bool evict(struct history *history)
 int saver_make_room(struct sandbox *sandbox)
 {
     struct history *history = &sandbox->history;
+    /* Laying a dump out holds requests up, so checkpoints that come fast go in small ones. */
+    uint64_t unstored = 0;
+    for (size_t i = history->all.count; i-- > 0 && !history->all.at[i]->place && unstored < BATCH;)
+        unstored += history->all.at[i]->size + PAGE_BYTES;
+    if (unstored >= BATCH)
+        saver_note(sandbox, SAVE_AT_ONCE);
     if (evict(history))
         return 0;
     saver_note(sandbox, SAVE_AT_ONCE);
@@ -226,8 +235,7 @@ int64_t saver_step(struct sandbox *sandbox)
 
 void saver_become_fork(struct sandbox *sandbox)
 {
-    dump_forget_worker();
-    durable_forget_worker();
+
     sandbox->saver = (struct saver){.manifest = sandbox->saver.manifest};
     sandbox->history.durable_number = sandbox->history.garbage = 0;
     saver_note(sandbox, SAVE_IDLE);

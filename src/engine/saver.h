@@ -7,6 +7,7 @@ struct sandbox;
 
 struct saver {
     int64_t dump_at, sync_at; /* monotonic; 0 if nothing is due */
+    int64_t retry_at;         /* after a failure, no dump is started in the background until then */
     bool is_dumping, is_partial, is_syncing;
     bool is_stale; /* the written manifest lacks something */
     uint64_t dumping_number, syncing_number;

@@ -116,6 +116,13 @@ static struct layout *parse(int proc_dir, const buffer *text)
     for (char *rest = layout->strings, *line; (line = strsep(&rest, "\n")) && *line;) {
         struct area area = parse_area(line);
         area.may_write = may_write(proc_dir, &area);
+        /* Data that came from a template is of the host's file, and does not follow a rename
+         * inside. */
+        if (layout->areas.count && area_continues(vec_last(&layout->areas), &area) &&
+            area.protection & PROT_WRITE) {
+            area.path = vec_last(&layout->areas)->path;
+            area.kind = vec_last(&layout->areas)->kind;
+        }
         if (area.start == STUB_START && area.end == STUB_CALLS && area.kind == AREA_ANONYMOUS)
             layout->has_stub = true;
         note_area(layout, &area);

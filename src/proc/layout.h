@@ -60,6 +60,13 @@ static inline bool area_is_anonymous(const struct area *area)
     return area->kind == AREA_ANONYMOUS || area->kind == AREA_STACK;
 }
 
+/* Whether both are of one file, and the second follows the first. */
+static inline bool area_continues(const struct area *first, const struct area *second)
+{
+    return first->inode && first->inode == second->inode && first->end == second->start &&
+           !first->shared && !second->shared;
+}
+
 /* Whether the area can have pages of its own. */
 static inline bool area_is_private(const struct area *area)
 {

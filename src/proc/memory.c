@@ -9,7 +9,7 @@
 
 void memory_init(struct memory *memory, pid_t pid)
 {
-    *memory = (struct memory){.pid = pid, .maps = -1, .bytes = -1, .tracker = {-1, -1}};
+    *memory = (struct memory){.pid = pid, .maps = -1, .bytes = -1, .tracker = {-1, -1, false}};
 }
 
 void memory_close(struct memory *memory)
@@ -201,8 +201,10 @@ static int plan_page(void *context, uint64_t address, page_id id)
 int memory_plan_rewind(struct memory *memory, const struct layout *layout,
                        const struct pages *pages, struct plan *plan, struct memory_rewind *rewind)
 {
-    TRY(tracker_register(&memory->tracker, memory->layout));
-    TRY(tracker_scan(&memory->tracker, memory->layout, false, &memory->pages));
+    if (!rewind->is_untouched) {
+        TRY(tracker_register(&memory->tracker, memory->layout));
+        TRY(tracker_scan(&memory->tracker, memory->layout, false, &memory->pages));
+    }
     size_t before = plan->calls.count;
     TRY(layout_plan_change(plan, memory->layout, layout, &memory->pages));
     rewind->remapped = plan->calls.count > before || layout->has_nameless;

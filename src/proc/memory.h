@@ -38,6 +38,7 @@ struct pages *memory_settle(struct memory *memory);
 struct memory_rewind {
     page_list writes;
     bool remapped;
+    bool is_untouched; /* given: the process has not run since memory_assume */
 };
 int memory_plan_rewind(struct memory *memory, const struct layout *layout,
                        const struct pages *pages, struct plan *plan, struct memory_rewind *rewind);

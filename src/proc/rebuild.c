@@ -38,7 +38,7 @@ int rebuild_start(struct process *process, const struct template *template,
 static int finish_memory(struct process *process, const struct process_image *saved)
 {
     auto_plan struct plan plan = {0};
-    auto_vec struct memory_rewind rewind = {0};
+    auto_vec struct memory_rewind rewind = {.is_untouched = true};
     TRY(memory_plan_rewind(&process->memory, saved->layout, saved->pages, &plan, &rewind));
     state_plan_directory(&plan, process, saved);
     TRY(plan_run(&plan, process->tasks.at));

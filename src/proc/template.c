@@ -4,6 +4,7 @@
 #include <sys/mman.h>
 #include <sys/prctl.h>
 #include <sys/ptrace.h>
+#include <sys/stat.h>
 #include <sys/wait.h>
 
 #include "base/io.h"
@@ -14,9 +15,24 @@
 #define STACK_GAP ((uint64_t)1 << 20)
 #define KERNEL_AREAS_MAX TABLE_SPAN
 
+/* Forks can share what a program has written to its data, if the template can map the very file. */
+static bool is_hosts_data(const struct process_image *process, const struct area *area)
+{
+    enum { LEAST = 64 << 10 };
+    if (area->kind != AREA_FILE || area->shared || !(area->protection & PROT_WRITE) ||
+        area->end - area->start < LEAST || area == process->layout->areas.at ||
+        !area_continues(area - 1, area) || area[-1].protection & PROT_WRITE)
+        return false;
+    struct stat status;
+    struct file_stamp stamp = file_stamp_at(AT_FDCWD, area->path);
+    return stat(area->path, &status) == 0 && status.st_ino == area->inode &&
+           memcmp(&stamp, &area->stamp, sizeof stamp) == 0;
+}
+
 static bool is_held(const struct process_image *process, const struct area *area)
 {
-    return area_is_anonymous(area) && pages_any(process->pages, area->start, area->end);
+    return pages_any(process->pages, area->start, area->end) &&
+           (area_is_anonymous(area) || is_hosts_data(process, area));
 }
 
 /* Lays the areas out from `start`, with gaps so that they do not merge. */
@@ -136,7 +152,26 @@ static int map_staging(const struct template *template, const struct layout *own
     return plan_run(&plan, task);
 }
 
-static int fill_staging(const struct template *template)
+/* A huge page is forked and write-protected as one entry, and is split when a fork writes to it.
+ * Collapsing a range that has just its first page leaves no advice on the mapping. */
+static int make_huge(const struct template *template, struct task *task, const page_list *pages)
+{
+    enum { COLLAPSE = 25, PAGES = TABLE_SPAN / PAGE_BYTES };
+    auto_plan struct plan plan = {0};
+    auto_vec page_list firsts = {0};
+    for (size_t i = 0; i + PAGES <= pages->count; i++) {
+        remote_address start = pages->at[i].address;
+        if (start % TABLE_SPAN ||
+            pages->at[i + PAGES - 1].address != start + TABLE_SPAN - PAGE_BYTES)
+            continue;
+        vec_push(&firsts, pages->at[i]);
+        plan_add_with(&plan, CALL_MAY_FAIL, madvise, start, TABLE_SPAN, COLLAPSE);
+    }
+    TRY(pages_write(template->pid, -1, &firsts));
+    return plan_run(&plan, task);
+}
+
+static int fill_staging(const struct template *template, struct task *task)
 {
     auto_vec page_list pages = {0};
     vec_each(staged, &template->staged) {
@@ -146,6 +181,7 @@ static int fill_staging(const struct template *template)
         for (size_t i = first; i < pages.count; i++)
             pages.at[i].address += staged->at - area->start;
     }
+    TRY(make_huge(template, task, &pages));
     return pages_write(template->pid, -1, &pages);
 }
 
@@ -159,7 +195,7 @@ static int build(struct template *template, const struct image *image, struct ta
     TRY(stub_install(task, (*own)->vdso));
     TRY(choose_range(template, image, *own));
     TRY(map_staging(template, *own, task));
-    return fill_staging(template);
+    return fill_staging(template, task);
 }
 
 static bool template_is_alive(const struct template *template)
@@ -223,15 +259,17 @@ void template_plan_unpack(const struct template *template, const struct process_
                           struct plan *plan, struct pages **pages)
 {
     *pages = pages_hold(process->pages);
-    vec_each(area, &process->layout->areas)
-        if (!area_is_anonymous(area))
-            pages_clear(pages, area->start, area->end);
+    remote_address done = 0;
     vec_each(staged, &template->staged) {
         uint64_t size = staged->area->end - staged->area->start;
-        if (staged->process == process)
-            plan_add(plan, mremap, staged->at, size, size, MREMAP_MAYMOVE | MREMAP_FIXED,
-                     staged->area->start);
+        if (staged->process != process)
+            continue;
+        plan_add(plan, mremap, staged->at, size, size, MREMAP_MAYMOVE | MREMAP_FIXED,
+                 staged->area->start);
+        pages_clear(pages, done, staged->area->start);
+        done = staged->area->end;
     }
+    pages_clear(pages, done, PAGES_END);
     plan_move_vdso(plan, process->layout, template->vdso, true);
     plan_add(plan, munmap, template->start, template->end - template->start);
 }

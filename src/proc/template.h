@@ -17,7 +17,7 @@ struct template
     int lifeline; /* it ends when every keeper has closed this */
     remote_address start, end;
     remote_address vdso;            /* where the kernel's mappings wait, in their order */
-    VEC(struct staged_area) staged; /* the anonymous areas that have pages */
+    VEC(struct staged_area) staged; /* anonymous areas that have pages, and programs' data */
 };
 
 /* Builds the template unless it is there. */

@@ -72,12 +72,12 @@ static int register_range(const struct tracker *tracker, remote_address start, r
     /* Before Linux 6.13, pages that mremap moved here still carry their protection. */
     struct uffdio_writeprotect unprotect = {range.range, 0};
     if (ioctl(tracker->userfault, UFFDIO_REGISTER, &range) < 0 ||
-        ioctl(tracker->userfault, UFFDIO_WRITEPROTECT, &unprotect) < 0)
+        (tracker->has_protected && ioctl(tracker->userfault, UFFDIO_WRITEPROTECT, &unprotect) < 0))
         return fail_errno("track its memory at %#lx", start);
     return 0;
 }
 
-int tracker_register(const struct tracker *tracker, const struct layout *layout)
+int tracker_register(struct tracker *tracker, const struct layout *layout)
 {
     static region_list regions;
     regions.count = 0;
@@ -94,6 +94,7 @@ int tracker_register(const struct tracker *tracker, const struct layout *layout)
             TRY(register_range(tracker, part->start > area->start ? part->start : area->start,
                                part->end < area->end ? part->end : area->end));
     }
+    tracker->has_protected = true;
     return 0;
 }
 

@@ -9,6 +9,7 @@
 
 struct tracker {
     int userfault, pagemap;
+    bool has_protected;
 };
 
 /* Fails, with the reason, on a kernel that cannot track. */
@@ -18,7 +19,7 @@ int tracker_start(struct tracker *tracker, int userfault);
 #define TRACKER_FLAGS (O_CLOEXEC | O_NONBLOCK | 1 /* UFFD_USER_MODE_ONLY */)
 
 /* Registers the mappings that are new, moved or replaced. Their pages then count as written. */
-int tracker_register(const struct tracker *tracker, const struct layout *layout);
+int tracker_register(struct tracker *tracker, const struct layout *layout);
 /* Sets written pages to PAGE_UNKNOWN and clears dropped ones. With `protect`, they count as
  * unwritten from now on. */
 int tracker_scan(const struct tracker *tracker, const struct layout *layout, bool protect,

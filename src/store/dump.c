@@ -179,8 +179,3 @@ void dump_forget_parts(void)
     free(parts);
     parts = NULL;
 }
-
-void dump_forget_worker(void)
-{
-    worker_forget(&writer);
-}

@@ -14,8 +14,6 @@ int dump_finish(buffer *manifest);
 
 /* For when records are about to be collected. */
 void dump_forget_parts(void);
-/* For a forked keeper. */
-void dump_forget_worker(void);
 
 /* Reads a manifest, or a lazy part. Objects that are in memory are used as they are. */
 int load_manifest(const char *name, part_visitor *visit, void *root);

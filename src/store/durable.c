@@ -17,7 +17,7 @@ enum { SYNCED_ONE_BY_ONE = 24 };
 static struct worker syncer;
 static buffer manifest;
 static uint64_t first_pack = 1, last_pack; /* those that may have grown */
-static bool is_rooted;                     /* the directories that lead to the sandbox are synced */
+static pid_t rooted_by; /* the keeper that has synced the directories that lead to its sandbox */
 
 static int sync_name(int dir, const char *name)
 {
@@ -50,6 +50,7 @@ static int make_durable(void)
 {
     static const char *const roots[] = {SANDBOX_WORKSPACE, SANDBOX_FAMILY, "..", "../..",
                                         ("../../" HOME_FAMILIES)};
+    bool is_rooted = rooted_by == getpid();
     auto_fd int member = open_dir(depot.member, ".");
     TRY(member);
     TRY(each_name(member, sum_stash, NULL));
@@ -80,12 +81,6 @@ int durable_finish(void)
 {
     TRY(worker_finish(&syncer));
     first_pack = last_pack;
-    is_rooted = true;
+    rooted_by = getpid();
     return 0;
-}
-
-void durable_forget_worker(void)
-{
-    worker_forget(&syncer);
-    is_rooted = false;
 }

@@ -8,5 +8,3 @@ int durable_start(const buffer *manifest);
 /* Readable when it has ended; -1 if none is under way. */
 int durable_event(void);
 int durable_finish(void);
-/* For a forked keeper. */
-void durable_forget_worker(void);

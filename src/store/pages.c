@@ -4,6 +4,7 @@
 
 #include "base/error.h"
 #include "base/scope.h"
+#include "base/worker.h"
 #include "store/packs.h"
 
 enum {
@@ -33,7 +34,7 @@ struct chunk {
 
 static struct {
     struct chunk chunks[CHUNK_LIMIT];
-    page_id next, warm;
+    page_id next, warm, warmed_at;
     VEC(page_id) free;
 } arena = {.next = PAGE_UNKNOWN + 1};
 
@@ -102,14 +103,25 @@ page_id page_unless_same(page_id id, page_id earlier)
     return earlier;
 }
 
+static int fault_in(void)
+{
+    return madvise(page_bytes(arena.warm), HUGE_PAGES * PAGE_BYTES, MADV_POPULATE_WRITE);
+}
+
 void pages_warm(void)
 {
+    static struct worker warmer;
     page_id ahead = (arena.next / HUGE_PAGES + 1) * HUGE_PAGES;
-    if (arena.next < HUGE_PAGES / 2 || arena.free.count > HUGE_PAGES || ahead <= arena.warm ||
-        ensure_chunk(ahead) < 0)
+    if (arena.next < HUGE_PAGES / 2 || arena.free.count > HUGE_PAGES ||
+        ahead + HUGE_PAGES <= arena.warm || !worker_has_ended(&warmer))
         return;
-    madvise(page_bytes(ahead), HUGE_PAGES * PAGE_BYTES, MADV_POPULATE_WRITE);
-    arena.warm = ahead;
+    ahead += ahead <= arena.warm ? HUGE_PAGES : 0;
+    worker_finish(&warmer);
+    if (arena.next != arena.warmed_at && ensure_chunk(ahead) == 0) {
+        arena.warm = ahead;
+        arena.warmed_at = arena.next;
+        worker_start(&warmer, fault_in);
+    }
 }
 
 uint64_t pages_total(void)

@@ -27,7 +27,8 @@ void page_drop(page_id id);
 /* Trades a reference to `id` for one to `earlier` if both have the same bytes. */
 page_id page_unless_same(page_id id, page_id earlier);
 void *page_bytes(page_id id);
-/* Faults in the next pages to be handed out, so that a capture does not have to. */
+/* Faults in the next pages to be handed out, in the background, so that a capture does not have to.
+ */
 void pages_warm(void);
 /* The bytes in use. */
 uint64_t pages_total(void);

@@ -19,8 +19,9 @@ static int get_nothing(void *context, const struct object_type *type, uint64_t r
 
 static int get_part(uint64_t reference, struct codec *part)
 {
-    size_t start = reference % (input_size + 1),
-           size = (reference >> 16) % (input_size - start + 1);
+    size_t start = (uint16_t)reference, size = (uint16_t)(reference >> 16);
+    if (start + size > input_size)
+        start = size = 0;
     for (size_t i = 0; i < (reference >> 32) % 40; i++)
         vec_push(&part->references, reference * (i + 3));
     buffer_add(&part->bytes, input + start, size);
