@@ -35,7 +35,9 @@ client = static_library(
   pic: true,
 )
 
-server_needs = [jansson, seccomp, zstd, xxhash, dependency('threads')]
+# Loaded only to import an image.
+archive = dependency('libarchive').partial_dependency(compile_args: true)
+server_needs = [jansson, seccomp, zstd, xxhash, archive, dependency('threads')]
 server = static_library(
   'server', server_sources,
   include_directories: includes,

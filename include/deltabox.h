@@ -23,8 +23,8 @@ typedef struct deltabox deltabox;
 /* The calling thread's last failure, safe to print. */
 const char *deltabox_error(void);
 
-/* Sets who is told, in a text that is safe to print, when a call resumes a sandbox that has lost
- * processes or files. */
+/* Sets who is told, in a text that is safe to print, of refused connections, of limits that a
+ * command hit, and when a call resumes a sandbox that has lost processes or files. */
 void deltabox_on_notice(void (*handler)(const char *text));
 
 /* Sandboxes. */
@@ -33,6 +33,8 @@ struct deltabox_options {
     const char *name;      /* NULL: one is made up */
     const char *workspace; /* NULL: the current directory */
     size_t store_limit;    /* bytes of checkpoints past which no more are taken; 0: 64 GiB */
+    const char *policy;    /* JSON, as in a policy file; NULL for the defaults */
+    const char *config;    /* the path of such a file, which `policy` adds to */
 };
 
 int deltabox_create(const struct deltabox_options *options, deltabox **sandbox);
@@ -94,13 +96,14 @@ int deltabox_import(const struct deltabox_options *options, int fd, deltabox **s
 
 struct deltabox_command {
     const char *const *argv;
-    const char *const *env; /* "K=V" on top of the caller's environment; may be NULL */
+    const char *const *env; /* "K=V" on top of the caller's own, less its secrets; may be NULL */
     const char *cwd;        /* relative to the workspace; may be NULL */
     double timeout;         /* seconds; 0 for none */
     /* A terminal of this size, if not 0, for all three streams. All output is then on stream 1. */
     unsigned short rows, columns;
     /* It and its descendants are never saved or rolled back, and are absent from forks. */
     bool pin;
+    const char *user; /* USER or USER:GROUP; NULL for the sandbox's */
 };
 
 struct deltabox_io {
@@ -122,7 +125,7 @@ struct deltabox_output {
 
 struct deltabox_result {
     int exit_code; /* 128+N for signal N, 124 for a timeout, 126 and 127 as in a shell */
-    bool timed_out;
+    bool timed_out, out_of_memory;
     struct deltabox_output out, err;
 };
 
@@ -168,11 +171,18 @@ int deltabox_process_resize(deltabox *sandbox, int pid, int rows, int columns);
 /* Kills the command and all its descendants. */
 int deltabox_process_kill(deltabox *sandbox, int pid);
 
+/* Images: an OCI layout, the tar of `docker save`, or that of a root filesystem. */
+
+int deltabox_image_import(const char *path, const char *image);
+int deltabox_image_remove(const char *image);
+
 /* Reports, in the JSON that the command line prints with --json. */
 
 int deltabox_list(char **json);
 int deltabox_log(deltabox *sandbox, char **json);
 int deltabox_ps(deltabox *sandbox, char **json);
+int deltabox_refusals(deltabox *sandbox, char **json);
+int deltabox_image_list(char **json);
 int deltabox_daemon_status(char **json);
 /* Saves every sandbox durably and stops it. Its next use resumes it, with its files. */
 int deltabox_daemon_stop(void);

@@ -10,9 +10,6 @@ pytest.register_assert_rewrite("helpers")
 from deltabox import Sandbox  # noqa: E402
 from helpers import PATIENCE, cli, eventually, ok, on_host, sh  # noqa: E402
 
-for only_for_this_process in ("LD_PRELOAD", "LSAN_OPTIONS"):
-    os.environ.pop(only_for_this_process, None)
-
 settings.register_profile(
     "seeded",
     derandomize=True,

@@ -6,6 +6,10 @@ import sys
 import time
 from pathlib import Path
 
+# A Python that loads a sanitized library needs these, and nothing else may have them.
+FOR_LIBRARY = {
+    key: os.environ.pop(key) for key in ("LD_PRELOAD", "LSAN_OPTIONS") if key in os.environ
+}
 SOURCE = Path(__file__).parent.parent
 BUILD = Path(os.environ["DELTABOX_LIBRARY"]).parent
 DELTABOX = str(BUILD / "deltabox")
@@ -13,6 +17,20 @@ PYTHON = sys.executable
 PATIENCE = int(os.environ.get("DELTABOX_TEST_PATIENCE", "300"))  # seconds for one test
 IS_ROOT = os.geteuid() == 0
 GIT = "git -c user.name=test -c user.email=test@localhost"
+
+
+def python_client(*arguments, python=PYTHON, **options):
+    """Starts a Python that may import deltabox."""
+    start = f"import os, runpy, sys; [os.environ.pop(key) for key in {[*FOR_LIBRARY]}]; del sys.argv[0]; "
+    start += "sys.path.insert(0, os.path.dirname(sys.argv[0])); runpy.run_path(sys.argv[0], run_name='__main__')"
+    environment = os.environ | FOR_LIBRARY | options.pop("env", {})
+    return subprocess.Popen(
+        [python, "-c", start, *arguments],
+        env=environment,
+        stdout=subprocess.PIPE,
+        text=True,
+        **options,
+    )
 
 
 def program(name):

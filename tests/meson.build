@@ -1,8 +1,11 @@
 executable('api-check', 'api_check.c', include_directories: includes, link_with: library,
            build_rpath: '$ORIGIN')
-executable('pages-check', 'pages_check.c', include_directories: includes, link_with: [server, client])
+foreach name : ['pages', 'rules']
+  executable(name + '-check', name + '_check.c', include_directories: includes,
+             link_with: [server, client])
+endforeach
 
-foreach target : ['archive', 'manifest', 'request']
+foreach target : ['archive', 'manifest', 'proxy', 'request']
   executable(
     'fuzz-' + target, 'fuzz' / target + '.c', 'fuzz/scratch.c',
     get_option('fuzz') ? [] : 'fuzz/replay.c',

@@ -22,6 +22,7 @@ from helpers import (
     kill,
     ok,
     on_host,
+    python_client,
     sh,
 )
 from programs.crash_client import WORKER, ask
@@ -46,13 +47,12 @@ class Victim:
         self.durable = {self.sb.checkpoint(tag="start", durable=True).id: 0}
 
     def client(self, seed, count):
-        command = [PYTHON, SOURCE / "tests/programs/crash_client.py", "box", str(seed), str(count)]
-        return subprocess.Popen(
-            command, stdout=subprocess.PIPE, stderr=subprocess.DEVNULL, text=True
-        )
+        command = [SOURCE / "tests/programs/crash_client.py", "box", str(seed), str(count)]
+        return python_client(*command, stderr=subprocess.DEVNULL)
 
     def hear(self, client):
-        lines = client.communicate()[0].splitlines()
+        with client:
+            lines = [line for line in client.stdout if line.strip()]
         self.durable |= {line.split()[0]: int(line.split()[1]) for line in lines}
 
     def counts(self, sandbox):
@@ -126,7 +126,8 @@ def test_at_random(workspace, use_store):
     victim = Victim(workspace)
     for seed in range(int(os.environ.get("DELTABOX_TEST_EXAMPLES", "15"))):
         keeper, client = keeper_of(victim.sb), victim.client(seed, 16)
-        time.sleep(0.06 + rng.random() * 0.15)
+        client.stdout.readline()
+        time.sleep(rng.random() * 0.15)
         daemon = json.loads(ok("daemon", "status", "--json"))["pid"]
         pid = rng.choice([keeper, keeper, daemon, client.pid, *children_of(keeper)[:3]])
         with contextlib.suppress(ProcessLookupError):

@@ -18,7 +18,13 @@ DISCARD, REBUILD, FILES_ONLY = 1, 2, 4
 
 
 class Options(ctypes.Structure):
-    _fields_ = (("name", c_char_p), ("workspace", c_char_p), ("store_limit", c_size_t))
+    _fields_ = (
+        ("name", c_char_p),
+        ("workspace", c_char_p),
+        ("store_limit", c_size_t),
+        ("policy", c_char_p),
+        ("config", c_char_p),
+    )
 
 
 class CheckpointOptions(ctypes.Structure):
@@ -49,6 +55,7 @@ class Command(ctypes.Structure):
         ("rows", ctypes.c_ushort),
         ("columns", ctypes.c_ushort),
         ("pin", c_bool),
+        ("user", c_char_p),
     )
 
 
@@ -73,7 +80,13 @@ class Output(ctypes.Structure):
 
 
 class Result(ctypes.Structure):
-    _fields_ = (("exit_code", c_int), ("timed_out", c_bool), ("out", Output), ("err", Output))
+    _fields_ = (
+        ("exit_code", c_int),
+        ("timed_out", c_bool),
+        ("out_of_memory", c_bool),
+        ("out", Output),
+        ("err", Output),
+    )
 
 
 lib = ctypes.CDLL(

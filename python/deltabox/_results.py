@@ -25,6 +25,7 @@ class ExecResult:
     stderr_bytes: bytes
     timed_out: bool
     truncated: bool
+    out_of_memory: bool
     """Whether output past `max_output` was left out."""
 
     @property

@@ -31,6 +31,20 @@ def _command(
     return native.Command(native.strings(argv), native.strings(settings), string(cwd), timeout or 0)
 
 
+def _options(
+    name: str | None,
+    workspace: StrPath | None,
+    store_limit: int = 0,
+    config: StrPath | None = None,
+    **policy: Any,
+) -> native.Options:
+    policy = {key: value for key, value in policy.items() if value is not None}
+    if isinstance(policy.get("env"), Mapping):
+        policy["env"] = [f"{key}={value}" for key, value in policy["env"].items()]
+    text = json.dumps(policy, default=os.fsdecode).encode() if policy else None
+    return native.Options(string(name), string(workspace), store_limit, text, string(config))
+
+
 def _name(checkpoint: Checkpoint | str | None) -> bytes | None:
     return string(checkpoint.id if isinstance(checkpoint, Checkpoint) else checkpoint)
 
@@ -44,11 +58,15 @@ class Sandbox:
 
     @classmethod
     def create(
-        cls, workspace: StrPath | None = None, *, name: str | None = None, store_limit: int = 0
+        cls, workspace: StrPath | None = None, *, name: str | None = None, **policy: Any
     ) -> Sandbox:
-        """Makes a sandbox over a copy of `workspace`, by default the current directory."""
-        pointer = c_void_p()
-        options = native.Options(string(name), string(workspace), store_limit)
+        """Makes a sandbox over a copy of `workspace`, by default the current directory.
+
+        The other keywords are `config`, `store_limit`, and the keys of a policy file: `image`,
+        `allow`, `publish`, `proxy`, `ro`, `hide`, `env`, `user`, `memory`, `cpus`, `pids`, `disk`,
+        `timeout` and `landlock`.
+        """
+        pointer, options = c_void_p(), _options(name, workspace, **policy)
         check(lib.deltabox_create(byref(options), byref(pointer)))
         return cls(pointer.value)
 
@@ -59,9 +77,9 @@ class Sandbox:
         return cls(pointer.value)
 
     @classmethod
-    def import_archive(cls, path: StrPath, *, name: str | None = None) -> Sandbox:
+    def import_archive(cls, path: StrPath, *, name: str | None = None, **policy: Any) -> Sandbox:
         """Makes a running sandbox at the checkpoint that `export` wrote."""
-        pointer, options = c_void_p(), native.Options(string(name))
+        pointer, options = c_void_p(), _options(name, None, **policy)
         with open(path, "rb") as file:
             check(lib.deltabox_import(byref(options), file.fileno(), byref(pointer)))
         return cls(pointer.value)
@@ -109,6 +127,7 @@ class Sandbox:
         input: bytes | str = b"",
         cwd: StrPath | None = None,
         env: Mapping[str, str] | None = None,
+        user: str | None = None,
         max_output: int = 16 << 20,
     ) -> ExecResult:
         """Runs a command until it exits. A str runs through the shell."""
@@ -117,6 +136,7 @@ class Sandbox:
         data = input.encode() if isinstance(input, str) else input
         io = native.Io(input=data, input_size=len(data), limit=max_output)
         wanted = _command(command, cwd, env, timeout)
+        wanted.user = string(user)
         run, result = c_void_p(), native.Result()
         try:
             check(lib.deltabox_run_start(self._handle, byref(wanted), byref(io), byref(run)))
@@ -125,7 +145,12 @@ class Sandbox:
             lib.deltabox_run_free(run)
         truncated = result.out.truncated or result.err.truncated
         return ExecResult(
-            result.exit_code, result.out.take(), result.err.take(), result.timed_out, truncated
+            result.exit_code,
+            result.out.take(),
+            result.err.take(),
+            result.timed_out,
+            truncated,
+            result.out_of_memory,
         )
 
     def spawn(
@@ -239,6 +264,10 @@ class Sandbox:
     def log(self) -> list[dict[str, Any]]:
         """The checkpoints, oldest first, as `deltabox log --json` gives them."""
         return self._report(lib.deltabox_log)
+
+    def refusals(self) -> list[dict[str, Any]]:
+        """Refused connections and limits that were hit, as `deltabox refusals --json` gives them."""
+        return self._report(lib.deltabox_refusals)
 
     def ps(self) -> list[dict[str, Any]]:
         """The processes, as `deltabox ps --json` gives them."""

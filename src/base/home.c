@@ -1,5 +1,8 @@
 #include "base/home.h"
 
+#include <linux/magic.h>
+#include <sys/vfs.h>
+
 #include "base/io.h"
 
 static char *chosen_path(void)
@@ -36,6 +39,11 @@ int home_find(char **path)
     }
     if (!S_ISDIR(status.st_mode) || status.st_uid != geteuid())
         return fail(-EACCES, "the store %s is not a directory of yours; set DELTABOX_HOME", chosen);
+    struct statfs system;
+    if (statfs(chosen, &system) == 0 && system.f_type == OVERLAYFS_SUPER_MAGIC)
+        return fail(-EINVAL,
+                    "the store %s is on an overlay, as in Docker; set DELTABOX_HOME to a volume",
+                    chosen);
     *path = realpath(chosen, NULL);
     return *path ? 0 : fail_errno("cannot use the store %s", chosen);
 }

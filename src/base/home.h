@@ -3,6 +3,7 @@
 
 #define HOME_DAEMON_SOCKET "daemon.sock"
 #define HOME_SANDBOXES "sandboxes"
+#define HOME_IMAGES "images"
 #define HOME_FAMILIES "families"
 /* Holds the id of a sandbox's family. Each member has a hard link to it, which counts them. */
 #define SANDBOX_FAMILY "family"

@@ -6,6 +6,7 @@
 #include <sys/sysmacros.h>
 
 #include "base/io.h"
+#include "base/subordinate.h"
 
 struct host host;
 
@@ -17,12 +18,14 @@ struct host host;
  * that is not dumpable. So the program starts over inside. */
 static int enter_user_namespace(char *const argv[])
 {
-    if (unshare(CLONE_NEWUSER | CLONE_NEWNS) < 0)
-        return fail_errno("unshare");
-    TRY(write_file(AT_FDCWD, "/proc/self/setgroups", "deny"));
-    TRY(write_file(AT_FDCWD, "/proc/self/uid_map", SHORT_TEXT("0 %u 1", host.uid)));
-    TRY(write_file(AT_FDCWD, "/proc/self/gid_map", SHORT_TEXT("0 %u 1", host.gid)));
-    setenv(ENTERED, SHORT_TEXT("%u %u", host.uid, host.gid), true);
+    int spare = unshare_with_subordinate_ids(CLONE_NEWUSER | CLONE_NEWNS, host.uid, host.gid);
+    TRY(spare);
+    if (!spare) {
+        TRY(write_file(AT_FDCWD, "/proc/self/setgroups", "deny"));
+        TRY(write_file(AT_FDCWD, "/proc/self/uid_map", SHORT_TEXT("0 %u 1", host.uid)));
+        TRY(write_file(AT_FDCWD, "/proc/self/gid_map", SHORT_TEXT("0 %u 1", host.gid)));
+    }
+    setenv(ENTERED, SHORT_TEXT("%u %u %d", host.uid, host.gid, spare), true);
     execv("/proc/self/exe", argv);
     return fail_errno("start over");
 }
@@ -39,7 +42,8 @@ static int enter_namespaces(char *const argv[])
 {
     char *ids = getenv(ENTERED);
     host.uid = ids ? (uid_t)strtoul(ids, &ids, 10) : geteuid();
-    host.gid = ids ? (gid_t)strtoul(ids, NULL, 10) : getegid();
+    host.gid = ids ? (gid_t)strtoul(ids, &ids, 10) : getegid();
+    host.spare_ids = ids ? (unsigned)strtoul(ids, NULL, 10) : 0;
     host.privileged = !ids && is_real_root() && unshare(CLONE_NEWNS) == 0;
     if (!ids && !host.privileged)
         return enter_user_namespace(argv);
@@ -68,9 +72,10 @@ int host_enter(const char *store, char *const argv[])
     host.store = store;
     int result = enter_namespaces(argv);
     if (result < 0)
-        return fail_context(result, "this system denies user namespaces, which a sandbox needs "
-                                    "(see the sysctls user.max_user_namespaces and "
-                                    "kernel.apparmor_restrict_unprivileged_userns)");
+        return fail_context(
+            result, "this system denies user namespaces, which a sandbox needs "
+                    "(see the sysctls user.max_user_namespaces and "
+                    "kernel.apparmor_restrict_unprivileged_userns; `deltabox doctor` has the fix)");
     find_epoch();
     host.memory = (uint64_t)sysconf(_SC_PHYS_PAGES) * (uint64_t)getpagesize();
     getrlimit(RLIMIT_NOFILE, &host.open_files);
@@ -81,11 +86,17 @@ int host_enter(const char *store, char *const argv[])
 static int map_ids(pid_t pid, const char *file, unsigned id)
 {
     return write_file(AT_FDCWD, SHORT_TEXT("/proc/%d/%s", pid, file),
-                      host.privileged ? "0 0 " ALL_IDS : SHORT_TEXT("%u 0 1", id));
+                      host.privileged ? "0 0 " ALL_IDS
+                      : host.root_inside
+                          ? SHORT_TEXT(host.spare_ids ? "0 0 1\n1 1 %u" : "0 0 1", host.spare_ids)
+                          : SHORT_TEXT("%u 0 1", id));
 }
 
 int host_map_ids(pid_t pid)
 {
+    /* Dropping a group can open a file that the group is barred from. */
+    if (host.spare_ids && !host.root_inside)
+        TRY(write_file(AT_FDCWD, SHORT_TEXT("/proc/%d/setgroups", pid), "deny"));
     TRY(map_ids(pid, "uid_map", host.uid));
     return map_ids(pid, "gid_map", host.gid);
 }

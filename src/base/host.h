@@ -10,6 +10,8 @@ struct host {
     bool privileged; /* real root; otherwise uid 0 of a user namespace that maps one user */
     uid_t uid;       /* the user's own ids, which a sandbox sees */
     gid_t gid;
+    unsigned spare_ids; /* rootless: the subordinate ids that follow 0 in our user namespace */
+    bool root_inside;   /* this keeper's sandbox has an image, so its user is root whoever we are */
     const char *store;
     uint64_t memory; /* of the machine */
     /* Changes when the store's page cache may have been lost: with a boot, or a disk attached anew.
@@ -23,5 +25,11 @@ extern struct host host;
 /* Gives this process the capabilities and the mount namespace from which sandboxes are made.
  * Rootless, it runs the program again with `argv`, and returns when that calls it in turn. */
 int host_enter(const char *store, char *const argv[]);
+/* Whether the processes of this keeper's sandbox can change user. */
+static inline bool host_has_all_ids(void)
+{
+    return host.privileged || (host.root_inside && host.spare_ids);
+}
+
 /* Maps the ids of a sandbox's user namespace, a child of ours. */
 int host_map_ids(pid_t pid);

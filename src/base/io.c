@@ -69,6 +69,24 @@ int open_parent_in_root(int root, const char *path, int flags)
     return open_in_root(root, above, flags | O_DIRECTORY);
 }
 
+int make_parents_in_root(int root, const char *path)
+{
+    auto_free char *parts = copy_string(path);
+    auto_fd int dir = open_parent_in_root(root, path, O_RDONLY);
+    if (dir != -ENOENT)
+        return take_fd(&dir);
+    dir = open_in_root(root, "", O_DIRECTORY);
+    for (char *rest = parts, *part; (part = strsep(&rest, "/")) && rest && dir >= 0;) {
+        if (!*part || strcmp(part, "..") == 0)
+            continue;
+        auto_fd int above = dir;
+        if (mkdirat(above, part, 0755) == 0)
+            fchmodat(above, part, 0755, 0);
+        dir = open_dir(above, part);
+    }
+    return take_fd(&dir);
+}
+
 int open_following(int root, const char *path, int flags)
 {
     return open_confined(root, path, flags, RESOLVE_NO_MAGICLINKS);
@@ -163,6 +181,20 @@ int remove_tree(int dir, const char *name)
                                                                     : 0;
 }
 
+uint64_t disk_used(int parent, const char *name)
+{
+    struct stat status;
+    if (fstatat(parent, name, &status, AT_SYMLINK_NOFOLLOW) < 0)
+        return 0;
+    uint64_t bytes = (uint64_t)status.st_blocks * 512;
+    auto_fd int dir = S_ISDIR(status.st_mode) ? open_dir(parent, name) : -1;
+    auto_strings string_list names = {0};
+    if (dir >= 0 && list_dir(dir, &names) == 0)
+        vec_each(each, &names)
+            bytes += disk_used(dir, *each);
+    return bytes;
+}
+
 void close_others(const int *keep, size_t count)
 {
     for (unsigned from = 3;;) {
@@ -199,6 +231,14 @@ const char *path_below(const char *path, const char *dir)
     size_t length = strcmp(dir, "/") == 0 ? 0 : strlen(dir);
     bool below = strncmp(path, dir, length) == 0 && (!path[length] || path[length] == '/');
     return below ? path + length : NULL;
+}
+
+bool path_below_any(const char *path, const string_list *dirs)
+{
+    vec_each(dir, dirs)
+        if (path_below(path, *dir))
+            return true;
+    return false;
 }
 
 bool path_is_deleted(const char *path)

@@ -36,8 +36,13 @@ int write_file(int dir, const char *name, const char *text);
 int read_link(int dir, const char *name, char target[PATH_MAX]);
 /* Appends the names in a directory that is open for reading. */
 int list_dir(int dir, string_list *names);
+/* Makes the directories that lead to an untrusted path, and opens the last. */
+int make_parents_in_root(int root, const char *path);
 /* Removes a name and all below it. A missing name is no error. */
 int remove_tree(int dir, const char *name);
+
+/* What a name and all below it take on the disk. */
+uint64_t disk_used(int parent, const char *name);
 
 /* Closes every descriptor above 2 that is not listed. */
 void close_others(const int *keep, size_t count);
@@ -52,5 +57,6 @@ static inline int64_t earlier_deadline(int64_t a, int64_t b)
 void random_hex(char *to, size_t length);
 /* What follows `dir` in `path` ("" or "/..."), or NULL if the path is not at or below it. */
 const char *path_below(const char *path, const char *dir);
+bool path_below_any(const char *path, const string_list *dirs);
 /* Whether a path from /proc is that of a file with no name left. */
 bool path_is_deleted(const char *path);

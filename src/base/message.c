@@ -89,7 +89,7 @@ static void take_fds(const struct msghdr *header, struct message *message)
     }
 }
 
-static int receive_exactly(int socket, void *data, size_t size, struct message *message)
+int receive_with_fds(int socket, void *data, size_t size, struct message *message)
 {
     for (size_t done = 0; done < size;) {
         union control control;
@@ -114,12 +114,12 @@ static int receive_exactly(int socket, void *data, size_t size, struct message *
 int message_receive(int socket, struct message *message)
 {
     struct header header;
-    TRY(receive_exactly(socket, &header, sizeof header, message));
+    TRY(receive_with_fds(socket, &header, sizeof header, message));
     size_t size = (size_t)header.body_size + header.bytes_size;
     if (header.protocol != PROTOCOL || size > MESSAGE_MAX)
         return fail(-EBADMSG, "malformed request, or one from another version of deltabox");
     auto_free char *wire = allocate(size, 1);
-    TRY(receive_exactly(socket, wire, size, message));
+    TRY(receive_with_fds(socket, wire, size, message));
     message->body = json_loadb(wire, header.body_size, 0, NULL);
     if (!json_is_object(message->body))
         return fail(-EBADMSG, "malformed request: its body is not a JSON object");

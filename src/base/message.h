@@ -5,7 +5,7 @@
 
 #include "base/scope.h"
 
-enum { MESSAGE_FDS = 5, MESSAGE_MAX = 16 << 20 };
+enum { MESSAGE_FDS = 6, MESSAGE_MAX = 16 << 20 };
 
 struct message {
     json_t *body;
@@ -18,6 +18,8 @@ void message_free(struct message *message);
 #define auto_message scoped(message_free)
 
 int send_with_fds(int socket, const void *data, size_t size, const int *fds, size_t count);
+/* Descriptors that come with the bytes are added to `message`. */
+int receive_with_fds(int socket, void *data, size_t size, struct message *message);
 int message_send(int socket, const struct message *message);
 /* Gives -ECONNRESET when the peer has gone, and -EBADMSG for a malformed message. */
 int message_receive(int socket, struct message *message);

@@ -125,6 +125,14 @@ static inline void string_list_sort(string_list *list)
         qsort(list->at, list->count, sizeof *list->at, compare_strings);
 }
 
+static inline bool string_list_has(const string_list *list, const char *text)
+{
+    vec_each(each, list)
+        if (strcmp(*each, text) == 0)
+            return true;
+    return false;
+}
+
 static inline void string_list_free(string_list *list)
 {
     vec_each(item, list)

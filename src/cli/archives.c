@@ -47,10 +47,6 @@ int run_import(const struct invocation *call)
 {
     const char *path = call->operands.at[0];
     auto_fd int fd = strcmp(path, "-") == 0 ? dup(STDIN_FILENO) : open_at(AT_FDCWD, path, O_RDONLY);
-    deltabox *sandbox = NULL;
     TRY(fd);
-    TRY(deltabox_import(&(struct deltabox_options){.name = call->operands.at[1]}, fd, &sandbox));
-    print_result(call, "name", deltabox_name(sandbox));
-    deltabox_close(sandbox);
-    return 0;
+    return create_and_print(call, call->operands.at[1], fd);
 }

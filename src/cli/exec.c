@@ -1,23 +1,10 @@
 #include <signal.h>
 
+#include "base/fields.h"
 #include "base/io.h"
 #include "base/text.h"
 #include "cli/console.h"
 #include "cli/verbs.h"
-
-static int parse_duration(const char *text, double *seconds)
-{
-    static const struct {
-        const char *suffix;
-        double scale;
-    } units[] = {{"", 1}, {"s", 1}, {"ms", 0.001}, {"m", 60}, {"h", 3600}};
-    char *end;
-    double value = strtod(text, &end);
-    for (size_t i = 0; i < COUNT(units) && end != text && value > 0; i++)
-        if (strcmp(end, units[i].suffix) == 0)
-            return *seconds = value * units[i].scale, 0;
-    return fail(-EINVAL, "\"%.80s\" is not a time such as 30, 500ms, 5m or 1h", text);
-}
 
 static int pass_on(void *context, int stream, const void *data, size_t size)
 {
@@ -45,7 +32,8 @@ int run_exec(const struct invocation *call)
     struct deltabox_command command = {.argv = (const char *const *)call->operands.at + 1,
                                        .env = (const char *const *)settings.at,
                                        .cwd = option_value(call, "cwd"),
-                                       .pin = option_value(call, "pin")};
+                                       .pin = option_value(call, "pin"),
+                                       .user = option_value(call, "user")};
     if (option_value(call, "tty"))
         console_size(&command);
     if (option_value(call, "timeout"))
@@ -58,12 +46,12 @@ int run_exec(const struct invocation *call)
     scoped(deltabox_result_free) struct deltabox_result result = {0};
     TRY((command.columns ? console_exec : deltabox_exec)(call->sandbox, &command, &io, &result));
     if (call->json)
-        print_json(json_pack("{si sb so so sb}", "exit_code", result.exit_code, "timed_out",
-                             result.timed_out, "stdout",
+        print_json(json_pack("{si sb sb so so sb}", "exit_code", result.exit_code, "out_of_memory",
+                             result.out_of_memory, "timed_out", result.timed_out, "stdout",
                              bytes_json(result.out.data, result.out.size), "stderr",
                              bytes_json(result.err.data, result.err.size), "truncated",
                              result.out.truncated || result.err.truncated));
-    else if (result.timed_out)
+    else if (result.timed_out && command.timeout)
         fprintf(stderr, "deltabox: the command timed out after %gs\n", command.timeout);
     return result.exit_code;
 }

@@ -74,10 +74,11 @@ void invocation_free(struct invocation *call)
 
 const string_list *option_values(const struct invocation *call, const char *name)
 {
-    size_t i = 0;
-    while (strcmp(call->verb->options[i].name, name) != 0)
-        i++;
-    return &call->values[i];
+    static const string_list none;
+    for (size_t i = 0; i < option_count(call->verb); i++)
+        if (strcmp(call->verb->options[i].name, name) == 0)
+            return &call->values[i];
+    return &none;
 }
 
 const char *option_value(const struct invocation *call, const char *name)
@@ -98,7 +99,7 @@ void print_overview(FILE *to)
 
 static void print_option(const struct verb_option *option)
 {
-    printf("  %s%-20s%s\n", option->letter ? SHORT_TEXT("-%c, ", option->letter) : "    ",
+    printf("  %s%-25s%s\n", option->letter ? SHORT_TEXT("-%c, ", option->letter) : "    ",
            SHORT_TEXT("--%s %s", option->name, option->value ? option->value : ""), option->help);
 }
 

@@ -1,6 +1,7 @@
-/* ls, ps and log, for people. */
+/* Lists, for people. */
 #include <time.h>
 
+#include "base/fields.h"
 #include "base/io.h"
 #include "base/text.h"
 #include "cli/terminal.h"
@@ -14,20 +15,9 @@ int print_json(json_t *value)
     return 0;
 }
 
-static const char *text_of(const json_t *object, const char *key)
-{
-    const char *text = json_string_value(json_object_get(object, key));
-    return text ? text : "";
-}
-
 static long long number_of(const json_t *object, const char *key)
 {
     return json_integer_value(json_object_get(object, key));
-}
-
-static bool flag_of(const json_t *object, const char *key)
-{
-    return json_is_true(json_object_get(object, key));
 }
 
 static int show(const struct invocation *call, char *text, void (*draw)(const json_t *list))
@@ -46,12 +36,12 @@ static void draw_sandboxes(const json_t *list)
     size_t i, width = strlen("NAME");
     const json_t *row;
     json_array_foreach(list, i, row)
-        width = strlen(text_of(row, "name")) > width ? strlen(text_of(row, "name")) : width;
+        width = strlen(field_text(row, "name")) > width ? strlen(field_text(row, "name")) : width;
     printf("%-*s  STATE    CHECKPOINTS     SIZE  WORKSPACE\n", (int)width, "NAME");
     json_array_foreach(list, i, row)
-        printf("%-*s  %s  %11lld  %7s  %s\n", (int)width, text_of(row, "name"),
-               text_of(row, "state"), number_of(row, "checkpoints"),
-               SIZE_TEXT((uint64_t)number_of(row, "size")), text_of(row, "workspace"));
+        printf("%-*s  %s  %11lld  %7s  %s\n", (int)width, field_text(row, "name"),
+               field_text(row, "state"), number_of(row, "checkpoints"),
+               SIZE_TEXT((uint64_t)number_of(row, "size")), field_text(row, "workspace"));
 }
 
 int run_ls(const struct invocation *call)
@@ -68,7 +58,7 @@ static void draw_processes(const json_t *list)
     puts("    PID  PARENT  STATE  COMMAND");
     json_array_foreach(list, i, row)
         printf("%7lld %7lld  %-5s  %s\n", number_of(row, "pid"), number_of(row, "parent"),
-               text_of(row, "state"), text_of(row, "command"));
+               field_text(row, "state"), field_text(row, "command"));
 }
 
 int run_ps(const struct invocation *call)
@@ -78,22 +68,56 @@ int run_ps(const struct invocation *call)
     return show(call, text, draw_processes);
 }
 
+static void draw_refusals(const json_t *list)
+{
+    size_t i;
+    const json_t *row;
+    json_array_foreach(list, i, row)
+        printf("%6lld  %-8s %s  (%s)\n", number_of(row, "count"), field_text(row, "kind"),
+               field_text(row, "what"), field_text(row, "flag"));
+}
+
+int run_refusals(const struct invocation *call)
+{
+    char *text = NULL;
+    TRY(deltabox_refusals(call->sandbox, &text));
+    bool fails = option_value(call, "check") && strcmp(text, "[]") != 0;
+    return show(call, text, draw_refusals) + fails;
+}
+
+static void draw_images(const json_t *list)
+{
+    size_t i;
+    const json_t *row;
+    puts("FINGERPRINT       LAYERS  IMAGE");
+    json_array_foreach(list, i, row)
+        printf("%s  %6zu  %s\n", field_text(row, "fingerprint"),
+               json_array_size(json_object_get(row, "layers")), field_text(row, "name"));
+}
+
+int run_images(const struct invocation *call)
+{
+    char *text = NULL;
+    TRY(deltabox_image_list(&text));
+    return show(call, text, draw_images);
+}
+
 static void draw_label(const json_t *checkpoint)
 {
     char when[32];
     time_t time = number_of(checkpoint, "time");
     strftime(when, sizeof when, "%F %T", localtime(&time));
-    auto_free char *message = printable(text_of(checkpoint, "message"));
-    printf(use_colour() ? "\033[33m%s\033[0m %s" : "%s %s", text_of(checkpoint, "id"), when);
+    auto_free char *message = printable(field_text(checkpoint, "message"));
+    printf(use_colour() ? "\033[33m%s\033[0m %s" : "%s %s", field_text(checkpoint, "id"), when);
     printf(" %7s", SIZE_TEXT((uint64_t)number_of(checkpoint, "size")));
-    if (flag_of(checkpoint, "current"))
+    if (field_flag(checkpoint, "current"))
         fputs(" (current)", stdout);
     const json_t *tags = json_object_get(checkpoint, "tags");
     for (size_t i = 0; i < json_array_size(tags); i++) {
         auto_free char *tag = printable(json_string_value(json_array_get(tags, i)));
         printf(" (tag: %s)", tag);
     }
-    if (flag_of(checkpoint, "files_only"))
+    if (field_flag(checkpoint, "files_only"))
         fputs(" (files only)", stdout);
     printf(*message ? " %s\n" : "%s\n", message);
 }
@@ -112,7 +136,7 @@ static void draw_join(const lane_list *lanes, size_t into, size_t from)
 
 static void draw_checkpoint(lane_list *lanes, const json_t *checkpoint)
 {
-    const char *id = text_of(checkpoint, "id");
+    const char *id = field_text(checkpoint, "id");
     size_t own = 0;
     while (own < lanes->count && strcmp(lanes->at[own], id) != 0)
         own++;
@@ -121,7 +145,7 @@ static void draw_checkpoint(lane_list *lanes, const json_t *checkpoint)
     for (size_t i = 0; i < lanes->count; i++)
         fputs(i == own ? "* " : "| ", stdout);
     draw_label(checkpoint);
-    lanes->at[own] = text_of(checkpoint, "parent");
+    lanes->at[own] = field_text(checkpoint, "parent");
     /* Lanes join as soon as they wait for the same checkpoint, which keeps the graph narrow. */
     for (size_t i = 0; i < lanes->count; i++) {
         if (i == own || strcmp(lanes->at[i], lanes->at[own]) != 0)

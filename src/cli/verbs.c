@@ -3,7 +3,7 @@
 #include <ctype.h>
 
 #include "base/io.h"
-#include "cli/terminal.h"
+#include "cli/policy.h"
 
 int print_result(const struct invocation *call, const char *key, const char *value)
 {
@@ -13,32 +13,20 @@ int print_result(const struct invocation *call, const char *key, const char *val
     return 0;
 }
 
-static int parse_size(const char *text, size_t *bytes)
+int create_and_print(const struct invocation *call, const char *name, int archive)
 {
-    static const char units[] = "KMGT";
-    char *end;
-    double size = strtod(text, &end);
-    const char *unit = *end ? strchr(units, toupper(*end)) : NULL;
-    for (const char *each = units; unit && each <= unit; each++)
-        size *= 1024;
-    if (!(size >= 1 && size < 1e18) || (*end && (!unit || end[1])))
-        return fail(-EINVAL, "\"%.80s\" is not a size such as 500M or 20G", text);
-    *bytes = (size_t)size;
+    deltabox *sandbox = NULL;
+    json_auto_t *policy = NULL;
+    TRY(policy_from_options(call, &policy));
+    TRY(make_sandbox(call, name, policy, archive, &sandbox));
+    print_result(call, "name", deltabox_name(sandbox));
+    deltabox_close(sandbox);
     return 0;
 }
 
 static int run_create(const struct invocation *call)
 {
-    deltabox *sandbox = NULL;
-    struct deltabox_options options = {call->operands.at[0], option_value(call, "workspace"), 0};
-    if (option_value(call, "store-limit"))
-        TRY(parse_size(option_value(call, "store-limit"), &options.store_limit));
-    int result = deltabox_create(&options, &sandbox);
-    progress_end();
-    TRY(result);
-    print_result(call, "name", deltabox_name(sandbox));
-    deltabox_close(sandbox);
-    return 0;
+    return create_and_print(call, call->operands.at[0], -1);
 }
 
 static int run_checkpoint(const struct invocation *call)
@@ -129,14 +117,14 @@ static int run_daemon(const struct invocation *call)
 const struct verb verbs[] = {
     {"create", "[NAME]", "Make a sandbox over a copy of a directory, and print its name",
      .most = 1, .run = run_create,
-     .options = {{"workspace", 'w', "DIR", "the directory (default: the current one)"},
-                 {"store-limit", 0, "SIZE", "take no more checkpoints past this (default: 64G)"}}},
+     .options = {CREATE_OPTIONS}},
     {"exec", "NAME -- CMD...", "Run a command inside, and exit with its code",
      .least = 2, .most = SIZE_MAX, .opens_sandbox = true, .takes_command = true, .run = run_exec,
      .options = {{"timeout", 0, "T", "end it and its descendants after T (30, 500ms, 5m, 1h)"},
                  {"detach", 'd', NULL, "leave it running, and print its pid"},
                  {"tty", 't', NULL, "give it a terminal, joined to yours"},
                  {"pin", 0, NULL, "leave it and its descendants out of checkpoints and rollbacks"},
+                 {"user", 'u', "USER", "run it as this user"},
                  {"cwd", 0, "DIR", "start there (default: the workspace)"},
                  {"env", 'e', "K=V", "set a variable; may be repeated"}}},
     {"checkpoint", "NAME", "Save the files and processes, and print the id",
@@ -176,12 +164,19 @@ const struct verb verbs[] = {
      .options = {{"output", 'o', "FILE", "the archive; - for standard output"},
                  {"since", 0, "CHECKPOINT", "only what differs from one that the receiver has"}}},
     {"import", "FILE [NAME]", "Make a running sandbox from an archive, and print its name",
-     .least = 1, .most = 2, .run = run_import},
+     .least = 1, .most = 2, .run = run_import, .options = {POLICY_OPTIONS}},
     {"ls", "", "List the sandboxes", .run = run_ls},
     {"ps", "NAME", "List the processes inside",
      .least = 1, .most = 1, .opens_sandbox = true, .run = run_ps},
     {"rm", "NAME...", "End sandboxes, and delete their files and checkpoints",
      .least = 1, .most = SIZE_MAX, .run = run_rm},
+    {"refusals", "NAME", "List the connections that were refused and the limits that were hit",
+     .least = 1, .most = 1, .opens_sandbox = true, .run = run_refusals,
+     .options = {{"check", 0, NULL, "exit with 1 if there are any"}}},
+    {"image", "import FILE IMAGE | pull REF [IMAGE] | ls | rm IMAGE", "Manage container images",
+     .least = 1, .most = 3, .run = run_image},
+    {"doctor", "", "Try each feature that deltabox needs, and give the fix for what fails",
+     .run = run_doctor},
     {"daemon", "status|stop", "Show the daemon, or save and stop it and every sandbox",
      .least = 1, .most = 1, .run = run_daemon},
     {0},

@@ -6,7 +6,7 @@
 
 #include "base/scope.h"
 
-enum { OPTIONS_MAX = 8, EXIT_USAGE = 2, EXIT_OURS = 125 };
+enum { OPTIONS_MAX = 28, EXIT_USAGE = 2, EXIT_OURS = 125 };
 
 struct verb_option {
     const char *name;
@@ -52,10 +52,15 @@ int run_cp(const struct invocation *call);
 int run_tag(const struct invocation *call);
 int run_export(const struct invocation *call);
 int run_import(const struct invocation *call);
+int run_image(const struct invocation *call);
+int run_doctor(const struct invocation *call);
+int run_refusals(const struct invocation *call);
+int run_images(const struct invocation *call);
 int run_gc(const struct invocation *call);
 int run_log(const struct invocation *call);
 int run_ls(const struct invocation *call);
 int run_ps(const struct invocation *call);
+int create_and_print(const struct invocation *call, const char *name, int archive);
 int print_result(const struct invocation *call, const char *key, const char *value);
 /* Takes over the value. */
 int print_json(json_t *value);

@@ -43,9 +43,12 @@ int deltabox_import(const struct deltabox_options *options, int fd, deltabox **s
     auto_message struct message request = {.fds = {dup(fd)}, .fd_count = 1};
     auto_message struct message reply = {0};
     auto_free char *store = NULL;
-    TRY(options_pack(options, "import", &request));
+    TRY(options_pack(options, "import", NULL, &request));
     TRY(label_read(fd, &label));
     TRY(home_find(&store));
+    if (*label.since && options && (options->policy || options->config))
+        return fail(-EINVAL,
+                    "a delta gets the policy of the sandbox that has its earlier checkpoint");
     json_object_set_new(request.body, "since", json_string(label.since));
     TRY(*label.since ? import_delta(store, label.since, &request, &reply)
                      : daemon_call(store, &request, &reply));

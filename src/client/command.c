@@ -5,36 +5,22 @@
 #include "base/io.h"
 #include "base/text.h"
 
-static bool is_set_in(const char *const *settings, const char *setting)
-{
-    size_t length = strcspn(setting, "=") + 1;
-    for (; settings && *settings; settings++)
-        if (strncmp(*settings, setting, length) == 0)
-            return true;
-    return false;
-}
-
+/* Returns how many settings come before the caller's own variables. A later one wins. */
 static int pack_environment(buffer *to, const char *const *settings)
 {
-    static const char *const replaced[] = {"PWD=", "OLDPWD=", "GIT_CONFIG_PARAMETERS=", NULL};
     /* Inode numbers and ctimes change with a snapshot or a rollback, and would make git's index
      * look stale. This is how `git -c` passes settings on, so the user's own come after and win. */
-    const char *git = "GIT_CONFIG_PARAMETERS=", *own = getenv("GIT_CONFIG_PARAMETERS");
+    const char *own = getenv("GIT_CONFIG_PARAMETERS");
     auto_free char *for_git =
-        format_string("%s'core.checkstat=minimal' 'core.trustctime=false'%s%s", git, own ? " " : "",
-                      own ? own : "");
-    if (!is_set_in(settings, git))
-        buffer_add_string(to, for_git);
-    for (char **inherited = environ; inherited && *inherited; inherited++)
-        if (!is_set_in(settings, *inherited) && !is_set_in(replaced, *inherited))
-            buffer_add_string(to, *inherited);
-    for (; settings && *settings; settings++) {
-        if (**settings == '=' || !strchr(*settings, '='))
-            return fail(-EINVAL, "\"%.80s\" is not a setting of the form K=V", *settings);
-        if (!is_set_in(settings + 1, *settings))
-            buffer_add_string(to, *settings);
-    }
-    return 0;
+        format_string("GIT_CONFIG_PARAMETERS='core.checkstat=minimal' 'core.trustctime=false'%s%s",
+                      own ? " " : "", own ? own : "");
+    buffer_add_string(to, for_git);
+    for (const char *const *each = settings; each && *each; each++)
+        if (**each == '=' || !strchr(*each, '='))
+            return fail(-EINVAL, "\"%.80s\" is not a setting of the form K=V", *each);
+    size_t count = pack_strings(to, settings);
+    pack_strings(to, (const char *const *)environ);
+    return (int)count + 1;
 }
 
 /* umask(2) cannot read it without changing it under other threads. */
@@ -55,12 +41,14 @@ int command_start(deltabox *sandbox, const struct deltabox_command *command, con
         return fail(-EINVAL, "a timeout is a number of seconds from 0 to 1e9");
     auto_message struct message request = {0};
     buffer_add_string(&request.bytes, command->cwd ? command->cwd : "");
+    buffer_add_string(&request.bytes, command->user ? command->user : "");
     json_int_t count = (json_int_t)pack_strings(&request.bytes, command->argv);
-    TRY(pack_environment(&request.bytes, command->env));
+    int settings = pack_environment(&request.bytes, command->env);
+    TRY(settings);
     request.body = json_pack(
-        "{ss sb so* ss sI si sf}", "verb", "exec", "pin", command->pin, "size",
-        command->columns ? json_pack("[ii]", command->rows, command->columns) : NULL, "mode", mode,
-        "arguments", count, "umask", own_umask(), "timeout", command->timeout);
+        "{ss si sb so* ss sI si sf}", "verb", "exec", "settings", settings, "pin", command->pin,
+        "size", command->columns ? json_pack("[ii]", command->rows, command->columns) : NULL,
+        "mode", mode, "arguments", count, "umask", own_umask(), "timeout", command->timeout);
     auto_fd int socket = handle_send(sandbox, &request);
     TRY(socket);
     TRY(handle_await(sandbox, socket, &started->reply));

@@ -4,6 +4,8 @@
 #include "base/io.h"
 #include "base/text.h"
 #include "client/launch.h"
+#include <stdarg.h>
+#include <stdio.h>
 
 const char *deltabox_error(void)
 {
@@ -44,6 +46,18 @@ void deltabox_on_notice(void (*handler)(const char *text))
     notice_handler = handler;
 }
 
+void notify(const char *format, ...)
+{
+    char text[ERROR_MAX];
+    va_list args;
+    va_start(args, format);
+    vsnprintf(text, sizeof text, format, args);
+    va_end(args);
+    auto_free char *clean = printable(text);
+    if (notice_handler)
+        notice_handler(clean);
+}
+
 static int resume(const deltabox *sandbox)
 {
     auto_message struct message request = {
@@ -51,8 +65,8 @@ static int resume(const deltabox *sandbox)
     auto_message struct message reply = {0};
     TRY(daemon_call(sandbox->store, &request, &reply));
     const char *notice = json_string_value(json_object_get(reply.body, "notice"));
-    if (notice && notice_handler)
-        notice_handler(notice);
+    if (notice)
+        notify("%s", notice);
     return 0;
 }
 

@@ -15,6 +15,8 @@ struct deltabox {
     bool as_found; /* one that has no keeper is not resumed */
 };
 
+__attribute__((format(printf, 1, 2))) void notify(const char *format, ...);
+
 deltabox *handle_new(const char *store, const char *name);
 int handle_take_connection(deltabox *sandbox);
 /* For a connection with no reply outstanding. */

@@ -3,6 +3,7 @@
 #include "base/home.h"
 #include "base/io.h"
 #include "base/progress.h"
+#include "client/policy.h"
 
 char *absolute_path(const char *path)
 {
@@ -63,7 +64,8 @@ int origin_attach_root(struct message *request)
     return request->fds[0] = open_at(AT_FDCWD, "/", O_PATH);
 }
 
-int options_pack(const struct deltabox_options *options, const char *verb, struct message *request)
+int options_pack(const struct deltabox_options *options, const char *verb, const char *workspace,
+                 struct message *request)
 {
     static const struct deltabox_options defaults;
     options = options ? options : &defaults;
@@ -71,5 +73,8 @@ int options_pack(const struct deltabox_options *options, const char *verb, struc
         TRY(sandbox_name_check(options->name));
     request->body = json_pack("{ss ss* sI sb}", "verb", verb, "name", options->name, "store_limit",
                               (json_int_t)options->store_limit, "progress", progress_hook != NULL);
-    return 0;
+    json_t *policy = NULL;
+    int result = policy_build(options->policy, options->config, workspace, &policy);
+    json_object_set_new(request->body, "policy", policy);
+    return result;
 }

@@ -5,7 +5,8 @@
 #include <deltabox.h>
 
 /* Starts a request that makes a sandbox. */
-int options_pack(const struct deltabox_options *options, const char *verb, struct message *request);
+int options_pack(const struct deltabox_options *options, const char *verb, const char *workspace,
+                 struct message *request);
 /* Appends the strings of a struct origin, in its order. */
 int origin_pack(buffer *paths, const char *workspace);
 /* Attaches our "/", through which a keeper finds host paths as we do. */

@@ -1,6 +1,7 @@
 /* A command that the caller waits for: pumps its pipes until the keeper reports its exit. */
 #include <poll.h>
 
+#include "base/fields.h"
 #include "base/io.h"
 #include "base/pipe.h"
 #include "client/command.h"
@@ -93,6 +94,18 @@ static int pump_rest(deltabox_run *run, int stream)
     return 0;
 }
 
+static void tell_refusals(const json_t *rows)
+{
+    enum { TOLD_MAX = 10 };
+    for (size_t i = 0; i < json_array_size(rows) && i < TOLD_MAX; i++) {
+        const json_t *row = json_array_get(rows, i);
+        notify("%s: %s%s; a sandbox made with %s would allow it", field_text(row, "kind"),
+               field_text(row, "what"),
+               strstr("network pids", field_text(row, "kind")) ? " was refused" : "",
+               field_text(row, "flag"));
+    }
+}
+
 static int await_exit(deltabox_run *run, struct deltabox_result *result)
 {
     auto_message struct message reply = {0};
@@ -102,8 +115,10 @@ static int await_exit(deltabox_run *run, struct deltabox_result *result)
     TRY(message_unpack(&reply, "{si sb}", "exit_code", &result->exit_code, "timed_out",
                        &timed_out));
     result->timed_out = timed_out;
+    result->out_of_memory = field_flag(reply.body, "out_of_memory");
     TRY(pump_rest(run, 1));
     TRY(pump_rest(run, 2));
+    tell_refusals(json_object_get(reply.body, "refusals"));
     auto_message struct message release = {.body = json_pack("{ss}", "verb", "release")};
     if (message_send(run->socket, &release) == 0)
         handle_return_connection(run->sandbox, take_fd(&run->socket));

@@ -11,8 +11,9 @@ int deltabox_create(const struct deltabox_options *options, deltabox **sandbox)
     auto_message struct message reply = {0};
     auto_free char *store = NULL;
     const char *name;
-    TRY(options_pack(options, "create", &request));
-    TRY(origin_pack(&request.bytes, options && options->workspace ? options->workspace : "."));
+    const char *workspace = options && options->workspace ? options->workspace : ".";
+    TRY(options_pack(options, "create", workspace, &request));
+    TRY(origin_pack(&request.bytes, workspace));
     TRY(origin_attach_root(&request));
     TRY(home_find(&store));
     TRY(daemon_call(store, &request, &reply));
@@ -103,6 +104,40 @@ int deltabox_log(deltabox *sandbox, char **json)
 int deltabox_ps(deltabox *sandbox, char **json)
 {
     return report(sandbox, "ps", json);
+}
+
+int deltabox_refusals(deltabox *sandbox, char **json)
+{
+    return report(sandbox, "refusals", json);
+}
+
+static int call_about_image(const char *name, const char *path, struct message *reply)
+{
+    auto_message struct message request = {
+        .body = with_text(json_pack("{ss}", "verb", "image"), "name", name)};
+    auto_message struct message ignored = {0};
+    auto_free char *store = NULL;
+    if (path)
+        TRY(request.fds[request.fd_count++] = open_at(AT_FDCWD, path, O_RDONLY | O_NONBLOCK));
+    TRY(home_find(&store));
+    return daemon_call(store, &request, reply ? reply : &ignored);
+}
+
+int deltabox_image_import(const char *path, const char *image)
+{
+    return call_about_image(image, path, NULL);
+}
+
+int deltabox_image_remove(const char *image)
+{
+    return call_about_image(image, NULL, NULL);
+}
+
+int deltabox_image_list(char **json)
+{
+    auto_message struct message reply = {0};
+    TRY(call_about_image(NULL, NULL, &reply));
+    return dump(json_object_get(reply.body, "list"), json);
 }
 
 /* Leaves `reply` empty if no daemon runs. */

@@ -29,6 +29,8 @@ static int read_options(struct sandbox *sandbox, const struct message *request, 
     TRY(message_unpack(request, "{s?s s?I s?b}", "name", name, "store_limit", &limit, "progress",
                        &wants_progress));
     sandbox->size_limit = limit > 0 ? (uint64_t)limit : DEFAULT_SIZE_LIMIT;
+    json_t *policy = json_object_get(request->body, "policy");
+    sandbox->policy = json_is_object(policy) ? json_incref(policy) : json_object();
     progress_hook = wants_progress ? send_progress : NULL;
     return request->fd_count == 1 ? 0 : fail(-EBADMSG, "malformed request: it needs a descriptor");
 }
@@ -121,9 +123,10 @@ _Noreturn void keeper_be_born(int sandboxes, int client, struct message *request
     const char *verb = json_string_value(json_object_get(request->body, "verb"));
     prctl(PR_SET_NAME, "deltabox-keeper");
     setsid();
-    keeper = (struct keeper){.sandbox = {.siblings = sandboxes, .dir = -1, .ledger_fd = -1},
-                             .listener = -1,
-                             .signals = listen_for_signals()};
+    keeper = (struct keeper){
+        .sandbox = {.siblings = sandboxes, .dir = -1, .ledger_fd = -1, .gateway = GATEWAY_NONE},
+        .listener = -1,
+        .signals = listen_for_signals()};
     creator = client;
     if (strcmp(verb, "resume") == 0) {
         answer_resume(&keeper, client, request);

@@ -1,7 +1,9 @@
 /* Requests about commands. Clients get the pipes themselves, so no data passes through a keeper. */
+#include "base/fields.h"
 #include "base/io.h"
 #include "base/text.h"
 #include "daemon/requests.h"
+#include "engine/environment.h"
 
 static int parse_mode(const char *name, enum job_mode *mode)
 {
@@ -13,21 +15,24 @@ static int parse_mode(const char *name, enum job_mode *mode)
     return fail(-EBADMSG, "malformed request: there is no mode \"%.80s\"", name);
 }
 
-/* The request has the directory, which may be relative, then the arguments and the environment. */
-static int build_strings(const struct request *request, buffer *strings)
+/* The request has the directory, the user, the arguments, the settings, and the caller's variables.
+ */
+static int build_command(const struct request *request, struct command *command)
 {
-    const buffer *given = &request->in.bytes;
-    if (!given->count || given->at[given->count - 1])
+    auto_vec string_list all = {0};
+    int arguments, settings;
+    TRY(message_unpack(&request->in, "{si si si}", "arguments", &arguments, "settings", &settings,
+                       "umask", &command->umask));
+    unpack_strings(&request->in.bytes, &all);
+    size_t named = 2 + (size_t)arguments + (size_t)settings;
+    if (arguments < 1 || settings < 0 || named > all.count)
         return fail(-EBADMSG, "malformed request: there is no command");
-    const char *workspace = request->sandbox->family.workspace;
-    auto_free char *pwd = *given->at == '/' ? format_string("PWD=%s", given->at)
-                          : *given->at      ? format_string("PWD=%s/%s", workspace, given->at)
-                                            : format_string("PWD=%s", workspace);
-    size_t skip = strlen(given->at) + 1;
-    buffer_add_string(strings, pwd + strlen("PWD="));
-    buffer_add(strings, given->at + skip, given->count - skip);
-    buffer_add_string(strings, pwd);
-    return 0;
+    struct wish wish = {all.at[1],
+                        all.at[0],
+                        {all.at + 2, (size_t)arguments, 0},
+                        {all.at + 2 + arguments, (size_t)settings, 0},
+                        {all.at + named, all.count - named, 0}};
+    return environment_build(request->sandbox, &wish, command);
 }
 
 static int give(struct request *request, int fd)
@@ -56,8 +61,7 @@ int serve_exec(struct request *request)
     int pinned = false;
     struct winsize size = {0};
     struct job_facts facts = {0};
-    TRY(message_unpack(&request->in, "{ss si si s?F s?b}", "mode", &mode_name, "arguments",
-                       &command.argument_count, "umask", &command.umask, "timeout", &timeout, "pin",
+    TRY(message_unpack(&request->in, "{ss s?F s?b}", "mode", &mode_name, "timeout", &timeout, "pin",
                        &pinned));
     facts.pinned = pinned;
     facts.has_terminal = json_object_get(request->in.body, "size");
@@ -65,7 +69,10 @@ int serve_exec(struct request *request)
         TRY(read_size(request, &size));
     sandbox->live->processes.has_pins |= pinned;
     TRY(parse_mode(mode_name, &facts.mode));
-    TRY(build_strings(request, &command.strings));
+    TRY(build_command(request, &command));
+    double longest = field_number(sandbox->policy, "timeout");
+    bool is_capped = longest > 0 && (timeout <= 0 || timeout > longest);
+    timeout = is_capped ? longest : timeout;
     struct job *job = NULL;
     auto_fd int input = -1;
     int exec_error = 0;
@@ -73,6 +80,10 @@ int serve_exec(struct request *request)
                    &exec_error));
     request->out.body =
         json_pack("{si si}", "pid", job ? job->facts.pid : 0, "exec_error", exec_error);
+    if (job) {
+        job->serial = sandbox->refusals.serial;
+        job->is_capped = is_capped;
+    }
     if (job && timeout > 0 && timeout < 1e9)
         job->facts.deadline = monotonic_ns() + (int64_t)(timeout * 1e9);
     if (!job || facts.mode != JOB_ATTACHED)
@@ -146,16 +157,29 @@ int serve_resize(struct request *request)
     return 0;
 }
 
+static json_t *describe_exit(struct sandbox *sandbox, struct job *job)
+{
+    refusals_update(sandbox);
+    if (job->facts.timed_out && job->is_capped)
+        refusals_note(sandbox, "timeout", "a command was ended at the sandbox's time limit",
+                      "a longer --timeout", 1);
+    job->is_capped = false;
+    json_auto_t *kills = refusals_since(&sandbox->refusals, job->serial, "memory");
+    return json_pack("{si sb sb so}", "exit_code", job->facts.exit_code, "timed_out",
+                     job->facts.timed_out, "out_of_memory",
+                     job->facts.exit_code == 128 + SIGKILL && json_array_size(kills), "refusals",
+                     refusals_since(&sandbox->refusals, job->serial, NULL));
+}
+
 void request_finish_wait(struct keeper *keeper, struct client *client)
 {
-    const struct job *job = jobs_find(&keeper->sandbox.jobs, client->awaited);
+    struct job *job = jobs_find(&keeper->sandbox.jobs, client->awaited);
     if (!client->awaited || (job && !job->facts.exited))
         return;
     auto_message struct message reply = {0};
     int result = 0;
     if (job)
-        reply.body = json_pack("{si sb}", "exit_code", job->facts.exit_code, "timed_out",
-                               job->facts.timed_out);
+        reply.body = describe_exit(&keeper->sandbox, job);
     else if (keeper->sandbox.live->jail.init)
         result =
             fail(-ECANCELED, "the command was ended by a rollback of \"%s\"", keeper->sandbox.name);

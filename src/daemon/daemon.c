@@ -8,6 +8,8 @@
 #include "base/io.h"
 #include "base/text.h"
 #include "daemon/birth.h"
+#include "daemon/images.h"
+#include "engine/confinement.h"
 #include "engine/sandbox.h"
 #include "jail/filter.h"
 #include "store/manifest.h"
@@ -92,6 +94,17 @@ static int start_keeper(const struct daemon *daemon, int client, struct message 
     return pid < 0 ? fail_errno("start a keeper") : 1;
 }
 
+static int answer_in_child(int client, const struct message *request)
+{
+    pid_t pid = fork();
+    if (pid != 0)
+        return pid < 0 ? fail_errno("fork") : 1;
+    struct message reply = {0};
+    close_others((int[]){client, request->fds[0]}, 2);
+    message_reply(client, serve_image(request, &reply), &reply);
+    _exit(0);
+}
+
 static _Noreturn void stop(struct daemon *daemon, int client)
 {
     unlinkat(daemon->store, HOME_DAEMON_SOCKET, 0);
@@ -109,6 +122,8 @@ static int serve(struct daemon *daemon, int client, struct message *reply)
     TRY(message_unpack(&request, "{ss}", "verb", &verb));
     if (birth_is_asked(verb))
         return start_keeper(daemon, client, &request);
+    if (strcmp(verb, "image") == 0)
+        return answer_in_child(client, &request);
     if (strcmp(verb, "list") == 0)
         return sweep(daemon), list(daemon, reply);
     if (strcmp(verb, "remove") == 0)
@@ -117,8 +132,9 @@ static int serve(struct daemon *daemon, int client, struct message *reply)
         stop(daemon, client);
     if (strcmp(verb, "status") != 0)
         return fail(-EBADMSG, "malformed request: there is no verb \"%.80s\"", verb);
-    reply->body = json_pack("{sb si so sb}", "running", true, "pid", getpid(), "store",
-                            printable_json(host.store), "rootless", !host.privileged);
+    reply->body = json_pack("{sb si so sb si}", "running", true, "pid", getpid(), "store",
+                            printable_json(host.store), "rootless", !host.privileged,
+                            "subordinate_ids", host.spare_ids);
     return 0;
 }
 
@@ -167,6 +183,11 @@ static int start(struct daemon *daemon, const char *store)
     TRY(filter_prepare());
     TRY(leave_caller(daemon->store));
     reserve_fill();
+    cgroups_prepare();
+    if (faccessat(daemon->store, RESOLVER_FILE, F_OK, 0) < 0) {
+        write_file(daemon->store, RESOLVER_FILE, "nameserver 127.0.0.1\n");
+        fchmodat(daemon->store, RESOLVER_FILE, 0644, 0);
+    }
     TRY(daemon->sandboxes = make_dir(daemon->store, HOME_SANDBOXES));
     return daemon->listener = socket_listen(daemon->store, HOME_DAEMON_SOCKET);
 }

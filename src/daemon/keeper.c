@@ -8,7 +8,7 @@
 #include "base/io.h"
 #include "daemon/requests.h"
 
-enum { LISTENER, SIGNALS, JAIL, MERGE, DUMP, SYNC, FIXED_EVENTS };
+enum { LISTENER, SIGNALS, JAIL, MERGE, DUMP, SYNC, GATEWAY, FIXED_EVENTS };
 /* How often an idle keeper checks that its store is still there. */
 #define IDLE_NS 10000000000LL
 
@@ -27,6 +27,7 @@ void keeper_disconnect(struct keeper *keeper)
 /* No request that follows the last reply may seem to be on its way. */
 static void say_last(struct keeper *keeper, int client, int result)
 {
+    gateway_close(&keeper->sandbox.gateway);
     close_fd(&keeper->listener);
     vec_each(each, &keeper->clients)
         shutdown(each->socket, SHUT_RD);
@@ -93,6 +94,7 @@ static void list_events(const struct keeper *keeper, event_list *events)
     saver_events(&keeper->sandbox, saving);
     watch(events, saving[0]);
     watch(events, saving[1]);
+    watch(events, keeper->sandbox.gateway.events);
     vec_each(listener, &keeper->sandbox.live->jail.listeners)
         watch(events, *listener);
     vec_each(job, &keeper->sandbox.jobs.all) {
@@ -127,6 +129,8 @@ static void handle_events(struct keeper *keeper, const struct pollfd *events)
 {
     struct sandbox *sandbox = &keeper->sandbox;
     const struct pollfd *next = events + FIXED_EVENTS + sandbox->live->jail.listeners.count;
+    if (events[GATEWAY].revents)
+        gateway_serve(&sandbox->gateway);
     if (events[MERGE].revents) {
         merge_finish(&sandbox->merge);
         sandbox_tidy(sandbox);
@@ -193,7 +197,8 @@ _Noreturn void keeper_serve(struct keeper *keeper)
     static event_list events;
     struct sandbox *sandbox = &keeper->sandbox;
     for (;;) {
-        int64_t deadline = jobs_update(&sandbox->jobs, &sandbox->live->jail);
+        int64_t deadline = disk_limit_step(sandbox);
+        deadline = earlier_deadline(deadline, jobs_update(&sandbox->jobs, &sandbox->live->jail));
         vec_each(client, &keeper->clients)
             request_finish_wait(keeper, client);
         deadline = earlier_deadline(deadline, saver_step(sandbox));

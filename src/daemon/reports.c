@@ -60,3 +60,11 @@ int serve_ps(struct request *request)
             json_array_append_new(list, describe_process(proc, *name));
     return 0;
 }
+
+int serve_refusals(struct request *request)
+{
+    refusals_update(request->sandbox);
+    request->out.body =
+        json_pack("{so}", "list", refusals_since(&request->sandbox->refusals, 0, NULL));
+    return 0;
+}

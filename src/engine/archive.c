@@ -12,6 +12,8 @@ void description_visit(struct codec *codec, struct description_record *descripti
     codec_string(codec, &description->home);
     codec_string(codec, &description->repository);
     codec_string(codec, &description->workspace);
+    codec_string(codec, &description->image);
+    codec_string(codec, &description->fingerprint);
     codec_field(codec, description->volumes);
     codec_text(codec, description->since);
     codec_field(codec, description->since_objects);
@@ -22,12 +24,15 @@ void description_visit(struct codec *codec, struct description_record *descripti
         codec_field(codec, file->sum);
         codec_require(codec, file->path);
     }
-    codec_require(codec, description->home && description->repository && description->workspace);
+    codec_require(codec, description->home && description->repository && description->workspace &&
+                             description->image && description->fingerprint);
 }
 
 void description_free(struct description_record *description)
 {
     free(description->home);
+    free(description->image);
+    free(description->fingerprint);
     free(description->repository);
     free(description->workspace);
     vec_each(file, &description->host_files)

@@ -16,7 +16,7 @@ struct mapped_file {
 
 struct description_record {
     bool privileged;
-    char *home, *repository, *workspace;
+    char *home, *repository, *workspace, *image, *fingerprint;
     uint64_t volumes;
     char since[ID_LENGTH + 1];
     uint64_t since_objects;

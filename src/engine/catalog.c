@@ -2,6 +2,7 @@
 
 #include "base/index.h"
 #include "base/io.h"
+#include "engine/confinement.h"
 #include "fs/stored.h"
 #include "store/dump.h"
 
@@ -108,6 +109,21 @@ static void visit_commits(struct codec *codec, struct commits *commits)
     }
 }
 
+static void visit_json(struct codec *codec, json_t **value)
+{
+    auto_free char *text = *value ? json_dumps(*value, JSON_COMPACT) : NULL;
+    codec_string(codec, &text);
+    if (codec->reading && text)
+        codec_require(codec, (*value = json_loads(text, 0, NULL)) != NULL);
+}
+
+static void visit_refusals(struct codec *codec, void *part)
+{
+    struct refusals *refusals = part;
+    visit_json(codec, &refusals->rows);
+    codec_field(codec, refusals->serial);
+}
+
 void catalog_visit(struct codec *codec, void *root)
 {
     struct catalog *catalog = root;
@@ -116,7 +132,11 @@ void catalog_visit(struct codec *codec, void *root)
         catalog->clocks = clocks_now();
         memcpy(catalog->floor_id, sandbox->ledger.floor, sizeof catalog->floor_id);
     }
+    visit_json(codec, &sandbox->policy);
+    if (codec->reading)
+        confinement_set_view(sandbox);
     codec_family(codec, &sandbox->family);
+    codec_part(codec, visit_refusals, &sandbox->refusals);
     codec_field(codec, catalog->clocks);
     codec_field(codec, sandbox->size_limit);
     codec_field(codec, sandbox->last_pid);

@@ -1,4 +1,5 @@
 /* Writes a checkpoint as an archive. */
+#include "base/fields.h"
 #include "base/index.h"
 #include "base/io.h"
 #include "base/label.h"
@@ -87,15 +88,19 @@ static const struct base *repository_of(const struct family *family)
     return base->is_snapshot ? base : NULL;
 }
 
-static int describe(const struct exporter *exporter, const struct family *family,
+static int describe(const struct exporter *exporter, const struct sandbox *sandbox,
                     const struct checkpoint *checkpoint, const char *since)
 {
+    const struct family *family = &sandbox->family;
+    const json_t *image = json_object_get(sandbox->policy, "from");
     const struct base *repository = repository_of(family);
     scoped(description_free) struct description_record description = {
         host.privileged,
         copy_string(family->home),
         copy_string(repository ? repository->path : ""),
         copy_string(family->workspace),
+        copy_string(field_text(image, "name")),
+        copy_string(field_text(image, "fingerprint")),
         family->count,
         .since_objects = exporter->count,
         .clocks = clocks_now()};
@@ -125,7 +130,7 @@ int sandbox_export(const struct sandbox *sandbox, struct checkpoint *checkpoint,
     struct label label = label_new(since ? since->id : "");
     TRY(since ? archive_number(since, number, &exporter) : load_snapshots(sandbox, &cargo));
     TRY(write_all(fd, &label, sizeof label));
-    TRY(describe(&exporter, &sandbox->family, checkpoint, label.since));
+    TRY(describe(&exporter, sandbox, checkpoint, label.since));
     auto_codec struct codec codec = {&archive, &exporter, .type = RECORD_PART};
     cargo_visit(&codec, &cargo);
     TRY(codec.error);

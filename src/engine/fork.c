@@ -27,7 +27,11 @@ int sandbox_become_fork(struct sandbox *sandbox, const char *name)
     commits_forget(&sandbox->commits);
     jobs_free(&sandbox->jobs);
     close_fd(&sandbox->ledger_fd);
+    sandbox->is_fork = true;
     saver_become_fork(sandbox);
+    gateway_close(&sandbox->gateway);
+    json_array_clear(sandbox->refusals.rows);
+    sandbox->disk = (struct disk_watch){0};
     TRY(sandbox_claim_name(sandbox, name, stem));
     fault_point("amid-fork");
     return family_join(parent, sandbox->dir);
@@ -38,5 +42,7 @@ int sandbox_start_at(struct sandbox *sandbox, struct checkpoint *checkpoint)
     sandbox->history.head = checkpoint;
     TRY(rebuild_instance(sandbox, checkpoint, &sandbox->live));
     TRY(sandbox_begin_ledger(sandbox, checkpoint));
-    return checkpoint->place ? 0 : saver_write(sandbox);
+    /* The manifest that a fork starts with is its parent's, ports and all. */
+    bool published = sandbox->is_fork && json_object_del(sandbox->policy, "publish") == 0;
+    return checkpoint->place && !published ? 0 : saver_write(sandbox);
 }

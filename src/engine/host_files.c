@@ -5,7 +5,8 @@
 static bool is_hosts(const struct family *family, const struct file_state *files, const char *path)
 {
     size_t volume = family_volume_of(family, path, &path);
-    return !family->bases[volume].is_snapshot && !node_find(files->trees[volume], path);
+    return !family->bases[volume].is_snapshot && !family->bases[volume].is_image &&
+           !node_find(files->trees[volume], path);
 }
 
 int host_files_each(const struct family *family, const struct checkpoint *checkpoint,

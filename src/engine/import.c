@@ -1,8 +1,11 @@
 /* Makes an archive's checkpoint one of a new sandbox. */
+#include "base/fields.h"
 #include "base/io.h"
 #include "base/text.h"
+#include "engine/confinement.h"
 #include "engine/host_files.h"
 #include "engine/unpack.h"
+#include "fs/mask.h"
 #include "fs/walk.h"
 
 static int begin_family(struct sandbox *sandbox, const char *name,
@@ -12,6 +15,12 @@ static int begin_family(struct sandbox *sandbox, const char *name,
         return fail(-EPERM, "the archive was made %s, and must be imported so",
                     description->privileged ? "by root" : "rootless");
     TRY(sandbox_check_paths(description->workspace, description->repository));
+    json_object_set_new(sandbox->policy, "image", printable_json(description->image));
+    TRY(confinement_adopt(sandbox));
+    if (strcmp(field_text(json_object_get(sandbox->policy, "from"), "fingerprint"),
+               description->fingerprint) != 0)
+        return fail(-ESTALE, "the image %s here is not the one that it was made on",
+                    description->image);
     TRY(sandbox_claim_name(sandbox, name, strrchr(description->workspace, '/') + 1));
     TRY(family_begin(&sandbox->family, sandbox->dir, description->home, description->workspace));
     if (sandbox->family.count + 1 + (*description->repository != 0) != description->volumes)
@@ -32,7 +41,7 @@ static int add_snapshots(struct sandbox *sandbox, const struct description_recor
                                 cargo->snapshots[i], &ground));
     file_state_assign(&sandbox->commits.base, &cargo->base);
     file_state_ground(&sandbox->commits.base, &ground);
-    return 0;
+    return mask_family(&sandbox->family);
 }
 
 /* A file with the same content is as good, whatever its time. */

@@ -5,7 +5,7 @@
 static int start_jail(struct instance *instance, const struct family *family, struct jail_spec spec)
 {
     spec.count = family->count;
-    spec.shared = &family->shared;
+
     instance->last_pid = spec.last_pid;
     for (size_t i = 0; i < family->count; i++)
         spec.volumes[i] = (struct jail_volume){family->bases[i].path, family->bases[i].is_snapshot};
@@ -28,12 +28,12 @@ static int start(struct instance *instance, const struct family *family, struct 
 }
 
 int instance_start(const struct family *family, struct jail_spec spec, int sandbox_dir,
-                   unsigned number, struct file_state *state, struct instance **ret)
+                   struct file_state *state, struct instance **ret)
 {
     struct instance *instance = allocate(1, sizeof *instance);
     instance->jail = JAIL_NONE;
-    format_into(instance->name, sizeof instance->name, INSTANCE_PREFIX "%u", number);
-    instance->number = number;
+    format_into(instance->name, sizeof instance->name, INSTANCE_PREFIX "%u", spec.number);
+    instance->number = spec.number;
     bool existed = faccessat(sandbox_dir, instance->name, F_OK, 0) == 0;
     int result = start(instance, family, spec, sandbox_dir, state);
     if (result == 0) {

@@ -8,16 +8,17 @@
 
 struct instance {
     unsigned number;
-    char name[16];  /* of its directory, in the sandbox's */
-    pid_t last_pid; /* that it was started with */
+    char name[16];              /* of its directory, in the sandbox's */
+    pid_t last_pid;             /* that it was started with */
+    uint64_t hits[CONTROLLERS]; /* that are on record */
     struct files files;
     struct jail jail;
     struct processes processes;
 };
 
-/* Starts one that has the given files and no process but init. It adds the mounts to `spec`. */
+/* Starts one that has the given files and no process but init. It adds the volumes to `spec`. */
 int instance_start(const struct family *family, struct jail_spec spec, int sandbox_dir,
-                   unsigned number, struct file_state *state, struct instance **ret);
+                   struct file_state *state, struct instance **ret);
 /* Whether every volume is still mounted at its path. */
 bool instance_is_whole(const struct instance *instance);
 /* Kills the processes, unmounts and deletes. */

@@ -27,6 +27,8 @@ struct job {
     int writers[3]; /* while attached: output must not end for the client during a rebuild */
     bool drained[3];
     struct relay relay;
+    uint64_t serial; /* of the refusals, when it started */
+    bool is_capped;  /* its deadline is the policy's */
 };
 
 struct jobs {

@@ -1,7 +1,9 @@
 #include "engine/pause.h"
 
 #include "base/fault.h"
+#include "base/fields.h"
 #include "base/io.h"
+#include "engine/confinement.h"
 #include "engine/host_files.h"
 #include "fs/measure.h"
 #include "proc/capture.h"
@@ -59,6 +61,9 @@ static int freeze_and_survey(struct pause *pause)
         return fail(-ESRCH, "it has lost its processes");
     TRY(processes_freeze(&live->processes));
     TRY(catch_up_on_exits(pause->sandbox));
+    /* A connection that waits for the keeper could not be saved. */
+    if (live->processes.all.count)
+        gateway_serve(&pause->sandbox->gateway);
     TRY(pause_survey_again(pause));
     survey_writable_files(&live->processes, &pause->fds, suspect, &live->files);
     inotify_hold_quiet(&pause->fds, &pause->watchers);
@@ -100,11 +105,24 @@ void pause_wait(unsigned *wait)
     usleep(*wait);
 }
 
+/* A cgroup does not count what rebuilt processes share with their template, which must not add up.
+ */
+static int check_memory(const struct sandbox *sandbox)
+{
+    uint64_t limit = (uint64_t)field_number(sandbox->policy, "memory");
+    vec_each(process, &sandbox->live->processes.all)
+        if (limit && (*process)->status.resident_kilobytes << 10 > limit)
+            return process_blame(*process,
+                                 fail(-EDQUOT, "it holds more than the sandbox's limit on memory"));
+    return 0;
+}
+
 int pause_save_processes(struct pause *pause, struct checkpoint *checkpoint, holder_list *holders)
 {
     struct sandbox *sandbox = pause->sandbox;
     if (pause->failure < 0)
         return fail(pause->failure, "%s", pause->failure_text);
+    TRY(check_memory(sandbox));
     processes_remap_shared(&sandbox->live->processes, lift, &sandbox->live->files);
     fd_table_copy(&checkpoint->image.fds, &pause->fds);
     TRY(processes_capture(&sandbox->live->processes, jobs_streams(&sandbox->jobs),
@@ -158,9 +176,16 @@ int rebuild_instance(struct sandbox *sandbox, struct checkpoint *checkpoint, str
     if (!instance)
         TRY(sandbox_start_instance(sandbox, &checkpoint->files, &instance));
     lift_shared_mappings(&instance->files, &checkpoint->image);
-    int result = restore_processes(sandbox, instance, &(struct fd_table){0}, checkpoint);
-    if (result < 0)
-        return instance_destroy(instance, sandbox->dir), result;
+    int result = confinement_enter(sandbox, instance);
+    if (result == 0)
+        result = restore_processes(sandbox, instance, &(struct fd_table){0}, checkpoint);
+    if (result < 0) {
+        auto_free char *why = copy_string(error_text());
+        instance_destroy(instance, sandbox->dir);
+        if (sandbox->live)
+            confinement_enter(sandbox, sandbox->live);
+        return fail(result, "%s", why);
+    }
     processes_thaw(&instance->processes);
     *ret = instance;
     return 0;
@@ -169,6 +194,7 @@ int rebuild_instance(struct sandbox *sandbox, struct checkpoint *checkpoint, str
 int replace_instance(struct sandbox *sandbox, struct checkpoint *checkpoint)
 {
     struct instance *fresh = NULL;
+    refusals_update(sandbox);
     TRY(rebuild_instance(sandbox, checkpoint, &fresh));
     jail_kill(&sandbox->live->jail);
     sandbox->retired = sandbox->live;

@@ -6,7 +6,9 @@
 #include "base/fault.h"
 #include "base/io.h"
 #include "engine/catalog.h"
+#include "engine/confinement.h"
 #include "engine/pause.h"
+#include "fs/mask.h"
 #include "store/dump.h"
 #include "store/manifest.h"
 #include "store/packs.h"
@@ -194,6 +196,11 @@ int sandbox_resume(struct sandbox *sandbox, char **notice)
 {
     scoped(resumption_free) struct resumption resumption = {sandbox, .catalog.sandbox = sandbox};
     TRY(load_catalog(&resumption));
+    TRY(mask_family(&sandbox->family));
+    TRY(confinement_open_network(sandbox));
+    /* A port that is taken must not keep the user from the files. */
+    if (confinement_publish(sandbox) < 0)
+        sandbox_note_trouble(sandbox);
     if (!find_newest(&resumption))
         fall_back(&resumption);
     if (sandbox->history.head)
@@ -205,6 +212,7 @@ int sandbox_resume(struct sandbox *sandbox, char **notice)
     sandbox->instances =
         resumption.is_warm ? resumption.ledger.instance - resumption.keeps_upper : 0;
     TRY(sandbox_start_instance(sandbox, &resumption.floor, &sandbox->live));
+    TRY(confinement_enter(sandbox, sandbox->live));
     *notice = describe(&resumption, has_aside ? aside : NULL);
     /* The ledger must not vouch for a manifest of the last epoch. */
     struct checkpoint floor = {0};

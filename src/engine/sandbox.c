@@ -7,6 +7,7 @@
 
 #include "base/host.h"
 #include "base/io.h"
+#include "engine/confinement.h"
 
 enum { STEM_MAX = 24, SUFFIX_LENGTH = 6 };
 
@@ -104,15 +105,18 @@ void sandbox_note_trouble(struct sandbox *sandbox)
 
 int sandbox_start_instance(struct sandbox *sandbox, struct file_state *state, struct instance **ret)
 {
-    struct jail_spec spec = {.name = sandbox->name, .last_pid = sandbox->last_pid};
-    return instance_start(&sandbox->family, spec, sandbox->dir, ++sandbox->instances, state, ret);
+    struct jail_spec spec = confinement_spec(sandbox);
+    spec.number = ++sandbox->instances;
+    return instance_start(&sandbox->family, spec, sandbox->dir, state, ret);
 }
 
 int sandbox_create(struct sandbox *sandbox, const struct origin *origin)
 {
     TRY(sandbox_check_paths(origin->workspace, origin->repository));
+    TRY(confinement_adopt(sandbox));
     TRY(family_create(&sandbox->family, sandbox->dir, origin, &sandbox->commits.base));
     TRY(sandbox_start_instance(sandbox, &sandbox->commits.base, &sandbox->live));
+    TRY(confinement_enter(sandbox, sandbox->live));
     TRY(sandbox_begin_ledger(sandbox, NULL));
     saver_note(sandbox, SAVE_IDLE);
     return saver_write(sandbox);
@@ -153,6 +157,8 @@ void sandbox_delete(struct sandbox *sandbox, int keep)
 
 void sandbox_lose_processes(struct sandbox *sandbox)
 {
+    refusals_update(sandbox);
+    sandbox->gateway.jail = -1;
     sandbox_drain(sandbox, SIZE_MAX);
     jail_stop(&sandbox->live->jail);
     processes_release(&sandbox->live->processes);

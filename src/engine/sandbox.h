@@ -2,15 +2,22 @@
 #pragma once
 
 #include "engine/commits.h"
+#include "engine/disk_limit.h"
 #include "engine/history.h"
 #include "engine/instance.h"
 #include "engine/ledger.h"
+#include "engine/refusals.h"
 #include "engine/saver.h"
+#include "net/gateway.h"
 #include "proc/holder.h"
 
 struct sandbox {
     char name[SANDBOX_NAME_MAX + 1];
     int siblings, dir; /* the directory of all sandboxes, and its own */
+    json_t *policy;
+    struct gateway gateway;
+    struct refusals refusals;
+    struct disk_watch disk;
     struct family family;
     struct instance *live;
     struct instance *retired; /* has no process left, and waits to be deleted */
@@ -30,6 +37,7 @@ struct sandbox {
     struct saver saver;
     struct ledger ledger;
     int ledger_fd;
+    bool is_fork;
     unsigned instances;          /* started so far */
     char resting[ID_LENGTH + 1]; /* in the manifest of one that was stopped: where it was then */
     struct merge merge;

@@ -40,7 +40,7 @@ static int copy_leaf(struct copy *copy, struct pair *pair)
 {
     int dir = pair->parent->dir;
     const struct node *to = pair->to;
-    if (!to->mode && copy->layer_prefix)
+    if (to->mode ? S_ISCHR(to->mode) : copy->layer_prefix != NULL)
         return mknodat(dir, to->name, S_IFCHR, 0) < 0 ? fail_errno("make a whiteout") : 0;
     int result = update_in_place(copy, pair);
     if (result <= 0)

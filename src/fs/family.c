@@ -8,6 +8,9 @@
 #include "base/io.h"
 #include "base/view.h"
 #include "fs/copy.h"
+#include "fs/image.h"
+#include "fs/mask.h"
+#include "fs/overlay.h"
 #include "fs/skeleton.h"
 #include "store/packs.h"
 
@@ -96,8 +99,10 @@ int family_leave(int member)
         TRY(remove_tree(member, SANDBOX_FAMILY));
     else
         status.st_nlink = 0;
-    if (!status.st_nlink || (fstat(fd, &status) == 0 && !status.st_nlink))
-        return remove_tree(families, id.at);
+    if (!status.st_nlink || (fstat(fd, &status) == 0 && !status.st_nlink)) {
+        TRY(remove_tree(families, id.at));
+        return image_sweep(), 0;
+    }
     auto_fd int family = open_dir(families, id.at);
     stash_sweep(family);
     return 0;
@@ -121,8 +126,27 @@ static int open_bare(const char *path)
     return fd < 0 ? fail_errno("use %s as a base", path) : fd;
 }
 
+bool family_shares_system(const struct family *family)
+{
+    return !host.privileged && !family->view.image.count;
+}
+
+/* Walks read the image through a mount of their own. */
+static int add_image(struct family *family)
+{
+    string_list layers = {0};
+    int result = image_hold_layers(&family->view.image, family->dir, &layers);
+    if (result == 0)
+        result = add_base(family, "/", overlay_read_only(&layers), false);
+    family->bases[0].fixed_layers = layers;
+    family->bases[0].is_image = true;
+    return result;
+}
+
 static int add_root(struct family *family)
 {
+    if (family->view.image.count)
+        return add_image(family);
     if (host.privileged)
         return add_base(family, "/", open_bare("/"), true);
     return add_base(family, "/", make_dir(family->dir, "root"), false);
@@ -148,9 +172,8 @@ static int share_mounts_below(struct family *family, const char *home, const cha
         return fail_errno("list the mounts");
     for (const struct mntent *mount; (mount = getmntent(mounts));) {
         const char *path = mount->mnt_dir, *rest = path_below(path, home);
-        bool covered = path_below(path, workspace) || path_below(path, host.store);
-        vec_each(shared, &family->shared)
-            covered |= path_below(path, *shared) != NULL;
+        bool covered = path_below(path, workspace) || path_below(path, host.store) ||
+                       path_below_any(path, &family->shared);
         if (rest && *rest && !covered)
             vec_push(&family->shared, copy_string(path));
     }
@@ -160,7 +183,7 @@ static int share_mounts_below(struct family *family, const char *home, const cha
 
 static int add_home(struct family *family, const char *home, const char *workspace)
 {
-    if (*home != '/' || !home[1] || path_below(home, workspace))
+    if (family->view.image.count || *home != '/' || !home[1] || path_below(home, workspace))
         return 0;
     if (host.privileged)
         TRY(share_mounts_below(family, home, workspace));
@@ -217,6 +240,7 @@ static int take_snapshot(struct family *family, int root, const char *path,
     int dir = open_in_root(root, path, O_DIRECTORY);
     TRY(dir);
     auto_stash struct stash *source = stash_adopt(dir);
+    mask_stash(family, path, source);
     struct stat store;
     if (stat(host.store, &store) < 0)
         return fail_errno("examine %s", host.store);
@@ -246,15 +270,17 @@ int family_create(struct family *family, int member, const struct origin *origin
     if (*origin->repository)
         TRY(take_snapshot(family, origin->root, origin->repository, start));
     TRY(take_snapshot(family, origin->root, origin->workspace, start));
+    TRY(mask_family(family));
     return skeleton_build(family, origin, &start->trees[0]);
 }
 
-static int open_base(struct family *family, const char *path, bool is_hosts, bool is_snapshot)
+static int open_base(struct family *family, const char *path, bool is_snapshot)
 {
     size_t index = family->count;
+    if (index == 0)
+        return add_root(family);
     if (!is_snapshot)
-        return add_base(family, path, is_hosts ? open_bare(path) : make_dir(family->dir, "root"),
-                        is_hosts);
+        return add_base(family, path, open_bare(path), true);
     family->bases[index] = (struct base){.path = copy_string(path), .is_snapshot = true};
     family->workspace = family->bases[family->count++].path;
     return stash_open(SHORT_TEXT("base-%zu", index), &family->bases[index].stash);
@@ -283,10 +309,10 @@ void codec_family(struct codec *codec, struct family *family)
     for (size_t i = 0; i < count && !codec->error; i++) {
         struct base base = family->bases[i];
         codec_string(codec, &base.path);
-        codec_bool(codec, &base.is_hosts);
+
         codec_bool(codec, &base.is_snapshot);
         if (codec->reading && codec_require(codec, base.path))
-            codec_try(codec, open_base(family, base.path, base.is_hosts, base.is_snapshot));
+            codec_try(codec, open_base(family, base.path, base.is_snapshot));
         if (codec->reading)
             free(base.path);
     }

@@ -18,10 +18,22 @@ struct base {
     struct stash *stash; /* what a name without a node stands for */
     bool is_snapshot;    /* a copy, which commit takes home; else the host's directory itself */
     bool is_hosts;
-    bool has_store; /* the store lies below it */
+    bool has_store;           /* the store lies below it */
+    string_list fixed_layers; /* right above it in every mount, the top one first; or an image's, in
+                                 its place */
+    bool is_image;
+};
+
+/* What a policy says of files. */
+struct view {
+    string_list hidden, read_only;
+    string_list image; /* its layers in the store, the top one first; empty for the host's root */
 };
 
 struct family {
+    struct view view; /* set before the rest */
+    struct stash *masks;
+    string_list covered; /* see mask.h */
     int dir;
     char id[16];
     struct base bases[VOLUME_MAX]; /* the root first; a later one may lie below an earlier one */
@@ -49,6 +61,9 @@ void codec_family(struct codec *codec, struct family *family);
 /* A member is a sandbox's directory. The last one to leave takes the family with it. */
 int family_join(int other_member, int member);
 int family_leave(int member);
+/* Whether the root volume is a frame for read-only mounts of the host's directories. */
+bool family_shares_system(const struct family *family);
+
 /* The volume that holds a path, and in `rest` the path within it. */
 size_t family_volume_of(const struct family *family, const char *path, const char **rest);
 

@@ -101,6 +101,13 @@ static ssize_t list_xattrs(int dir, const char *name, char *names, size_t room)
                : size;
 }
 
+void xattrs_add(buffer *xattrs, const char *key, const void *value, size_t size)
+{
+    buffer_add_string(xattrs, key);
+    buffer_add(xattrs, &(uint32_t){(uint32_t)size}, sizeof(uint32_t));
+    buffer_add(xattrs, value, size);
+}
+
 int xattrs_read(int dir, const char *name, buffer *xattrs)
 {
     static char names[XATTR_LIST_MAX], value[XATTR_SIZE_MAX];
@@ -116,9 +123,7 @@ int xattrs_read(int dir, const char *name, buffer *xattrs)
         ssize_t length = lgetxattr(ENTRY_PATH(dir, name), key, value, sizeof value);
         if (length < 0)
             return fail_errno("read attribute %s of %s", key, name);
-        buffer_add_string(xattrs, key);
-        buffer_add(xattrs, &(uint32_t){(uint32_t)length}, sizeof(uint32_t));
-        buffer_add(xattrs, value, (size_t)length);
+        xattrs_add(xattrs, key, value, (size_t)length);
     }
     return 0;
 }

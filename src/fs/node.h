@@ -53,6 +53,7 @@ void node_set_bytes(struct node *node, const char *bytes);
 /* The memory that all nodes take, pages aside. */
 uint64_t nodes_total(void);
 bool xattr_is_saved(const char *name);
+void xattrs_add(buffer *xattrs, const char *key, const void *value, size_t size);
 int xattrs_read(int dir, const char *name, buffer *xattrs);
 bool node_has_capabilities(const struct node *node);
 bool node_same_attributes(const struct node *a, const struct node *b);

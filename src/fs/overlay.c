@@ -67,7 +67,10 @@ static int mount_over(const struct overlay *overlay, const char *base)
     TRY(context);
     for (const struct layer *layer = overlay->layer; layer->below; layer = layer->below)
         TRY(set(context, "lowerdir+", ENTRY_PATH(layer->stash->dir, volume_name(layer->volume))));
-    TRY(set(context, "lowerdir+", base));
+    vec_each(path, &overlay->base->fixed_layers)
+        TRY(set(context, "lowerdir+", *path));
+    if (!overlay->base->is_image)
+        TRY(set(context, "lowerdir+", base));
     TRY(set(context, "upperdir", FD_PATH(overlay->upper)));
     TRY(set(context, "workdir", FD_PATH(overlay->work)));
     TRY(set(context, "xino", "auto"));
@@ -78,6 +81,15 @@ static int mount_over(const struct overlay *overlay, const char *base)
     for (size_t i = 0; i < COUNT(made); i++)
         fchmodat(overlay->work, made[i], 0700, 0);
     return mount;
+}
+
+int overlay_read_only(const string_list *layers)
+{
+    auto_fd int context = begin();
+    TRY(context);
+    vec_each(path, layers)
+        TRY(set(context, "lowerdir+", *path));
+    return finish(context);
 }
 
 int overlay_mount(const struct overlay *overlay)

@@ -11,3 +11,5 @@ struct overlay {
 };
 
 int overlay_mount(const struct overlay *overlay);
+/* Of two directories at least, the top one first. */
+int overlay_read_only(const string_list *layers);

@@ -2,6 +2,8 @@
 
 #include <time.h>
 
+#include <sys/utsname.h>
+
 #include "base/host.h"
 #include "base/io.h"
 #include "base/view.h"
@@ -92,6 +94,21 @@ static int add_alias(struct node *root, int base, const char *alias)
     return 0;
 }
 
+/* Images leave it to whoever runs them. */
+static int add_hosts_file(struct node *root, int base)
+{
+    struct utsname system;
+    uname(&system);
+    auto_free char *text =
+        format_string("127.0.0.1 localhost %s\n::1 localhost\n", system.nodename);
+    struct node *etc;
+    TRY(add_directory(root, base, "/etc", &etc));
+    struct node *file = add(etc, "hosts", S_IFREG | 0644);
+    file->size = (off_t)strlen(text);
+    node_set_bytes(file, text);
+    return 0;
+}
+
 static bool is_within_volume(const struct family *family, size_t index)
 {
     for (size_t i = 1; i < index; i++)
@@ -104,7 +121,7 @@ int skeleton_build(const struct family *family, const struct origin *origin, str
 {
     struct node *root = *tree = node_new(".", S_IFDIR | 0755);
     clock_gettime(CLOCK_REALTIME_COARSE, &root->mtime);
-    if (!host.privileged)
+    if (family_shares_system(family))
         TRY(add_host_entries(root));
     add_dev(root);
     add(root, "proc", S_IFDIR | 0555);
@@ -119,6 +136,8 @@ int skeleton_build(const struct family *family, const struct origin *origin, str
     if (!host.privileged)
         vec_each(path, &family->shared)
             TRY(add_directory(root, base, *path, &point));
+    if (family->view.image.count)
+        return add_hosts_file(root, base);
     for (size_t i = 0; i < COUNT(origin->aliases); i++)
         TRY(add_alias(root, base, origin->aliases[i]));
     return 0;

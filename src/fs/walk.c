@@ -11,7 +11,9 @@ enum { UNOPENED = INT_MIN };
 static int base_dir(const struct walk *walk, struct pair *pair)
 {
     if (pair->base == UNOPENED) {
-        int fd = walk->base ? open_in_root(walk->base->dir, pair->path, O_DIRECTORY) : -ENOENT;
+        int fd = walk->base && !path_below_any(pair->path, &walk->base->hidden)
+                     ? open_in_root(walk->base->dir, pair->path, O_DIRECTORY)
+                     : -ENOENT;
         pair->base = fd == -ENOTDIR || fd == -ELOOP ? -ENOENT : fd;
     }
     return pair->base;
@@ -30,7 +32,9 @@ static int resolve(const struct walk *walk, struct pair *parent, const char *pat
                    const struct node *node, bool hides_base, struct node **ret)
 {
     const char *name = strrchr(path, '/') + 1;
-    int base = node || hides_base ? -ENOENT : base_dir(walk, parent);
+    int base = node || hides_base || (walk->base && string_list_has(&walk->base->hidden, path))
+                   ? -ENOENT
+                   : base_dir(walk, parent);
     if (base == -ENOENT) {
         *ret = node ? node_hold(node) : node_new(name, 0);
         return 0;

@@ -29,6 +29,9 @@ static const struct refusal refusals[] = {
     {SCMP_SYS(open_by_handle_at), EPERM, 0, 0},
     {SCMP_SYS(mount), EPERM, 0, 0},
     {SCMP_SYS(fsopen), EPERM, 0, 0},
+    {SCMP_SYS(quotactl), EPERM, 0, 0},
+    {SCMP_SYS(fanotify_init), EPERM, 0, 0},
+    {SCMP_SYS(modify_ldt), ENOSYS, 0, 0},
     {SCMP_SYS(ioctl), EPERM, 2, TIOCSTI},
     {SCMP_SYS(ioctl), EPERM, 2, TIOCLINUX},
     {SCMP_SYS(socket), EAFNOSUPPORT, 1, AF_VSOCK},
@@ -107,7 +110,7 @@ uint64_t capabilities_allowed(void)
                                    CAP_KILL,    CAP_SETGID,       CAP_SETUID,          CAP_SETPCAP,
                                    CAP_SETFCAP, CAP_SYS_CHROOT,   CAP_NET_BIND_SERVICE};
     uint64_t set = 0;
-    for (size_t i = 0; host.privileged && i < COUNT(for_root); i++)
+    for (size_t i = 0; (host.privileged || host.root_inside) && i < COUNT(for_root); i++)
         set |= (uint64_t)1 << for_root[i];
     return set;
 }

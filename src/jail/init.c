@@ -2,22 +2,19 @@
 
 #include <poll.h>
 #include <signal.h>
-#include <spawn.h>
 #include <sys/resource.h>
 #include <sys/signalfd.h>
+#include <sys/syscall.h>
 #include <sys/wait.h>
 
 #include "base/host.h"
 #include "base/io.h"
-#include "base/text.h"
 #include "jail/filter.h"
+#include "jail/landlock.h"
 #include "jail/setup.h"
+#include "jail/spawn.h"
 
-static int set_tag(json_int_t tag)
-{
-    struct rlimit limit = {TAG_BASE + (rlim_t)tag, RLIM_INFINITY};
-    return setrlimit(RLIMIT_LOCKS, &limit) < 0 ? fail_errno("tag the command") : 0;
-}
+static struct spawn_setting setting;
 
 static int kill_tagged_once(int proc, json_int_t tag)
 {
@@ -70,54 +67,18 @@ static int kill_tagged(int control, const struct message *request)
     return killed;
 }
 
-static int start_program(pid_t *pid, char **arguments, char **environment, const int *streams,
-                         int terminal)
-{
-    posix_spawn_file_actions_t actions;
-    posix_spawnattr_t attributes;
-    sigset_t none, all;
-    sigemptyset(&none);
-    sigfillset(&all);
-    posix_spawn_file_actions_init(&actions);
-    /* A session's leader takes the first terminal that it opens. */
-    if (terminal)
-        posix_spawn_file_actions_addopen(&actions, 0, SHORT_TEXT("/dev/pts/%d", terminal - 1),
-                                         O_RDWR, 0);
-    for (int fd = 0; fd < 3; fd++)
-        posix_spawn_file_actions_adddup2(&actions, terminal ? 0 : streams[fd], fd);
-    posix_spawnattr_init(&attributes);
-    posix_spawnattr_setsigmask(&attributes, &none);
-    posix_spawnattr_setsigdefault(&attributes, &all);
-    posix_spawnattr_setflags(&attributes,
-                             POSIX_SPAWN_SETSID | POSIX_SPAWN_SETSIGMASK | POSIX_SPAWN_SETSIGDEF);
-    environ = environment; /* for the command's PATH */
-    int error = posix_spawnp(pid, arguments[0], &actions, &attributes, arguments, environment);
-    environ = NULL;
-    posix_spawnattr_destroy(&attributes);
-    posix_spawn_file_actions_destroy(&actions);
-    return error;
-}
-
+/* The request's bytes are a struct command and its strings. */
 static int spawn(const struct message *request, struct message *reply)
 {
-    int count, mask, terminal;
-    json_int_t tag;
-    TRY(message_unpack(request, "{si si si sI}", "arguments", &count, "umask", &mask, "terminal",
-                       &terminal, "tag", &tag));
-    auto_vec string_list strings = {0};
-    unpack_strings(&request->bytes, &strings);
-    if (count < 1 || (size_t)count >= strings.count)
-        return fail(-EBADMSG, "malformed request: there is no command");
-    vec_insert(&strings, (size_t)count + 1, NULL);
-    vec_push(&strings, NULL);
-    TRY(set_tag(tag));
-    if (chdir(strings.at[0]) < 0)
-        return fail_errno("cannot start in %s", strings.at[0]);
-    umask((mode_t)mask);
-    pid_t pid = 0;
-    int error = start_program(&pid, strings.at + 1, strings.at + count + 2, request->fds, terminal);
-    reply->body = json_pack("{si si}", "pid", error ? 0 : pid, "exec_error", error);
-    return chdir("/") < 0 ? fail_errno("leave %s", strings.at[0]) : 0;
+    struct command command;
+    int exec_error = 0;
+    memcpy(&command, request->bytes.at, sizeof command);
+    command.strings =
+        (buffer){request->bytes.at + sizeof command, request->bytes.count - sizeof command, 0};
+    memcpy(command.streams, request->fds, sizeof command.streams);
+    int pid = spawn_command(&setting, &command, &exec_error);
+    reply->body = json_pack("{si si}", "pid", pid, "exec_error", exec_error);
+    return pid;
 }
 
 static int serve(int control)
@@ -134,30 +95,59 @@ static int serve(int control)
     return message_reply(control, result, &reply);
 }
 
-static int start(int control, const struct jail_spec *spec)
+static int open_cgroup_doors(const struct cgroup *cgroup)
+{
+    for (int i = 0; i < CONTROLLERS; i++) {
+        setting.cgroup_doors[i] =
+            cgroup->doors[i] ? open_at(AT_FDCWD, cgroup->doors[i], O_WRONLY) : -1;
+        if (cgroup->doors[i])
+            TRY(setting.cgroup_doors[i]);
+    }
+    return 0;
+}
+
+/* The reply has a handle on each volume, the filter's listener, and any Landlock rules. */
+static int confine(const struct jail_spec *spec, struct message *ready)
+{
+    TRY(ready->fds[ready->fd_count++] = filter_load());
+    if (!spec->landlock)
+        return 0;
+    int rules = ready->fds[ready->fd_count++] = landlock_rules(spec);
+    TRY(rules);
+    return syscall(SYS_landlock_restrict_self, rules, 0) < 0 ? fail_errno("apply Landlock") : 0;
+}
+
+static int start(int control, const struct jail_spec *spec, const struct cgroup *cgroup)
 {
     close_others(&control, 1);
     auto_message struct message mounts = {0};
-    auto_message struct message ready = {.fd_count = spec->count, .fds = {-1, -1, -1, -1, -1}};
+    auto_message struct message ready = {.fd_count = spec->count};
+    memset(ready.fds, -1, sizeof ready.fds);
+    setting.file_size_limit = spec->file_size_limit;
     int result = setup_network();
     TRY(message_receive(control, &mounts));
+    if (result == 0)
+        result = open_cgroup_doors(cgroup);
     if (result == 0)
         result = setup_jail(spec, mounts.fds, ready.fds);
     message_free(&mounts);
     if (result == 0)
-        result = ready.fds[ready.fd_count++] = filter_load();
+        result = confine(spec, &ready);
     TRY(message_reply(control, result, &ready));
     return result;
 }
 
-_Noreturn void init_main(int control, const struct jail_spec *spec)
+_Noreturn void init_main(int control, const struct jail_spec *spec, const struct cgroup *cgroup)
 {
     sigset_t all, child;
     sigfillset(&all);
     sigprocmask(SIG_SETMASK, &all, NULL);
     sigemptyset(&child);
     sigaddset(&child, SIGCHLD);
-    int result = start(control, spec);
+    /* Commands inherit what is ignored. */
+    for (int signal = 1; signal < NSIG; signal++)
+        sigaction(signal, &(struct sigaction){.sa_handler = SIG_DFL}, NULL);
+    int result = start(control, spec, cgroup);
     struct pollfd events[] = {{.fd = control, .events = POLLIN},
                               {.fd = signalfd(-1, &child, SFD_CLOEXEC), .events = POLLIN}};
     while (result >= 0) {

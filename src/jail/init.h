@@ -20,4 +20,4 @@ static inline bool limit_is_pinned(uint64_t limit)
     return limit / TAG_PINNED == TAG_BASE / TAG_PINNED + 1;
 }
 
-_Noreturn void init_main(int control, const struct jail_spec *spec);
+_Noreturn void init_main(int control, const struct jail_spec *spec, const struct cgroup *cgroup);

@@ -59,7 +59,7 @@ static int clone_init(struct jail *jail, const struct jail_spec *spec)
     pid_t pid = (pid_t)syscall(SYS_clone, (JAIL_NAMESPACES & ~CLONE_NEWNET) | CLONE_PIDFD | SIGCHLD,
                                NULL, &jail->pidfd, NULL, 0);
     if (pid == 0)
-        init_main(theirs, spec);
+        init_main(theirs, spec, &jail->cgroup);
     if (pid < 0)
         return fail_errno("make the sandbox's namespaces (see the sysctls user.max_*_namespaces)");
     jail->init = pid;
@@ -68,6 +68,7 @@ static int clone_init(struct jail *jail, const struct jail_spec *spec)
 
 int jail_start(struct jail *jail, const struct jail_spec *spec)
 {
+    TRY(cgroup_create(&spec->limits, spec->number, &jail->cgroup));
     TRY(clone_init(jail, spec));
     return host_map_ids(jail->init);
 }
@@ -82,6 +83,7 @@ int jail_enter(struct jail *jail, int *mounts, size_t count)
     for (size_t i = 0; i < count; i++)
         mounts[i] = take_fd(&ready.fds[i]);
     calls_listen(jail, take_fd(&ready.fds[count]));
+    jail->landlock = ready.fd_count > count + 1 ? take_fd(&ready.fds[count + 1]) : -1;
     jail->root = open_at(AT_FDCWD, SHORT_TEXT("/proc/%d/root", jail->init), O_PATH);
     return jail->root < 0 ? jail->root : 0;
 }
@@ -100,6 +102,7 @@ void jail_stop(struct jail *jail)
             if (pid < 0 && errno != EINTR)
                 break;
     }
+    cgroup_remove(&jail->cgroup);
     jail_forget(jail);
 }
 
@@ -108,6 +111,8 @@ void jail_forget(struct jail *jail)
     close_fd(&jail->pidfd);
     close_fd(&jail->control);
     close_fd(&jail->root);
+    close_fd(&jail->landlock);
+    cgroup_forget(&jail->cgroup);
     fd_list_close(&jail->listeners);
     vec_free(&jail->exits);
     jail->init = 0;
@@ -115,19 +120,16 @@ void jail_forget(struct jail *jail)
 
 int jail_spawn(struct jail *jail, const struct command *command, int *exec_error)
 {
-    struct message request = {
-        .body = json_pack("{ss si si si sI}", "verb", "spawn", "terminal", command->terminal,
-                          "arguments", command->argument_count, "umask", command->umask, "tag",
-                          (json_int_t)command->tag),
-        .bytes = command->strings,
+    auto_message struct message request = {
+        .body = json_pack("{ss}", "verb", "spawn"),
         .fds = {command->streams[0], command->streams[1], command->streams[2]},
-        .fd_count = 3,
-    };
+        .fd_count = 3};
     auto_message struct message reply = {0};
-    int result = call(jail, &request, &reply);
-    json_decref(request.body);
+    buffer_add(&request.bytes, command, sizeof *command);
+    buffer_add(&request.bytes, command->strings.at, command->strings.count);
+    int result = call(jail, &request, &reply), pid;
+    request.fd_count = 0; /* they stay the caller's */
     TRY(result);
-    int pid;
     TRY(message_unpack(&reply, "{si si}", "pid", &pid, "exec_error", exec_error));
     return pid;
 }

@@ -4,6 +4,7 @@
 #include <sys/types.h>
 
 #include "base/message.h"
+#include "jail/cgroup.h"
 
 struct jail_volume {
     const char *path;
@@ -11,11 +12,20 @@ struct jail_volume {
 };
 
 struct jail_spec {
-    struct jail_volume volumes[MESSAGE_FDS - 1]; /* the root first */
+    struct jail_volume volumes[MESSAGE_FDS - 2]; /* the root first */
     size_t count;
     const char *name; /* becomes the domain name, by which a process can tell that it was forked */
     pid_t last_pid;   /* new processes get higher ones */
-    const string_list *shared; /* host directories to show read-only */
+    const string_list *shared;    /* host directories to show read-only, below the snapshots */
+    const string_list *read_only; /* the same, above them */
+    const string_list *covered;   /* what is to be hidden of all that is read-only */
+    bool shares_system;   /* the host's top-level directories, as its root volume lacks them */
+    const char *resolver; /* a file of the host's to show as /etc/resolv.conf */
+    struct limits limits;
+    uint64_t file_size_limit;
+    bool landlock;
+    const char *home;
+    unsigned number; /* among this keeper's */
 };
 
 struct process_exit {
@@ -26,16 +36,28 @@ struct process_exit {
 struct jail {
     pid_t init;
     int pidfd, control;
-    int root;                       /* the sandbox's "/" */
+    int root; /* the sandbox's "/" */
+    struct cgroup cgroup;
+    int landlock;                   /* its rules, or -1 */
     fd_list listeners;              /* see calls.h */
     VEC(struct process_exit) exits; /* children of init, not yet taken by the caller */
 };
 
-#define JAIL_NONE ((struct jail){.pidfd = -1, .control = -1, .root = -1})
+#define JAIL_NONE ((struct jail){.pidfd = -1, .control = -1, .root = -1, .landlock = -1})
+
+enum { USER_GROUPS_MAX = 64 };
+
+struct user_ids {
+    bool is_set;
+    uid_t uid;
+    gid_t gid, groups[USER_GROUPS_MAX];
+    size_t group_count;
+};
 
 struct command {
     buffer strings; /* the directory, the arguments, the environment */
     int argument_count, umask;
+    struct user_ids user;
     int streams[3];
     uint64_t tag; /* passes to all descendants */
     int terminal; /* 0, or one more than the number of the terminal that replaces the streams */

@@ -54,27 +54,83 @@ static int keep_bare(int mount, int *bare)
     return *bare < 0 ? fail_errno("keep a handle on a volume") : 0;
 }
 
+/* Through an overlay, a socket or a FIFO of the host leads nowhere. It needs a second layer, and
+ * cannot be had of a directory with mounts below it. */
+static int share_inert(int host_root, const char *name, int root)
+{
+    auto_fd int dir = open_at(host_root, name, O_PATH);
+    auto_fd int empty = open_at(root, "sys", O_PATH);
+    auto_fd int context = fsopen("overlay", FSOPEN_CLOEXEC);
+    auto_fd int mount = -1;
+    if (fsconfig(context, FSCONFIG_SET_STRING, "lowerdir+", FD_PATH(dir), 0) < 0 ||
+        fsconfig(context, FSCONFIG_SET_STRING, "lowerdir+", FD_PATH(empty), 0) < 0 ||
+        fsconfig(context, FSCONFIG_CMD_CREATE, NULL, NULL, 0) < 0 ||
+        (mount = fsmount(context, FSMOUNT_CLOEXEC,
+                         MOUNT_ATTR_RDONLY | MOUNT_ATTR_NOSUID | MOUNT_ATTR_NODEV)) < 0)
+        return bind_read_only(host_root, name, root, name);
+    return attach(mount, root, name);
+}
+
+static int share_host_dir(int host_root, const char *name, int root)
+{
+    auto_fd int dir = open_dir(host_root, name);
+    auto_strings string_list names = {0};
+    if (strcmp(name, "usr") == 0 || strcmp(name, "etc") == 0 || dir < 0 ||
+        list_dir(dir, &names) < 0)
+        return bind_read_only(host_root, name, root, name);
+    return names.count ? share_inert(host_root, name, root) : 0;
+}
+
 static int share_host_dirs(int host_root, int root)
 {
     auto_strings string_list names = {0};
     TRY(list_dir(host_root, &names));
     vec_each(name, &names) {
         /* A directory that is newer than the sandbox has no mount point in it. */
-        int result =
-            view_shares_dir(host_root, *name) ? bind_read_only(host_root, *name, root, *name) : 0;
+        int result = view_shares_dir(host_root, *name) ? share_host_dir(host_root, *name, root) : 0;
         if (result < 0 && result != -ENOENT)
             return result;
     }
     return 0;
 }
 
-static int hide_store(int root, const struct jail_spec *spec)
+static int cover(int root, const char *path)
 {
-    /* The snapshot of a workspace leaves the store out. */
-    if (path_below(host.store, spec->volumes[spec->count - 1].path))
+    struct stat status;
+    auto_fd int point = open_in_root(root, path, O_PATH);
+    if (point < 0 || fstat(point, &status) < 0 || S_ISLNK(status.st_mode))
         return 0;
-    int result = mount_new("tmpfs", "mode", "0", INERT | MOUNT_ATTR_RDONLY, root, host.store);
-    return result == -ENOENT ? 0 : result;
+    return S_ISDIR(status.st_mode)
+               ? mount_new("tmpfs", "mode", "0", INERT | MOUNT_ATTR_RDONLY, root, path)
+               : bind_read_only(AT_FDCWD, "/dev/null", root, path);
+}
+
+static int show_read_only(int root, const char *path)
+{
+    struct stat status;
+    if (stat(path, &status) < 0)
+        return fail_errno("share %s", path);
+    auto_fd int parent = make_parents_in_root(root, path);
+    TRY(parent);
+    if (S_ISDIR(status.st_mode))
+        mkdirat(parent, strrchr(path, '/') + 1, 0755);
+    else
+        mknodat(parent, strrchr(path, '/') + 1, 0644, 0);
+    return bind_read_only(AT_FDCWD, path, root, path);
+}
+
+/* Where the file is missing, resolvers ask 127.0.0.1 by themselves. */
+static int adjust_view(int root, const struct jail_spec *spec)
+{
+    vec_each(path, spec->read_only)
+        TRY(show_read_only(root, *path));
+    vec_each(path, spec->covered)
+        TRY(cover(root, *path));
+    char path[PATH_MAX];
+    auto_fd int settings = open_following(root, "/etc/resolv.conf", O_PATH);
+    if (settings >= 0 && read_link(AT_FDCWD, FD_PATH(settings), path) == 0)
+        return bind_read_only(AT_FDCWD, spec->resolver, root, path);
+    return 0;
 }
 
 static int mount_dev(int root)
@@ -100,18 +156,31 @@ static int guard_proc(int root)
                                         "proc/driver",
                                         "proc/dynamic_debug",
                                         "proc/asound",
-                                        "proc/latency_stats",
-                                        "proc/slabinfo"};
+                                        "proc/latency_stats"};
     for (size_t i = 0; host.uid == 0 && i < COUNT(paths); i++)
         if (faccessat(root, paths[i], F_OK, 0) == 0)
             TRY(bind_read_only(root, paths[i], root, paths[i]));
     return 0;
 }
 
+/* These tell of the host. Most open only for its uid 0. */
+static int mask_proc(int root)
+{
+    static const char *const paths[] = {"proc/keys",        "proc/slabinfo",   "proc/timer_list",
+                                        "proc/vmallocinfo", "proc/kpageflags", "proc/kpagecount",
+                                        "proc/kpagecgroup", "proc/kcore",      "sys/firmware"};
+    for (size_t i = 0; i < (host.uid == 0 ? COUNT(paths) : 1); i++)
+        TRY(cover(root, paths[i]));
+    return 0;
+}
+
 static int mount_kernel_views(int root, const struct jail_spec *spec)
 {
     TRY(mount_dev(root));
-    TRY(mount_new("proc", NULL, NULL, INERT, root, "/proc"));
+    int result = mount_new("proc", NULL, NULL, INERT, root, "/proc");
+    if (result < 0)
+        return fail_context(result, "this system's /proc is partly masked (Docker needs "
+                                    "--security-opt systempaths=unconfined)");
     TRY(mount_new("sysfs", NULL, NULL, INERT | MOUNT_ATTR_RDONLY, root, "/sys"));
     /* With no user namespace to be had, no namespace of any kind can be made. */
     TRY(write_file(root, "proc/sys/user/max_user_namespaces", "0"));
@@ -119,7 +188,8 @@ static int mount_kernel_views(int root, const struct jail_spec *spec)
     TRY(write_file(root, "proc/sys/net/ipv4/tcp_max_tw_buckets", "0"));
     if (spec->last_pid)
         TRY(write_file(root, "proc/sys/kernel/ns_last_pid", SHORT_TEXT("%d", spec->last_pid)));
-    return guard_proc(root);
+    TRY(guard_proc(root));
+    return mask_proc(root);
 }
 
 /* Shared directories go on once the last volume that can lie above them is there. */
@@ -145,10 +215,10 @@ static int enter_root(const struct jail_spec *spec, const int *mounts, int *bare
     /* A mount on "/" is not crossed by paths that start there, so the host stays in view. */
     TRY(attach(root, host_root, "/"));
     TRY(keep_bare(root, &bare[0]));
-    if (!host.privileged)
+    if (spec->shares_system)
         TRY(share_host_dirs(host_root, root));
     TRY(attach_volumes(spec, mounts, bare));
-    TRY(hide_store(root, spec));
+    TRY(adjust_view(root, spec));
     TRY(mount_kernel_views(root, spec));
     if (fchdir(root) < 0 || syscall(SYS_pivot_root, ".", ".") < 0 || umount2(".", MNT_DETACH) < 0 ||
         chdir("/") < 0)

@@ -114,7 +114,8 @@ static int set_dumpable(struct process *process, bool dumpable)
 static int expose(const struct processes *processes, struct process *process)
 {
     struct stat status;
-    if (host.privileged || (fstatat(process->dir, "fd", &status, 0) == 0 && status.st_uid == 0))
+    if (host.privileged || (fstatat(process->dir, "fd", &status, 0) == 0 &&
+                            status.st_uid == process->status.credentials.uids[1]))
         return 0;
     TRY(process_check_callable(processes, process));
     /* An open directory keeps its old owner. */

@@ -48,14 +48,6 @@ void processes_reenter(struct processes *processes, const struct fd_table *fds, 
     }
 }
 
-static bool is_listed(const string_list *list, const char *path)
-{
-    vec_each(each, list)
-        if (strcmp(*each, path) == 0)
-            return true;
-    return false;
-}
-
 void processes_remap_shared(struct processes *processes,
                             bool (*renew)(void *context, const char *path), void *context)
 {
@@ -68,9 +60,9 @@ void processes_remap_shared(struct processes *processes,
             const struct area *area = &layout->areas.at[i];
             if (!area->shared || area->kind != AREA_FILE || area->protection & PROT_WRITE)
                 continue;
-            if (!is_listed(&renewed, area->path) && renew(context, area->path))
+            if (!string_list_has(&renewed, area->path) && renew(context, area->path))
                 vec_push(&renewed, copy_string(area->path));
-            if (is_listed(&renewed, area->path))
+            if (string_list_has(&renewed, area->path))
                 area_plan_map(&plan, area, area->start, 0, area->end - area->start,
                               area->protection);
         }

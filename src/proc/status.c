@@ -48,7 +48,7 @@ int status_read(int status_fd, struct status *status)
     numbers(field(&at, "\nGid:"), credentials->gids, 4);
     const char *groups = field(&at, "\nGroups:");
     /* Rootless, ids are fixed, and these are not the ones seen inside. */
-    if (host.privileged)
+    if (host_has_all_ids())
         credentials->group_count = numbers(groups, credentials->groups, GROUPS_MAX);
     status->pid = innermost(&at, "\nNSpid:");
     status->process_group = innermost(&at, "\nNSpgid:");

@@ -206,17 +206,41 @@ static int load_filter(struct jail *jail, struct task *entrant)
     return CALL(entrant, close, 0);
 }
 
+/* While it still sees the host. */
+static void plan_cgroup(const struct jail *jail, struct plan *plan)
+{
+    remote_address self = plan_string(plan, "0");
+    for (int i = 0; i < CONTROLLERS; i++) {
+        if (!jail->cgroup.doors[i])
+            continue;
+        remote_address path = plan_string(plan, jail->cgroup.doors[i]);
+        plan_add_with(plan, CALL_KEEP, openat, AT_FDCWD, path, O_WRONLY);
+        plan_add_with(plan, CALL_USE(0), write, 0, self, 1);
+    }
+}
+
 /* The entrant is the first helper inside. It joins the other namespaces for all that follow. */
 static int enter(const struct tree *tree, struct task *template, struct task *entrant)
 {
+    enum { LANDLOCK_RULES = 3 }; /* after the lifeline and two pidfds */
     auto_plan struct plan aim = {0};
-    plan_add_with(&aim, CALL_MAY_FAIL, close, 1);
+    plan_add(&aim, close_range, 1, UINT_MAX, 0);
     plan_add(&aim, pidfd_open, tree->processes->jail->init, 0);
     plan_add(&aim, setns, 1, CLONE_NEWPID);
+    int rules = tree->processes->jail->landlock;
+    if (rules >= 0) {
+        plan_add_with(&aim, CALL_KEEP, pidfd_open, getpid(), 0);
+        plan_add_with(&aim, CALL_USE(0), pidfd_getfd, 0, rules, 0);
+    }
     TRY(plan_run(&aim, template));
     TRY(clone_as(template, CLONE_VM, spare_pid(tree, 1), entrant));
     auto_plan struct plan join = {0};
+    plan_cgroup(tree->processes->jail, &join);
     plan_add(&join, setns, 1, JAIL_NAMESPACES & ~CLONE_NEWPID);
+    if (tree->processes->jail->landlock >= 0) {
+        plan_add(&join, prctl, PR_SET_NO_NEW_PRIVS, 1);
+        plan_add(&join, landlock_restrict_self, LANDLOCK_RULES, 0);
+    }
     plan_add(&join, close_range, 0, UINT_MAX, 0);
     for (unsigned capability = 0; capability < 64; capability++)
         if (!(capabilities_allowed() >> capability & 1))

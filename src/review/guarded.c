@@ -1,8 +1,9 @@
 #include "review/guarded.h"
 
 /* Settings that agents, editors and shells act on. */
-static const char *const settings[] = {".claude", ".codex", ".cursor", ".gemini", ".mcp.json",
-                                       ".vscode", ".idea",  ".envrc",  ".husky",  NULL};
+static const char *const settings[] = {".claude",   ".codex",         ".cursor", ".gemini",
+                                       ".mcp.json", ".vscode",        ".idea",   ".envrc",
+                                       ".husky",    ".deltabox.json", NULL};
 /* In a git directory: programs, and what names programs or another git directory. */
 static const char *const of_git[] = {"hooks", "config", "config.worktree", "commondir", NULL};
 /* Below these, a name is the user's own. */

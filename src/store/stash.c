@@ -65,6 +65,7 @@ void stash_release(struct stash **link)
     place_forget(&stash->place);
     sweep_due |= *stash->name != 0;
     close_fd(&stash->dir);
+    string_list_free(&stash->hidden);
     free(stash);
 }
 
@@ -72,20 +73,6 @@ void stash_add_bytes(struct stash *stash, uint64_t bytes)
 {
     stash->bytes += bytes;
     total += bytes;
-}
-
-static uint64_t disk_used(int parent, const char *name)
-{
-    struct stat status;
-    if (fstatat(parent, name, &status, AT_SYMLINK_NOFOLLOW) < 0)
-        return 0;
-    uint64_t bytes = (uint64_t)status.st_blocks * 512;
-    auto_fd int dir = S_ISDIR(status.st_mode) ? open_dir(parent, name) : -1;
-    auto_strings string_list names = {0};
-    if (dir >= 0 && list_dir(dir, &names) == 0)
-        vec_each(each, &names)
-            bytes += disk_used(dir, *each);
-    return bytes;
 }
 
 void stash_measure(struct stash *stash)

@@ -14,9 +14,10 @@
 struct stash {
     unsigned references;
     int dir;
-    uint64_t bytes; /* counted towards stash_total */
-    bool measured;  /* else `bytes` is a guess */
-    char name[24];  /* in the family's directory; empty if it is not there */
+    uint64_t bytes;     /* counted towards stash_total */
+    bool measured;      /* else `bytes` is a guess */
+    char name[24];      /* in the family's directory; empty if it is not there */
+    string_list hidden; /* paths within it that count as absent */
     uint64_t place;
     struct stash *previous, *next;
 };

@@ -40,8 +40,14 @@ static void free_sandbox(struct sandbox *sandbox)
         free(family->bases[i].path);
         stash_release(&family->bases[i].stash);
     }
+    string_list_free(&family->bases[0].fixed_layers);
     string_list_free(&family->shared);
     free(family->home);
+    string_list_free(&family->view.hidden);
+    string_list_free(&family->view.read_only);
+    string_list_free(&family->view.image);
+    json_decref(sandbox->policy);
+    json_decref(sandbox->refusals.rows);
     close_fd(&family->dir);
 }
 
@@ -54,7 +60,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
     struct sandbox sandbox = {.family.dir = -1};
     input = data;
     input_size = size;
-    buffer_add(&file, data, size);
+    file.at = copy_bytes(data, file.count = size);
     manifest_unpack(&file, &checked);
     enum { COUNT_AT = 12, HEADER = 24 };
     if (size < HEADER)

@@ -37,6 +37,7 @@ def run(sandbox, rng, count):
     known = [sandbox.rollback("start").checkpoint]
     moves = ["durable", "checkpoint", "rewind", "rewind", "rebuild", "fork", "layer", "gc"]
     rng.shuffle(moves)
+    print(flush=True)
     for step in range(count):
         n, move = ask(sandbox, b"step\n"), moves[step % len(moves)]
         if move == "durable":

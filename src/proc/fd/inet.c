@@ -6,6 +6,7 @@
 
 #include "base/io.h"
 #include "base/pipe.h"
+#include "net/rules.h"
 #include "proc/fd/socket.h"
 
 enum {
@@ -29,14 +30,10 @@ static bool inet_claims(const struct description *description)
 /* An address as IPv6, so that the two ends of a connection compare whatever their families. */
 static struct sockaddr_in6 unified(const struct address *address)
 {
-    const struct sockaddr_in *four = (const void *)&address->storage;
+
     const struct sockaddr_in6 *six = (const void *)&address->storage;
-    struct sockaddr_in6 result = {.sin6_port = six->sin6_port, .sin6_addr = six->sin6_addr};
-    if (address->any.sa_family == AF_INET) {
-        result.sin6_addr = (struct in6_addr){.s6_addr = {[10] = 0xff, 0xff}};
-        memcpy(&result.sin6_addr.s6_addr[12], &four->sin_addr, sizeof four->sin_addr);
-    }
-    return result;
+    return (struct sockaddr_in6){.sin6_port = six->sin6_port,
+                                 .sin6_addr = address_of(&address->any)};
 }
 
 static bool same_address(const struct address *a, const struct address *b)

@@ -1,0 +1,58 @@
+/* image import, pull, ls and rm. */
+#include <spawn.h>
+#include <sys/wait.h>
+
+#include "base/io.h"
+#include "cli/verbs.h"
+#include "review/session.h"
+
+/* A reference without one of skopeo's transports names a registry's image. */
+static int fetch(const char *reference, const char *directory)
+{
+    static const char *const transports[] = {"docker://", "docker-daemon:", "docker-archive:",
+                                             "oci:",      "oci-archive:",   "containers-storage:"};
+    bool has_transport = false;
+    for (size_t i = 0; i < COUNT(transports); i++)
+        has_transport |= strncmp(reference, transports[i], strlen(transports[i])) == 0;
+    auto_free char *from = format_string("%s%s", has_transport ? "" : "docker://", reference);
+    auto_free char *to = format_string("oci:%s:image", directory);
+    char *argv[] = {
+        "skopeo", "--override-arch=amd64", "--override-os=linux", "copy", "--", from, to, NULL};
+    posix_spawn_file_actions_t actions;
+    posix_spawn_file_actions_init(&actions);
+    posix_spawn_file_actions_adddup2(&actions, STDERR_FILENO, STDOUT_FILENO);
+    pid_t pid;
+    int status = 1, error = posix_spawnp(&pid, "skopeo", &actions, NULL, argv, environ);
+    posix_spawn_file_actions_destroy(&actions);
+    if (error)
+        return fail(-error, "pulling needs skopeo, which cannot be run: %s", strerror(error));
+    return TEMP_FAILURE_RETRY(waitpid(pid, &status, 0)) < 0 || status
+               ? fail(-EIO, "skopeo could not pull %s", reference)
+               : 0;
+}
+
+static int pull(const char *reference, const char *name)
+{
+    scoped(session_close) struct session session;
+    TRY(session_open(&session));
+    const char *directory = SHORT_TEXT("/proc/%d/fd/%d/layout", getpid(), session.scratch->dir);
+    TRY(fetch(reference, directory));
+    return deltabox_image_import(directory, name);
+}
+
+int run_image(const struct invocation *call)
+{
+    char *const *words = call->operands.at;
+    size_t count = call->operands.count;
+    if (strcmp(words[0], "ls") == 0 && count == 1)
+        return run_images(call);
+    if (strcmp(words[0], "import") == 0 && count == 3)
+        TRY(deltabox_image_import(words[1], words[2]));
+    else if (strcmp(words[0], "pull") == 0 && count > 1)
+        TRY(pull(words[1], words[count - 1]));
+    else if (strcmp(words[0], "rm") == 0 && count == 2)
+        TRY(deltabox_image_remove(words[1]));
+    else
+        return fail(-EINVAL, "usage: deltabox image %s", call->verb->operands);
+    return print_result(call, "image", words[count - 1]);
+}

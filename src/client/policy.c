@@ -1,0 +1,230 @@
+#include "client/policy.h"
+
+#include <sys/stat.h>
+
+#include "base/fields.h"
+#include "base/io.h"
+#include "client/handle.h"
+#include "client/origin.h"
+#include "client/presets.h"
+
+enum { FILE_MAX = 1 << 20, LIST_MAX = 10000 };
+enum kind { HOSTS, TEXTS, PATHS, VARIABLES, SIZE, DURATION, NUMBER, TEXT, FLAG };
+
+static const struct key {
+    const char *name;
+    enum kind kind;
+    double least;
+} keys[] = {{"allow", HOSTS, 0},     {"publish", TEXTS, 0},
+            {"ro", PATHS, 0},        {"hide", PATHS, 0},
+            {"env", VARIABLES, 0},   {"memory", SIZE, 1 << 20},
+            {"disk", SIZE, 1 << 20}, {"timeout", DURATION, 0.001},
+            {"cpus", NUMBER, 0.01},  {"pids", NUMBER, 1},
+            {"user", TEXT, 0},       {"image", TEXT, 0},
+            {"proxy", TEXT, 0},      {"landlock", FLAG, 0}};
+
+static int append(json_t *list, const char *text)
+{
+    return json_array_append_new(list, json_string(text)) < 0
+               ? fail(-EINVAL, "it is not UTF-8 text")
+               : 0;
+}
+
+static int add_hosts(json_t *list, const char *text)
+{
+    const char *hosts = *text == '@' ? preset_hosts(text + 1) : NULL;
+    if (*text == '@' && !hosts)
+        return fail(-EINVAL, "there is no preset %.80s", text);
+    for (const char *end; hosts && (end = strchr(hosts, ' ')); hosts = end + 1)
+        json_array_append_new(list, json_stringn(hosts, (size_t)(end - hosts)));
+    return hosts ? 0 : append(list, text);
+}
+
+/* It is what a name leads to that counts. One that is to be hidden need not exist. */
+static int add_path(json_t *list, const char *text, const char *start, bool must_exist)
+{
+    const char *home = getenv("HOME");
+    auto_free char *path = *text == '/'                    ? copy_string(text)
+                           : path_below(text, "~") && home ? format_string("%s%s", home, text + 1)
+                                                           : format_string("%s/%s", start, text);
+    auto_free char *real = realpath(path, NULL);
+    if (!real && must_exist)
+        return fail_errno("%s", text);
+    while (strlen(path) > 1 && path[strlen(path) - 1] == '/')
+        path[strlen(path) - 1] = 0;
+    char *name = strrchr(path, '/');
+    *name++ = 0;
+    auto_free char *parent = real ? NULL : realpath(*path ? path : "/", NULL);
+    auto_free char *missing = parent ? format_string("%s/%s", parent[1] ? parent : "", name) : NULL;
+    if (real && strcmp(real, "/") == 0)
+        return fail(-EINVAL, "it cannot be /");
+    return real || missing ? append(list, real ? real : missing) : 0;
+}
+
+static int add_variable(json_t *list, const char *text)
+{
+    if (!*text || *text == '=')
+        return fail(-EINVAL, "write K or K=V");
+    auto_free char *setting = strchr(text, '=') ? copy_string(text)
+                              : getenv(text)    ? format_string("%s=%s", text, getenv(text))
+                                                : NULL;
+    return !setting || json_array_insert_new(list, 0, json_string(setting)) == 0
+               ? 0
+               : fail(-EINVAL, "it is not UTF-8 text");
+}
+
+static int read_list(json_t *policy, const struct key *key, const json_t *value, const char *start)
+{
+    if (!json_is_array(value) || json_array_size(value) > LIST_MAX)
+        return fail(-EINVAL, "it is a list of up to %d strings", LIST_MAX);
+    if (!json_object_get(policy, key->name))
+        json_object_set_new(policy, key->name, json_array());
+    json_t *list = json_object_get(policy, key->name);
+    for (size_t i = 0; i < json_array_size(value); i++) {
+        const char *text = json_string_value(json_array_get(value, i));
+        if (!text)
+            return fail(-EINVAL, "it is a list of strings");
+        TRY(key->kind == HOSTS       ? add_hosts(list, text)
+            : key->kind == PATHS     ? add_path(list, text, start, strcmp(key->name, "ro") == 0)
+            : key->kind == VARIABLES ? add_variable(list, text)
+                                     : append(list, text));
+    }
+    return 0;
+}
+
+static int read_amount(json_t *policy, const struct key *key, const json_t *value)
+{
+    const char *text = json_string_value(value);
+    double amount = json_number_value(value);
+    size_t bytes = 0;
+    char *end = "";
+    if (text && key->kind == NUMBER)
+        amount = strtod(text, &end);
+    else if (text)
+        TRY(key->kind == SIZE ? parse_size(text, &bytes) : parse_duration(text, &amount));
+    amount = bytes ? (double)bytes : amount;
+    if (*end || !(amount >= key->least && amount < (key->kind == SIZE     ? 1e18
+                                                    : key->kind == NUMBER ? 4e6
+                                                                          : 1e9)))
+        return fail(-EINVAL, "it is a number, of at least %.7g", key->least);
+    return json_object_set_new(policy, key->name, json_real(amount));
+}
+
+static int read_key(json_t *policy, const char *name, json_t *value, const char *start)
+{
+    const struct key *key = keys;
+    while (key < keys + COUNT(keys) && strcmp(key->name, name) != 0)
+        key++;
+    if (key == keys + COUNT(keys))
+        return fail(-EINVAL, "a policy has no such key");
+    if (key->kind < SIZE)
+        return read_list(policy, key, value, start);
+    if (key->kind < TEXT)
+        return read_amount(policy, key, value);
+    if (key->kind == TEXT ? !json_is_string(value) : !json_is_boolean(value))
+        return fail(-EINVAL, key->kind == TEXT ? "it is a string" : "it is true or false");
+    return json_object_set(policy, name, value);
+}
+
+/* Lists add up, and anything else replaces. Relative paths begin at `start`. */
+static int read_text(json_t *policy, const char *text, size_t size, const char *start)
+{
+    json_error_t error;
+    size_t skip = strncmp(text, "\xef\xbb\xbf", 3) == 0 ? 3 : 0;
+    json_auto_t *given = json_loadb(text + skip, size - skip, JSON_REJECT_DUPLICATES, &error);
+    if (!json_is_object(given))
+        return given
+                   ? fail(-EINVAL, "a policy is a JSON object")
+                   : fail(-EINVAL, "it is not JSON in UTF-8: line %d: %s", error.line, error.text);
+    const char *name;
+    json_t *value;
+    json_object_foreach(given, name, value) {
+        int result = read_key(policy, name, value, start);
+        if (result < 0)
+            return fail_context(result, "%.80s", name);
+    }
+    return 0;
+}
+
+static int read_policy_file(json_t *policy, const char *path)
+{
+    struct stat status;
+    auto_vec buffer text = {0};
+    auto_free char *start = absolute_path(path);
+    *strrchr(start, '/') = 0;
+    auto_fd int fd = open_at(AT_FDCWD, path, O_RDONLY | O_NONBLOCK);
+    TRY(fd);
+    int result = fstat(fd, &status) < 0 || !S_ISREG(status.st_mode) || status.st_size > FILE_MAX
+                     ? fail(-EINVAL, "it is not a file of at most 1 MiB")
+                     : read_whole(fd, &text);
+    if (result == 0)
+        result = read_text(policy, text.at, text.count, start);
+    return result < 0 ? fail_context(result, "%s", path) : 0;
+}
+
+static void keep_common(json_t *list, const json_t *other)
+{
+    for (size_t i = json_array_size(list); i-- > 0;) {
+        bool is_listed = false;
+        for (size_t j = 0; j < json_array_size(other); j++)
+            is_listed |= json_equal(json_array_get(list, i), json_array_get(other, j));
+        if (!is_listed)
+            json_array_remove(list, i);
+    }
+}
+
+static void tighten(json_t *policy, const json_t *other, const char *path)
+{
+    for (const struct key *key = keys; key < keys + COUNT(keys); key++) {
+        json_t *value = json_object_get(other, key->name),
+               *own = json_object_get(policy, key->name);
+        if (!value)
+            continue;
+        if (strcmp(key->name, "hide") == 0) {
+            json_array_extend(own, value);
+        } else if (json_is_number(value) ? !own || json_number_value(value) < json_number_value(own)
+                                         : json_is_true(value)) {
+            json_object_set(policy, key->name, value);
+        } else if (!json_is_number(value)) {
+            if (key->kind == HOSTS)
+                keep_common(own, value);
+            if (key->kind != HOSTS || json_array_size(own) < json_array_size(value))
+                notify("%s can only tighten the policy, so its \"%s\" adds nothing unless you name "
+                       "the file with --config",
+                       path, key->name);
+        }
+    }
+}
+
+static bool is_same_file(const char *a, const char *b)
+{
+    struct stat first, second;
+    return a && stat(a, &first) == 0 && stat(b, &second) == 0 && first.st_dev == second.st_dev &&
+           first.st_ino == second.st_ino;
+}
+
+static int build(json_t *policy, const char *given, const char *config, const char *workspace)
+{
+    auto_free char *here = absolute_path(".");
+    for (const char *const *path = credential_paths; *path; path++)
+        if (**path == '/' || getenv("HOME"))
+            add_path(json_object_get(policy, "hide"), *path, getenv("HOME"), false);
+    if (config)
+        TRY(read_policy_file(policy, config));
+    if (given)
+        TRY(read_text(policy, given, strlen(given), here));
+    auto_free char *own = workspace ? format_string("%s/" WORKSPACE_POLICY, workspace) : NULL;
+    json_auto_t *other = json_object();
+    if (!own || access(own, F_OK) < 0 || is_same_file(config, own))
+        return 0;
+    TRY(read_policy_file(other, own));
+    tighten(policy, other, own);
+    return 0;
+}
+
+int policy_build(const char *given, const char *config, const char *workspace, json_t **policy)
+{
+    *policy = json_pack("{s[]}", "hide");
+    int result = build(*policy, given, config, workspace);
+    return result < 0 ? fail_context(result, "bad policy") : 0;
+}

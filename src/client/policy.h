@@ -1,0 +1,10 @@
+/* Makes the policy that a keeper gets from the user's, a named file, the defaults, and the file
+ * that comes with a workspace, which can only tighten. */
+#pragma once
+
+#include <jansson.h>
+
+#define WORKSPACE_POLICY ".deltabox.json"
+
+/* `given` is JSON text. Any of the three may be NULL. */
+int policy_build(const char *given, const char *config, const char *workspace, json_t **policy);

@@ -1,0 +1,78 @@
+#include "client/presets.h"
+
+#include "base/scope.h"
+
+const char *const credential_paths[] = {".ssh",
+                                        ".gnupg",
+                                        ".aws",
+                                        ".azure",
+                                        ".kube",
+                                        ".netrc",
+                                        ".git-credentials",
+                                        ".npmrc",
+                                        ".pypirc",
+                                        ".pgpass",
+                                        ".my.cnf",
+                                        ".vault-token",
+                                        ".password-store",
+                                        ".mozilla",
+                                        ".bash_history",
+                                        ".zsh_history",
+                                        ".docker/config.json",
+                                        ".cargo/credentials",
+                                        ".cargo/credentials.toml",
+                                        ".gem/credentials",
+                                        ".m2/settings-security.xml",
+                                        ".terraform.d/credentials.tfrc.json",
+                                        ".codex/auth.json",
+                                        ".claude/.credentials.json",
+                                        ".claude.json",
+                                        ".gemini/oauth_creds.json",
+                                        ".cache/huggingface/token",
+                                        ".config/gh",
+                                        ".config/gcloud",
+                                        ".config/git/credentials",
+                                        ".config/rclone",
+                                        ".config/op",
+                                        ".config/containers/auth.json",
+                                        ".config/google-chrome",
+                                        ".config/chromium",
+                                        ".local/share/keyrings",
+                                        "/etc/ssh/ssh_host_rsa_key",
+                                        "/etc/ssh/ssh_host_ecdsa_key",
+                                        "/etc/ssh/ssh_host_ed25519_key",
+                                        "/etc/ssl/private",
+                                        NULL};
+
+#define NPM "registry.npmjs.org registry.yarnpkg.com "
+#define PYPI "pypi.org files.pythonhosted.org "
+#define CRATES "crates.io index.crates.io static.crates.io "
+#define GO "proxy.golang.org sum.golang.org "
+#define MAVEN "repo.maven.apache.org repo1.maven.org "
+#define GEMS "rubygems.org index.rubygems.org "
+#define APT                                                                                        \
+    "deb.debian.org security.debian.org archive.ubuntu.com *.archive.ubuntu.com "                  \
+    "security.ubuntu.com "
+#define OPENAI "api.openai.com auth.openai.com chatgpt.com "
+#define ANTHROPIC "api.anthropic.com console.anthropic.com platform.claude.com claude.ai "
+
+const char *preset_hosts(const char *name)
+{
+    static const char *const presets[][2] = {
+        {"npm", NPM},
+        {"pypi", PYPI},
+        {"crates", CRATES},
+        {"go", GO},
+        {"maven", MAVEN},
+        {"gems", GEMS},
+        {"apt", APT},
+        {"packages", NPM PYPI CRATES GO MAVEN GEMS APT},
+        {"github", "github.com api.github.com codeload.github.com *.githubusercontent.com "},
+        {"openai", OPENAI},
+        {"anthropic", ANTHROPIC},
+        {"models", OPENAI ANTHROPIC}};
+    for (size_t i = 0; i < COUNT(presets); i++)
+        if (strcmp(name, presets[i][0]) == 0)
+            return presets[i][1];
+    return NULL;
+}

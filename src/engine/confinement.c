@@ -1,0 +1,104 @@
+#include "engine/confinement.h"
+
+#include <grp.h>
+
+#include "base/fields.h"
+#include "base/io.h"
+#include "base/view.h"
+#include "fs/image.h"
+
+int confinement_adopt(struct sandbox *sandbox)
+{
+    json_t *record = NULL, *policy = sandbox->policy;
+    json_object_del(sandbox->policy, "from");
+    if (*field_text(policy, "image")) {
+        TRY(image_find_record(field_text(policy, "image"), &record));
+        json_object_set_new(policy, "from", record);
+    }
+    confinement_set_view(sandbox);
+    TRY(confinement_open_network(sandbox));
+    return confinement_publish(sandbox);
+}
+
+/* A read-only mount does not keep a socket from being connected to. */
+static void hide_sockets(struct view *view)
+{
+    auto_vec buffer text = {0};
+    read_file(AT_FDCWD, "/proc/self/net/unix", &text);
+    for (char *rest = text.at, *line; (line = strsep(&rest, "\n"));) {
+        const char *path = strstr(line, " /");
+        if (!path || string_list_has(&view->read_only, ++path) ||
+            string_list_has(&view->hidden, path))
+            continue;
+        if (path_below_any(path, &view->read_only) ||
+            !view_is_private(SHORT_TEXT("%.*s", (int)strcspn(path + 1, "/"), path + 1)))
+            vec_push(&view->hidden, copy_string(path));
+    }
+}
+
+void confinement_set_view(struct sandbox *sandbox)
+{
+    struct view *view = &sandbox->family.view;
+    vec_push(&view->hidden, copy_string(host.store));
+    field_list(sandbox->policy, "hide", &view->hidden);
+    field_list(sandbox->policy, "ro", &view->read_only);
+    field_list(json_object_get(sandbox->policy, "from"), "layers", &view->image);
+    host.root_inside = view->image.count;
+    if (!host.privileged || view->read_only.count)
+        hide_sockets(view);
+}
+
+static void note_refusal(void *context, const struct proxy_refusal *refusal)
+{
+    auto_free char *flag = format_string("--allow %s", ENDPOINT_TEXT(&refusal->lacking));
+    refusals_note(context, "network", ENDPOINT_TEXT(&refusal->target), flag, 1);
+}
+
+int confinement_open_network(struct sandbox *sandbox)
+{
+    auto_strings string_list allowed = {0};
+    field_list(sandbox->policy, "allow", &allowed);
+    sandbox->gateway.refused = note_refusal;
+    sandbox->gateway.context = sandbox;
+    bool publishes = json_array_size(json_object_get(sandbox->policy, "publish"));
+    return gateway_start(&sandbox->gateway, &allowed, field_text(sandbox->policy, "proxy"),
+                         publishes);
+}
+
+int confinement_publish(struct sandbox *sandbox)
+{
+    auto_strings string_list published = {0};
+    field_list(sandbox->policy, "publish", &published);
+    vec_each(ports, &published)
+        TRY(gateway_publish(&sandbox->gateway, *ports));
+    return 0;
+}
+
+struct jail_spec confinement_spec(const struct sandbox *sandbox)
+{
+    static char resolver[PATH_MAX];
+    const struct family *family = &sandbox->family;
+    const json_t *policy = sandbox->policy;
+    /* The user's own groups have no number in an image, so a process could not get them back. */
+    if (!host.privileged && host_has_all_ids())
+        setgroups(0, NULL);
+    return (struct jail_spec){
+        .name = sandbox->name,
+        .last_pid = sandbox->last_pid,
+        .shared = &family->shared,
+        .read_only = &family->view.read_only,
+        .covered = &family->covered,
+        .shares_system = family_shares_system(family),
+        .resolver = format_into(resolver, sizeof resolver, "%s/" RESOLVER_FILE, host.store),
+        .limits = {(uint64_t)field_number(policy, "memory"), (uint64_t)field_number(policy, "pids"),
+                   field_number(policy, "cpus")},
+        .file_size_limit = (uint64_t)field_number(policy, "disk"),
+        .home = family->home[0] && family->home[1] ? family->home : "",
+        .landlock = field_flag(policy, "landlock"),
+    };
+}
+
+int confinement_enter(struct sandbox *sandbox, struct instance *instance)
+{
+    return gateway_enter(&sandbox->gateway, instance->jail.pidfd);
+}

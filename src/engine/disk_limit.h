@@ -1,0 +1,16 @@
+/* Ordinary filesystems have no quota that a user can set. So no file may be larger than the limit,
+ * and the keeper watches the total, and ends the processes once that is past it and grows. */
+#pragma once
+
+#include <stdint.h>
+
+struct sandbox;
+
+struct disk_watch {
+    uint64_t used, free; /* by the sandbox and on its disk, when last measured */
+    int64_t look_at, measure_at;
+    int breaches; /* in a row */
+};
+
+/* Returns when it is next due, or 0. */
+int64_t disk_limit_step(struct sandbox *sandbox);

@@ -1,0 +1,131 @@
+#include "engine/environment.h"
+
+#include "base/fields.h"
+#include "base/index.h"
+#include "base/io.h"
+#include "engine/users.h"
+#include "store/hash.h"
+
+struct variables {
+    buffer *strings;
+    struct index names;
+};
+
+/* The first setting of a name wins. */
+static void add(struct variables *variables, const char *setting)
+{
+    uint64_t key = checksum(setting, strcspn(setting, "="), 0) | 1;
+    if (!index_get(&variables->names, key))
+        buffer_add_string(variables->strings, setting);
+    index_put(&variables->names, key, true);
+}
+
+static void set(struct variables *variables, const char *name, const char *value)
+{
+    auto_free char *setting = format_string("%s=%s", name, value);
+    add(variables, setting);
+}
+
+static void add_listed(struct variables *variables, const json_t *object)
+{
+    auto_strings string_list settings = {0};
+    field_list(object, "env", &settings);
+    vec_each(setting, &settings)
+        add(variables, *setting);
+}
+
+static bool is_secret_word(const char *word, size_t length)
+{
+    static const char *const endings[] = {
+        "TOKEN", "TOKENS",     "SECRET",      "SECRETS", "PASSWORD",      "PASSWD", "PASSPHRASE",
+        "KEY",   "CREDENTIAL", "CREDENTIALS", "AUTH",    "AUTHORIZATION", "COOKIE"};
+    static const char *const wholes[] = {"PASS",    "PWD",   "PAT",  "DSN",    "JWT",
+                                         "WEBHOOK", "PROXY", "DBUS", "DISPLAY"};
+    for (size_t i = 0; i < COUNT(endings); i++)
+        if (length >= strlen(endings[i]) &&
+            strncasecmp(word + length - strlen(endings[i]), endings[i], strlen(endings[i])) == 0)
+            return true;
+    for (size_t i = 0; i < COUNT(wholes); i++)
+        if (length == strlen(wholes[i]) && strncasecmp(word, wholes[i], length) == 0)
+            return true;
+    return false;
+}
+
+/* Also what leads to a service of the host, such as its proxy, which is not there inside. */
+static bool looks_secret(const char *setting)
+{
+    const char *value = strchrnul(setting, '='), *url = strstr(value, "://");
+    if (strncmp(setting, "GIT_CONFIG_KEY_", 15) == 0)
+        return false;
+    if ((url && url[3 + strcspn(url + 3, "@/ ")] == '@' && strncmp(value, "=ssh:", 5) != 0) ||
+        strstr(value, "PRIVATE KEY-----"))
+        return true;
+    for (size_t length; setting < value; setting += length + 1)
+        if (is_secret_word(setting, length = strcspn(setting, "_=")))
+            return true;
+    return false;
+}
+
+/* An image has a system of its own. */
+static bool suits_any_system(const char *setting)
+{
+    static const char *const starts[] = {"TERM=", "COLORTERM=", "NO_COLOR=", "TZ="};
+    for (size_t i = 0; i < COUNT(starts); i++)
+        if (strncmp(setting, starts[i], strlen(starts[i])) == 0)
+            return true;
+    return false;
+}
+
+static void add_proxy(struct variables *variables)
+{
+    static const char *const names[] = {"http_proxy", "https_proxy", "HTTP_PROXY", "HTTPS_PROXY"};
+    for (size_t i = 0; i < COUNT(names); i++)
+        set(variables, names[i], SHORT_TEXT("http://127.0.0.1:%d", GATEWAY_PROXY_PORT));
+    set(variables, "no_proxy", "localhost,127.0.0.1,::1");
+    set(variables, "NO_PROXY", "localhost,127.0.0.1,::1");
+}
+
+static char *directory_of(const struct sandbox *sandbox, const char *given)
+{
+    const char *start = field_text(json_object_get(sandbox->policy, "from"), "cwd");
+    start = *start == '/' && start[1] ? start : sandbox->family.workspace;
+    return *given == '/' ? copy_string(given)
+                         : format_string(*given ? "%s/%s" : "%s", start, given);
+}
+
+int environment_build(const struct sandbox *sandbox, const struct wish *wish,
+                      struct command *command)
+{
+    const json_t *image = json_object_get(sandbox->policy, "from");
+    const char *user = *wish->user ? wish->user : field_text(sandbox->policy, "user");
+    scoped(account_free) struct account account = {0};
+    if (*user || image)
+        TRY(user_find(sandbox->live->jail.root, *user ? user : field_text(image, "user"),
+                      &command->user, &account));
+    auto_free char *directory = directory_of(sandbox, wish->directory);
+    buffer_add_string(&command->strings, directory);
+    vec_each(argument, &wish->arguments)
+        buffer_add_string(&command->strings, *argument);
+    command->argument_count = (int)wish->arguments.count;
+    struct variables variables = {.strings = &command->strings};
+    for (size_t i = wish->settings.count; i-- > 0;)
+        add(&variables, wish->settings.at[i]);
+    set(&variables, "PWD", directory);
+    add_listed(&variables, sandbox->policy);
+    if (sandbox->gateway.rules.count)
+        add_proxy(&variables);
+    add_listed(&variables, image);
+    if (account.name) {
+        set(&variables, "HOME", account.home);
+        set(&variables, "USER", account.name);
+        set(&variables, "LOGNAME", account.name);
+    }
+    vec_each(setting, &wish->inherited)
+        if (image ? suits_any_system(*setting)
+                  : !looks_secret(*setting) && strncmp(*setting, "OLDPWD=", 7) != 0)
+            add(&variables, *setting);
+    if (image)
+        set(&variables, "PATH", "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin");
+    index_free(&variables.names);
+    return 0;
+}

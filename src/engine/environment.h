@@ -1,0 +1,15 @@
+/* Who a command runs as, where, and with which variables. */
+#pragma once
+
+#include "engine/sandbox.h"
+
+struct wish {
+    const char *user, *directory; /* "" for the sandbox's */
+    string_list arguments;
+    string_list settings;  /* that the caller named */
+    string_list inherited; /* the caller's own, which may hold secrets */
+};
+
+/* Fills in the command's user and strings. */
+int environment_build(const struct sandbox *sandbox, const struct wish *wish,
+                      struct command *command);

@@ -1,0 +1,226 @@
+#include "net/gateway.h"
+
+#include <arpa/inet.h>
+#include <sched.h>
+#include <sys/epoll.h>
+
+#include "base/io.h"
+#include "net/dns.h"
+#include "store/hash.h"
+
+enum { NAMES_MAX = 256, AT_ONCE = 64, DNS_PORT = 53 };
+
+static int watch(struct gateway *gateway, int fd)
+{
+    if (gateway->events < 0)
+        gateway->events = epoll_create1(EPOLL_CLOEXEC);
+    struct epoll_event event = {EPOLLIN, {.fd = fd}};
+    return epoll_ctl(gateway->events, EPOLL_CTL_ADD, fd, &event) < 0 ? fail_errno("watch a socket")
+                                                                     : 0;
+}
+
+static int socket_at(const struct in6_addr *address, uint16_t port, int type, bool binds)
+{
+    struct sockaddr_in6 six = {AF_INET6, htons(port), .sin6_addr = *address};
+    struct sockaddr_in four = {AF_INET, htons(port), .sin_addr.s_addr = address->s6_addr32[3]};
+    bool is_four = IN6_IS_ADDR_V4MAPPED(address);
+    const struct sockaddr *any = is_four ? (void *)&four : (void *)&six;
+    socklen_t size = is_four ? sizeof four : sizeof six;
+    auto_fd int fd = socket(any->sa_family, type | SOCK_CLOEXEC | SOCK_NONBLOCK, 0);
+    setsockopt(fd, SOL_SOCKET, SO_REUSEADDR, &(int){1}, sizeof(int));
+    if (binds ? bind(fd, any, size) < 0 || (type == SOCK_STREAM && listen(fd, SOMAXCONN) < 0)
+              : connect(fd, any, size) < 0 && errno != EINPROGRESS)
+        return fail_errno("use port %u", port);
+    return take_fd(&fd);
+}
+
+static int open_door(struct gateway *gateway, const char *host, uint16_t port, struct door door)
+{
+    struct in6_addr address;
+    host_address(host, &address);
+    TRY(door.fd =
+            socket_at(&address, port, door.kind == DOOR_NAMES ? SOCK_DGRAM : SOCK_STREAM, true));
+    vec_push(&gateway->doors, door);
+    return watch(gateway, door.fd);
+}
+
+/* A helper that was forked may still have the socket, so closing it does not end the watch. */
+static void close_door(struct gateway *gateway, size_t index)
+{
+    epoll_ctl(gateway->events, EPOLL_CTL_DEL, gateway->doors.at[index].fd, NULL);
+    close_fd(&gateway->doors.at[index].fd);
+    vec_remove(&gateway->doors, index);
+}
+
+int gateway_start(struct gateway *gateway, const string_list *allowed, const char *upstream,
+                  bool publishes)
+{
+    struct upstream through;
+    TRY(rules_parse(allowed, &gateway->rules));
+    TRY(upstream_parse(upstream, &through));
+    if (allowed->count || publishes)
+        TRY(gateway->proxy = proxy_start(&gateway->rules, &through));
+    return 0;
+}
+
+int gateway_publish(struct gateway *gateway, const char *ports)
+{
+    struct door door = {.kind = DOOR_PUBLISHED};
+    char *end = "";
+    unsigned long outer = endpoint_parse(ports, strlen(ports), &door.target)
+                              ? strtoul(door.target.host, &end, 10)
+                              : 0;
+    if (*end || !outer || outer > UINT16_MAX || !door.target.port)
+        return fail(-EINVAL, "cannot publish \"%.80s\": write HOSTPORT:PORT", ports);
+    int result = open_door(gateway, "127.0.0.1", (uint16_t)outer, door);
+    return result < 0 ? fail_context(result, "cannot publish %s", ports) : 0;
+}
+
+/* It is the same in every fork, and after a resume. */
+static struct in_addr address_for(const char *name)
+{
+    uint32_t hash = (uint32_t)checksum(name, strlen(name), 0);
+    return (struct in_addr){htonl(0x7f800001 + hash % 0x7ffffe)};
+}
+
+/* A port that a server inside has taken for all addresses stays its own. */
+static void open_doors_to(struct gateway *gateway, const struct endpoint *rule, const char *host,
+                          const char *address)
+{
+    struct door door = {.kind = DOOR_FORWARD};
+    format_into(door.target.host, sizeof door.target.host, "%s", host);
+    for (int i = 0; i < (rule->port ? 1 : 2); i++) {
+        door.target.port = rule->port ? rule->port : i ? 80 : 443;
+        open_door(gateway, address, door.target.port, door);
+    }
+}
+
+static void open_name(struct gateway *gateway, const char *name)
+{
+    vec_each(rule, &gateway->rules)
+        if (rule_covers_host(rule, name))
+            open_doors_to(gateway, rule, name, inet_ntoa(address_for(name)));
+}
+
+static void forget_oldest_name(struct gateway *gateway)
+{
+    for (size_t i = gateway->doors.count; i-- > 0;)
+        if (gateway->doors.at[i].kind == DOOR_FORWARD &&
+            strcmp(gateway->doors.at[i].target.host, gateway->names.at[0]) == 0)
+            close_door(gateway, i);
+    free(gateway->names.at[0]);
+    vec_remove(&gateway->names, 0);
+}
+
+static int enter_network(const struct gateway *gateway)
+{
+    return setns(gateway->jail, CLONE_NEWNET) < 0 ? fail_errno("enter the sandbox's network") : 0;
+}
+
+int gateway_enter(struct gateway *gateway, int jail_pidfd)
+{
+    for (size_t i = gateway->doors.count; i-- > 0;)
+        if (gateway->doors.at[i].kind != DOOR_PUBLISHED)
+            close_door(gateway, i);
+    gateway->jail = jail_pidfd;
+    TRY(enter_network(gateway));
+    TRY(open_door(gateway, "127.0.0.1", DNS_PORT, (struct door){.kind = DOOR_NAMES}));
+    if (!gateway->rules.count)
+        return 0;
+    if (gateway->reports[0] < 0) {
+        if (socketpair(AF_UNIX, SOCK_DGRAM | SOCK_CLOEXEC, 0, gateway->reports) < 0)
+            return fail_errno("make a socket pair");
+        TRY(watch(gateway, gateway->reports[0]));
+    }
+    struct in6_addr address;
+    vec_each(rule, &gateway->rules)
+        if (host_address(rule->host, &address) && address_is_loopback(&address))
+            open_doors_to(gateway, rule, rule->host, rule->host);
+    vec_each(name, &gateway->names)
+        open_name(gateway, *name);
+    return open_door(gateway, "127.0.0.1", GATEWAY_PROXY_PORT, (struct door){.kind = DOOR_PROXY});
+}
+
+static in_addr_t look_up(struct gateway *gateway, const struct endpoint *name)
+{
+    bool is_allowed = false;
+    vec_each(rule, &gateway->rules)
+        is_allowed |= rule_covers_host(rule, name->host);
+    /* Programs look up their own host's name, and the names of addresses, and mean no connection.
+     */
+    if (!is_allowed && strchr(name->host, '.') && strcmp(strrchr(name->host, '.'), ".arpa") != 0)
+        gateway->refused(gateway->context, &(struct proxy_refusal){*name, *name});
+    if (is_allowed && !string_list_has(&gateway->names, name->host) &&
+        enter_network(gateway) == 0) {
+        if (gateway->names.count == NAMES_MAX)
+            forget_oldest_name(gateway);
+        vec_push(&gateway->names, copy_string(name->host));
+        open_name(gateway, name->host);
+    }
+    return is_allowed ? address_for(name->host).s_addr : 0;
+}
+
+static void answer_query(struct gateway *gateway, int fd)
+{
+    uint8_t message[DNS_MESSAGE_MAX];
+    struct sockaddr_in from;
+    struct endpoint name;
+    socklen_t size = sizeof from;
+    ssize_t got = recvfrom(fd, message, DNS_MESSAGE_MAX - 16, 0, (struct sockaddr *)&from, &size);
+    size_t length = got > 0 ? dns_parse(message, (size_t)got, &name) : 0;
+    if (length)
+        sendto(fd, message, dns_answer(message, length, look_up(gateway, &name)), 0,
+               (struct sockaddr *)&from, size);
+}
+
+static void let_through(const struct gateway *gateway, const struct door *door)
+{
+    struct in6_addr loopback;
+    host_address("localhost", &loopback);
+    auto_fd int fd = accept4(door->fd, NULL, NULL, SOCK_CLOEXEC);
+    bool comes_in = door->kind == DOOR_PUBLISHED;
+    auto_fd int inside = fd >= 0 && comes_in && enter_network(gateway) == 0
+                             ? socket_at(&loopback, door->target.port, SOCK_STREAM, false)
+                             : -1;
+    if (fd >= 0 && (inside >= 0 || !comes_in))
+        proxy_hand_over(gateway->proxy,
+                        comes_in                   ? PROXY_JOIN
+                        : door->kind == DOOR_PROXY ? PROXY_SERVE
+                                                   : PROXY_FORWARD,
+                        &door->target, fd, comes_in ? inside : gateway->reports[1]);
+}
+
+static void serve_one(struct gateway *gateway, int fd)
+{
+    struct proxy_refusal refusal;
+    if (fd == gateway->reports[0] &&
+        recv(fd, &refusal, sizeof refusal, MSG_DONTWAIT) == sizeof refusal) {
+        refusal.target.host[HOST_MAX] = refusal.lacking.host[HOST_MAX] = 0;
+        gateway->refused(gateway->context, &refusal);
+    }
+    vec_each(door, &gateway->doors) {
+        if (door->fd != fd)
+            continue;
+        if (door->kind == DOOR_NAMES)
+            answer_query(gateway, fd);
+        else
+            let_through(gateway, door);
+        return;
+    }
+}
+
+void gateway_serve(struct gateway *gateway)
+{
+    struct epoll_event event;
+    for (int i = 0; i < AT_ONCE && epoll_wait(gateway->events, &event, 1, 0) > 0; i++)
+        serve_one(gateway, event.data.fd);
+}
+
+void gateway_close(struct gateway *gateway)
+{
+    close_fd(&gateway->events);
+    close_fd(&gateway->reports[0]);
+    close_fd(&gateway->reports[1]);
+    while (gateway->doors.count)
+        close_door(gateway, gateway->doors.count - 1);
+}

@@ -1,0 +1,34 @@
+/* Which hosts and ports a sandbox may reach. */
+#pragma once
+
+#include <netinet/in.h>
+
+#include "base/scope.h"
+
+enum { HOST_MAX = 253 };
+
+/* A name in lower case, or an address without brackets. */
+struct endpoint {
+    char host[HOST_MAX + 1];
+    uint16_t port; /* 0 if none was given */
+};
+
+/* A host may be "*.example.org", for any name below that, or "*". Port 0 means 80 and 443. */
+typedef VEC(struct endpoint) rule_list;
+
+/* HOST, HOST:PORT or [ADDRESS]:PORT. Returns false for anything else. */
+bool endpoint_parse(const char *text, size_t size, struct endpoint *endpoint);
+/* In the form that --allow takes, in a string that lives until the end of the enclosing block. */
+#define ENDPOINT_TEXT(endpoint) endpoint_text((char[HOST_MAX + 16]){0}, endpoint)
+char *endpoint_text(char *to, const struct endpoint *endpoint);
+/* IPv4 comes mapped. Returns false for a name. "localhost" counts as 127.0.0.1. */
+bool host_address(const char *host, struct in6_addr *address);
+struct in6_addr address_of(const struct sockaddr *socket);
+bool address_is_loopback(const struct in6_addr *address);
+bool address_is_public(const struct in6_addr *address);
+
+int rules_parse(const string_list *texts, rule_list *rules);
+bool rule_covers_host(const struct endpoint *rule, const char *host);
+bool rules_allow(const rule_list *rules, const struct endpoint *target);
+/* For what an allowed name resolves to: a public address, or one that is allowed itself. */
+bool rules_allow_address(const rule_list *rules, const struct in6_addr *address, uint16_t port);
