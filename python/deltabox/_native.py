@@ -105,12 +105,12 @@ lib.deltabox_process_read.argtypes = [c_void_p, c_int, c_int, c_void_p, c_size_t
 lib.deltabox_process_wait.argtypes = [c_void_p, c_int, c_double]
 
 
-@ctypes.CFUNCTYPE(None, c_char_p)
 def _log_notice(text: bytes) -> None:
     logging.getLogger("deltabox").warning("%s", text.decode(errors="replace"))
 
 
-lib.deltabox_on_notice(_log_notice)
+_notice_handler = ctypes.CFUNCTYPE(None, c_char_p)(_log_notice)
+lib.deltabox_on_notice(_notice_handler)
 
 
 class Handle:

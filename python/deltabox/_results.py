@@ -25,8 +25,8 @@ class ExecResult:
     stderr_bytes: bytes
     timed_out: bool
     truncated: bool
-    out_of_memory: bool
     """Whether output past `max_output` was left out."""
+    out_of_memory: bool
 
     @property
     def stdout(self) -> str:
