@@ -19,6 +19,7 @@ demo: all
 
 test: all
 	@scripts/install-deps test
+	@tests/install-clients build-clients
 	@PYTHON=$(PYTHON) tests/run $(BUILD) $(PYTEST_FLAGS)
 
 bench: all

@@ -72,6 +72,15 @@ if wheel
 else
   subdir('bench')
   subdir('tests')
+  foreach made : [
+    ['deltabox.1', ['manual'], get_option('mandir') / 'man1'],
+    ['deltabox.bash', ['completion', 'bash'], get_option('datadir') / 'bash-completion/completions'],
+    ['deltabox.fish', ['completion', 'fish'], get_option('datadir') / 'fish/vendor_completions.d'],
+  ]
+    custom_target(
+      output: made[0], command: [program, made[1]], capture: true, install: true, install_dir: made[2],
+    )
+  endforeach
   install_headers('include/deltabox.h')
   import('pkgconfig').generate(library, description: 'Checkpoint, roll back and fork sandboxes')
 endif

@@ -104,6 +104,9 @@ struct deltabox_command {
     /* It and its descendants are never saved or rolled back, and are absent from forks. */
     bool pin;
     const char *user; /* USER or USER:GROUP; NULL for the sandbox's */
+    /* It lives through rollbacks, which end the children that it started since their checkpoint.
+     * What a child leaves behind in another session is saved like any process. */
+    bool agent;
 };
 
 struct deltabox_io {

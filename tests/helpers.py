@@ -13,6 +13,7 @@ FOR_LIBRARY = {
 SOURCE = Path(__file__).parent.parent
 BUILD = Path(os.environ["DELTABOX_LIBRARY"]).parent
 DELTABOX = str(BUILD / "deltabox")
+CLIENTS = (BUILD.parent / "clients").resolve()
 PYTHON = sys.executable
 PATIENCE = int(os.environ.get("DELTABOX_TEST_PATIENCE", "300"))  # seconds for one test
 IS_ROOT = os.geteuid() == 0

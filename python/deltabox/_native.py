@@ -56,6 +56,7 @@ class Command(ctypes.Structure):
         ("columns", ctypes.c_ushort),
         ("pin", c_bool),
         ("user", c_char_p),
+        ("agent", c_bool),
     )
 
 

@@ -7,6 +7,10 @@
 #define HOME_FAMILIES "families"
 /* Holds the id of a sandbox's family. Each member has a hard link to it, which counts them. */
 #define SANDBOX_FAMILY "family"
+/* With the policy's "kept", this directory of a sandbox shows at KEPT_INSIDE. No rollback touches
+ * it. */
+#define SANDBOX_KEPT "kept"
+#define KEPT_INSIDE "/run/deltabox"
 #define SANDBOX_SOCKET "sock"
 #define SANDBOX_WORKSPACE "workspace-path"
 

@@ -4,6 +4,7 @@
 #include <linux/openat2.h>
 #include <stdarg.h>
 #include <stdio.h>
+#include <sys/mman.h>
 #include <sys/random.h>
 #include <sys/syscall.h>
 #include <time.h>
@@ -246,4 +247,10 @@ bool path_is_deleted(const char *path)
     static const char suffix[] = " (deleted)";
     size_t length = strlen(path), size = sizeof suffix - 1;
     return length >= size && strcmp(path + length - size, suffix) == 0;
+}
+
+void *allocate_shared(size_t size)
+{
+    void *memory = mmap(NULL, size, PROT_READ | PROT_WRITE, MAP_SHARED | MAP_ANONYMOUS, -1, 0);
+    return must(memory == MAP_FAILED ? NULL : memory);
 }

@@ -44,6 +44,8 @@ int remove_tree(int dir, const char *name);
 /* What a name and all below it take on the disk. */
 uint64_t disk_used(int parent, const char *name);
 
+/* Zeroed memory that forked children share. It is freed by munmap. */
+void *allocate_shared(size_t size);
 /* Closes every descriptor above 2 that is not listed. */
 void close_others(const int *keep, size_t count);
 int64_t monotonic_ns(void);

@@ -33,7 +33,8 @@ int run_exec(const struct invocation *call)
                                        .env = (const char *const *)settings.at,
                                        .cwd = option_value(call, "cwd"),
                                        .pin = option_value(call, "pin"),
-                                       .user = option_value(call, "user")};
+                                       .user = option_value(call, "user"),
+                                       .agent = option_value(call, "agent")};
     if (option_value(call, "tty"))
         console_size(&command);
     if (option_value(call, "timeout"))

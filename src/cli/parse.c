@@ -5,7 +5,7 @@
 
 enum { FIRST_LONG = 256, JSON_OPTION = FIRST_LONG + OPTIONS_MAX, OPERAND = 1 };
 
-static size_t option_count(const struct verb *verb)
+static size_t options_of(const struct verb *verb)
 {
     size_t count = 0;
     while (count < OPTIONS_MAX && verb->options[count].name)
@@ -16,7 +16,7 @@ static size_t option_count(const struct verb *verb)
 static void describe_options(const struct verb *verb, struct option *longs, char *letters)
 {
     letters = stpcpy(letters, "-:h");
-    for (size_t i = 0; i < option_count(verb); i++) {
+    for (size_t i = 0; i < options_of(verb); i++) {
         const struct verb_option *option = &verb->options[i];
         *longs++ = (struct option){option->name, option->value != NULL, NULL, FIRST_LONG + (int)i};
         if (option->letter)
@@ -29,7 +29,7 @@ static void describe_options(const struct verb *verb, struct option *longs, char
 static int take_option(struct invocation *call, int code, const char *word)
 {
     const struct verb *verb = call->verb;
-    for (size_t i = 0; i < option_count(verb); i++)
+    for (size_t i = 0; i < options_of(verb); i++)
         if (code == FIRST_LONG + (int)i || code == verb->options[i].letter)
             return vec_push(&call->values[i], optarg ? optarg : ""), 0;
     call->json |= code == JSON_OPTION;
@@ -45,7 +45,7 @@ int invocation_parse(struct invocation *call, int argc, char **argv)
     struct option longs[OPTIONS_MAX + 3] = {0};
     char letters[2 * OPTIONS_MAX + 4];
     describe_options(verb, longs, letters);
-    while (!verb->takes_command || call->operands.count < 2) {
+    while (!verb->takes_command || call->operands.count < verb->least) {
         const char *word = argv[optind];
         int code = getopt_long(argc, argv, letters, longs, NULL);
         if (code == -1)
@@ -75,7 +75,7 @@ void invocation_free(struct invocation *call)
 const string_list *option_values(const struct invocation *call, const char *name)
 {
     static const string_list none;
-    for (size_t i = 0; i < option_count(call->verb); i++)
+    for (size_t i = 0; i < options_of(call->verb); i++)
         if (strcmp(call->verb->options[i].name, name) == 0)
             return &call->values[i];
     return &none;
@@ -85,6 +85,17 @@ const char *option_value(const struct invocation *call, const char *name)
 {
     const string_list *values = option_values(call, name);
     return values->count ? *vec_last(values) : NULL;
+}
+
+int option_count(const struct invocation *call, long most, size_t *count)
+{
+    const char *given = option_value(call, "count");
+    char *end = "";
+    long number = given ? strtol(given, &end, 10) : 1;
+    *count = (size_t)number;
+    return *end || number < 1 || number > most
+               ? fail(-EINVAL, "-n takes a number from 1 to %ld", most)
+               : 0;
 }
 
 void print_overview(FILE *to)
@@ -106,7 +117,9 @@ static void print_option(const struct verb_option *option)
 void print_verb_help(const struct verb *verb)
 {
     printf("usage: deltabox %s [OPTIONS] %s\n\n%s.\n\n", verb->name, verb->operands, verb->summary);
-    for (size_t i = 0; i < option_count(verb); i++)
+    for (size_t i = 0; i < options_of(verb); i++)
         print_option(&verb->options[i]);
     print_option(&(struct verb_option){"json", 0, NULL, "print the result as JSON"});
+    if (verb->example)
+        printf("\nFor example: deltabox %s\n", verb->example);
 }

@@ -4,6 +4,8 @@
 #include "cli/verbs.h"
 
 // clang-format off
+#define TIME_OF_COMMAND {"timeout", 0, "T", "limit the time of each command (30, 500ms, 5m, 1h)"}
+#define TIME_OF_AGENT {"timeout", 0, "T", "end the agent after T (30, 500ms, 5m, 1h)"}
 #define POLICY_OPTIONS \
     {"allow", 0, "HOST[:PORT]", "let it reach a host, *.DOMAIN or @PRESET; may be repeated"}, \
     {"publish", 0, "HOSTPORT:PORT", "make a port inside answer on the host's loopback"}, \
@@ -16,7 +18,6 @@
     {"cpus", 0, "N", "limit CPU time to that of N cores"}, \
     {"pids", 0, "N", "limit processes and threads"}, \
     {"disk", 0, "SIZE", "limit what its files take"}, \
-    {"timeout", 0, "T", "limit the time of each command (30, 500ms, 5m, 1h)"}, \
     {"landlock", 0, NULL, "add Landlock, at a cost to debuggers"}, \
     {"config", 0, "FILE", "start from a policy in JSON"}, \
     {"store-limit", 0, "SIZE", "take no more checkpoints past this (default: 64G)"}

@@ -61,15 +61,12 @@ static int run_rollback(const struct invocation *call)
 
 static int run_fork(const struct invocation *call)
 {
-    const char *given = option_value(call, "count");
-    char *end = "";
-    long count = given ? strtol(given, &end, 10) : 1;
-    if (*end || count < 1 || count > DELTABOX_FORKS_MAX)
-        return fail(-EINVAL, "-n takes a number from 1 to %d", DELTABOX_FORKS_MAX);
-    auto_free deltabox **forks = allocate((size_t)count, sizeof(deltabox *));
-    TRY(deltabox_fork(call->sandbox, call->operands.at[1], (size_t)count, forks));
+    size_t count;
+    TRY(option_count(call, DELTABOX_FORKS_MAX, &count));
+    auto_free deltabox **forks = allocate(count, sizeof(deltabox *));
+    TRY(deltabox_fork(call->sandbox, call->operands.at[1], count, forks));
     json_auto_t *names = json_array();
-    for (long i = 0; i < count; i++) {
+    for (size_t i = 0; i < count; i++) {
         json_array_append_new(names, json_string(deltabox_name(forks[i])));
         if (!call->json)
             puts(deltabox_name(forks[i]));
@@ -115,44 +112,67 @@ static int run_daemon(const struct invocation *call)
 
 // clang-format off
 const struct verb verbs[] = {
+    {"run", "-- CMD...", "Run an agent in a new sandbox, with a checkpoint before each tool call",
+     .least = 1, .most = SIZE_MAX, .takes_command = true, .run = run_run,
+     .example = "run --allow @pypi -- codex",
+     .options = {{"name", 0, "NAME", "the sandbox's name"},
+                 {"patch", 0, "FILE", "write the changes there, as a patch"},
+                 {"check", 0, "COMMAND", "roll back each step after which this fails"},
+                 TIME_OF_AGENT, CREATE_OPTIONS}},
+    {"try", "-- CMD...", "Run an agent in N forks, and let a check pick the winner",
+     .least = 1, .most = SIZE_MAX, .takes_command = true, .run = run_try,
+     .example = "try -n 4 --check 'make test' --commit -- codex exec 'fix the build'",
+     .options = {{"count", 'n', "N", "how many attempts (default: 1)"},
+                 {"check", 0, "COMMAND", "the lowest attempt for which this succeeds wins"},
+                 {"commit", 0, NULL, "commit the winner"},
+                 TIME_OF_AGENT, CREATE_OPTIONS}},
     {"create", "[NAME]", "Make a sandbox over a copy of a directory, and print its name",
      .most = 1, .run = run_create,
-     .options = {CREATE_OPTIONS}},
+     .example = "create box --allow @npm --memory 2G",
+     .options = {TIME_OF_COMMAND, CREATE_OPTIONS}},
     {"exec", "NAME -- CMD...", "Run a command inside, and exit with its code",
      .least = 2, .most = SIZE_MAX, .opens_sandbox = true, .takes_command = true, .run = run_exec,
+     .example = "exec box --timeout 5m -- make test",
      .options = {{"timeout", 0, "T", "end it and its descendants after T (30, 500ms, 5m, 1h)"},
                  {"detach", 'd', NULL, "leave it running, and print its pid"},
                  {"tty", 't', NULL, "give it a terminal, joined to yours"},
                  {"pin", 0, NULL, "leave it and its descendants out of checkpoints and rollbacks"},
+                 {"agent", 0, NULL, "pin it, but roll back the services that it starts"},
                  {"user", 'u', "USER", "run it as this user"},
                  {"cwd", 0, "DIR", "start there (default: the workspace)"},
                  {"env", 'e', "K=V", "set a variable; may be repeated"}}},
     {"checkpoint", "NAME", "Save the files and processes, and print the id",
      .least = 1, .most = 1, .opens_sandbox = true, .run = run_checkpoint,
+     .example = "checkpoint box --tag good",
      .options = {{"message", 'm', "TEXT", "describe it"},
                  {"tag", 0, "TAG", "name it; a tag in use moves here"},
                  {"durable", 0, NULL, "return only once it is on the disk"},
                  {"files-only", 0, NULL, "leave the processes out"}}},
     {"rollback", "NAME [CHECKPOINT]", "Go to a checkpoint (default: the last taken or returned to)",
      .least = 1, .most = 2, .opens_sandbox = true, .run = run_rollback,
+     .example = "rollback box good",
      .options = {{"discard", 0, NULL, "keep no checkpoint of the state that is left"},
                  {"files-only", 0, NULL, "end the processes, and bring none back"},
                  {"rebuild", 0, NULL, "make new mounts and processes, even if a rewind would do"}}},
     {"fork", "NAME [CHECKPOINT]", "Make running copies (default: of the present), and print their names",
      .least = 1, .most = 2, .opens_sandbox = true, .run = run_fork,
+     .example = "fork box good -n 4",
      .options = {{"count", 'n', "N", "how many (default: 1)"}}},
     {"log", "NAME", "Draw the tree of checkpoints",
      .least = 1, .most = 1, .opens_sandbox = true, .run = run_log},
     {"diff", "NAME [FROM [TO]]", "Show changes as a patch (default: from \"base\" to \"now\")",
      .least = 1, .most = 3, .opens_sandbox = true, .run = run_diff,
+     .example = "diff box good now --stat",
      .options = {{"stat", 0, NULL, "count the changed lines of each file"},
                  {"name-status", 0, NULL, "list the changed files"}}},
     {"commit", "NAME [PATH...]", "Merge the sandbox's changes into the real directory",
      .least = 1, .most = SIZE_MAX, .run = run_commit,
+     .example = "commit box src",
      .options = {{"dry-run", 'n', NULL, "say what would happen, and write nothing"},
                  {"undo", 0, NULL, "take back the sandbox's last commit"}}},
     {"cp", "SRC DST", "Copy files in or out; write the side inside as NAME:PATH",
-     .least = 2, .most = 2, .run = run_cp},
+     .least = 2, .most = 2, .run = run_cp,
+     .example = "cp box:out.log ."},
     {"tag", "NAME TAG [CHECKPOINT]", "Name a checkpoint (default: the current one)",
      .least = 2, .most = 3, .opens_sandbox = true, .run = run_tag,
      .options = {{"delete", 'd', NULL, "remove the tag"}}},
@@ -161,10 +181,11 @@ const struct verb verbs[] = {
      .options = {{"keep", 0, "ID", "keep this one too, and no undo; may be repeated"}}},
     {"export", "NAME [CHECKPOINT]", "Write a checkpoint (default: a new one) as an archive",
      .least = 1, .most = 2, .opens_sandbox = true, .run = run_export,
+     .example = "export box good -o box.zst",
      .options = {{"output", 'o', "FILE", "the archive; - for standard output"},
                  {"since", 0, "CHECKPOINT", "only what differs from one that the receiver has"}}},
     {"import", "FILE [NAME]", "Make a running sandbox from an archive, and print its name",
-     .least = 1, .most = 2, .run = run_import, .options = {POLICY_OPTIONS}},
+     .least = 1, .most = 2, .run = run_import, .options = {TIME_OF_COMMAND, POLICY_OPTIONS}},
     {"ls", "", "List the sandboxes", .run = run_ls},
     {"ps", "NAME", "List the processes inside",
      .least = 1, .most = 1, .opens_sandbox = true, .run = run_ps},
@@ -174,7 +195,20 @@ const struct verb verbs[] = {
      .least = 1, .most = 1, .opens_sandbox = true, .run = run_refusals,
      .options = {{"check", 0, NULL, "exit with 1 if there are any"}}},
     {"image", "import FILE IMAGE | pull REF [IMAGE] | ls | rm IMAGE", "Manage container images",
-     .least = 1, .most = 3, .run = run_image},
+     .least = 1, .most = 3, .run = run_image,
+     .example = "image import app.tar app"},
+    {"mcp", "", "Serve a sandbox's tools over the Model Context Protocol", .run = run_mcp,
+     .example = "mcp --sandbox box",
+     .options = {{"sandbox", 0, "NAME", "use this one, and make it if it is missing"},
+                 {"allow-commit", 0, NULL, "let the model commit to the real directory"},
+                 TIME_OF_COMMAND, CREATE_OPTIONS}},
+    {"hook", "codex|claude", "Answer an event of an agent's hooks, with a checkpoint before a tool call",
+     .least = 1, .most = 1, .run = run_hook,
+     .options = {{"sandbox", 0, "NAME", "default: $DELTABOX_SANDBOX"},
+                 {"check", 0, "COMMAND", "after a tool call, roll it back if this fails"}}},
+    {"completion", "bash|zsh|fish", "Print a shell's completions",
+     .least = 1, .most = 1, .run = run_completion},
+    {"manual", "", "Print the manual page", .run = run_manual, .example = "manual | man -l -"},
     {"doctor", "", "Try each feature that deltabox needs, and give the fix for what fails",
      .run = run_doctor},
     {"daemon", "status|stop", "Show the daemon, or save and stop it and every sandbox",

@@ -27,7 +27,8 @@ struct verb {
     const char *name, *operands, *summary;
     size_t least, most; /* operands */
     bool opens_sandbox; /* that its first operand names */
-    bool takes_command; /* from its second operand on */
+    bool takes_command; /* from the last operand that it needs */
+    const char *example;
     /* Returns the exit code, or a negative errno with a message. */
     int (*run)(const struct invocation *call);
     struct verb_option options[OPTIONS_MAX];
@@ -42,10 +43,19 @@ const string_list *option_values(const struct invocation *call, const char *name
 /* The last value given, or NULL. A flag's is "". */
 const char *option_value(const struct invocation *call, const char *name);
 
+/* The value of -n, or 1. */
+int option_count(const struct invocation *call, long most, size_t *count);
+
 void print_overview(FILE *to);
 void print_verb_help(const struct verb *verb);
 
 int run_exec(const struct invocation *call);
+int run_run(const struct invocation *call);
+int run_try(const struct invocation *call);
+int run_mcp(const struct invocation *call);
+int run_hook(const struct invocation *call);
+int run_completion(const struct invocation *call);
+int run_manual(const struct invocation *call);
 int run_diff(const struct invocation *call);
 int run_commit(const struct invocation *call);
 int run_cp(const struct invocation *call);

@@ -27,7 +27,7 @@ static int import_delta(const char *store, const char *since, const struct messa
     scoped(handles_close) handle_list handles = {0};
     handles_find(store, &handles);
     for (size_t i = 0; i < 2 * handles.count; i++) {
-        deltabox *handle = handles.at[i % handles.count];
+        deltabox *handle = handles.at[i < handles.count ? i : i - handles.count];
         handle->as_found = i < handles.count;
         if (handle_call(handle, json_pack("{ss ss}", "verb", "find", "checkpoint", since), NULL) ==
             0)

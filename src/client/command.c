@@ -49,6 +49,8 @@ int command_start(deltabox *sandbox, const struct deltabox_command *command, con
         "{ss si sb so* ss sI si sf}", "verb", "exec", "settings", settings, "pin", command->pin,
         "size", command->columns ? json_pack("[ii]", command->rows, command->columns) : NULL,
         "mode", mode, "arguments", count, "umask", own_umask(), "timeout", command->timeout);
+    if (command->agent)
+        json_object_set_new(request.body, "agent", json_true());
     auto_fd int socket = handle_send(sandbox, &request);
     TRY(socket);
     TRY(handle_await(sandbox, socket, &started->reply));

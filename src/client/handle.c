@@ -174,3 +174,9 @@ void handles_find(const char *store, handle_list *handles)
         (*vec_last(handles))->as_found = true;
     }
 }
+
+int handle_open_dir(const deltabox *sandbox)
+{
+    auto_free char *path = format_string("%s/" HOME_SANDBOXES "/%s", sandbox->store, sandbox->name);
+    return open_dir(AT_FDCWD, path);
+}

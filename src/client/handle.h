@@ -18,6 +18,8 @@ struct deltabox {
 __attribute__((format(printf, 1, 2))) void notify(const char *format, ...);
 
 deltabox *handle_new(const char *store, const char *name);
+/* The sandbox's directory in the store. */
+int handle_open_dir(const deltabox *sandbox);
 int handle_take_connection(deltabox *sandbox);
 /* For a connection with no reply outstanding. */
 void handle_return_connection(deltabox *sandbox, int socket);

@@ -21,7 +21,8 @@ static const struct key {
             {"disk", SIZE, 1 << 20}, {"timeout", DURATION, 0.001},
             {"cpus", NUMBER, 0.01},  {"pids", NUMBER, 1},
             {"user", TEXT, 0},       {"image", TEXT, 0},
-            {"proxy", TEXT, 0},      {"landlock", FLAG, 0}};
+            {"proxy", TEXT, 0},      {"landlock", FLAG, 0},
+            {"kept", FLAG, 0}};
 
 static int append(json_t *list, const char *text)
 {

@@ -63,11 +63,14 @@ int serve_exec(struct request *request)
     struct job_facts facts = {0};
     TRY(message_unpack(&request->in, "{ss s?F s?b}", "mode", &mode_name, "timeout", &timeout, "pin",
                        &pinned));
-    facts.pinned = pinned;
+    facts.is_agent = field_flag(request->in.body, "agent");
+    facts.pinned = pinned || facts.is_agent;
+    if (facts.is_agent && jobs_agent(&sandbox->jobs))
+        return fail(-EBUSY, "an agent runs in it already");
     facts.has_terminal = json_object_get(request->in.body, "size");
     if (facts.has_terminal)
         TRY(read_size(request, &size));
-    sandbox->live->processes.has_pins |= pinned;
+    sandbox->live->processes.has_pins |= facts.pinned;
     TRY(parse_mode(mode_name, &facts.mode));
     TRY(build_command(request, &command));
     double longest = field_number(sandbox->policy, "timeout");

@@ -61,6 +61,7 @@ static int start_all(struct keeper *keeper, const struct order *order, size_t co
                      json_t *names)
 {
     size_t at_once = 3 * (size_t)get_nprocs();
+    vec_reserve(forks, count);
     for (size_t ready = 0; ready < count; ready++) {
         while (forks->count < count && forks->count < ready + at_once)
             TRY(start_fork(keeper, order, forks));

@@ -75,6 +75,17 @@ static int serve_find(struct request *request)
     return history_find(&request->sandbox->history, name, &(struct checkpoint *){NULL});
 }
 
+static int serve_news(struct request *request)
+{
+    struct agent *agent = &request->sandbox->agent;
+    auto_free char *news = agent->news;
+    agent->news = NULL;
+    agent->is_listening = true;
+    request->out.body =
+        json_pack("{so}", "news", bytes_json(news ? news : "", news ? strlen(news) : 0));
+    return 0;
+}
+
 static int serve_stop(struct request *request)
 {
     return keeper_stop(request->keeper, request->client->socket);
@@ -119,6 +130,7 @@ static const struct {
     {"gc", serve_gc, "collect the garbage of", AFTER_TROUBLE},
     {"tag", serve_tag, "tag", AFTER_TROUBLE},
     {"size", serve_size, "measure", ALWAYS},
+    {"news", serve_news, "ask for the news of", ALWAYS},
     {"find", serve_find, "look in", ALWAYS},
     {"export", serve_export, "export", AFTER_TROUBLE},
     {"import", serve_import, "import a delta on", AFTER_TROUBLE},

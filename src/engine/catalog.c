@@ -83,7 +83,8 @@ static void visit_history(struct codec *codec, struct catalog *catalog)
         if (!more)
             break;
         listing.first = codec->reading ? NULL : listed.at + done;
-        for (listing.count = 0; done + listing.count < listed.count; listing.count++)
+        for (listing.count = 0; listing.first && done + listing.count < listed.count;
+             listing.count++)
             if (listing.first[listing.count]->number / NUMBERS_IN_PART !=
                 listing.first[0]->number / NUMBERS_IN_PART)
                 break;

@@ -7,6 +7,8 @@ static int try_capture(struct sandbox *sandbox, struct checkpoint *checkpoint, b
 {
     scoped(pause_end) struct pause pause;
     pause_begin(&pause, sandbox);
+    if (!pause.failure)
+        agent_note_children(&sandbox->agent, &sandbox->live->processes, checkpoint);
     int result =
         checkpoint->files_only ? 0 : pause_save_processes(&pause, checkpoint, &sandbox->holders);
     fault_point("amid-checkpoint");

@@ -76,12 +76,15 @@ int confinement_publish(struct sandbox *sandbox)
 
 struct jail_spec confinement_spec(const struct sandbox *sandbox)
 {
-    static char resolver[PATH_MAX];
+    static char resolver[PATH_MAX], kept[PATH_MAX];
     const struct family *family = &sandbox->family;
     const json_t *policy = sandbox->policy;
     /* The user's own groups have no number in an image, so a process could not get them back. */
     if (!host.privileged && host_has_all_ids())
         setgroups(0, NULL);
+    bool is_kept = field_flag(policy, "kept");
+    if (is_kept)
+        mkdirat(sandbox->dir, SANDBOX_KEPT, 0755);
     return (struct jail_spec){
         .name = sandbox->name,
         .last_pid = sandbox->last_pid,
@@ -90,6 +93,9 @@ struct jail_spec confinement_spec(const struct sandbox *sandbox)
         .covered = &family->covered,
         .shares_system = family_shares_system(family),
         .resolver = format_into(resolver, sizeof resolver, "%s/" RESOLVER_FILE, host.store),
+        .kept = is_kept ? format_into(kept, sizeof kept, "%s/" HOME_SANDBOXES "/%s/" SANDBOX_KEPT,
+                                      host.store, sandbox->name)
+                        : NULL,
         .limits = {(uint64_t)field_number(policy, "memory"), (uint64_t)field_number(policy, "pids"),
                    field_number(policy, "cpus")},
         .file_size_limit = (uint64_t)field_number(policy, "disk"),

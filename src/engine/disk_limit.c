@@ -30,9 +30,10 @@ static uint64_t used_without_name(int proc, const char *pid, struct index *seen)
     return bytes;
 }
 
-static uint64_t measure(const struct instance *live)
+static uint64_t measure(const struct sandbox *sandbox)
 {
-    uint64_t bytes = disk_used(live->files.uppers, ".");
+    const struct instance *live = sandbox->live;
+    uint64_t bytes = disk_used(live->files.uppers, ".") + disk_used(sandbox->dir, SANDBOX_KEPT);
     vec_each(stash, &live->files.lowers)
         bytes += (*stash)->bytes;
     auto_fd int proc = open_in_root(live->jail.root, "/proc", O_DIRECTORY);
@@ -49,18 +50,18 @@ static void enforce(struct sandbox *sandbox, uint64_t limit)
     struct disk_watch *watch = &sandbox->disk;
     int64_t start = monotonic_ns();
     uint64_t before = watch->used;
-    watch->used = measure(sandbox->live);
+    watch->used = measure(sandbox);
     watch->measure_at = monotonic_ns() + MEASURE_NS + 20 * (monotonic_ns() - start);
     watch->breaches = watch->used > limit && watch->used > before ? watch->breaches + 1 : 0;
     if (!watch->breaches)
         return;
     refusals_note(sandbox, "disk", "processes were killed for filling the disk", "a higher --disk",
                   1);
-    jail_kill_unpinned(&sandbox->live->jail);
+    jail_kill_unpinned(&sandbox->live->jail, jobs_agent(&sandbox->jobs));
     vec_each(job, &sandbox->jobs.all)
         if (job->facts.pinned && watch->breaches > 1)
             job_kill(job, &sandbox->live->jail);
-    watch->used = measure(sandbox->live);
+    watch->used = measure(sandbox);
 }
 
 int64_t disk_limit_step(struct sandbox *sandbox)

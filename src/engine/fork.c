@@ -25,6 +25,7 @@ int sandbox_become_fork(struct sandbox *sandbox, const char *name)
     sandbox->live = sandbox->spare = NULL;
     merge_abandon(&sandbox->merge);
     commits_forget(&sandbox->commits);
+    agent_forget(&sandbox->agent);
     jobs_free(&sandbox->jobs);
     close_fd(&sandbox->ledger_fd);
     sandbox->is_fork = true;

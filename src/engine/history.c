@@ -47,6 +47,7 @@ void checkpoint_free(struct checkpoint *checkpoint)
     unload(checkpoint);
     stash_release(&checkpoint->unmeasured);
     free(checkpoint->message);
+    vec_free(&checkpoint->agents);
     string_list_free(&checkpoint->tags);
     free(checkpoint);
 }

@@ -9,6 +9,8 @@
 #include "fs/family.h"
 #include "proc/template.h"
 
+typedef VEC(pid_t) pid_list;
+
 struct checkpoint {
     char id[ID_LENGTH + 1];
     uint64_t number; /* counts up */
@@ -21,6 +23,7 @@ struct checkpoint {
     uint64_t size;            /* what taking it added */
     struct stash *unmeasured; /* a layer that `size` does not count yet */
     size_t process_count;
+    pid_list agents; /* the host's pids of the agent and its children, when it was taken */
 
     /* Its content, which may be in the store alone. */
     uint64_t place;

@@ -74,7 +74,15 @@ void job_detach(struct job *job)
 
 static uint64_t tag_of(const struct job *job)
 {
-    return job->facts.id | (job->facts.pinned ? TAG_PINNED : 0);
+    return job->facts.id | (job->facts.pinned && !job->facts.is_agent ? TAG_PINNED : 0);
+}
+
+pid_t jobs_agent(const struct jobs *jobs)
+{
+    vec_each(job, &jobs->all)
+        if (job->facts.is_agent && !job->facts.exited)
+            return job->facts.pid;
+    return 0;
 }
 
 int job_kill(const struct job *job, struct jail *jail)

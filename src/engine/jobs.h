@@ -15,7 +15,8 @@ struct job_facts {
     pid_t pid;
     enum job_mode mode;
     bool exited, timed_out, input_open, has_terminal;
-    bool pinned; /* it is not saved, and no rollback ends it */
+    bool pinned;   /* it is not saved, and no rollback ends it */
+    bool is_agent; /* it is pinned, but what its children leave behind is not */
     int exit_code;
     int64_t deadline; /* monotonic, or 0; in a checkpoint, the time that was left */
 };
@@ -50,6 +51,8 @@ int jobs_start(struct jobs *jobs, struct jail *jail, struct command *command,
                int *exec_error);
 struct job *jobs_find(const struct jobs *jobs, uint64_t id);
 struct job *jobs_find_pid(const struct jobs *jobs, pid_t pid);
+/* The pid of the running agent, or 0. */
+pid_t jobs_agent(const struct jobs *jobs);
 void jobs_free(struct jobs *jobs);
 
 void job_detach(struct job *job);

@@ -44,8 +44,9 @@ int pause_survey_again(struct pause *pause)
     return processes_survey(&sandbox->live->processes, jobs_streams(&sandbox->jobs), &pause->fds);
 }
 
-static int survey_pinned(struct pause *pause)
+int pause_survey_pinned_again(struct pause *pause)
 {
+    fd_table_free(&pause->pinned_fds);
     struct instance *live = pause->sandbox->live;
     pause->pinned = live->processes;
     pause->pinned.all = live->processes.pinned;
@@ -59,6 +60,7 @@ static int freeze_and_survey(struct pause *pause)
     struct instance *live = pause->sandbox->live;
     if (!live->jail.init)
         return fail(-ESRCH, "it has lost its processes");
+    live->processes.agent = jobs_agent(&pause->sandbox->jobs);
     TRY(processes_freeze(&live->processes));
     TRY(catch_up_on_exits(pause->sandbox));
     /* A connection that waits for the keeper could not be saved. */
@@ -67,7 +69,7 @@ static int freeze_and_survey(struct pause *pause)
     TRY(pause_survey_again(pause));
     survey_writable_files(&live->processes, &pause->fds, suspect, &live->files);
     inotify_hold_quiet(&pause->fds, &pause->watchers);
-    if (survey_pinned(pause) < 0) {
+    if (pause_survey_pinned_again(pause) < 0) {
         files_suspect_all(&live->files);
         pause->pinned.all.count = 0;
     }

@@ -17,6 +17,7 @@ struct pause {
 /* Never fails: without a survey, the files can still be saved or replaced. */
 void pause_begin(struct pause *pause, struct sandbox *sandbox);
 int pause_survey_again(struct pause *pause);
+int pause_survey_pinned_again(struct pause *pause);
 void pause_end(struct pause *pause);
 
 /* Paces the tries at saving what is in passing, such as a connection that is not yet accepted.

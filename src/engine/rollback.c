@@ -160,12 +160,16 @@ static int under_pins(struct pause *pause, struct rollback *rollback)
     struct processes *processes = &sandbox->live->processes;
     if (pause->failure < 0) {
         pause_end(pause);
-        jail_kill_unpinned(&sandbox->live->jail);
+        jail_kill_unpinned(&sandbox->live->jail, jobs_agent(&sandbox->jobs));
         pause_begin(pause, sandbox);
     }
     if (pause->failure < 0)
         return fail(pause->failure, "%s", pause->failure_text);
-    int result = rewind_instance(pause, rollback, false);
+    int result = agent_cull(&sandbox->agent, processes, rollback->target);
+    if (result > 0)
+        result = pause_survey_pinned_again(pause);
+    if (result == 0)
+        result = rewind_instance(pause, rollback, false);
     if (result == 0)
         return 0;
     auto_free char *why = copy_string(error_text());
@@ -211,7 +215,8 @@ static int roll_back(struct sandbox *sandbox, struct rollback *rollback)
 static int roll_files_back(struct sandbox *sandbox, struct rollback *rollback)
 {
     struct checkpoint *whole = rollback->target;
-    struct checkpoint files = {.number = whole->number, .files_only = true};
+    struct checkpoint files = {
+        .number = whole->number, .agents = whole->agents, .files_only = true};
     memcpy(files.id, whole->id, sizeof files.id);
     file_state_assign(&files.files, &whole->files);
     rollback->target = &files;
@@ -223,8 +228,11 @@ static int roll_files_back(struct sandbox *sandbox, struct rollback *rollback)
 
 int sandbox_rollback(struct sandbox *sandbox, struct rollback *rollback)
 {
+    const struct checkpoint *from = sandbox->history.head;
     int result = (rollback->files_only ? roll_files_back : roll_back)(sandbox, rollback);
     if (result == 0) {
+        if (sandbox->agent.is_listening)
+            agent_note_rollback(&sandbox->agent, from, rollback->target);
         sandbox->history.head = rollback->target;
         history_prune(&sandbox->history);
     }

@@ -1,6 +1,7 @@
 /* A sandbox: one live instance and a tree of checkpoints. */
 #pragma once
 
+#include "engine/agent.h"
 #include "engine/commits.h"
 #include "engine/disk_limit.h"
 #include "engine/history.h"
@@ -43,6 +44,7 @@ struct sandbox {
     struct merge merge;
     char *trouble; /* a failure after the last reply, for the next request */
     struct commits commits;
+    struct agent agent;
 };
 
 /* With no name, a free one is made from `stem`. Remove the sandbox even on failure. */

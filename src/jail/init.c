@@ -16,7 +16,7 @@
 
 static struct spawn_setting setting;
 
-static int kill_tagged_once(int proc, json_int_t tag)
+static int kill_tagged_once(int proc, json_int_t tag, pid_t spared_group)
 {
     auto_strings string_list names = {0};
     auto_vec buffer text = {0};
@@ -31,7 +31,7 @@ static int kill_tagged_once(int proc, json_int_t tag)
         uint64_t limit = line ? strtoull(line + strlen("Max file locks"), NULL, 10) : 0;
         bool wanted =
             tag == ALL_UNPINNED ? !limit_is_pinned(limit) : limit == TAG_BASE + (uint64_t)tag;
-        if (wanted && kill(pid, SIGKILL) == 0)
+        if (wanted && (!spared_group || getpgid(pid) != spared_group) && kill(pid, SIGKILL) == 0)
             killed++;
     }
     return killed;
@@ -53,14 +53,15 @@ static int kill_tagged(int control, const struct message *request)
     json_int_t tag;
     pid_t pid;
     TRY(message_unpack(request, "{sI si}", "tag", &tag, "pid", &pid));
-    if (pid > 1)
+    pid_t spared = tag == ALL_UNPINNED ? pid : 0;
+    if (pid > 1 && !spared)
         kill(-pid, SIGKILL); /* even if it has dropped the tag */
     auto_fd int proc = open_dir(AT_FDCWD, "/proc");
     TRY(proc);
     /* One may fork while the others are killed. The deadline is for a task that cannot die. */
     int killed;
     for (int64_t end = monotonic_ns() + 2000000000;
-         (killed = kill_tagged_once(proc, tag)) > 0 && monotonic_ns() < end;) {
+         (killed = kill_tagged_once(proc, tag, spared)) > 0 && monotonic_ns() < end;) {
         usleep(200);
         TRY(reap(control));
     }

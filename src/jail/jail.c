@@ -140,9 +140,9 @@ int jail_kill_tagged(struct jail *jail, uint64_t tag, pid_t pid)
                NULL);
 }
 
-int jail_kill_unpinned(struct jail *jail)
+int jail_kill_unpinned(struct jail *jail, pid_t agent)
 {
-    return jail_kill_tagged(jail, (uint64_t)ALL_UNPINNED, 0);
+    return jail_kill_tagged(jail, (uint64_t)ALL_UNPINNED, agent);
 }
 
 bool jail_is_pinned(pid_t host_pid)

@@ -21,6 +21,7 @@ struct jail_spec {
     const string_list *covered;   /* what is to be hidden of all that is read-only */
     bool shares_system;   /* the host's top-level directories, as its root volume lacks them */
     const char *resolver; /* a file of the host's to show as /etc/resolv.conf */
+    const char *kept;     /* a directory of the host's to show at KEPT_INSIDE, or NULL */
     struct limits limits;
     uint64_t file_size_limit;
     bool landlock;
@@ -83,7 +84,8 @@ void jail_forget(struct jail *jail);
 int jail_spawn(struct jail *jail, const struct command *command, int *exec_error);
 /* Kills a command and all its descendants, wherever they went. `pid` is 0 if it has exited. */
 int jail_kill_tagged(struct jail *jail, uint64_t tag, pid_t pid);
-int jail_kill_unpinned(struct jail *jail);
+/* Spares the agent's process group too. */
+int jail_kill_unpinned(struct jail *jail, pid_t agent);
 /* Returns once init has reaped its dead children and they are in `exits`. */
 int jail_sync(struct jail *jail);
 /* Takes one report, when `control` is readable. */

@@ -9,6 +9,7 @@
 #include <sys/socket.h>
 #include <sys/syscall.h>
 
+#include "base/home.h"
 #include "base/host.h"
 #include "base/io.h"
 #include "base/view.h"
@@ -25,15 +26,20 @@ static int attach(int mount, int root, const char *path)
     return 0;
 }
 
-static int bind_read_only(int dir, const char *source, int root, const char *path)
+static int bind_with(unsigned flags, int dir, const char *source, int root, const char *path)
 {
     auto_fd int tree = open_tree(dir, source, OPEN_TREE_CLONE | OPEN_TREE_CLOEXEC | AT_RECURSIVE);
-    struct mount_attr attributes = {.attr_set = MOUNT_ATTR_RDONLY | MOUNT_ATTR_NOSUID,
+    struct mount_attr attributes = {.attr_set = flags | MOUNT_ATTR_NOSUID,
                                     .propagation = MS_PRIVATE};
     if (tree < 0 ||
         mount_setattr(tree, "", AT_EMPTY_PATH | AT_RECURSIVE, &attributes, sizeof attributes) < 0)
-        return fail_errno("share %s read-only", path);
+        return fail_errno("share %s", path);
     return attach(tree, root, path);
+}
+
+static int bind_read_only(int dir, const char *source, int root, const char *path)
+{
+    return bind_with(MOUNT_ATTR_RDONLY, dir, source, root, path);
 }
 
 static int mount_new(const char *type, const char *key, const char *value, unsigned attributes,
@@ -105,10 +111,10 @@ static int cover(int root, const char *path)
                : bind_read_only(AT_FDCWD, "/dev/null", root, path);
 }
 
-static int show_read_only(int root, const char *path)
+static int show(int root, const char *source, const char *path, unsigned flags)
 {
     struct stat status;
-    if (stat(path, &status) < 0)
+    if (stat(source, &status) < 0)
         return fail_errno("share %s", path);
     auto_fd int parent = make_parents_in_root(root, path);
     TRY(parent);
@@ -116,14 +122,16 @@ static int show_read_only(int root, const char *path)
         mkdirat(parent, strrchr(path, '/') + 1, 0755);
     else
         mknodat(parent, strrchr(path, '/') + 1, 0644, 0);
-    return bind_read_only(AT_FDCWD, path, root, path);
+    return bind_with(flags, AT_FDCWD, source, root, path);
 }
 
 /* Where the file is missing, resolvers ask 127.0.0.1 by themselves. */
 static int adjust_view(int root, const struct jail_spec *spec)
 {
     vec_each(path, spec->read_only)
-        TRY(show_read_only(root, *path));
+        TRY(show(root, *path, *path, MOUNT_ATTR_RDONLY));
+    if (spec->kept)
+        TRY(show(root, spec->kept, KEPT_INSIDE, MOUNT_ATTR_NODEV));
     vec_each(path, spec->covered)
         TRY(cover(root, *path));
     char path[PATH_MAX];

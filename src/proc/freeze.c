@@ -139,6 +139,12 @@ static int find_or_open(struct processes *processes, pid_t host_pid, struct proc
     return 0;
 }
 
+static bool is_agent(const struct processes *processes, struct process *process)
+{
+    return processes->agent && status_read(process->status_fd, &process->status) == 0 &&
+           process->status.pid == processes->agent;
+}
+
 static int freeze_child(struct freezer *freezer, pid_t host_pid, const struct process *above)
 {
     pid_t parent = above ? above->status.pid : 1;
@@ -152,8 +158,10 @@ static int freeze_child(struct freezer *freezer, pid_t host_pid, const struct pr
         tasks_deadline(PATIENCE_SECONDS);
     freezer->timed = true;
     if (result == 0) {
+        process->of_agent = above ? above->of_agent : is_agent(freezer->processes, process);
         process->pinned =
-            above ? above->pinned : freezer->processes->has_pins && jail_is_pinned(host_pid);
+            process->of_agent ||
+            (above ? above->pinned : freezer->processes->has_pins && jail_is_pinned(host_pid));
         result = stop(freezer->processes, process);
         /* One that is traced or half ended is in the way of nothing, since it is not saved. */
         if (process->pinned && (result == -EBUSY || result == -ENOTSUP))
@@ -211,6 +219,21 @@ static int freeze_all(struct freezer *freezer)
     return 0;
 }
 
+/* An orphan cannot be rebuilt in a session whose leader is not saved, so it stays the agent's. */
+static void pin_agents_sessions(const struct freezer *freezer)
+{
+    for (bool grew = freezer->processes->agent; grew;) {
+        grew = false;
+        vec_each(each, &freezer->order)
+            for (size_t i = 0; !(*each)->pinned && i < freezer->order.count; i++) {
+                const struct process *other = freezer->order.at[i];
+                if (other->of_agent && (other->status.pid == (*each)->parent ||
+                                        other->status.session == (*each)->status.session))
+                    grew = (*each)->pinned = (*each)->of_agent = true;
+            }
+    }
+}
+
 static void forget_unseen(struct processes *processes)
 {
     size_t kept = 0;
@@ -233,6 +256,7 @@ int processes_freeze(struct processes *processes)
     struct freezer freezer = {.processes = processes};
     int result = freeze_all(&freezer);
     if (result == 0) {
+        pin_agents_sessions(&freezer);
         forget_unseen(processes);
         processes->all.count = 0;
         vec_each(process, &freezer.order) {

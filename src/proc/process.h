@@ -16,7 +16,7 @@ struct process {
     struct exec_facts exec;
     VEC(struct task) tasks; /* the leader first */
     bool exposed;           /* made dumpable by us, until it runs again */
-    bool pinned, seen;
+    bool pinned, of_agent, seen;
 };
 
 typedef VEC(struct process *) process_list;
@@ -26,6 +26,7 @@ struct processes {
     process_list all;    /* while frozen, parents come before their children */
     process_list pinned; /* frozen with the rest, and never saved */
     bool has_pins;       /* a pinned command has been started */
+    pid_t agent;         /* inside, or 0 */
     struct watched *watched;
     int init_children;
     unsigned seccomp_filters; /* how many every process has */

@@ -6,6 +6,7 @@
 #include "base/fault.h"
 #include "base/home.h"
 #include "base/io.h"
+#include "base/text.h"
 
 /* A record is the changes that undo one commit, in commits/SANDBOX/NUMBER. It outlives the
  * sandbox. The lock on "commits" lets one commit run at a time. */
@@ -134,4 +135,21 @@ int commit_run(const struct commit_request *request, struct commit_plan *plan)
     TRY(session_open(&session));
     TRY(records_open(&records, &session, request->name));
     return (request->undo ? undo : commit)(request, &session, &records, plan);
+}
+
+static json_t *paths_json(const string_list *paths, size_t most)
+{
+    json_t *list = json_array();
+    for (size_t i = 0; i < paths->count && i < most; i++)
+        json_array_append_new(list, bytes_json(paths->at[i], strlen(paths->at[i])));
+    return list;
+}
+
+json_t *commit_json(const struct commit_plan *plan, size_t most)
+{
+    size_t done = plan->conflicts.count ? 0 : most;
+    return json_pack("{so so so so}", "written", paths_json(&plan->written, done), "merged",
+                     paths_json(&plan->merged, done), "conflicts",
+                     paths_json(&plan->conflicts, most), "withheld",
+                     paths_json(&plan->withheld, most));
 }

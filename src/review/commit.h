@@ -12,3 +12,5 @@ struct commit_request {
 
 /* Writes nothing if the plan has conflicts. */
 int commit_run(const struct commit_request *request, struct commit_plan *plan);
+/* What was written, merged, in conflict and withheld, with up to `most` paths of each. */
+json_t *commit_json(const struct commit_plan *plan, size_t most);

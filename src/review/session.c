@@ -47,6 +47,13 @@ int session_fetch(struct session *session, deltabox *sandbox, json_t *fields)
     return changes_read(&session->changes, session->scratch);
 }
 
+int session_compare(struct session *session, deltabox *sandbox, const char *from, const char *to)
+{
+    TRY(session_open(session));
+    json_t *states = json_pack("{ss ss}", "from", from ? from : "base", "to", to ? to : "now");
+    return session_fetch(session, sandbox, states);
+}
+
 const char *session_path(const struct session *session, const char *path)
 {
     const char *rest = session->workspace ? path_below(path, session->workspace) : NULL;

@@ -17,6 +17,8 @@ int session_open(struct session *session);
 void session_close(struct session *session);
 /* Sends a "changes" request with these fields, which it takes over. */
 int session_fetch(struct session *session, deltabox *sandbox, json_t *fields);
+/* Opens a session with the changes between two states, which are "base" and "now" if NULL. */
+int session_compare(struct session *session, deltabox *sandbox, const char *from, const char *to);
 /* Relative to the workspace, if it lies in it. */
 const char *session_path(const struct session *session, const char *path);
 

@@ -64,7 +64,7 @@ void codec_buffer(struct codec *codec, buffer *bytes)
     codec_field(codec, size);
     const char *from = codec->reading ? take(codec, size) : NULL;
     if (!codec->reading)
-        buffer_add(&codec->bytes, bytes->at, size);
+        buffer_add(&codec->bytes, bytes->at, bytes->at ? size : 0);
     else if (from && size)
         buffer_add(bytes, from, size);
 }

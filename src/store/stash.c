@@ -180,7 +180,8 @@ static void visit(struct codec *codec, void **object)
         codec_try(codec, stash_add_hold(stash));
         return;
     }
-    if (codec_require(codec, name) && codec_try(codec, stash_open(name, &stash)) && !stash->bytes)
+    if (codec_require(codec, name) && codec_try(codec, stash_open(name, &stash)) && stash &&
+        !stash->bytes)
         stash_add_bytes(stash, bytes);
     *object = stash;
     free(name);

@@ -31,7 +31,7 @@ static void visit_description(struct codec *codec, struct description *descripti
     codec_field(codec, description->holder_pid);
     codec_field(codec, description->fd);
     codec_plain_vec(codec, &description->passed);
-    if (codec_require(codec, description->kind && description->path) &&
+    if (codec_require(codec, description->kind && description->path) && description->kind &&
         !description->kind->can_stay)
         codec_part(codec, visit_state, &description->state);
 }

@@ -98,7 +98,8 @@ static char *search_below(struct search *search, const char *dir, int depth)
         return NULL;
     char *found = NULL;
     for (size_t i = 0; i < 2 * names.count && !found && search->left; i++, search->left--) {
-        auto_free char *path = format_string("%s/%s", dir, names.at[i % names.count]);
+        auto_free char *path =
+            format_string("%s/%s", dir, names.at[i < names.count ? i : i - names.count]);
         if (i < names.count)
             found = is_at(search, path) ? copy_string(path) : NULL;
         else if (strcmp(path, search->done) != 0)

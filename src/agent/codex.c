@@ -1,0 +1,153 @@
+/* Codex stays outside with its login, and sends commands and patches to its exec-server inside.
+ * Only a file in its home can ask for that, so it gets a home in the store, which mirrors the
+ * user's. */
+#include <stdio.h>
+
+#include "agent/door.h"
+#include "agent/launch.h"
+#include "base/home.h"
+#include "base/io.h"
+#include "store/hash.h"
+
+enum { MINOR_NEEDED = 177 };
+
+static const char environments[] = "default = 'deltabox'\ninclude_local = "
+                                   "false\n[[environments]]\nid = 'deltabox'\nprogram = '/bin/sh'\n"
+                                   "args = ['-c', 'exec \"$" ENV_PROGRAM "\" exec \"$" ENV_SANDBOX
+                                   "\" --agent --env CODEX_HOME=" KEPT_INSIDE "/codex"
+                                   " -- \"$DELTABOX_CODEX\" exec-server --listen stdio']\n";
+
+/* Codex skips a hook unless it has the SHA-256 of its definition as sorted, compact JSON:
+ * {"event_name":KEY,"hooks":[{"async":false,"command":COMMAND,"timeout":600,"type":"command"}]} */
+#define HOOK "[{hooks=[{type='command',command='exec \"$" ENV_PROGRAM "\" hook codex'}]}]"
+#define TRUST(key, hash)                                                                           \
+    "'/<session-flags>/config.toml:" key ":0:0'={trusted_hash='sha256:" hash "'}"
+static const char trust[] = "hooks.state={" TRUST(
+    "pre_tool_use",
+    "78a22fbd4b0a106d04cc10c3ceeca96e601a390310de0a14989fc29e8f7781e"
+    "5") "," TRUST("post_tool_use",
+                   "5899e7292d8182882c4564d19f30604f5a19d3b2954b90d90"
+                   "e327285883e4666") "," TRUST("user_prompt_submit", "2ba7be726af07635826e"
+                                                                      "d49ba260aa066507dfdb"
+                                                                      "9dd5ec302c9b82beab53"
+                                                                      "a4a0") "}";
+
+/* One that ignored the environment would run its commands on the host. */
+static int check_version(const struct launch *launch)
+{
+    char line[128] = "", *end;
+    setenv("DELTABOX_CODEX", launch->program, true);
+    FILE *output = popen("\"$DELTABOX_CODEX\" --version 2>/dev/null", "re");
+    const char *number = output && fgets(line, sizeof line, output) ? strchr(line, ' ') : NULL;
+    if (output)
+        pclose(output);
+    if (number && (strtol(number, &end, 10) > 0 ||
+                   (*end == '.' && strtol(end + 1, NULL, 10) >= MINOR_NEEDED)))
+        return 0;
+    return fail(-ENOTSUP, "deltabox needs Codex 0.%d or newer, and `codex --version` says \"%.*s\"",
+                MINOR_NEEDED, (int)strcspn(line, "\n"), line);
+}
+
+static int widen(struct launch *launch, json_t *policy)
+{
+    static const char *const secret[] = {"auth.json", ".credentials.json", ".env", "config.toml",
+                                         "shell_snapshots"};
+    auto_free char *home = agent_home("CODEX_HOME", ".codex");
+    for (size_t i = 0; i < COUNT(secret); i++) {
+        auto_free char *path = format_string("%s/%s", home, secret[i]);
+        policy_add(policy, "hide", path);
+    }
+    return check_version(launch);
+}
+
+/* What Codex writes to the copy stays until the user changes the original. A hook's trust is tied
+ * to the path of the file that defines it. */
+static int mirror_config(const char *users, const char *ours, int dir)
+{
+    struct stat original, copy;
+    auto_free char *path = format_string("%s/config.toml", users);
+    auto_free char *key = format_string("[hooks.state.\"%s/", users);
+    auto_free char *new_key = format_string("[hooks.state.\"%s/", ours);
+    auto_vec buffer text = {0};
+    auto_vec buffer changed = {0};
+    if (stat(path, &original) < 0 ||
+        (fstatat(dir, "config.toml", &copy, 0) == 0 && copy.st_mtime > original.st_ctime))
+        return 0;
+    TRY(read_file(AT_FDCWD, path, &text));
+    const char *rest = text.at;
+    for (const char *found; (found = strstr(rest, key)); rest = found + strlen(key)) {
+        buffer_add(&changed, rest, (size_t)(found - rest));
+        buffer_add(&changed, new_key, strlen(new_key));
+    }
+    buffer_add(&changed, rest, strlen(rest));
+    return replace_file(dir, "config.toml", changed.at, changed.count, 0600);
+}
+
+static int mirror_home(const char *users, const char *ours)
+{
+    static const char *const shared[] = {"auth.json",
+                                         ".credentials.json",
+                                         ".env",
+                                         "AGENTS.md",
+                                         "AGENTS.override.md",
+                                         "hooks.json",
+                                         "agents",
+                                         "plugins",
+                                         "prompts",
+                                         "rules",
+                                         "skills",
+                                         NULL};
+    auto_fd int dir = make_dir(AT_FDCWD, ours);
+    auto_fd int original = open_dir(AT_FDCWD, users);
+    auto_strings string_list names = {0};
+    TRY(dir);
+    link_entries(users, shared, dir);
+    if (original >= 0)
+        TRY(list_dir(original, &names));
+    vec_each(name, &names)
+        if (strstr(*name, ".config.toml"))
+            link_entries(users, (const char *[]){*name, NULL}, dir);
+    TRY(mirror_config(users, ours, dir));
+    return replace_file(dir, "environments.toml", environments, strlen(environments), 0600);
+}
+
+static void configure(struct launch *launch, const char *setting)
+{
+    launch_add(launch, "-c");
+    launch_add(launch, setting);
+}
+
+static int prepare(struct launch *launch, const deltabox *sandbox, int sandbox_dir)
+{
+    auto_free char *users = agent_home("CODEX_HOME", ".codex");
+    /* Runs share their conversations, so that one can be resumed. Attempts share nothing. */
+    auto_free char *ours =
+        launch->attempt
+            ? format_string("%s/" HOME_SANDBOXES "/%s/codex", sandbox->store, sandbox->name)
+            : format_string("%s/codex-%08x", sandbox->store,
+                            (unsigned)checksum(users, strlen(users), 0));
+    TRY(mirror_home(users, ours));
+    auto_fd int inside = make_dir(sandbox_dir, SANDBOX_KEPT "/codex");
+    TRY(inside);
+    launch_set(launch, "CODEX_HOME", ours);
+    launch_set(launch, ENV_PROGRAM, launch->self);
+    launch_set(launch, ENV_CHECK, launch->check ? launch->check : "");
+    /* A server that is shared between runs would keep the sandbox of the first. */
+    launch_add(launch, "--no-daemon");
+    /* Its own sandbox needs namespaces, which cannot be made inside. */
+    configure(launch, "sandbox_mode='danger-full-access'");
+    configure(launch, "features.hooks=true");
+    configure(launch, "hooks.PreToolUse=" HOOK);
+    configure(launch, "hooks.UserPromptSubmit=" HOOK);
+    if (launch->check)
+        configure(launch, "hooks.PostToolUse=" HOOK);
+    configure(launch, trust);
+    configure(launch,
+              "mcp_servers.deltabox={environment_id='deltabox',cwd='/',command='" PROGRAM_INSIDE
+              "',args=['mcp'],"
+              "env={" ENV_DOOR "='" KEPT_INSIDE
+              "'},default_tools_approval_mode='approve',tool_timeout_sec=3600}");
+    return 0;
+}
+
+const struct agent_kind codex_kind = {"codex", true, true, widen, prepare};

@@ -1,0 +1,127 @@
+#include "agent/hook.h"
+
+#include "base/fields.h"
+#include "base/io.h"
+#include "base/text.h"
+
+enum { EVENT_MAX = 64 << 20, LABEL_MAX = 120, CHECK_SECONDS = 500, CHECK_SHOWN = 4000 };
+
+char *news_take(deltabox *sandbox)
+{
+    auto_message struct message reply = {0};
+    handle_call(sandbox, json_pack("{ss}", "verb", "news"), &reply);
+    return copy_string(field_text(reply.body, "news"));
+}
+
+int checkpoint_what_can_be(deltabox *sandbox, const char *message, char id[DELTABOX_ID_SIZE],
+                           char **why)
+{
+    struct deltabox_checkpoint_options options = {.message = message};
+    int result = deltabox_checkpoint(sandbox, &options, id);
+    if (result != -ENOTSUP && result != -EBUSY)
+        return result;
+    *why = format_string("Checkpoint has the files alone: %s\n", deltabox_error());
+    options.files_only = true;
+    return deltabox_checkpoint(sandbox, &options, id);
+}
+
+/* The tool, and the first line of what it was given. Of a patch, that is its first file. */
+static char *label_of(const json_t *event)
+{
+    static const char *const keys[] = {"command", "file_path", "notebook_path", "pattern", "url"};
+    static const char patch[] = "*** Begin Patch\n*** ";
+    const char *detail = "";
+    for (size_t i = 0; i < COUNT(keys) && !*detail; i++)
+        detail = field_text(json_object_get(event, "tool_input"), keys[i]);
+    if (strncmp(detail, patch, strlen(patch)) == 0)
+        detail += strlen(patch);
+    size_t length = strcspn(detail, "\r\n");
+    for (length = length < LABEL_MAX ? length : LABEL_MAX; (detail[length] & 0xc0) == 0x80;)
+        length--;
+    auto_free char *label = format_string("%.80s%s%.*s", field_text(event, "tool_name"),
+                                          length ? ": " : "", (int)length, detail);
+    return printable(label);
+}
+
+static json_t *tell(const json_t *event, const char *first, const char *second)
+{
+    auto_free char *text = format_string("deltabox: %s%s", first, second);
+    return !*first && !*second ? NULL
+                               : json_pack("{s{ss so}}", "hookSpecificOutput", "hookEventName",
+                                           field_text(event, "hook_event_name"),
+                                           "additionalContext", bytes_json(text, strlen(text)));
+}
+
+static json_t *deny(const char *why)
+{
+    auto_free char *text = format_string("deltabox: %s", why);
+    return json_pack("{s{ss ss so}}", "hookSpecificOutput", "hookEventName", "PreToolUse",
+                     "permissionDecision", "deny", "permissionDecisionReason",
+                     bytes_json(text, strlen(text)));
+}
+
+/* A call that could not be undone does not run. */
+static json_t *before_call(const struct hook *hook, const json_t *event)
+{
+    const char *tool = field_text(event, "tool_name");
+    if (hook->must_be_remote && !field_flag(event, "tool_target_is_remote") &&
+        (strcmp(tool, "Bash") == 0 || strcmp(tool, "apply_patch") == 0))
+        return deny("this call would run outside the sandbox");
+    char id[DELTABOX_ID_SIZE];
+    auto_free char *label = label_of(event);
+    auto_free char *why = NULL;
+    if (checkpoint_what_can_be(hook->sandbox, label, id, &why) < 0)
+        return deny(deltabox_error());
+    auto_free char *news = news_take(hook->sandbox);
+    return tell(event, news, why ? why : "");
+}
+
+static json_t *after_call(const struct hook *hook, const json_t *event)
+{
+    auto_free char *script = format_string("exec 2>&1\n%s", hook->check);
+    struct deltabox_command command = {(const char *[]){"/bin/sh", "-c", script, NULL},
+                                       .timeout = CHECK_SECONDS};
+    scoped(deltabox_result_free) struct deltabox_result result = {0};
+    int outcome = deltabox_exec(hook->sandbox, &command, NULL, &result);
+    if (outcome == 0 && result.exit_code == 0)
+        return NULL;
+    if (outcome < 0 || deltabox_rollback(hook->sandbox, NULL, 0, NULL) < 0)
+        return tell(event, "the step was not checked and undone: ", deltabox_error());
+    const char *end =
+        result.out.data + (result.out.size > CHECK_SHOWN ? result.out.size - CHECK_SHOWN : 0);
+    auto_free char *why = format_string("The check `%s` exited with %d after this step:\n%s\n",
+                                        hook->check, result.exit_code, end);
+    auto_free char *news = news_take(hook->sandbox);
+    return tell(event, why, news);
+}
+
+static json_t *answer(const struct hook *hook, const json_t *event)
+{
+    const char *name = field_text(event, "hook_event_name");
+    if (strncmp(field_text(event, "tool_name"), "mcp__deltabox__", 15) == 0)
+        return NULL;
+    if (strcmp(name, "PreToolUse") == 0)
+        return before_call(hook, event);
+    if (strncmp(name, "PostToolUse", 11) == 0)
+        return hook->check && *hook->check ? after_call(hook, event) : NULL;
+    auto_free char *news = strcmp(name, "UserPromptSubmit") == 0 ? news_take(hook->sandbox) : NULL;
+    return news ? tell(event, news, "") : NULL;
+}
+
+int hook_serve(const struct hook *hook, int input, int output)
+{
+    auto_vec buffer text = {0};
+    char chunk[16384];
+    for (ssize_t got; text.count < EVENT_MAX &&
+                      (got = TEMP_FAILURE_RETRY(read(input, chunk, sizeof chunk))) > 0;)
+        buffer_add(&text, chunk, (size_t)got);
+    json_error_t error;
+    json_auto_t *event = json_loadb(text.count ? text.at : "", text.count,
+                                    JSON_ALLOW_NUL | JSON_DECODE_INT_AS_REAL, &error);
+    if (!*field_text(event, "hook_event_name"))
+        return fail(-EINVAL, "a hook reads one event of up to 64 MiB, as JSON: %s",
+                    event ? "it has no hook_event_name" : error.text);
+    json_auto_t *reply = answer(hook, event);
+    auto_free char *line = json_dumps(reply, JSON_COMPACT);
+    return line ? write_all(output, line, strlen(line)) : 0;
+}

@@ -1,0 +1,47 @@
+/* How an agent's command is started so that it works in a sandbox. */
+#pragma once
+
+#include "client/handle.h"
+
+#define ENV_PROGRAM "DELTABOX_PROGRAM"
+#define ENV_SANDBOX "DELTABOX_SANDBOX"
+#define ENV_CHECK "DELTABOX_CHECK"
+#define PROGRAM_INSIDE KEPT_INSIDE "/deltabox"
+
+struct launch {
+    const struct agent_kind *kind;
+    char *program;            /* the agent's own, as a real path; NULL for a plain command */
+    const string_list *given; /* the user's command */
+    const char *check;        /* a step after which this fails is rolled back; may be NULL */
+    int attempt;              /* its number in `try`, or 0 */
+    char *self;               /* the path of deltabox */
+    string_list argv, env;    /* what to run, and "K=V" to set */
+};
+
+struct agent_kind {
+    const char *name;
+    bool stays_outside; /* only its commands run inside */
+    bool has_hooks;
+    int (*widen)(struct launch *launch, json_t *policy);
+    /* Writes its settings, and gives the arguments that go before the user's. */
+    int (*prepare)(struct launch *launch, const deltabox *sandbox, int sandbox_dir);
+};
+
+extern const struct agent_kind codex_kind, claude_kind;
+
+/* Recognises the agent, and adds to the policy what it needs. */
+int launch_plan(struct launch *launch, json_t *policy);
+/* Once, before anything has run in the sandbox. */
+int launch_prepare(struct launch *launch, const deltabox *sandbox);
+void launch_free(struct launch *launch);
+
+/* For the kinds. */
+void launch_add(struct launch *launch, const char *argument);
+void launch_set(struct launch *launch, const char *name, const char *value);
+void policy_add(json_t *policy, const char *key, const char *value);
+/* The directory that a variable names, or else one in home. The caller frees it. */
+char *agent_home(const char *variable, const char *in_home);
+/* Links each of these entries of `from` that exists into `dir`. */
+void link_entries(const char *from, const char *const *names, int dir);
+/* Writes a file whole and publishes it by rename. */
+int replace_file(int dir, const char *name, const void *data, size_t size, mode_t mode);

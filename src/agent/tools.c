@@ -1,0 +1,394 @@
+#include "agent/tools.h"
+
+#include <sys/mman.h>
+
+#include "agent/excerpt.h"
+#include "agent/hook.h"
+#include "base/fields.h"
+#include "base/io.h"
+#include "base/text.h"
+#include "review/commit.h"
+#include "review/patch.h"
+
+enum {
+    FORKS_MOST = 64,
+    PAGE = 24000,
+    LOG_SHOWN = 50,
+    PATHS_SHOWN = 200,
+    SECONDS = 120,
+    SECONDS_MOST = 3000
+};
+
+struct parameter {
+    const char *name, *type, *description;
+    bool is_required;
+};
+
+struct tool {
+    const char *name, *description;
+    int (*run)(struct tool_call *call);
+    bool only_reads;
+    struct parameter parameters[5];
+};
+
+const char tools_instructions[] =
+    "These tools work in a sandbox over the project. A checkpoint saves its files and running "
+    "services in about a millisecond. Take one before a risky step, and roll back to undo the step "
+    "whole, with what it installed or started. Fork to try ideas side by side.";
+
+/* Diff and commit use state of the whole process. */
+static pthread_mutex_t reviewing = PTHREAD_MUTEX_INITIALIZER;
+
+static const char *text_of(const struct tool_call *call, const char *name)
+{
+    return json_string_value(json_object_get(call->arguments, name));
+}
+
+static int collect(void *excerpts, int stream, const void *data, size_t size)
+{
+    return excerpt_add((struct excerpt *)excerpts + stream - 1, data, size), 0;
+}
+
+static int run_command(struct tool_call *call, const struct deltabox_command *command,
+                       const struct deltabox_io *io, struct deltabox_result *result)
+{
+    deltabox_run *run = NULL;
+    TRY(deltabox_run_start(call->sandbox, command, io, &run));
+    call->pid = deltabox_run_pid(run);
+    int outcome = -EINTR;
+    while (outcome == -EINTR && !call->cancelled)
+        outcome = deltabox_run_finish(run, result);
+    call->pid = 0;
+    deltabox_run_free(run);
+    return outcome;
+}
+
+void tool_cancel(struct tool_call *call)
+{
+    call->cancelled = true;
+    int pid = call->pid;
+    if (pid)
+        deltabox_process_kill(call->sandbox, pid);
+}
+
+static int run_exec(struct tool_call *call)
+{
+    double timeout = field_number(call->arguments, "timeout");
+    struct deltabox_command command = {
+        (const char *[]){"/bin/sh", "-c", text_of(call, "command"), NULL},
+        .cwd = text_of(call, "cwd")};
+    if (field_flag(call->arguments, "background")) {
+        int pid = deltabox_detach(call->sandbox, &command);
+        call->result = json_pack("{si}", "pid", pid);
+        return pid;
+    }
+    command.timeout = timeout > SECONDS_MOST ? SECONDS_MOST : timeout ? timeout : SECONDS;
+    auto_free struct excerpt *streams = allocate(2, sizeof *streams);
+    scoped(deltabox_result_free) struct deltabox_result result = {0};
+    TRY(run_command(call, &command, &(struct deltabox_io){.output = collect, .context = streams},
+                    &result));
+    call->result =
+        json_pack("{si sb so so}", "exit_code", result.exit_code, "timed_out", result.timed_out,
+                  "stdout", excerpt_json(&streams[0]), "stderr", excerpt_json(&streams[1]));
+    return 0;
+}
+
+static int run_read(struct tool_call *call)
+{
+    static const char script[] = "[ -f \"$1\" ] || { echo \"there is no file $1\" >&2; exit 1; }; "
+                                 "exec <\"$1\"; tail -c +$2 | head -c $3";
+    json_int_t offset = (json_int_t)field_number(call->arguments, "offset");
+    const char *argv[] = {"/bin/sh",
+                          "-c",
+                          script,
+                          "sh",
+                          text_of(call, "path"),
+                          SHORT_TEXT("%lld", offset + 1),
+                          SHORT_TEXT("%d", PAGE + 1),
+                          NULL};
+    scoped(deltabox_result_free) struct deltabox_result result = {0};
+    TRY(run_command(call, &(struct deltabox_command){argv, .timeout = SECONDS},
+                    &(struct deltabox_io){.limit = PAGE + 1}, &result));
+    if (result.exit_code)
+        return fail(-EIO, "%.*s", (int)strcspn(result.err.data, "\n"), result.err.data);
+    size_t size = result.out.size < PAGE ? result.out.size : PAGE;
+    while (size > PAGE - 3 && (result.out.data[size] & 0xc0) == 0x80)
+        size--;
+    call->result =
+        json_pack("{so so*}", "content", bytes_json(result.out.data, size), "next_offset",
+                  result.out.size > size ? json_integer(offset + (json_int_t)size) : NULL);
+    return 0;
+}
+
+static int run_write(struct tool_call *call)
+{
+    size_t size = json_string_length(json_object_get(call->arguments, "content"));
+    call->result = json_pack("{sI}", "bytes", (json_int_t)size);
+    return deltabox_write_file(call->sandbox, text_of(call, "path"), text_of(call, "content"),
+                               size);
+}
+
+static int run_checkpoint(struct tool_call *call)
+{
+    char id[DELTABOX_ID_SIZE];
+    auto_free char *why = NULL;
+    TRY(checkpoint_what_can_be(call->sandbox, text_of(call, "message"), id, &why));
+    call->result = json_pack("{ss so*}", "id", id, "warning", why ? printable_json(why) : NULL);
+    return text_of(call, "tag") ? deltabox_tag(call->sandbox, text_of(call, "tag"), id) : 0;
+}
+
+static int run_rollback(struct tool_call *call)
+{
+    struct deltabox_rollback_result result;
+    auto_free char *earlier = news_take(call->sandbox);
+    TRY(deltabox_rollback(call->sandbox, text_of(call, "checkpoint"), 0, &result));
+    auto_free char *news = news_take(call->sandbox);
+    call->result =
+        json_pack("{ss ss ss+ so*}", "id", result.id, "undo", result.undo, "undone", earlier, news,
+                  "warning", *result.warning ? printable_json(result.warning) : NULL);
+    return 0;
+}
+
+static int run_fork(struct tool_call *call)
+{
+    struct toolbox *tools = call->tools;
+    double wanted =
+        json_object_get(call->arguments, "count") ? field_number(call->arguments, "count") : 1;
+    int count = wanted > FORKS_MOST ? FORKS_MOST + 1 : (int)wanted;
+    deltabox *forks[FORKS_MOST];
+    int result =
+        atomic_fetch_sub(tools->forks_left, count) < count
+            ? fail(-EDQUOT, "there may be %d forks at once; destroy some", FORKS_MOST)
+            : deltabox_fork(call->sandbox, text_of(call, "checkpoint"), (size_t)count, forks);
+    if (result < 0)
+        *tools->forks_left += count;
+    TRY(result);
+    call->result = json_pack("{s[]}", "names");
+    pthread_mutex_lock(&tools->lock);
+    for (int i = 0; i < count; i++) {
+        vec_push(&tools->forks, forks[i]);
+        json_array_append_new(json_object_get(call->result, "names"), json_string(forks[i]->name));
+    }
+    pthread_mutex_unlock(&tools->lock);
+    return 0;
+}
+
+/* The handle stays, since another call may be using it. */
+static int run_destroy(struct tool_call *call)
+{
+    if (call->sandbox == call->tools->own)
+        return fail(-EPERM, "only a fork can be destroyed");
+    TRY(deltabox_destroy(call->sandbox));
+    ++*call->tools->forks_left;
+    call->result = json_pack("{ss}", "destroyed", call->sandbox->name);
+    return 0;
+}
+
+static int write_diff(const struct tool_call *call, int fd)
+{
+    scoped(session_close) struct session session;
+    TRY(session_compare(&session, call->sandbox, text_of(call, "from"), text_of(call, "to")));
+    return patch_write(&session, field_flag(call->arguments, "stat"), fd);
+}
+
+static int run_diff(struct tool_call *call)
+{
+    auto_fd int fd = memfd_create("patch", MFD_CLOEXEC);
+    pthread_mutex_lock(&reviewing);
+    int result = write_diff(call, fd);
+    pthread_mutex_unlock(&reviewing);
+    TRY(result);
+    auto_free struct excerpt *patch = allocate(1, sizeof *patch);
+    char chunk[16384];
+    for (ssize_t got; (got = pread(fd, chunk, sizeof chunk, (off_t)patch->total)) > 0;)
+        excerpt_add(patch, chunk, (size_t)got);
+    call->result = json_pack("{so}", "patch", excerpt_json(patch));
+    return 0;
+}
+
+static int run_log(struct tool_call *call)
+{
+    auto_free char *text = NULL;
+    TRY(deltabox_log(call->sandbox, &text));
+    json_auto_t *all = json_loads(text, 0, NULL);
+    size_t count = json_array_size(all), skip = (size_t)field_number(call->arguments, "skip");
+    json_t *shown = json_array();
+    for (size_t i = count > skip ? count - skip : 0;
+         i-- > 0 && json_array_size(shown) < LOG_SHOWN;) {
+        const json_t *row = json_array_get(all, i);
+        const char *message = field_text(row, "message");
+        json_array_append_new(shown, json_pack("{ss sO so sO sb sb}", "id", field_text(row, "id"),
+                                               "parent", json_object_get(row, "parent"), "message",
+                                               bytes_json(message, strnlen(message, 200)), "tags",
+                                               json_object_get(row, "tags"), "current",
+                                               field_flag(row, "current"), "files_only",
+                                               field_flag(row, "files_only")));
+    }
+    call->result = json_pack("{ss sI so}", "sandbox", call->sandbox->name, "total",
+                             (json_int_t)count, "checkpoints", shown);
+    return 0;
+}
+
+/* It names no path, so what could run on the host stays withheld. */
+static int run_commit(struct tool_call *call)
+{
+    scoped(commit_plan_free) struct commit_plan plan = {0};
+    pthread_mutex_lock(&reviewing);
+    int result = commit_run(
+        &(struct commit_request){call->sandbox->name, call->sandbox, {0}, false, false}, &plan);
+    pthread_mutex_unlock(&reviewing);
+    TRY(result);
+    if (plan.conflicts.count)
+        return fail(-EEXIST, "nothing was written: the host has changed %s in another way",
+                    plan.conflicts.at[0]);
+    call->result = commit_json(&plan, PATHS_SHOWN);
+    return 0;
+}
+
+#define SANDBOX                                                                                    \
+    {                                                                                              \
+        "sandbox", "string", "A fork's name. Default: the main sandbox.", false                    \
+    }
+// clang-format off
+static const struct tool all_tools[] = {
+    {"exec", "Run a shell command in the sandbox. Long output keeps its beginning and end.", run_exec, false,
+     {{"command", "string", "Run by /bin/sh.", true},
+      {"cwd", "string", "Default: the project's directory.", false},
+      {"timeout", "number", "Seconds. Default: 120.", false},
+      {"background", "boolean", "Return its pid at once. Redirect its output to a file to keep it.", false},
+      SANDBOX}},
+    {"read_file", "Read a file as text, 24,000 bytes at a time.", run_read, true,
+     {{"path", "string", "Absolute, or relative to the project.", true},
+      {"offset", "integer", "Where to start; the next_offset of the last read.", false}, SANDBOX}},
+    {"write_file", "Write a whole file, making its directories.", run_write, false,
+     {{"path", "string", "Absolute, or relative to the project.", true},
+      {"content", "string", "The text.", true}, SANDBOX}},
+    {"checkpoint", "Save the files and running services.", run_checkpoint, false,
+     {{"message", "string", "What this state is.", false},
+      {"tag", "string", "A name to roll back to.", false}, SANDBOX}},
+    {"rollback", "Put files and services back as at a checkpoint. The result's undo is the state that was left.", run_rollback, false,
+     {{"checkpoint", "string", "An id or a tag. Default: the last taken or returned to.", false}, SANDBOX}},
+    {"fork", "Make running copies, to use through the sandbox argument of these tools.", run_fork, false,
+     {{"count", "integer", "Default: 1.", false},
+      {"checkpoint", "string", "An id or a tag. Default: the present.", false}, SANDBOX}},
+    {"destroy", "Delete a fork.", run_destroy, false, {{"sandbox", "string", "The fork's name.", true}}},
+    {"diff", "Show changes to the project as a patch.", run_diff, true,
+     {{"from", "string", "A checkpoint. Default: the project as it was.", false},
+      {"to", "string", "A checkpoint. Default: the present.", false},
+      {"stat", "boolean", "Only count the changed lines of each file.", false}, SANDBOX}},
+    {"log", "List 50 checkpoints, newest first. One that is named for a tool call was taken before it.", run_log, true,
+     {{"skip", "integer", "How many of the newest to leave out.", false}, SANDBOX}},
+    {"commit", "Merge the changes into the user's real directory.", run_commit, false, {SANDBOX}},
+};
+// clang-format on
+
+static size_t tool_count(const struct toolbox *tools)
+{
+    return COUNT(all_tools) - !tools->may_commit;
+}
+
+const struct tool *tool_find(const struct toolbox *tools, const char *name)
+{
+    for (size_t i = 0; i < tool_count(tools); i++)
+        if (strcmp(all_tools[i].name, name) == 0)
+            return &all_tools[i];
+    return NULL;
+}
+
+#define each_parameter(each, tool)                                                                 \
+    for (const struct parameter *each = (tool)->parameters;                                        \
+         each < (tool)->parameters + COUNT((tool)->parameters) && each->name; each++)
+
+json_t *tools_describe(const struct toolbox *tools)
+{
+    json_t *list = json_array();
+    for (const struct tool *tool = all_tools; tool < all_tools + tool_count(tools); tool++) {
+        json_t *properties = json_object(), *required = json_array();
+        each_parameter(each, tool)
+        {
+            json_object_set_new(
+                properties, each->name,
+                json_pack("{ss ss}", "type", each->type, "description", each->description));
+            if (each->is_required)
+                json_array_append_new(required, json_string(each->name));
+        }
+        json_array_append_new(list, json_pack("{ss ss s{ss so so sb} s{sb}}", "name", tool->name,
+                                              "description", tool->description, "inputSchema",
+                                              "type", "object", "properties", properties,
+                                              "required", required, "additionalProperties", false,
+                                              "annotations", "readOnlyHint", tool->only_reads));
+    }
+    return list;
+}
+
+static bool fits(const struct parameter *parameter, const json_t *value)
+{
+    if (!value || json_is_null(value))
+        return !parameter->is_required;
+    if (*parameter->type == 's')
+        return json_is_string(value) &&
+               (strlen(json_string_value(value)) == json_string_length(value) ||
+                strcmp(parameter->name, "content") == 0);
+    if (*parameter->type == 'b')
+        return json_is_boolean(value);
+    return json_is_number(value) && json_number_value(value) >= 0 &&
+           json_number_value(value) < 1e15;
+}
+
+static int check_arguments(const struct tool_call *call)
+{
+    size_t known = 0;
+    each_parameter(each, call->tool)
+    {
+        const json_t *value = json_object_get(call->arguments, each->name);
+        known += value != NULL;
+        if (!fits(each, value))
+            return fail(-EINVAL, "%s needs \"%s\" to be a plain %s", call->tool->name, each->name,
+                        each->type);
+    }
+    return known == json_object_size(call->arguments)
+               ? 0
+               : fail(-EINVAL, "%s was given an argument that it does not have", call->tool->name);
+}
+
+static int choose_sandbox(struct tool_call *call)
+{
+    struct toolbox *tools = call->tools;
+    const char *name = text_of(call, "sandbox");
+    pthread_mutex_lock(&tools->lock);
+    int result = tools->own ? 0 : tools->open(tools->context, &tools->own);
+    call->sandbox =
+        !name || (tools->own && strcmp(name, tools->own->name) == 0) ? tools->own : NULL;
+    vec_each(fork, &tools->forks)
+        if (name && strcmp((*fork)->name, name) == 0)
+            call->sandbox = *fork;
+    pthread_mutex_unlock(&tools->lock);
+    TRY(result);
+    return call->sandbox ? 0 : fail(-EPERM, "\"%.80s\" is not a fork that these tools made", name);
+}
+
+json_t *tool_run(struct tool_call *call)
+{
+
+    bool failed =
+        check_arguments(call) < 0 || choose_sandbox(call) < 0 || call->tool->run(call) < 0;
+    json_auto_t *result = call->result;
+    auto_free char *text =
+        failed ? copy_string(deltabox_error()) : must(json_dumps(result, JSON_COMPACT));
+    return json_pack("{s[{ss so}] sO* sb}", "content", "type", "text", "text",
+                     bytes_json(text, strlen(text)), "structuredContent", failed ? NULL : result,
+                     "isError", failed);
+}
+
+struct toolbox toolbox_new(deltabox *own)
+{
+    atomic_int *left = allocate_shared(sizeof *left);
+    *left = FORKS_MOST;
+    return (struct toolbox){.own = own, .forks_left = left, .lock = PTHREAD_MUTEX_INITIALIZER};
+}
+
+void toolbox_free(struct toolbox *tools)
+{
+    handles_close(&tools->forks);
+    munmap(tools->forks_left, sizeof *tools->forks_left);
+}

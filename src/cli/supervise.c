@@ -1,0 +1,127 @@
+#include "cli/supervise.h"
+
+#include <poll.h>
+#include <signal.h>
+#include <sys/pidfd.h>
+#include <sys/prctl.h>
+#include <sys/wait.h>
+
+#include "agent/door.h"
+#include "agent/hook.h"
+#include "base/fields.h"
+#include "base/io.h"
+#include "cli/console.h"
+#include "cli/policy.h"
+
+enum { GRACE_MS = 3000 };
+
+static volatile sig_atomic_t child;
+
+int supervision_begin(struct supervision *run, const struct invocation *call)
+{
+    json_auto_t *policy = NULL;
+    run->launch.given = &call->operands;
+    TRY(policy_from_options(call, &policy));
+    if (option_value(call, "timeout"))
+        TRY(parse_duration(option_value(call, "timeout"), &run->timeout));
+    json_object_del(policy, "timeout");
+    TRY(launch_plan(&run->launch, policy));
+    if (run->launch.check && !run->launch.kind->has_hooks)
+        return fail(-EINVAL, "--check needs the hooks of codex or claude");
+    TRY(make_sandbox(call, option_value(call, "name"), policy, -1, &run->sandbox));
+    struct deltabox_checkpoint_options start = {.message = "start", .tag = "start"};
+    return deltabox_checkpoint(run->sandbox, &start, (char[DELTABOX_ID_SIZE]){0});
+}
+
+static int pass_on(void *run, int stream, const void *data, size_t size)
+{
+    return write_all(stream == STDOUT_FILENO ? ((struct supervision *)run)->output : stream, data,
+                     size);
+}
+
+static int run_inside(struct supervision *run)
+{
+    struct deltabox_command command = {(const char *const *)run->launch.argv.at,
+                                       (const char *const *)run->launch.env.at,
+                                       .timeout = run->timeout, .agent = true};
+    if (isatty(STDIN_FILENO) && isatty(run->output))
+        console_size(&command);
+    struct deltabox_io io = {.forward_stdin = command.columns || !isatty(STDIN_FILENO),
+                             .output = pass_on,
+                             .context = run};
+    scoped(deltabox_result_free) struct deltabox_result result = {0};
+
+    TRY(console_exec(run->sandbox, &command, &io, &result));
+    run->timed_out = result.timed_out;
+    return result.exit_code;
+}
+
+/* The terminal sends its own signals to both of us. */
+static void forward(int signal, siginfo_t *from, void *context)
+{
+    (void)context;
+    if (child > 0 && from->si_code != SI_KERNEL)
+        kill(child, signal);
+}
+
+static _Noreturn void become_agent(const struct supervision *run)
+{
+    prctl(PR_SET_PDEATHSIG, SIGTERM);
+    for (char **setting = run->launch.env.at; *setting; setting++)
+        putenv(*setting);
+    dup2(run->output, STDOUT_FILENO);
+    execv(run->launch.argv.at[0], run->launch.argv.at);
+    perror(run->launch.argv.at[0]);
+    _exit(126);
+}
+
+static bool ends_within(int pidfd, double seconds)
+{
+    int64_t end = monotonic_ns() + (int64_t)(seconds * 1e9);
+    for (int64_t left; (left = end - monotonic_ns()) > 0;)
+        if (poll(&(struct pollfd){.fd = pidfd, .events = POLLIN}, 1,
+                 left > 1000000000 ? 1000 : (int)(left / 1000000) + 1) > 0)
+            return true;
+    return false;
+}
+
+static int run_outside(struct supervision *run)
+{
+    static const int signals[] = {SIGINT, SIGQUIT, SIGTERM, SIGHUP};
+    struct sigaction before[COUNT(signals)];
+    int status = 0;
+    if ((child = fork()) == 0)
+        become_agent(run);
+    if (child < 0)
+        return fail_errno("fork");
+    for (size_t i = 0; i < COUNT(signals); i++)
+        sigaction(signals[i], &(struct sigaction){.sa_sigaction = forward, .sa_flags = SA_SIGINFO},
+                  &before[i]);
+    auto_fd int pidfd = pidfd_open(child, 0);
+    run->timed_out = run->timeout > 0 && !ends_within(pidfd, run->timeout);
+    if (run->timed_out && kill(child, SIGTERM) == 0 && !ends_within(pidfd, GRACE_MS / 1000.0))
+        kill(child, SIGKILL);
+    TEMP_FAILURE_RETRY(waitpid(child, &status, 0));
+    child = 0;
+    for (size_t i = 0; i < COUNT(signals); i++)
+        sigaction(signals[i], &before[i], NULL);
+    return run->timed_out      ? EXIT_TIMEOUT
+           : WIFEXITED(status) ? WEXITSTATUS(status)
+                               : 128 + WTERMSIG(status);
+}
+
+int supervise(struct supervision *run)
+{
+    TRY(launch_prepare(&run->launch, run->sandbox));
+    free(news_take(run->sandbox));
+    fflush(stdout);
+    scoped(door_close) pid_t door = door_open(run->sandbox, run->launch.check);
+    TRY(door);
+    return run->launch.kind->stays_outside ? run_outside(run) : run_inside(run);
+}
+
+void supervision_free(struct supervision *run)
+{
+    launch_free(&run->launch);
+    deltabox_close(run->sandbox);
+}
