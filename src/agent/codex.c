@@ -37,7 +37,8 @@ static int check_version(const struct launch *launch)
 {
     char line[128] = "", *end;
     setenv("DELTABOX_CODEX", launch->program, true);
-    FILE *output = popen("\"$DELTABOX_CODEX\" --version 2>/dev/null", "re");
+    /* Even this makes a directory in its home. */
+    FILE *output = popen("CODEX_HOME=/proc \"$DELTABOX_CODEX\" --version 2>/dev/null", "re");
     const char *number = output && fgets(line, sizeof line, output) ? strchr(line, ' ') : NULL;
     if (output)
         pclose(output);
