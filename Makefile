@@ -1,5 +1,6 @@
 # Short names for what meson does. BUILD and MESON_FLAGS choose another kind of build.
 BUILD ?= build
+ADAPTERS ?= /tmp/deltabox-adapters
 PREFIX ?= /usr/local
 PYTHON ?= /usr/bin/python3
 
@@ -26,6 +27,9 @@ bench: all
 	@scripts/install-deps bench
 	@$(FROM_BUILD) $(PYTHON) bench/main.py --build $(BUILD) $(BENCH_FLAGS)
 
+test-qemu: all
+	@tests/in-qemu $(BUILD) $(PYTEST_FLAGS)
+
 fuzz:
 	@tests/fuzz/run 60
 
@@ -36,7 +40,17 @@ install: all
 	meson configure $(BUILD) --prefix=$(PREFIX)
 	DESTDIR=$(DESTDIR) meson install -C $(BUILD)
 
+deb: all
+	@scripts/make-deb $(BUILD)
+
+# The frameworks take more than a gigabyte, and Harbor needs PYTHON to be 3.12 or newer.
+test-adapters: all
+	@scripts/install-deps test
+	$(PYTHON) -m venv $(ADAPTERS)
+	$(ADAPTERS)/bin/pip install -q pytest hypothesis harbor inspect-ai langgraph mini-swe-agent ray
+	@PYTHON=$(ADAPTERS)/bin/python tests/run $(BUILD) -W ignore tests/adapters/test_*.py
+
 clean:
 	rm -rf $(BUILD)
 
-.PHONY: all demo test bench fuzz lint install clean
+.PHONY: all demo test test-qemu test-adapters deb bench fuzz lint install clean

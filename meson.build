@@ -62,6 +62,7 @@ program = executable(
 library = shared_library(
   'deltabox',
   link_whole: client,
+  link_args: '-Wl,--version-script=' + meson.current_source_dir() / 'src/libdeltabox.map',
   dependencies: jansson,
   install: true,
   kwargs: wheel ? {'install_dir': package_dir} : {'soversion': '0'},
@@ -82,5 +83,7 @@ else
     )
   endforeach
   install_headers('include/deltabox.h')
+  install_man('docs/deltabox.3')
+  executable('speculate', 'examples/speculate.c', include_directories: includes, link_with: library)
   import('pkgconfig').generate(library, description: 'Checkpoint, roll back and fork sandboxes')
 endif

@@ -4,9 +4,11 @@ import shutil
 import subprocess
 import sys
 import tempfile
+import threading
 import time
 from collections import defaultdict
 from functools import partial
+from http.server import HTTPServer, SimpleHTTPRequestHandler
 from pathlib import Path
 
 import workloads
@@ -149,4 +151,36 @@ def build_inside(workspace: Path, build: Path) -> Results:
     return {"build": samples}, {}
 
 
-WORKLOADS = {"fan-out": fork, "rebuild": rebuild, "commands": commands, "build": build_inside}
+def download(workspace: Path, build: Path) -> Results:
+    """A gigabyte from a server on the host's loopback."""
+    samples: Samples = defaultdict(list)
+    with tempfile.TemporaryDirectory() as top:
+        with open(f"{top}/large", "wb") as file:
+            file.truncate(1 << 30)
+        server = HTTPServer(("127.0.0.1", 0), partial(QuietHandler, directory=top))
+        threading.Thread(target=server.serve_forever, daemon=True).start()
+        host = f"127.0.0.1:{server.server_port}"
+        command = ["curl", "-sfo", "/dev/null", f"http://{host}/large"]
+        with Sandbox.create(workspace, allow=[host]) as sandbox:
+            for _ in range(7):
+                samples["direct"].append(timed(subprocess.check_call, command))
+                start = time.perf_counter()
+                if sandbox.exec([*command, "--noproxy", ""]).exit_code:
+                    raise RuntimeError("the download failed inside")
+                samples["through the proxy"].append(time.perf_counter() - start)
+        server.shutdown()
+    return {"download": samples}, {}
+
+
+class QuietHandler(SimpleHTTPRequestHandler):
+    def log_message(self, format: str, *_: object) -> None:
+        pass
+
+
+WORKLOADS = {
+    "download": download,
+    "fan-out": fork,
+    "rebuild": rebuild,
+    "commands": commands,
+    "build": build_inside,
+}

@@ -1,11 +1,18 @@
 python.install_sources(
   'deltabox/__init__.py',
+  'deltabox/_async.py',
   'deltabox/_errors.py',
   'deltabox/_native.py',
   'deltabox/_process.py',
   'deltabox/_results.py',
+  'deltabox/_review.py',
   'deltabox/_sandbox.py',
+  'deltabox/harbor.py',
+  'deltabox/inspect_ai.py',
+  'deltabox/langgraph.py',
+  'deltabox/mini_swe_agent.py',
   'deltabox/py.typed',
+  'deltabox/ray.py',
   subdir: 'deltabox',
 )
 

@@ -17,6 +17,9 @@ CLIENTS = (BUILD.parent / "clients").resolve()
 PYTHON = sys.executable
 PATIENCE = int(os.environ.get("DELTABOX_TEST_PATIENCE", "300"))  # seconds for one test
 IS_ROOT = os.geteuid() == 0
+# Runs a program of the host with no network but loopback.
+OFFLINE = ["unshare", *([] if IS_ROOT else ["-c", "--keep-caps"]), "-n", "sh", "-c"]
+OFFLINE += ['ip link set lo up && exec setpriv --inh-caps=-all --ambient-caps=-all "$@"', "sh"]
 GIT = "git -c user.name=test -c user.email=test@localhost"
 
 

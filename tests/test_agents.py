@@ -10,7 +10,7 @@ from deltabox import Sandbox
 from helpers import (
     CLIENTS,
     DELTABOX,
-    IS_ROOT,
+    OFFLINE,
     PYTHON,
     SOURCE,
     eventually,
@@ -33,9 +33,6 @@ name = "mock"
 base_url = ""
 wire_api = "responses"
 """
-# Codex runs outside the sandbox, so it gets a network that has nothing but loopback.
-OFFLINE = ["unshare", *([] if IS_ROOT else ["-c", "--keep-caps"]), "-n", "sh", "-c"]
-OFFLINE += ['ip link set lo up && exec setpriv --inh-caps=-all --ambient-caps=-all "$@"', "sh"]
 SERVE = "setsid python3 -m http.server {} >/dev/null 2>&1 & until curl -s localhost:{} >/dev/null; do sleep .05; done"
 INSTALL = "python3 -m venv --without-pip ~/env && touch ~/env/installed"
 STATE = "ls ~/env/installed; for p in 8001 8002; do curl -so /dev/null localhost:$p && echo up$p; done; cat calc.py"

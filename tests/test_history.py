@@ -82,3 +82,12 @@ def test_log_draws_the_branches(sb):
     sb.checkpoint("right")
     drawn = re.sub(r"[0-9a-f]{12} \S+ \S+ +\S+ \S*B ", "", ok("log", sb.name))
     assert drawn.splitlines() == ["* (current) right", "| * (tag: l) left\\x1b[2J", "|/", "* root"]
+
+
+def test_forks_of_forks_go_a_hundred_deep(sb):
+    repl = Repl(sb, "depth = 0")
+    for _ in range(100):
+        parent, sb = sb, sb.fork()[0]
+        parent.destroy()
+        repl.inside(sb)("depth += 1; open('a', 'a').write('.')")
+    assert repl.inside(sb)("depth") == 100 and sb.read_file("a") == b"first\n" + b"." * 100

@@ -1,5 +1,6 @@
 """What the Python package adds to the library."""
 
+import asyncio
 import pickle
 import signal
 import threading
@@ -9,7 +10,7 @@ import pytest
 
 import deltabox
 from deltabox import Sandbox
-from helpers import eventually
+from helpers import SOURCE, eventually, python_client
 
 
 def test_with_block_destroys(workspace):
@@ -85,3 +86,61 @@ def test_an_exception_from_a_signal_handler_ends_the_command(sb):
         sb.exec(["sleep", "300"])
     signal.signal(signal.SIGUSR1, previous)
     eventually(lambda: sb.ps() == [])
+
+
+def test_streaming(sb):
+    chunks = []
+    result = sb.exec(
+        "echo out; echo err >&2; exit 3", on_output=lambda *chunk: chunks.append(chunk)
+    )
+    assert (sorted(chunks), result.exit_code) == ([(1, b"out\n"), (2, b"err\n")], 3)
+    with pytest.raises(ZeroDivisionError):
+        sb.exec("echo; sleep 300", on_output=lambda *_: 1 / 0)
+    eventually(lambda: sb.ps() == [])
+
+
+def test_diff_and_commit(sb, workspace):
+    sb.write_file("a", "inside\n")
+    assert b"+inside" in sb.diff() and sb.diff(sb.checkpoint()) == b""
+    (workspace / "a").write_text("host\n")
+    with pytest.raises(deltabox.Conflict) as conflict:
+        sb.commit()
+    assert conflict.value.paths == ("a",)
+    (workspace / "a").write_text("first\n")
+    assert sb.commit().written == ["a"] and (workspace / "a").read_text() == "inside\n"
+    with pytest.raises(deltabox.Error, match="nope"):
+        sb.diff("nope")
+
+
+def test_asyncio(workspace):
+    async def main():
+        async with await deltabox.AsyncSandbox.create(workspace) as sb:
+            shell = await sb.spawn(["sh"])
+            async with sb.speculate():
+                await shell.write(b"n=1; rm a; echo done\n")
+                assert await shell.readline() == b"done\n"
+            for slow in (shell.readline(), sb.exec(["sleep", "300"])):
+                with pytest.raises(asyncio.TimeoutError):
+                    await asyncio.wait_for(slow, 0.05)
+            assert [row["command"] for row in await sb.ps()] == ["sh"]
+            for each in (sb, *await sb.fork(2)):
+                await each.process(shell.pid).write(b"echo $n $(cat a)\n")
+                assert await each.process(shell.pid).readline() == b"first\n"
+            meet = "touch /tmp/$$; until [ $(ls /tmp | grep -c '^[0-9]') = 20 ]; do sleep .05; done"
+            assert not any(
+                each.exit_code for each in await asyncio.gather(*(sb.exec(meet) for _ in range(20)))
+            )
+
+    asyncio.run(main())
+    assert {name for name in dir(deltabox.Sandbox) if name[0] != "_"} <= set(
+        dir(deltabox.AsyncSandbox)
+    )
+
+
+@pytest.mark.parametrize(
+    ("example", "says"), [("tree_search", "Repaired"), ("rollouts", "advantages")]
+)
+def test_the_examples(example, says):
+    with python_client(SOURCE / f"examples/{example}.py") as process:
+        assert says in process.stdout.read()
+    assert process.returncode == 0

@@ -1,12 +1,17 @@
 """Checkpoint, roll back and fork the files and processes of a sandbox."""
 
-from ._errors import Error, NotFound, RolledBack, Timeout, Unsupported
+from ._async import AsyncProcess, AsyncSandbox
+from ._errors import Conflict, Error, NotFound, RolledBack, Timeout, Unsupported
 from ._process import Process
-from ._results import Checkpoint, ExecResult, Rollback
+from ._results import Checkpoint, Commit, ExecResult, Rollback
 from ._sandbox import Sandbox
 
 __all__ = [
+    "AsyncProcess",
+    "AsyncSandbox",
     "Checkpoint",
+    "Commit",
+    "Conflict",
     "Error",
     "ExecResult",
     "NotFound",

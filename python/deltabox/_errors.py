@@ -19,6 +19,14 @@ class RolledBack(Error):
     """A rollback ended the command."""
 
 
+class Conflict(Error):
+    """The host changed `paths` in another way, so a commit wrote nothing."""
+
+    def __init__(self, message: str, paths: tuple[str, ...] = ()) -> None:
+        super().__init__(message)
+        self.paths = paths
+
+
 class Timeout(Error, TimeoutError):
     """A wait ran out of time."""
 

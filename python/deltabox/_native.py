@@ -90,9 +90,10 @@ class Result(ctypes.Structure):
     )
 
 
-lib = ctypes.CDLL(
-    os.environ.get("DELTABOX_LIBRARY") or str(Path(__file__).with_name("libdeltabox.so"))
-)
+OutputHandler = ctypes.CFUNCTYPE(c_int, c_void_p, c_int, c_void_p, c_size_t)
+
+LIBRARY = os.environ.get("DELTABOX_LIBRARY") or str(Path(__file__).with_name("libdeltabox.so"))
+lib = ctypes.CDLL(LIBRARY)
 free = ctypes.CDLL(None).free
 free.argtypes, free.restype = [c_void_p], None
 

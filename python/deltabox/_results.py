@@ -19,6 +19,14 @@ class Rollback:
 
 
 @dataclass(frozen=True)
+class Commit:
+    written: list[str]
+    merged: list[str]
+    withheld: list[str]
+    """What could run on the host later. To commit one, give its path."""
+
+
+@dataclass(frozen=True)
 class ExecResult:
     exit_code: int
     stdout_bytes: bytes

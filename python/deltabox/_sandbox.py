@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import ctypes
+import errno
 import json
 import os
 import tempfile
@@ -13,10 +14,11 @@ from ctypes import byref, c_void_p
 from typing import Any
 
 from . import _native as native
+from . import _review
 from ._errors import Error, NotFound
 from ._native import Handle, StrPath, check, lib, string
 from ._process import Process
-from ._results import Checkpoint, ExecResult, Rollback
+from ._results import Checkpoint, Commit, ExecResult, Rollback
 
 CommandLine = str | Sequence[StrPath]
 
@@ -47,6 +49,19 @@ def _options(
 
 def _name(checkpoint: Checkpoint | str | None) -> bytes | None:
     return string(checkpoint.id if isinstance(checkpoint, Checkpoint) else checkpoint)
+
+
+def _streaming(handler: Callable[[int, bytes], object], failures: list[BaseException]) -> Any:
+    """An exception cannot pass through C, so it ends the command and waits in `failures`."""
+
+    def deliver(_: int, stream: int, data: int, size: int) -> int:
+        try:
+            handler(stream, ctypes.string_at(data, size))
+        except BaseException as failure:
+            failures.append(failure)
+        return -errno.EPIPE if failures else 0
+
+    return native.OutputHandler(deliver)
 
 
 class Sandbox:
@@ -129,8 +144,14 @@ class Sandbox:
         env: Mapping[str, str] | None = None,
         user: str | None = None,
         max_output: int = 16 << 20,
+        on_output: Callable[[int, bytes], object] | None = None,
+        on_start: Callable[[Process], object] | None = None,
     ) -> ExecResult:
-        """Runs a command until it exits. A str runs through the shell."""
+        """Runs a command until it exits. A str runs through the shell.
+
+        `on_output` gets the stream, 1 or 2, and the bytes as they come, in place of the result.
+        `on_start` gets a handle with which another thread can kill the command.
+        """
         if max_output < 1:
             raise Error("max_output must be at least 1")
         data = input.encode() if isinstance(input, str) else input
@@ -138,9 +159,19 @@ class Sandbox:
         wanted = _command(command, cwd, env, timeout)
         wanted.user = string(user)
         run, result = c_void_p(), native.Result()
+        failures: list[BaseException] = []
+        if on_output:
+            handler = _streaming(on_output, failures)
+            io.output = ctypes.cast(handler, c_void_p)
         try:
             check(lib.deltabox_run_start(self._handle, byref(wanted), byref(io), byref(run)))
+            if on_start:
+                on_start(self.process(lib.deltabox_run_pid(run)))
             native.wait(lambda: lib.deltabox_run_finish(run, byref(result)))
+        except Error:
+            if failures:
+                raise failures[0] from None
+            raise
         finally:
             lib.deltabox_run_free(run)
         truncated = result.out.truncated or result.err.truncated
@@ -233,6 +264,14 @@ class Sandbox:
         pointers = (c_void_p * count)()
         check(lib.deltabox_fork(self._handle, _name(checkpoint), count, pointers))
         return [type(self)(pointer) for pointer in pointers]
+
+    def diff(self, start: Checkpoint | str = "base", end: Checkpoint | str = "now") -> bytes:
+        """The changes to the workspace, as a patch that git applies."""
+        return _review.diff("--", self.name, _name(start) or b"", _name(end) or b"")
+
+    def commit(self, *paths: StrPath, dry_run: bool = False) -> Commit:
+        """Merges the changes, or those at these paths, into the real directory."""
+        return _review.commit(self.name, paths, dry_run)
 
     def tag(self, tag: str, checkpoint: Checkpoint | str | None = None) -> None:
         check(lib.deltabox_tag(self._handle, string(tag), _name(checkpoint)))

@@ -57,7 +57,8 @@ static char *find_program(const char *name)
 {
     if (strchr(name, '/'))
         return realpath(name, NULL);
-    auto_free char *dirs = copy_string(getenv("PATH") ? getenv("PATH") : "");
+    const char *search = getenv("PATH");
+    auto_free char *dirs = copy_string(search ? search : "");
     for (char *rest = dirs, *dir; (dir = strsep(&rest, ":"));) {
         auto_free char *path = format_string("%s/%s", dir, name);
         if (*dir == '/' && access(path, X_OK) == 0)

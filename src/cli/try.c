@@ -162,12 +162,11 @@ static json_t *describe(const struct contest *contest)
 
 static int conclude(const struct contest *contest, const struct invocation *call)
 {
-    deltabox *winner = NULL;
+    size_t first = 0;
     bool is_judged = false;
-    for (size_t i = contest->count; i-- > 0;) {
-        winner = contest->attempts[i].state == PASSED ? contest->forks[i] : winner;
-        is_judged |= contest->attempts[i].state != BROKEN;
-    }
+    for (; first < contest->count && contest->attempts[first].state != PASSED; first++)
+        is_judged |= contest->attempts[first].state != BROKEN;
+    deltabox *winner = first < contest->count ? must(contest->forks[first]) : NULL;
     fprintf(stderr, "deltabox: each attempt's output is in %s/" HOME_SANDBOXES "/SANDBOX/" LOG "\n",
             contest->forks[0]->store);
     json_t *commit = NULL;

@@ -52,7 +52,11 @@ static void enforce(struct sandbox *sandbox, uint64_t limit)
     uint64_t before = watch->used;
     watch->used = measure(sandbox);
     watch->measure_at = monotonic_ns() + MEASURE_NS + 20 * (monotonic_ns() - start);
-    watch->breaches = watch->used > limit && watch->used > before ? watch->breaches + 1 : 0;
+    /* A command that has ended may have crossed the limit, and the present one be cleaning up. */
+    bool is_doubtful = watch->was_idle && before <= limit;
+    watch->was_idle = false;
+    watch->breaches =
+        watch->used > limit && watch->used > before && !is_doubtful ? watch->breaches + 1 : 0;
     if (!watch->breaches)
         return;
     refusals_note(sandbox, "disk", "processes were killed for filling the disk", "a higher --disk",
@@ -82,5 +86,6 @@ int64_t disk_limit_step(struct sandbox *sandbox)
         watch->free = free;
     }
     watch->free = free > watch->free ? free : watch->free;
+    watch->was_idle |= is_idle;
     return watch->look_at = is_idle ? 0 : monotonic_ns() + LOOK_NS;
 }

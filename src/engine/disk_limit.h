@@ -9,7 +9,8 @@ struct sandbox;
 struct disk_watch {
     uint64_t used, free; /* by the sandbox and on its disk, when last measured */
     int64_t look_at, measure_at;
-    int breaches; /* in a row */
+    bool was_idle; /* since it was last measured */
+    int breaches;  /* in a row */
 };
 
 /* Returns when it is next due, or 0. */
