@@ -2,6 +2,7 @@
  * and the keeper watches the total, and ends the processes once that is past it and grows. */
 #pragma once
 
+#include <stdbool.h>
 #include <stdint.h>
 
 struct sandbox;
