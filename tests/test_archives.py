@@ -1,5 +1,6 @@
 """Export and import."""
 
+import os
 import random
 import shutil
 import subprocess
@@ -120,3 +121,11 @@ def test_the_stored_sample_opens():
         == "third\ndir/b\n2 640\n9000"
     )
     assert "must be imported so" in cli("import", foreign).stderr
+
+
+def test_a_store_whose_daemon_has_a_lower_priority(sb, tmp_path, use_store):
+    repl = Repl(sb, "n = 1")
+    sb.export(tmp_path / "archive")
+    use_store("nice")
+    ok("ls", preexec_fn=lambda: os.nice(5))
+    assert repl.inside(Sandbox.import_archive(tmp_path / "archive"))("n") == 1

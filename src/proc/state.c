@@ -204,7 +204,8 @@ int state_start_thread(struct process *process, struct task *task,
 {
     auto_plan struct plan plan = {0};
 
-    if (setpriority(PRIO_PROCESS, (id_t)task->host, thread->nice) < 0)
+    /* Rootless, it can be no higher than the keeper's, which a scheduler such as Ray lowers. */
+    if (setpriority(PRIO_PROCESS, (id_t)task->host, thread->nice) < 0 && errno != EACCES)
         return fail_errno("restore its priority");
     credentials_plan(&plan, &process->status.credentials, &image->status.credentials);
     /* Only now, since an rseq area can send the thread to code of its own. */
