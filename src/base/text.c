@@ -1,15 +1,22 @@
 #include "base/text.h"
 
 #include <locale.h>
+#include <pthread.h>
 #include <wchar.h>
 
 #include "base/io.h"
 
+static locale_t utf8;
+
+static void load_utf8(void)
+{
+    utf8 = newlocale(LC_CTYPE_MASK, "C.UTF-8", NULL);
+}
+
 static buffer escape(const char *text, size_t left, bool keep_controls)
 {
-    static _Thread_local locale_t utf8;
-    if (!utf8)
-        utf8 = newlocale(LC_CTYPE_MASK, "C.UTF-8", NULL);
+    static pthread_once_t once = PTHREAD_ONCE_INIT;
+    pthread_once(&once, load_utf8);
     locale_t previous = uselocale(utf8);
     buffer out = {0};
     buffer_add(&out, "", 0);
