@@ -135,3 +135,12 @@ def test_at_random(workspace, use_store):
         victim.hear(client)
         victim.check(rng)
     victim.leave_nothing(store)
+
+
+def test_a_keeper_killed_while_it_mounts_resumes_under_the_same_daemon(workspace, use_store):
+    use_store("own", DELTABOX_FAULT="amid-mount:6")
+    sb = Sandbox.create(workspace, name="box")
+    sb.write_file("a", "saved")
+    sb.checkpoint(tag="saved", durable=True)
+    assert any(cli("rollback", "box", "saved", "--rebuild").returncode for _ in range(6))
+    eventually(lambda: cli("exec", "box", "cat", "a").stdout == "saved")

@@ -1,6 +1,7 @@
 #include "engine/instance.h"
 
 #include "base/io.h"
+#include "fs/overlay.h"
 
 static int start_jail(struct instance *instance, const struct family *family, struct jail_spec spec)
 {
@@ -73,4 +74,18 @@ void instance_destroy(struct instance *instance, int sandbox_dir)
     jail_stop(&instance->jail);
     instance_forget(instance);
     remove_tree(sandbox_dir, name);
+}
+
+void instances_clear_mounts(int sandbox_dir)
+{
+    auto_fd int all = open_dir(sandbox_dir, ".");
+    auto_strings string_list names = {0};
+    list_dir(all, &names);
+    vec_each(name, &names) {
+        auto_fd int dir = strncmp(*name, INSTANCE_PREFIX, strlen(INSTANCE_PREFIX)) == 0
+                              ? open_dir(all, *name)
+                              : -1;
+        if (dir >= 0)
+            overlay_clear_scratch(dir);
+    }
 }

@@ -25,3 +25,5 @@ bool instance_is_whole(const struct instance *instance);
 void instance_destroy(struct instance *instance, int sandbox_dir);
 /* For a forked keeper: lets go of the parent's instance without touching it. */
 void instance_forget(struct instance *instance);
+/* Takes away the mounts that a killed keeper left in its instances' directories. */
+void instances_clear_mounts(int sandbox_dir);

@@ -150,6 +150,7 @@ static int clear_leftovers(const struct resumption *resumption, const char *asid
     int dir = resumption->sandbox->dir, kept = 0;
     const char *live = SHORT_TEXT(INSTANCE_PREFIX "%u", resumption->ledger.instance);
     auto_strings string_list names = {0};
+    instances_clear_mounts(dir);
     TRY(list_dir(dir, &names));
     vec_each(name, &names) {
         struct stat status;

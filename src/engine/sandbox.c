@@ -150,6 +150,8 @@ void sandbox_delete(struct sandbox *sandbox, int keep)
         instance_destroy(sandbox->spare, sandbox->dir);
     if (sandbox->family.count)
         close_others((int[]){sandbox->siblings, sandbox->dir, keep}, 3); /* unlocks our stashes */
+    else
+        instances_clear_mounts(sandbox->dir);
     family_leave(sandbox->dir);
     remove_tree(sandbox->siblings, sandbox->name);
     close_fd(&sandbox->dir);

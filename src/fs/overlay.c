@@ -2,6 +2,7 @@
 
 #include <sys/mount.h>
 
+#include "base/fault.h"
 #include "base/host.h"
 #include "base/io.h"
 
@@ -99,7 +100,13 @@ int overlay_mount(const struct overlay *overlay)
         return mount_over(overlay, base->is_hosts ? base->path : FD_PATH(base->stash->dir));
     auto_fd int wrapper = wrap(overlay);
     int mount = wrapper < 0 ? wrapper : mount_over(overlay, FD_PATH(wrapper));
-    while (umount2(ENTRY_PATH(overlay->scratch, "wrapper"), MNT_DETACH) == 0)
-        ;
+    fault_point("amid-mount");
+    overlay_clear_scratch(overlay->scratch);
     return mount;
+}
+
+void overlay_clear_scratch(int scratch)
+{
+    while (umount2(ENTRY_PATH(scratch, "wrapper"), MNT_DETACH) == 0)
+        ;
 }

@@ -13,3 +13,5 @@ struct overlay {
 int overlay_mount(const struct overlay *overlay);
 /* Of two directories at least, the top one first. */
 int overlay_read_only(const string_list *layers);
+/* A keeper that is killed while it mounts leaves a mount there. */
+void overlay_clear_scratch(int scratch);
