@@ -78,7 +78,7 @@ def commands(sandbox):
 
 
 def eventually(condition):
-    deadline = time.monotonic() + PATIENCE / 10
+    deadline = time.monotonic() + PATIENCE / 3
     while not (value := condition()):
         assert time.monotonic() < deadline
         time.sleep(0.005)

@@ -37,7 +37,8 @@ def test_a_shell_with_job_control_comes_back(sb, restore):
     sb = restore(sb, saved)
     type_in(sb, b"echo $x $(stty size) $(jobs | wc -l)\n", b"kept 30 100 1")
     sb.process(shell.pid).resize(40, 50)
-    type_in(sb, b"kill -9 %1; stty size; exit 3\n", b"40 50")
+    # The first exit is refused if bash has not yet seen its stopped job end.
+    type_in(sb, b"kill -9 %1; stty size; exit 3\nexit 3\n", b"40 50")
     assert sb.process(shell.pid).wait(timeout=30) == 3
 
 
