@@ -4,21 +4,16 @@ import os
 import shutil
 import signal
 import subprocess
+import sys
 import tempfile
 import time
 from collections import defaultdict
-from collections.abc import Callable
 from pathlib import Path
 
+from sheet import Sheet, timed
 from workloads import worker_command
 
 Samples = dict[str, list[float]]
-
-
-def timed(action: Callable[..., object], *arguments: object) -> float:
-    start = time.perf_counter()
-    action(*arguments)
-    return time.perf_counter() - start
 
 
 def git_restore(workspace: Path) -> None:
@@ -117,3 +112,20 @@ def criu(workspace: Path, workload: str, rounds: int) -> Samples:
         finally:
             worker.close()
     return samples
+
+
+def beside(sheet: Sheet, workload: str) -> None:
+    found, workspace = {}, sheet.workspace
+    if workload == "files":
+        found["git"] = git(workspace, 30)
+    elif workload != "stack":
+        found["fork"] = fork(workspace, workload, 30)
+    if rounds := {"small": 30, "stack": 10, "big": 3}.get(workload):
+        if criu_works():
+            found["CRIU"] = criu(workspace, workload, rounds)
+        else:
+            print("No CRIU baseline: `criu check` does not pass for this user.", file=sys.stderr)
+    git_restore(workspace)
+    for baseline, samples in found.items():
+        for operation, times in samples.items():
+            sheet.samples[workload, operation, baseline] = times

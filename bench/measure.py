@@ -1,86 +1,112 @@
-"""The timed loops. Every rollback is checked, outside the timing."""
+"""The timed loops of checkpoint and rollback. Every rollback is checked, outside the timing."""
 
 import json
 import random
 import subprocess
 import time
-from collections import defaultdict
 from pathlib import Path
 
+import baselines
 import workloads
-from baselines import Samples, timed
 from deltabox import Sandbox
-from interfaces import Python
+from interfaces import Interface, Python, interfaces
+from sheet import Sheet, timed
 
 TREE_NODES = 200
 
 
 class Run:
-    def __init__(self, work: workloads.Work, interface: Python) -> None:
-        self.work, self.interface = work, interface
-        self.samples: Samples = defaultdict(list)
+    def __init__(self, sheet: Sheet, label: str, sandbox: Sandbox, work: workloads.Work) -> None:
+        self.sheet, self.label, self.work = sheet, label, work
+        self.python = Python(sandbox, sheet.build)
         self.states: dict[str, str] = {}
 
-    def checkpoint(self, row: str) -> str:
+    def note(self, row: str | None, interface: Interface, took: float) -> None:
+        if row:
+            self.sheet.samples[self.label, row, interface.name].append(took)
+
+    def checkpoint(self, interface: Interface, row: str | None = "checkpoint") -> str:
         self.work.step()
-        took, checkpoint = self.interface.checkpoint()
-        self.samples[row].append(took)
+        took, checkpoint = interface.call("checkpoint")
+        self.note(row, interface, took)
         self.states[checkpoint] = self.work.state()
         return checkpoint
 
-    def rollback(self, row: str, checkpoint: str, discard: bool = True) -> None:
+    def rollback(
+        self, interface: Interface, row: str | None, to: str, verb: str = "discard"
+    ) -> None:
         self.work.step()
-        self.samples[row].append(self.interface.rollback(checkpoint, discard))
-        if self.work.state() != self.states[checkpoint]:
-            raise RuntimeError(f"{row} did not bring the state back")
+        self.note(row, interface, interface.call(verb, to)[0])
+        self.check(self.work, to)
 
-    def cycle(self) -> None:
+    def check(self, work: workloads.Work, checkpoint: str) -> None:
+        if work.state() != self.states[checkpoint]:
+            raise RuntimeError(f"{self.label}: the state did not come back")
+
+    def cycle(self, interface: Interface) -> None:
         self.work.step()
-        checkpoint = self.interface.checkpoint()[1]
+        checkpoint = interface.call("checkpoint")[1]
         self.work.step()
-        self.interface.rollback(checkpoint, True)
+        interface.call("discard", checkpoint)
         self.work.step()
 
-    def cycles_only(self) -> None:
-        """A tree of heavy checkpoints would measure the disk."""
-        for _ in range(10):
-            self.rollback("rollback", self.checkpoint("checkpoint"))
-        self.samples["cycle"] = [timed(self.cycle) for _ in range(40)]
+    def to_latest(self, interface: Interface, row: str = "rollback", verb: str = "discard") -> None:
+        for _ in self.sheet.rounds():
+            self.rollback(interface, row, self.checkpoint(interface), verb)
 
-    def all_rows(self, rounds: int) -> None:
-        self.checkpoint("first checkpoint")
-        for _ in range(rounds):
-            self.rollback("rollback", self.checkpoint("checkpoint"))
-        for _ in range(rounds):
-            self.rollback("rollback, with undo", self.checkpoint("checkpoint"), discard=False)
-        self.samples["cycle"] = [timed(self.cycle) for _ in range(rounds)]
+    def to_any(self, through: list[Interface]) -> None:
         choose = random.Random(1).choice
-        tree = [self.checkpoint("checkpoint")]
+        tree = [self.checkpoint(self.python, None)]
         while len(tree) < TREE_NODES:
-            self.rollback("growing the tree", choose(tree))
-            tree.append(self.checkpoint("checkpoint"))
-        del self.samples["growing the tree"]
-        for _ in range(rounds):
-            self.rollback("rollback, random node", choose(tree))
+            self.rollback(self.python, None, choose(tree))
+            tree.append(self.checkpoint(self.python, None))
+        for interface in through:
+            for _ in self.sheet.rounds():
+                self.rollback(interface, "rollback, random node", choose(tree))
+
+    def first_checkpoint(self) -> None:
+        """A large one copies its memory afterwards, which the second has to wait for."""
+        self.checkpoint(self.python, "first checkpoint")
+        self.checkpoint(self.python, "second checkpoint")
+
+    def cycles(self, interface: Interface) -> None:
+        keeper = Keeper(self.python)
+        before, start = keeper.cpu_seconds(), time.perf_counter()
+        for _ in self.sheet.rounds(least=10):
+            self.note("cycle", interface, timed(self.cycle, interface))
+        if interface.name == "Python":
+            share = (keeper.cpu_seconds() - before) / (time.perf_counter() - start)
+            self.sheet.amounts[f"{self.label}: keeper's CPU in cycles, %"] = 100 * share, None
+            self.sheet.amounts[f"{self.label}: keeper's memory, MB"] = keeper.megabytes(), None
 
 
-def keeper_usage(name: str, build: Path) -> dict[str, float]:
-    """The CPU time and memory of the keeper, which does all of a sandbox's work."""
-    listing = subprocess.check_output([build / "deltabox", "ls", "--json"])
-    pid = next(row["pid"] for row in json.loads(listing) if row["name"] == name)
-    resident = int(Path(f"/proc/{pid}/statm").read_text().split()[1])
-    threads = Path(f"/proc/{pid}/task").glob("*/schedstat")
-    nanoseconds = sum(int(thread.read_text().split()[0]) for thread in threads)
-    return {"cpu_seconds": nanoseconds / 1e9, "resident_megabytes": resident * 4096 / 2**20}
+class Keeper:
+    """The process that does all of a sandbox's work."""
+
+    def __init__(self, interface: Interface) -> None:
+        rows = json.loads(subprocess.check_output([interface.program, "ls", "--json"]))
+        pid = next(row["pid"] for row in rows if row["name"] == interface.sandbox.name)
+        self.proc = Path(f"/proc/{pid}")
+
+    def cpu_seconds(self) -> float:
+        threads = self.proc.glob("task/*/schedstat")
+        return sum(int(thread.read_text().split()[0]) for thread in threads) / 1e9
+
+    def megabytes(self) -> float:
+        return int((self.proc / "statm").read_text().split()[1]) * 4096 / 1e6
 
 
-def sandboxed(
-    workspace: Path, workload: str, kind: type[Python], build: Path, rounds: int
-) -> tuple[Samples, dict[str, float]]:
-    with Sandbox.create(workspace) as sandbox:
-        run = Run(workloads.start(sandbox, workload), kind(sandbox, build))
-        start = time.perf_counter()
-        run.cycles_only() if workload == "heavy" else run.all_rows(rounds)
-        usage = keeper_usage(sandbox.name, build) | {"wall_seconds": time.perf_counter() - start}
-        run.interface.close()
-    return run.samples, usage
+def workload(sheet: Sheet, name: str) -> None:
+    for _ in range(2):
+        with Sandbox.create(sheet.workspace) as sandbox:
+            Run(sheet, name, sandbox, workloads.start(sandbox, name)).first_checkpoint()
+    with Sandbox.create(sheet.workspace) as sandbox, interfaces(sheet, sandbox) as through:
+        run = Run(sheet, name, sandbox, workloads.start(sandbox, name))
+        run.first_checkpoint()
+        for interface in through:
+            run.to_latest(interface)
+            run.to_latest(interface, "rollback, with undo", "rollback")
+            run.cycles(interface)
+        if name != "heavy":  # a tree of those would measure the disk
+            run.to_any(through)
+    baselines.beside(sheet, name)

@@ -1,8 +1,13 @@
 """Turns samples into rows, compares them with the targets, and prints both."""
 
-from dataclasses import dataclass
+import json
+import os
+import platform
+from dataclasses import asdict, dataclass
+from pathlib import Path
 
-from baselines import Samples
+from interfaces import KINDS
+from sheet import Key, Sheet
 
 
 @dataclass(frozen=True)
@@ -23,88 +28,109 @@ class Target:
     met: bool
 
 
-# workload, our operation, baseline, its operation, how many times faster
+def ours(workload: str, operation: str) -> Key:
+    return workload, operation, "Python"
+
+
+BOTH = ("checkpoint", "rollback")
+# One of our rows, another row, and how many times faster ours should be.
 SPEEDUPS = [
-    ("files", "checkpoint", "git", "rollback", 100),
-    ("files", "rollback", "git", "rollback", 100),
-    ("small", "checkpoint", "CRIU", "checkpoint", 25),
-    ("small", "rollback", "CRIU", "rollback", 25),
-    ("stack", "checkpoint", "CRIU", "checkpoint", 20),
-    ("stack", "rollback", "CRIU", "rollback", 20),
-    ("big", "checkpoint", "fork", "checkpoint", 5),
-    ("big", "rollback", "fork", "rollback", 5),
-    ("big", "first checkpoint", "fork", "first checkpoint", 0.67),
-    ("heavy", "cycle", "fork", "cycle", 1),
+    *((ours("files", each), ("files", "rollback", "git"), 100) for each in BOTH),
+    *((ours("small", each), ("small", each, "CRIU"), 25) for each in BOTH),
+    *((ours("big", each), ("big", each, "fork"), 5) for each in BOTH),
+    *((ours("stack", each), ("stack", each, "CRIU"), 20) for each in BOTH),
+    (ours("heavy", "cycle"), ("heavy", "cycle", "fork"), 1),
+    (ours("rebuild", "new process"), ("small", "rollback", "CRIU"), 10),
+    (ours("commands", "create, exec, destroy"), ("commands", "create, exec, destroy", "bwrap"), 2),
+    (ours("search", "a node"), ("search", "a node", "git"), 5),
 ]
-
-# one of our rows, another, and how many times slower the first may be
+# The same for how many times slower it may be.
 BOUNDS = [
-    (("install", "checkpoint"), ("files", "checkpoint"), 10),
-    (("install", "rollback"), ("files", "rollback"), 10),
-    (("install", "checkpoint, then exec"), ("files", "checkpoint"), 10),
-    (("install+stack", "checkpoint"), ("install+stack", "step"), 0.5),
-    (("install+stack", "rollback"), ("install+stack", "step"), 0.5),
+    (ours("big", "first checkpoint"), ("big", "first checkpoint", "fork"), 1.5),
+    *((ours("install", each), ours("files", each), 10) for each in BOTH),
+    *((ours("install", f"{each}, then exec"), ours("files", each), 10) for each in BOTH),
+    *((ours("install+stack", each), ours("install+stack", "step"), 0.5) for each in BOTH),
+    *((ours("depth 5000", each), ours("depth 10", each), 1.5) for each in BOTH),
     *(
-        ((large, operation), (little, operation), 1.5)
-        for large, little in (("depth 5000", "depth 10"), ("100k files", "10k files"))
-        for operation in ("checkpoint", "rollback")
+        (ours("100k files", each), ours("10k files", each), 1.5)
+        for each in (*BOTH, "diff", "commit")
     ),
-    (("fan-out", "64 forks"), ("fan-out", "64 plain forks"), 2),
-    (("commands", "exec"), ("commands", "subprocess.run"), 1.5),
-    (("commands", "create, exec, destroy"), ("commands", "bwrap"), 0.5),
-    (("build", "inside"), ("build", "outside"), 1.05),
-    (("100k files", "diff"), ("10k files", "diff"), 1.5),
-    (("100k files", "commit"), ("10k files", "commit"), 1.5),
+    (ours("fan-out", "64 forks"), ("fan-out", "64 forks", "fork"), 2),
+    (ours("commands", "exec"), ("commands", "exec", "subprocess"), 1.5),
+    (ours("download", "1 GiB"), ("download", "1 GiB", "direct"), 1.2),
+    (ours("build", "build and test"), ("build", "build and test", "outside"), 1.05),
 ]
 
 
-def summarize(workload: str, through: str, samples: Samples) -> list[Row]:
-    def at(times: list[float], share: float) -> float:
-        return round(sorted(times)[int(len(times) * share)] * 1000, 3)
-
-    return [
-        Row(workload, operation, through, at(times, 0.5), at(times, 0.99), len(times))
-        for operation, times in samples.items()
-    ]
+def summarize(key: Key, times: list[float]) -> Row:
+    p50, p99 = (round(sorted(times)[int(len(times) * share)] * 1000, 3) for share in (0.5, 0.99))
+    return Row(*key, p50, p99, len(times))
 
 
-def targets(rows: list[Row]) -> list[Target]:
-    found = {(row.workload, row.operation, row.through): row for row in rows}
-    result = []
-    for workload, operation, baseline, theirs, wanted in SPEEDUPS:
-        ours = found.get((workload, operation, "Python"))
-        other = found.get((workload, theirs, baseline))
-        if ours and other:
-            ratio = round(other.p50_ms / ours.p50_ms, 2)
-            name = f"{workload} {operation}: times faster than {baseline}"
-            result.append(Target(name, wanted, ratio, ratio >= wanted))
-    for first, second, most in BOUNDS:
-        ours, other = found.get((*first, "Python")), found.get((*second, "Python"))
-        if ours and other:
-            ratio = round(ours.p50_ms / other.p50_ms, 2)
-            name = f"{' '.join(first)} over {' '.join(second)}, at most"
-            result.append(Target(name, most, ratio, ratio <= most))
-    ours, other = (
-        found.get(("rebuild", "new process", "Python")),
-        found.get(("small", "rollback", "CRIU")),
-    )
-    if ours and other:
-        ratio = round(other.p50_ms / ours.p50_ms, 1)
-        result.append(Target("rollback by rebuild: times faster than CRIU", 10, ratio, ratio >= 10))
-    if small := found.get(("small", "rollback", "Python")):
+def targets(rows: dict[Key, Row], sheet: Sheet) -> list[Target]:
+    found = []
+    for table, words in ((SPEEDUPS, "times faster than"), (BOUNDS, "at most times")):
+        for own, other, wanted in table:
+            if own not in rows or other not in rows:
+                continue
+            ratio = rows[own].p50_ms / rows[other].p50_ms
+            ratio, met = (
+                (ratio, ratio <= wanted) if table is BOUNDS else (1 / ratio, 1 / ratio >= wanted)
+            )
+            against = " ".join(other[:2]) if other[2] == "Python" else other[2]
+            found.append(
+                Target(f"{own[0]} {own[1]}: {words} {against}", wanted, round(ratio, 2), met)
+            )
+    if small := rows.get(ours("small", "rollback")):
         spread = round(small.p99_ms / small.p50_ms, 1)
-        result.append(Target("small rollback: p99 over p50, at most", 3, spread, spread <= 3))
-    return result
+        found.append(Target("small rollback: p99 at most times p50", 3, spread, spread <= 3))
+    for name, (amount, most) in sheet.amounts.items():
+        if most is not None:
+            found.append(
+                Target(f"{name}, at most", round(most, 2), round(amount, 2), amount <= most)
+            )
+    return found
 
 
-def show(rows: list[Row]) -> None:
-    print(f"{'workload':15}{'operation':23}{'through':9}{'p50 ms':>10}{'p99 ms':>10}{'n':>6}")
-    for row in rows:
+def figure(milliseconds: float) -> str:
+    return f"{milliseconds:,.0f}" if milliseconds >= 10 else f"{milliseconds:.2g}"
+
+
+def cell(row: Row | None) -> str:
+    return f"{figure(row.p50_ms)} ({figure(row.p99_ms)})" if row else ""
+
+
+def show(rows: dict[Key, Row]) -> None:
+    print(f"{'ms: p50 (p99)':44}{''.join(f'{kind:>17}' for kind in KINDS)}  baselines")
+    for pair in dict.fromkeys(key[:2] for key in rows):
+        own = "".join(f"{cell(rows.get((*pair, kind))):>17}" for kind in KINDS)
+        others = [row for key, row in rows.items() if key[:2] == pair and key[2] not in KINDS]
         print(
-            f"{row.workload:15}{row.operation:23}{row.through:9}"
-            f"{row.p50_ms:10.3f}{row.p99_ms:10.3f}{row.samples:6}"
+            f"{pair[0]:18}{pair[1]:26}{own}  {', '.join(f'{o.through} {cell(o)}' for o in others)}"
         )
-    print(f"\n{'target, through Python':68}{'wanted':>8}{'measured':>10}")
-    for target in targets(rows):
-        verdict = "met" if target.met else "MISSED"
-        print(f"{target.name:68}{target.wanted:8}{target.measured:10}  {verdict}")
+
+
+def publish(sheet: Sheet, path: Path) -> None:
+    rows = {key: summarize(key, times) for key, times in sheet.samples.items()}
+    verdicts = targets(rows, sheet)
+    amounts = {name: round(amount, 2) for name, (amount, _) in sheet.amounts.items()}
+    show(rows)
+    print()
+    for name, (amount, most) in sheet.amounts.items():
+        if most is None:
+            print(f"{name:44}{amount:17.1f}")
+    print(f"\n{'target, through Python':76}{'wanted':>10}{'measured':>10}")
+    for each in verdicts:
+        print(
+            f"{each.name:76}{each.wanted:10}{each.measured:10}  {'met' if each.met else 'MISSED'}"
+        )
+    everything = {
+        "kernel": platform.release(),
+        "cpus": os.cpu_count(),
+        "rootless": os.geteuid() != 0,
+        "rows": [asdict(row) for row in rows.values()],
+        "targets": [asdict(each) for each in verdicts],
+        "amounts": amounts,
+    }
+    path.write_text(json.dumps(everything, indent=1) + "\n")
+    print(f"\nThe same as JSON: {path}")

@@ -2,22 +2,18 @@
 
 import os
 import shutil
-import subprocess
 import sys
 import time
-from collections import defaultdict
 from collections.abc import Callable
+from contextlib import ExitStack
 from functools import partial
 from pathlib import Path
 
 import workloads
-from baselines import Samples, timed
 from deltabox import Sandbox
-from interfaces import Python
+from interfaces import Interface, interfaces, succeed
 from measure import Run
-
-Growth = dict[str, tuple[int, int]]  # bytes, and their bound
-Results = tuple[dict[str, Samples], Growth]
+from sheet import Sheet, timed
 
 INSTALL = """
 import os
@@ -27,10 +23,11 @@ for package in range(1000):
         with open(f"modules/p{package}/f{file}", "w") as out:
             out.write(f"{package} {file:04}\\n" * 150)
 """
+INSTALLED = sum(len(f"{package} 0000\n") * 150 * 30 for package in range(1000))
 
 
-def bounded(changed: int, stored: int) -> tuple[int, int]:
-    return stored, int(1.2 * changed) + 32768
+def note_growth(sheet: Sheet, what: str, changed: int, stored: int) -> None:
+    sheet.amounts[f"KB stored for {what}"] = stored / 1000, (1.2 * changed + 32768) / 1000
 
 
 def bytes_stored() -> int:
@@ -39,118 +36,89 @@ def bytes_stored() -> int:
     return sum(file.stat().st_size for file in files if file.is_file())
 
 
-def growth_by(sandbox: Sandbox, changed: int, step: Callable[[], object]) -> tuple[int, int]:
+def growth_by(sandbox: Sandbox, step: Callable[[], object]) -> int:
     sandbox.checkpoint(durable=True)
     before = bytes_stored()
     step()
     sandbox.checkpoint(durable=True)
-    return bounded(changed, bytes_stored() - before)
+    return bytes_stored() - before
 
 
-def last_size(sandbox: Sandbox) -> int:
-    return int(sandbox.log()[-1]["size"])
+def after_install(sheet: Sheet, label: str, interface: Interface, row: str, *call: str) -> None:
+    sandbox = interface.sandbox
+    step = timed(succeed, sandbox, sys.executable, "-c", INSTALL)
+    took = interface.call(*call)[0]
+    with_next = took + interface.call("exec", "true")[0]
+    sheet.samples[label, "step", "Python"].append(step)
+    sheet.samples[label, row, interface.name].append(took)
+    sheet.samples[label, f"{row}, then exec", interface.name].append(with_next)
+    if int(sandbox.exec("find modules -type f | wc -l").stdout) != 30000 * (row == "checkpoint"):
+        raise RuntimeError(f"{row} left the wrong files")
 
 
-def install_rounds(sandbox: Sandbox, samples: Samples) -> int:
-    def count() -> int:
-        return int(sandbox.exec("find modules -type f | wc -l").stdout)
-
-    def step() -> None:
-        time.sleep(1)  # for the deletion of the last round's files
-        samples["step"].append(timed(sandbox.exec, [sys.executable, "-c", INSTALL]))
-
-    def measure(row: str, action: Callable[[], object], files: int) -> None:
-        took = timed(action)
-        samples[row].append(took)
-        samples[f"{row}, then exec"].append(took + timed(sandbox.exec, ["true"]))
-        if count() != files:
-            raise RuntimeError(f"{row} left the wrong files")
-
-    start = sandbox.checkpoint()
-    for _ in range(5):
-        step()
-        measure("rollback", partial(sandbox.rollback, start, discard=True), 0)
-        step()
-        measure("checkpoint", sandbox.checkpoint, 30000)
-        size = last_size(sandbox)
-        sandbox.rollback(start, discard=True)
-        sandbox.gc()
-    return size
-
-
-def install(workspace: Path, build: Path) -> Results:
-    changed = sum(len(f"{package} 0000\n") * 150 * 30 for package in range(1000))
-    results: dict[str, Samples] = {}
-    growth = {}
+def install(sheet: Sheet) -> None:
     for label in ("install", "install+stack"):
-        with Sandbox.create(workspace) as sandbox:
+        with Sandbox.create(sheet.workspace) as sandbox, interfaces(sheet, sandbox) as through:
             if label != "install":
                 workloads.start(sandbox, "stack")
-            results[label] = defaultdict(list)
-            growth[f"stored for {label}"] = bounded(
-                changed, install_rounds(sandbox, results[label])
-            )
-    return results, growth
+            start = sandbox.checkpoint().id
+            for interface in [*through, *through[:1] * 2]:
+                after_install(sheet, label, interface, "rollback", "discard", start)
+                after_install(sheet, label, interface, "checkpoint", "checkpoint")
+                note_growth(sheet, label, INSTALLED, int(sandbox.log()[-1]["size"]))
+                sandbox.rollback(start, discard=True)
+                sandbox.gc([start])
 
 
-def side_by_side(runs: dict[str, Run]) -> dict[str, Samples]:
-    """Rounds alternate, so that the machine's moods fall on both alike."""
-    for _ in range(100):
-        for run in runs.values():
-            start = next(reversed(run.states))
-            run.rollback("rollback", run.checkpoint("checkpoint"))
-            run.interface.rollback(start, True)
-            run.states[start] = run.states.pop(start)
-    return {label: run.samples for label, run in runs.items()}
+def side_by_side(sheet: Sheet, runs: list[Run], verbs: tuple[str, ...] = ()) -> None:
+    """Rounds alternate, so that the machine's moods fall on all alike."""
+    with ExitStack() as stack:
+        each = [stack.enter_context(interfaces(sheet, run.python.sandbox)) for run in runs]
+        for through in zip(*each, strict=True):
+            for _ in sheet.rounds(least=20):
+                for run, interface in zip(runs, through, strict=True):
+                    start = next(iter(run.states))
+                    run.rollback(interface, "rollback", run.checkpoint(interface))
+                    run.python.call("discard", start)
+        for through in zip(*each, strict=True):
+            for _ in range(10):
+                for run, interface in zip(runs, through, strict=True):
+                    run.work.step()
+                    for verb in (verb for verb in verbs if verb in interface.VERBS):
+                        run.note(verb, interface, interface.call(verb)[0])
 
 
-def files_run(sandbox: Sandbox, build: Path, depth: int) -> Run:
-    run = Run(workloads.FileWork(sandbox), Python(sandbox, build))
+def files_run(sheet: Sheet, label: str, sandbox: Sandbox, depth: int) -> Run:
+    run = Run(sheet, label, sandbox, workloads.FileWork(sandbox))
     for _ in range(depth - 1):
         run.work.step()
         sandbox.checkpoint()
-    run.checkpoint("setting up")
-    run.samples.clear()
+    run.checkpoint(run.python, None)
     return run
 
 
-def depth(workspace: Path, build: Path) -> Results:
-    with Sandbox.create(workspace) as shallow, Sandbox.create(workspace) as deep:
-        runs = {
-            "depth 10": files_run(shallow, build, 10),
-            "depth 5000": files_run(deep, build, 5000),
-        }
-        results = side_by_side(runs)
-        shallow.destroy()
-        step = runs["depth 5000"].work.step
-        growth = {"stored for three small files": growth_by(deep, 3 * 20, step)}
+def depth(sheet: Sheet) -> None:
+    with Sandbox.create(sheet.workspace) as deep:
+        run = files_run(sheet, "depth 5000", deep, 5000)
+        with Sandbox.create(sheet.workspace) as shallow:
+            side_by_side(sheet, [files_run(sheet, "depth 10", shallow, 10), run])
+        note_growth(sheet, "three small files", 3 * 20, growth_by(deep, run.work.step))
         deep.exec("head -c 200M /dev/urandom > big")
         poke = partial(deep.exec, "dd if=/dev/urandom of=big bs=4096 count=1 seek=999 conv=notrunc")
-        return results, growth | {"stored for 4 KiB of a 200 MiB file": growth_by(deep, 4096, poke)}
+        note_growth(sheet, "4 KiB of a 200 MiB file", 4096, growth_by(deep, poke))
 
 
-def tree_size(workspace: Path, build: Path) -> Results:
-    little, large = workspace.with_name("little"), workspace.with_name("large")
-    workloads.make_workspace(little)
-    workloads.make_workspace(large, directories=1000)
-    runs = {}
-    for label, path in (("10k files", little), ("100k files", large)):
-        start = time.perf_counter()
-        sandbox = Sandbox.create(path)
-        took = time.perf_counter() - start
-        runs[label] = files_run(sandbox, build, 10)
-        runs[label].samples["create"] = [took]
-    results = side_by_side(runs)
-    for _ in range(20):
-        for run in runs.values():
-            run.work.step()
-            for verb in ("diff", "commit"):
-                command = [build / "deltabox", verb, run.interface.sandbox.name]
-                run.samples[verb].append(timed(subprocess.check_output, command))
-    for run in runs.values():
-        run.interface.sandbox.destroy()
-    shutil.rmtree(large)
-    return results, {}
-
-
-WORKLOADS = {"install": install, "depth": depth, "tree-size": tree_size}
+def tree_size(sheet: Sheet) -> None:
+    with ExitStack() as stack:
+        runs = []
+        for thousands in (10, 100, 200):
+            label = f"{thousands}k files"
+            workloads.make_workspace(path := sheet.workspace.with_name(label), 10 * thousands)
+            stack.callback(shutil.rmtree, path)
+            start = time.perf_counter()
+            sandbox = stack.enter_context(Sandbox.create(path))
+            sheet.samples[label, "create", "Python"].append(time.perf_counter() - start)
+            runs.append(files_run(sheet, label, sandbox, 10))
+        for run in runs:
+            run.python.call("durable")
+        side_by_side(sheet, runs, ("diff", "commit"))

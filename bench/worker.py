@@ -1,4 +1,4 @@
-"""The measured program: worker.py MEGABYTES PAGES. It knows nothing of deltabox.
+"""The measured program: worker.py MEGABYTES PAGES [KIND COUNT]. It knows nothing of deltabox.
 
 It answers each line with its state. "step" first dirties the pages and edits three files. The fork
 baseline's two commands are the cooperation that the DeltaBox paper asks of a program.
@@ -47,6 +47,28 @@ def become_template() -> None:
         if os.waitpid(child, 0)[1] == 0:
             os._exit(0)
 
+
+def add_idle(kind: str, count: int) -> list[object]:
+    """The modules are loaded only here, so that the other workloads stay small."""
+    import resource
+    import socket
+    import subprocess
+    import threading
+
+    if kind == "processes":
+        return [subprocess.Popen(["sleep", "9999"]) for _ in range(count)]
+    if kind == "threads":
+        for _ in range(count):
+            threading.Thread(target=threading.Event().wait, daemon=True).start()
+        return []
+    resource.setrlimit(resource.RLIMIT_NOFILE, (count + 100, count + 100))
+    return [
+        (os.pipe(), socket.socketpair(), os.open(f"d{n % 100}/f{n // 100}", os.O_RDONLY))
+        for n in range(count // 5)
+    ]
+
+
+idle = sys.argv[3:] and add_idle(sys.argv[3], int(sys.argv[4]))
 
 for line in iter(lambda: os.read(0, 64), b""):
     reply = "done"
