@@ -260,3 +260,64 @@ def test_a_blocked_write_is_not_cut_short(sb, restore, pair):
     assert repl("put") == []
     repl("while len(got) < len(data): got += os.read(out, 1 << 20)")
     assert repl("[writer.join(), put, got == data]") == [None, [3 << 20], True]
+
+
+def test_a_lock_on_a_mapped_file_comes_back(sb, restore):
+    repl = Repl(sb, "import fcntl, mmap; f = open('a', 'r+b'); m = mmap.mmap(f.fileno(), 0)")
+    repl("fcntl.lockf(f, fcntl.LOCK_EX)")
+    saved = sb.checkpoint()
+    repl("m.close()")
+    assert sh(sb, "cat /proc/locks") == ""
+    assert f"POSIX  ADVISORY  WRITE {repl.pid} " in sh(restore(sb, saved), "cat /proc/locks")
+
+
+def test_a_lock_outlasts_the_checkpoint_that_maps_its_file_anew(sb):
+    repl = Repl(sb, "import fcntl, mmap; f = open('a'); m = mmap.mmap(f.fileno(), 0, prot=1)")
+    repl("fcntl.lockf(f, fcntl.LOCK_SH)")
+    sb.checkpoint()
+    assert f"POSIX  ADVISORY  READ {repl.pid} " in sh(sb, "cat /proc/locks")
+
+
+IDLE_SERVER = """
+import select, socket
+tcp, unix = socket.create_server(('127.0.0.1', 7000)), socket.socket(1)
+unix.bind('sock'); unix.listen()
+a, b = socket.create_connection(('127.0.0.1', 7000)), tcp.accept()[0]
+(c, d), (e, f), event, poll = socket.socketpair(), socket.socketpair(), os.eventfd(1), select.epoll()
+poll.register(event, select.EPOLLIN | select.EPOLLET)
+for each in (tcp, unix, a, b, c, d, e, f):
+    poll.register(each, select.EPOLLIN)
+inodes = lambda: [os.fstat(each.fileno()).st_ino for each in (tcp, unix, a, c)]
+"""
+
+
+@pytest.mark.parametrize(
+    ("change", "stays"),
+    [
+        ("poll.poll(0); c.send(b'.'); d.recv(1)", True),
+        ("a.send(b'future')", False),
+        ("c.send(b'future')", False),
+        ("a.shutdown(socket.SHUT_WR)", False),
+        ("c.shutdown(socket.SHUT_WR)", False),
+        ("socket.create_connection(('127.0.0.1', 7000)).close()", False),
+        ("with socket.socket(1) as new: new.connect('sock')", False),
+        ("a.setsockopt(6, socket.TCP_NODELAY, 1)", False),
+        ("os.eventfd_write(event, 5)", False),
+        ("poll.modify(c, select.EPOLLOUT)", False),
+        ("os.remove('sock')", False),
+        (
+            "x, y = c.fileno(), e.fileno(); n = os.dup(x); os.dup2(y, x, False); os.dup2(n, y, False); os.close(n)",
+            False,
+        ),
+    ],
+)
+def test_a_rewind_keeps_only_descriptors_that_are_as_they_were(sb, change, stays):
+    repl = Repl(sb, IDLE_SERVER)
+    saved, before = sb.checkpoint(), repl("inodes()")
+    repl(change)
+    assert sb.rollback(saved, discard=True).rebuilt == 0
+    assert (repl("inodes()") == before) == stays
+    assert repl("[fd == event for fd, _ in poll.poll(0)]") == [True]
+    assert repl("[os.eventfd_read(event), a.getsockopt(6, socket.TCP_NODELAY)]") == [1, 0]
+    assert repl("[a.send(b'1'), b.recv(9), c.send(b'2'), d.recv(9)]") == [1, "b'1'", 1, "b'2'"]
+    assert repl("socket.socket(1).connect_ex('sock')") == 0

@@ -147,21 +147,44 @@ int read_link(int dir, const char *name, char target[PATH_MAX])
     return length < 0 ? fail_errno("read link %s", name) : 0;
 }
 
-int list_dir(int dir, string_list *names)
+int each_name(int dir, int (*visit)(void *context, int dir, const struct dirent64 *entry),
+              void *context)
 {
-    _Alignas(struct dirent64) char block[16384];
-    if (lseek(dir, 0, SEEK_SET) < 0)
-        return fail_errno("list directory");
+    _Alignas(struct dirent64) char block[2048]; /* small, since visits recurse */
     for (ssize_t got; (got = getdents64(dir, block, sizeof block)) != 0;) {
         if (got < 0)
             return fail_errno("list directory");
         for (char *at = block; at < block + got; at += ((struct dirent64 *)at)->d_reclen) {
-            const char *name = ((struct dirent64 *)at)->d_name;
-            if (strcmp(name, ".") != 0 && strcmp(name, "..") != 0)
-                vec_push(names, copy_string(name));
+            const struct dirent64 *entry = (const void *)at;
+            if (strcmp(entry->d_name, ".") != 0 && strcmp(entry->d_name, "..") != 0)
+                TRY(visit(context, dir, entry));
         }
     }
     return 0;
+}
+
+static int add_name(void *names, int dir, const struct dirent64 *entry)
+{
+    (void)dir;
+    vec_push((string_list *)names, copy_string(entry->d_name));
+    return 0;
+}
+
+static int add_subdir(void *names, int dir, const struct dirent64 *entry)
+{
+    return may_be_dir(entry) ? add_name(names, dir, entry) : 0;
+}
+
+int list_dir(int dir, string_list *names)
+{
+    return lseek(dir, 0, SEEK_SET) < 0 ? fail_errno("list directory")
+                                       : each_name(dir, add_name, names);
+}
+
+int list_subdirs(int dir, string_list *names)
+{
+    return lseek(dir, 0, SEEK_SET) < 0 ? fail_errno("list directory")
+                                       : each_name(dir, add_subdir, names);
 }
 
 int remove_tree(int dir, const char *name)

@@ -1,6 +1,7 @@
 /* Files, directories and pipes, by handle. */
 #pragma once
 
+#include <dirent.h>
 #include <fcntl.h>
 #include <limits.h>
 #include <sys/stat.h>
@@ -34,8 +35,17 @@ int read_file(int dir, const char *name, buffer *into);
 int write_all(int fd, const void *data, size_t size);
 int write_file(int dir, const char *name, const char *text);
 int read_link(int dir, const char *name, char target[PATH_MAX]);
-/* Appends the names in a directory that is open for reading. */
+/* Visits the rest of a directory that is open for reading, until a visit fails. It allocates
+ * nothing. */
+int each_name(int dir, int (*visit)(void *context, int dir, const struct dirent64 *entry),
+              void *context);
+/* These append all its names, and those that may be of directories. */
 int list_dir(int dir, string_list *names);
+int list_subdirs(int dir, string_list *names);
+static inline bool may_be_dir(const struct dirent64 *entry)
+{
+    return entry->d_type == DT_DIR || entry->d_type == DT_UNKNOWN;
+}
 /* Makes the directories that lead to an untrusted path, and opens the last. */
 int make_parents_in_root(int root, const char *path);
 /* Removes a name and all below it. A missing name is no error. */

@@ -71,3 +71,9 @@ int console_exec(deltabox *sandbox, const struct deltabox_command *command,
     deltabox_run_free(run);
     return outcome;
 }
+
+int console_print(void *context, int stream, const void *data, size_t size)
+{
+    (void)context;
+    return write_all(stream, data, size);
+}

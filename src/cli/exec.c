@@ -6,12 +6,6 @@
 #include "cli/console.h"
 #include "cli/verbs.h"
 
-static int pass_on(void *context, int stream, const void *data, size_t size)
-{
-    (void)context;
-    return write_all(stream, data, size);
-}
-
 static int detach(const struct invocation *call, const struct deltabox_command *command)
 {
     int pid = deltabox_detach(call->sandbox, command);
@@ -43,7 +37,7 @@ int run_exec(const struct invocation *call)
         return detach(call, &command);
     /* Without -t a terminal stays the caller's: a prompt inside reads end of file. */
     struct deltabox_io io = {.forward_stdin = command.columns || !isatty(STDIN_FILENO),
-                             .output = call->json ? NULL : pass_on};
+                             .output = call->json ? NULL : console_print};
     scoped(deltabox_result_free) struct deltabox_result result = {0};
     TRY((command.columns ? console_exec : deltabox_exec)(call->sandbox, &command, &io, &result));
     if (call->json)

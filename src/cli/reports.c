@@ -20,14 +20,16 @@ static long long number_of(const json_t *object, const char *key)
     return json_integer_value(json_object_get(object, key));
 }
 
-static int show(const struct invocation *call, char *text, void (*draw)(const json_t *list))
+/* Prints the text that a report gave, if its result is 0. */
+static int show(const struct invocation *call, int result, char *const *text,
+                void (*draw)(const json_t *list))
 {
-    json_auto_t *list = call->json ? NULL : json_loads(text, 0, NULL);
+    TRY(result);
+    json_auto_t *list = call->json ? NULL : json_loads(*text, 0, NULL);
     if (call->json)
-        puts(text);
+        puts(*text);
     else
         draw(list);
-    free(text);
     return 0;
 }
 
@@ -46,9 +48,8 @@ static void draw_sandboxes(const json_t *list)
 
 int run_ls(const struct invocation *call)
 {
-    char *text = NULL;
-    TRY(deltabox_list(&text));
-    return show(call, text, draw_sandboxes);
+    auto_free char *text = NULL;
+    return show(call, deltabox_list(&text), &text, draw_sandboxes);
 }
 
 static void draw_processes(const json_t *list)
@@ -63,9 +64,8 @@ static void draw_processes(const json_t *list)
 
 int run_ps(const struct invocation *call)
 {
-    char *text = NULL;
-    TRY(deltabox_ps(call->sandbox, &text));
-    return show(call, text, draw_processes);
+    auto_free char *text = NULL;
+    return show(call, deltabox_ps(call->sandbox, &text), &text, draw_processes);
 }
 
 static void draw_refusals(const json_t *list)
@@ -79,10 +79,9 @@ static void draw_refusals(const json_t *list)
 
 int run_refusals(const struct invocation *call)
 {
-    char *text = NULL;
-    TRY(deltabox_refusals(call->sandbox, &text));
-    bool fails = option_value(call, "check") && strcmp(text, "[]") != 0;
-    return show(call, text, draw_refusals) + fails;
+    auto_free char *text = NULL;
+    TRY(show(call, deltabox_refusals(call->sandbox, &text), &text, draw_refusals));
+    return option_value(call, "check") && strcmp(text, "[]") != 0;
 }
 
 static void draw_images(const json_t *list)
@@ -97,9 +96,8 @@ static void draw_images(const json_t *list)
 
 int run_images(const struct invocation *call)
 {
-    char *text = NULL;
-    TRY(deltabox_image_list(&text));
-    return show(call, text, draw_images);
+    auto_free char *text = NULL;
+    return show(call, deltabox_image_list(&text), &text, draw_images);
 }
 
 static void draw_label(const json_t *checkpoint)
@@ -166,7 +164,6 @@ static void draw_history(const json_t *list)
 
 int run_log(const struct invocation *call)
 {
-    char *text = NULL;
-    TRY(deltabox_log(call->sandbox, &text));
-    return show(call, text, draw_history);
+    auto_free char *text = NULL;
+    return show(call, deltabox_log(call->sandbox, &text), &text, draw_history);
 }

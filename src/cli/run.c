@@ -17,9 +17,8 @@ static json_t *ask_for(int (*report)(deltabox *sandbox, char **json), deltabox *
     return report(sandbox, &text) < 0 ? json_array() : json_loads(text, 0, NULL);
 }
 
-static void summarize(const struct supervision *run, const json_t *changes)
+static void summarize(const struct supervision *run, const json_t *changes, const json_t *refusals)
 {
-    json_auto_t *refusals = ask_for(deltabox_refusals, run->sandbox);
     json_auto_t *log = ask_for(deltabox_log, run->sandbox);
     size_t count = json_array_size(changes);
     if (run->timed_out)
@@ -93,11 +92,12 @@ static int conclude(const struct supervision *run, const struct invocation *call
 {
     json_auto_t *changes = NULL;
     TRY(take_stock(run->sandbox, patch, &changes));
-    summarize(run, changes);
+    json_auto_t *refusals = ask_for(deltabox_refusals, run->sandbox);
+    summarize(run, changes, refusals);
     if (call->json)
-        return print_json(json_pack("{ss si sb sO so}", "name", run->sandbox->name, "exit_code",
+        return print_json(json_pack("{ss si sb sO sO}", "name", run->sandbox->name, "exit_code",
                                     code, "timed_out", run->timed_out, "changes", changes,
-                                    "refusals", ask_for(deltabox_refusals, run->sandbox)));
+                                    "refusals", refusals));
     bool has_user =
         isatty(STDIN_FILENO) && isatty(STDERR_FILENO) && tcgetpgrp(STDIN_FILENO) == getpgrp();
     return has_user ? let_user_choose(run->sandbox) : 0;

@@ -9,6 +9,7 @@
 #include "base/home.h"
 #include "base/io.h"
 #include "base/text.h"
+#include "cli/console.h"
 #include "cli/review.h"
 #include "cli/supervise.h"
 
@@ -38,12 +39,6 @@ static void contest_free(struct contest *contest)
         munmap(contest->attempts, contest->count * sizeof *contest->attempts);
 }
 
-static int to_log(void *context, int stream, const void *data, size_t size)
-{
-    (void)context;
-    return write_all(stream, data, size);
-}
-
 /* What the check itself writes is undone, so that it is not committed. */
 static int run_check(const struct supervision *run, const char *check)
 {
@@ -56,7 +51,8 @@ static int run_check(const struct supervision *run, const char *check)
     char id[DELTABOX_ID_SIZE];
     auto_free char *why = NULL;
     TRY(checkpoint_what_can_be(run->sandbox, "before the check", id, &why));
-    TRY(deltabox_exec(run->sandbox, &command, &(struct deltabox_io){.output = to_log}, &result));
+    TRY(deltabox_exec(run->sandbox, &command, &(struct deltabox_io){.output = console_print},
+                      &result));
     TRY(deltabox_rollback(run->sandbox, id, 0, NULL));
     return result.exit_code;
 }

@@ -19,7 +19,7 @@ int daemon_connect(const char *store)
     return socket_connect(dir, HOME_DAEMON_SOCKET);
 }
 
-static char *find_program(void)
+static char *find_daemon(void)
 {
     static const char *const places[] = {"", "/../bin", "/../../bin"};
     Dl_info library;
@@ -38,7 +38,7 @@ static char *find_program(void)
 
 static int run_program(const char *store, int report)
 {
-    auto_free char *program = find_program();
+    auto_free char *program = find_daemon();
     posix_spawn_file_actions_t actions;
     posix_spawnattr_t attributes;
     sigset_t none;

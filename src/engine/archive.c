@@ -6,38 +6,38 @@
 #include "fs/stored.h"
 #include "store/digest.h"
 
-void description_visit(struct codec *codec, struct description_record *description)
+void preface_visit(struct codec *codec, struct preface *preface)
 {
-    codec_bool(codec, &description->privileged);
-    codec_string(codec, &description->home);
-    codec_string(codec, &description->repository);
-    codec_string(codec, &description->workspace);
-    codec_string(codec, &description->image);
-    codec_string(codec, &description->fingerprint);
-    codec_field(codec, description->volumes);
-    codec_text(codec, description->since);
-    codec_field(codec, description->since_objects);
-    codec_field(codec, description->clocks);
-    codec_vec(codec, &description->host_files);
-    vec_each(file, &description->host_files) {
+    codec_bool(codec, &preface->privileged);
+    codec_string(codec, &preface->home);
+    codec_string(codec, &preface->repository);
+    codec_string(codec, &preface->workspace);
+    codec_string(codec, &preface->image);
+    codec_string(codec, &preface->fingerprint);
+    codec_field(codec, preface->volumes);
+    codec_text(codec, preface->since);
+    codec_field(codec, preface->since_objects);
+    codec_field(codec, preface->clocks);
+    codec_vec(codec, &preface->host_files);
+    vec_each(file, &preface->host_files) {
         codec_string(codec, &file->path);
         codec_field(codec, file->sum);
         codec_require(codec, file->path);
     }
-    codec_require(codec, description->home && description->repository && description->workspace &&
-                             description->image && description->fingerprint);
+    codec_require(codec, preface->home && preface->repository && preface->workspace &&
+                             preface->image && preface->fingerprint);
 }
 
-void description_free(struct description_record *description)
+void preface_free(struct preface *preface)
 {
-    free(description->home);
-    free(description->image);
-    free(description->fingerprint);
-    free(description->repository);
-    free(description->workspace);
-    vec_each(file, &description->host_files)
+    free(preface->home);
+    free(preface->image);
+    free(preface->fingerprint);
+    free(preface->repository);
+    free(preface->workspace);
+    vec_each(file, &preface->host_files)
         free(file->path);
-    vec_free(&description->host_files);
+    vec_free(&preface->host_files);
 }
 
 void cargo_visit(struct codec *codec, struct cargo *cargo)

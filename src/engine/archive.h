@@ -1,6 +1,6 @@
 /* What export and import share.
  *
- * After its label, an archive is a stream of records: a description, then objects, each before
+ * After its label, an archive is a stream of records: a preface, then objects, each before
  * those that refer to it, and last the cargo. A reference is an object's number, from 1. In a
  * delta, both sides first number the objects of the earlier checkpoint, in the order of a walk. */
 #pragma once
@@ -14,7 +14,7 @@ struct mapped_file {
     bool is_checked;
 };
 
-struct description_record {
+struct preface {
     bool privileged;
     char *home, *repository, *workspace, *image, *fingerprint;
     uint64_t volumes;
@@ -31,8 +31,8 @@ struct cargo {
     struct checkpoint *checkpoint;
 };
 
-void description_visit(struct codec *codec, struct description_record *description);
-void description_free(struct description_record *description);
+void preface_visit(struct codec *codec, struct preface *preface);
+void preface_free(struct preface *preface);
 void cargo_visit(struct codec *codec, struct cargo *cargo);
 /* All but the checkpoint. */
 void cargo_free(struct cargo *cargo);

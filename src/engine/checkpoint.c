@@ -49,6 +49,16 @@ static int check_room(struct sandbox *sandbox)
     return saver_make_room(sandbox);
 }
 
+void sandbox_warm(const struct sandbox *sandbox, const struct checkpoint *last)
+{
+    enum { AHEAD_MAX = 4096 };
+    uint64_t pages = 3 * last->size / PAGE_BYTES;
+    pages = pages < AHEAD_MAX ? pages : AHEAD_MAX;
+    vec_each(holder, &sandbox->holders)
+        pages += holder->pages;
+    pages_warm(pages);
+}
+
 int sandbox_checkpoint(struct sandbox *sandbox, const struct checkpoint_options *options,
                        struct checkpoint **ret)
 {
@@ -71,8 +81,7 @@ int sandbox_checkpoint(struct sandbox *sandbox, const struct checkpoint_options 
         history_tag(&sandbox->history, checkpoint, options->tag);
     saver_note(sandbox, SAVE_SOON);
     sandbox_note_target(sandbox, NULL);
-    if (!sandbox->holders.count)
-        pages_warm();
+    sandbox_warm(sandbox, checkpoint);
     *ret = checkpoint;
     return 0;
 }

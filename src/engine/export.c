@@ -74,12 +74,12 @@ static int put(void *context, const struct object_type *type, void *object, uint
 
 static int add_host_file(void *context, struct area *area)
 {
-    struct description_record *description = context;
-    vec_each(file, &description->host_files)
+    struct preface *preface = context;
+    vec_each(file, &preface->host_files)
         if (strcmp(file->path, area->path) == 0)
             return 0;
-    vec_push(&description->host_files, (struct mapped_file){.path = copy_string(area->path)});
-    return host_file_sum(area->path, &vec_last(&description->host_files)->sum);
+    vec_push(&preface->host_files, (struct mapped_file){.path = copy_string(area->path)});
+    return host_file_sum(area->path, &vec_last(&preface->host_files)->sum);
 }
 
 static const struct base *repository_of(const struct family *family)
@@ -94,22 +94,21 @@ static int describe(const struct exporter *exporter, const struct sandbox *sandb
     const struct family *family = &sandbox->family;
     const json_t *image = json_object_get(sandbox->policy, "from");
     const struct base *repository = repository_of(family);
-    scoped(description_free) struct description_record description = {
-        host.privileged,
-        copy_string(family->home),
-        copy_string(repository ? repository->path : ""),
-        copy_string(family->workspace),
-        copy_string(field_text(image, "name")),
-        copy_string(field_text(image, "fingerprint")),
-        family->count,
-        .since_objects = exporter->count,
-        .clocks = clocks_now()};
-    format_into(description.since, sizeof description.since, "%s", since);
+    scoped(preface_free) struct preface preface = {host.privileged,
+                                                   copy_string(family->home),
+                                                   copy_string(repository ? repository->path : ""),
+                                                   copy_string(family->workspace),
+                                                   copy_string(field_text(image, "name")),
+                                                   copy_string(field_text(image, "fingerprint")),
+                                                   family->count,
+                                                   .since_objects = exporter->count,
+                                                   .clocks = clocks_now()};
+    format_into(preface.since, sizeof preface.since, "%s", since);
     auto_fd int root = open_at(AT_FDCWD, "/", O_PATH);
     TRY(host_files_check(family, checkpoint, root));
-    TRY(host_files_each(family, checkpoint, add_host_file, &description));
+    TRY(host_files_each(family, checkpoint, add_host_file, &preface));
     auto_codec struct codec codec = {.type = RECORD_PART};
-    description_visit(&codec, &description);
+    preface_visit(&codec, &preface);
     return stream_put(exporter->stream, &codec);
 }
 

@@ -8,36 +8,34 @@
 #include "fs/mask.h"
 #include "fs/walk.h"
 
-static int begin_family(struct sandbox *sandbox, const char *name,
-                        const struct description_record *description)
+static int begin_family(struct sandbox *sandbox, const char *name, const struct preface *preface)
 {
-    if (description->privileged != host.privileged)
+    if (preface->privileged != host.privileged)
         return fail(-EPERM, "the archive was made %s, and must be imported so",
-                    description->privileged ? "by root" : "rootless");
-    TRY(sandbox_check_paths(description->workspace, description->repository));
-    json_object_set_new(sandbox->policy, "image", printable_json(description->image));
+                    preface->privileged ? "by root" : "rootless");
+    TRY(sandbox_check_paths(preface->workspace, preface->repository));
+    json_object_set_new(sandbox->policy, "image", printable_json(preface->image));
     TRY(confinement_adopt(sandbox));
     if (strcmp(field_text(json_object_get(sandbox->policy, "from"), "fingerprint"),
-               description->fingerprint) != 0)
+               preface->fingerprint) != 0)
         return fail(-ESTALE, "the image %s here is not the one that it was made on",
-                    description->image);
-    TRY(sandbox_claim_name(sandbox, name, strrchr(description->workspace, '/') + 1));
-    TRY(family_begin(&sandbox->family, sandbox->dir, description->home, description->workspace));
-    if (sandbox->family.count + 1 + (*description->repository != 0) != description->volumes)
+                    preface->image);
+    TRY(sandbox_claim_name(sandbox, name, strrchr(preface->workspace, '/') + 1));
+    TRY(family_begin(&sandbox->family, sandbox->dir, preface->home, preface->workspace));
+    if (sandbox->family.count + 1 + (*preface->repository != 0) != preface->volumes)
         return fail(-ENOTSUP, "it needs %s to be a home as on the machine that it came from",
-                    description->home);
+                    preface->home);
     return 0;
 }
 
-static int add_snapshots(struct sandbox *sandbox, const struct description_record *description,
+static int add_snapshots(struct sandbox *sandbox, const struct preface *preface,
                          const struct cargo *cargo)
 {
     scoped(file_state_release) struct file_state ground = {0};
-    if (!cargo->snapshots[0] != !*description->repository)
+    if (!cargo->snapshots[0] != !*preface->repository)
         return fail(-EBADMSG, "the archive is damaged");
     for (int i = !cargo->snapshots[0]; i < 2; i++)
-        TRY(family_add_snapshot(&sandbox->family,
-                                i ? description->workspace : description->repository,
+        TRY(family_add_snapshot(&sandbox->family, i ? preface->workspace : preface->repository,
                                 cargo->snapshots[i], &ground));
     file_state_assign(&sandbox->commits.base, &cargo->base);
     file_state_ground(&sandbox->commits.base, &ground);
@@ -47,8 +45,8 @@ static int add_snapshots(struct sandbox *sandbox, const struct description_recor
 /* A file with the same content is as good, whatever its time. */
 static int adopt_host_file(void *context, struct area *area)
 {
-    struct description_record *description = context;
-    vec_each(file, &description->host_files) {
+    struct preface *preface = context;
+    vec_each(file, &preface->host_files) {
         if (strcmp(file->path, area->path) != 0)
             continue;
         uint64_t sum = file->sum;
@@ -89,8 +87,7 @@ static int adopt_labels(struct history *history, struct checkpoint *checkpoint)
     return 0;
 }
 
-static int adopt(struct sandbox *sandbox, struct description_record *description,
-                 struct checkpoint *checkpoint)
+static int adopt(struct sandbox *sandbox, struct preface *preface, struct checkpoint *checkpoint)
 {
     const struct image *image = &checkpoint->image;
     pid_t last_pid = image_last_pid(image);
@@ -101,25 +98,25 @@ static int adopt(struct sandbox *sandbox, struct description_record *description
     if (!image->processes.count)
         return 0;
     TRY(arch_check_machine(&image->machine));
-    TRY(host_files_each(&sandbox->family, checkpoint, adopt_host_file, description));
-    return adopt_clocks(&sandbox->history, description->clocks);
+    TRY(host_files_each(&sandbox->family, checkpoint, adopt_host_file, preface));
+    return adopt_clocks(&sandbox->history, preface->clocks);
 }
 
 int sandbox_import(struct sandbox *sandbox, const char *name, struct checkpoint *since, int fd,
                    struct checkpoint **ret)
 {
     scoped(stream_free) struct stream_end *stream = stream_reader(fd);
-    scoped(description_free) struct description_record description = {0};
-    TRY(unpack_description(stream, &description));
+    scoped(preface_free) struct preface preface = {0};
+    TRY(unpack_preface(stream, &preface));
     if (!since)
-        TRY(begin_family(sandbox, name, &description));
+        TRY(begin_family(sandbox, name, &preface));
     uint64_t before = sandbox_size();
     struct checkpoint *checkpoint = allocate(1, sizeof *checkpoint);
     scoped(cargo_free) struct cargo cargo = {.is_whole = !since, .checkpoint = checkpoint};
     int result =
-        unpack_cargo(stream, &description, since, sandbox->family.dir, sandbox->size_limit, &cargo);
+        unpack_cargo(stream, &preface, since, sandbox->family.dir, sandbox->size_limit, &cargo);
     if (result == 0 && !since)
-        result = add_snapshots(sandbox, &description, &cargo);
+        result = add_snapshots(sandbox, &preface, &cargo);
     if (result < 0 || history_find(&sandbox->history, checkpoint->id, ret) == 0)
         return checkpoint_free(checkpoint),
                result < 0 ? result : history_load(&sandbox->history, *ret);
@@ -128,5 +125,5 @@ int sandbox_import(struct sandbox *sandbox, const char *name, struct checkpoint 
     checkpoint->size = sandbox_growth(before);
     checkpoint->loaded = true;
     sandbox->history.head = since;
-    return adopt(sandbox, &description, *ret = checkpoint);
+    return adopt(sandbox, &preface, *ret = checkpoint);
 }

@@ -125,7 +125,7 @@ int pause_save_processes(struct pause *pause, struct checkpoint *checkpoint, hol
     if (pause->failure < 0)
         return fail(pause->failure, "%s", pause->failure_text);
     TRY(check_memory(sandbox));
-    processes_remap_shared(&sandbox->live->processes, lift, &sandbox->live->files);
+    processes_remap_shared(&sandbox->live->processes, &pause->fds, lift, &sandbox->live->files);
     fd_table_copy(&checkpoint->image.fds, &pause->fds);
     TRY(processes_capture(&sandbox->live->processes, jobs_streams(&sandbox->jobs),
                           sandbox->history.head ? &sandbox->history.head->image : NULL,

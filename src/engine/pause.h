@@ -26,6 +26,8 @@ bool pause_may_retry(unsigned wait);
 void pause_wait(unsigned *wait);
 /* With `holders`, much of the memory may be left for sandbox_drain. */
 int pause_save_processes(struct pause *pause, struct checkpoint *checkpoint, holder_list *holders);
+/* Gets memory ready for what holders keep, and for a few more checkpoints like the last. */
+void sandbox_warm(const struct sandbox *sandbox, const struct checkpoint *last);
 /* Drops a checkpoint that has been announced, and keeps the current error for the next request. */
 void sandbox_abandon(struct sandbox *sandbox, struct checkpoint *checkpoint);
 /* With `may_seal` the caller promises that the instance will never run a process again, and a

@@ -4,6 +4,7 @@
 #include "base/io.h"
 #include "engine/pause.h"
 #include "fs/measure.h"
+#include "proc/cull.h"
 #include "proc/freeze.h"
 #include "proc/reenter.h"
 #include "proc/restore.h"
@@ -240,6 +241,6 @@ int sandbox_rollback(struct sandbox *sandbox, struct rollback *rollback)
         sandbox_note_target(sandbox, NULL);
     saver_note(sandbox, SAVE_SOON);
     if (rollback->undo)
-        pages_warm();
+        sandbox_warm(sandbox, rollback->undo);
     return result;
 }

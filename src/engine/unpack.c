@@ -112,11 +112,11 @@ static int read_object(struct unpacker *unpacker, struct codec *codec)
     return codec_result(codec);
 }
 
-int unpack_description(struct stream_end *stream, struct description_record *description)
+int unpack_preface(struct stream_end *stream, struct preface *preface)
 {
     auto_codec struct codec codec = {.medium = &archive, .reading = true};
     TRY(stream_get(stream, &codec));
-    description_visit(&codec, description);
+    preface_visit(&codec, preface);
     return codec_result(&codec);
 }
 
@@ -128,14 +128,14 @@ static int check_size(uint64_t before, uint64_t limit)
     return 0;
 }
 
-int unpack_cargo(struct stream_end *stream, const struct description_record *description,
-                 struct checkpoint *since, int parent, uint64_t size_limit, struct cargo *cargo)
+int unpack_cargo(struct stream_end *stream, const struct preface *preface, struct checkpoint *since,
+                 int parent, uint64_t size_limit, struct cargo *cargo)
 {
     scoped(unpacker_free) struct unpacker unpacker = {.parent = parent, .file = -1};
     if (since)
         TRY(archive_number(since, number, &unpacker));
-    if (strcmp(description->since, since ? since->id : "") != 0 ||
-        description->since_objects != unpacker.objects.count)
+    if (strcmp(preface->since, since ? since->id : "") != 0 ||
+        preface->since_objects != unpacker.objects.count)
         return damaged();
     for (uint64_t before = sandbox_size();;) {
         auto_codec struct codec codec = {&archive, &unpacker, .reading = true};

@@ -36,12 +36,35 @@ static int update_in_place(const struct copy *copy, const struct pair *pair)
     return entry_finish(pair->parent->dir, from, to);
 }
 
+/* Links to one, as overlayfs makes them, are quicker than an inode for each. */
+static int make_whiteout(struct copy *copy, const struct pair *pair)
+{
+    const char *first = link_first(&copy->links, UINT64_MAX, pair->path + 1),
+               *name = pair->to->name;
+    if (first && linkat(copy->destination, first, pair->parent->dir, name, 0) == 0)
+        return 0;
+    return mknodat(pair->parent->dir, name, S_IFCHR, 0) < 0 ? fail_errno("make a whiteout") : 0;
+}
+
+/* The first worker to finish a file of a link group leaves a link to it for the others. */
+static int link_across(struct copy *copy, int dir, const struct node *to)
+{
+    const char *group = SHORT_TEXT("%lx", to->link_group);
+    if (linkat(dir, to->name, copy->groups, group, 0) == 0)
+        return 0;
+    copy->linked = true;
+    if (errno != EEXIST || unlinkat(dir, to->name, 0) < 0 ||
+        linkat(copy->groups, group, dir, to->name, 0) < 0)
+        return fail_errno("make a hard link");
+    return 0;
+}
+
 static int copy_leaf(struct copy *copy, struct pair *pair)
 {
     int dir = pair->parent->dir;
     const struct node *to = pair->to;
     if (to->mode ? S_ISCHR(to->mode) : copy->layer_prefix != NULL)
-        return mknodat(dir, to->name, S_IFCHR, 0) < 0 ? fail_errno("make a whiteout") : 0;
+        return make_whiteout(copy, pair);
     int result = update_in_place(copy, pair);
     if (result <= 0)
         return result;
@@ -55,16 +78,20 @@ static int copy_leaf(struct copy *copy, struct pair *pair)
                                                                   : 0;
     copy->bytes += (uint64_t)to->size;
     TRY(entry_create(dir, to));
-    return entry_finish(dir, NULL, to);
+    TRY(entry_finish(dir, NULL, to));
+    return copy->crew && to->link_group ? link_across(copy, dir, to) : 0;
 }
 
 static int open_subdir(struct copy *copy, struct pair *pair, bool is_new)
 {
-    if (!pair->parent)
+    if (!pair->parent) {
+        pair->only_dirs = copy->is_helper;
         return open_dir(copy->destination, ".");
+    }
     if (!is_new)
         return open_dir(pair->parent->dir, pair->to->name);
     TRY(remove_old(copy, pair));
+    pair->only_dirs = copy->crew && mkdirat(pair->parent->dir, pair->to->name, 0700) < 0;
     auto_fd int dir = make_dir(pair->parent->dir, pair->to->name);
     TRY(dir);
     /* One mark in place of a whiteout for each name of the base. */
@@ -91,7 +118,7 @@ static int copy_dir(struct copy *copy, struct pair *pair)
     TRY(walk_children(&copy->walk, pair));
     if (!is_new && !pair->touched && node_same_attributes(pair->from, pair->to))
         return 0;
-    if (copy->keep_dirs && !pair->parent)
+    if (pair->only_dirs || (copy->keep_dirs && !pair->parent))
         return 0;
     auto_node struct node *self = node_copy(pair->to, ".");
     return blame(pair, entry_finish(dir, is_new ? NULL : pair->from, self));
@@ -100,6 +127,11 @@ static int copy_dir(struct copy *copy, struct pair *pair)
 static int visit(struct walk *walk, struct pair *pair)
 {
     struct copy *copy = (struct copy *)walk;
+    if (pair->parent && pair->parent->only_dirs && !node_is_dir(pair->to))
+        return 0;
+    uint64_t done = copy->crew && !node_is_dir(pair->to) ? copy->crew->files++ : 0;
+    if (done && copy->progress)
+        copy->progress->done = done;
     progress_step(copy->progress);
     return node_is_dir(pair->to) ? copy_dir(copy, pair) : blame(pair, copy_leaf(copy, pair));
 }

@@ -3,8 +3,17 @@
  * symlink. */
 #pragma once
 
+#include "base/error.h"
 #include "base/progress.h"
 #include "fs/walk.h"
+
+/* What the workers of one copy share. */
+struct crew {
+    _Atomic uint64_t files;
+    _Atomic bool linked;
+    _Atomic int result;
+    char error[ERROR_MAX];
+};
 
 struct copy {
     struct walk walk;
@@ -14,6 +23,11 @@ struct copy {
     const char *layer_prefix;
     bool keep_dirs; /* fail rather than put something else in a directory's place */
     struct progress *progress;
+    /* For one of several workers. Each walks all directories, and fills those that it is first to
+     * make. */
+    struct crew *crew;
+    bool is_helper;
+    int groups; /* a directory with a link for each link group */
     /* Results. */
     bool replaced; /* some name now leads to another inode, or to none */
     bool linked;   /* it made a hard link */

@@ -8,11 +8,14 @@
 #include "base/io.h"
 #include "base/view.h"
 #include "fs/copy.h"
+#include "fs/crew.h"
 #include "fs/image.h"
 #include "fs/mask.h"
 #include "fs/overlay.h"
 #include "fs/skeleton.h"
 #include "store/packs.h"
+
+enum { WORTH_A_CREW = 500 };
 
 void file_state_release(struct file_state *state)
 {
@@ -216,7 +219,9 @@ static int fill_snapshot(struct family *family, const char *path, struct copy *c
     family->workspace = base->path;
     format_into(base->stash->name, sizeof base->stash->name, "%s", name);
     copy->destination = base->stash->dir;
-    TRY(copy_into_empty(copy, tree));
+    uint64_t cost = tree ? change_cost(NULL, NULL, tree, WORTH_A_CREW)
+                         : dir_cost(copy->walk.base->dir, WORTH_A_CREW);
+    TRY(cost > WORTH_A_CREW ? crew_copy(copy, tree, family->dir) : copy_into_empty(copy, tree));
     /* With nodes for them, every mount knows which files to link anew. */
     if (copy->linked) {
         TRY(tree_load(base->stash, ".", ".", &start->trees[index]));

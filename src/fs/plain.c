@@ -1,8 +1,8 @@
 #include "fs/plain.h"
 
-#include <dirent.h>
 #include <sys/xattr.h>
 
+#include "base/error.h"
 #include "base/index.h"
 #include "base/io.h"
 #include "fs/node.h"
@@ -37,36 +37,42 @@ static void mix(struct survey *survey, size_t index)
         survey->dirs.at[index].mixed = true;
 }
 
-/* Returns false if some names could not be seen. */
-static bool visit(struct survey *survey, int parent, const char *name, size_t index, size_t length,
-                  int depth)
+struct level {
+    struct survey *survey;
+    size_t index, length;
+    int depth;
+};
+
+static int visit_dir(struct level *level, int parent, const char *name);
+
+static int visit_name(void *context, int dir, const struct dirent64 *entry)
 {
-    bool fits = depth < TREE_DEPTH_MAX && length + NAME_MAX < PATH_MAX;
-    int fd = fits ? open_dir(parent, name) : -1;
-    if (fd < 0)
-        return false;
-    if (depth < 2 || fgetxattr(fd, survey->origin, NULL, 0) >= 0 || errno != ENODATA)
-        mix(survey, index);
-    DIR *dir = must(fdopendir(fd));
-    bool whole = true;
-    for (const struct dirent *entry; whole && (entry = readdir(dir));) {
-        if (strcmp(entry->d_name, ".") == 0 || strcmp(entry->d_name, "..") == 0)
-            continue;
-        survey->dirs.at[index].names++;
-        if (entry->d_type == DT_DIR) {
-            size_t below = vec_push(&survey->dirs, (struct dir){entry->d_ino, index, 0, false});
-            whole = visit(survey, fd, entry->d_name, below, length + strlen(entry->d_name) + 1,
-                          depth + 1);
-            survey->dirs.at[index].names += survey->dirs.at[below].names;
-        } else if (entry->d_type == DT_CHR) {
-            mix(survey, index);
-        } else {
-            whole = entry->d_type != DT_UNKNOWN;
-            vec_push(&survey->files, (struct file){entry->d_ino, index});
-        }
+    const struct level *level = context;
+    struct survey *survey = level->survey;
+    survey->dirs.at[level->index].names++;
+    if (entry->d_type == DT_CHR)
+        return mix(survey, level->index), 0;
+    if (entry->d_type != DT_DIR) {
+        vec_push(&survey->files, (struct file){entry->d_ino, level->index});
+        return entry->d_type == DT_UNKNOWN ? -ENOTSUP : 0;
     }
-    closedir(dir);
-    return whole;
+    struct level below = {
+        survey, vec_push(&survey->dirs, (struct dir){entry->d_ino, level->index, 0, false}),
+        level->length + strlen(entry->d_name) + 1, level->depth + 1};
+    int result = visit_dir(&below, dir, entry->d_name);
+    survey->dirs.at[level->index].names += survey->dirs.at[below.index].names;
+    return result;
+}
+
+/* Fails if some names could not be seen. */
+static int visit_dir(struct level *level, int parent, const char *name)
+{
+    bool fits = level->depth < TREE_DEPTH_MAX && level->length + NAME_MAX < PATH_MAX;
+    auto_fd int dir = fits ? open_dir(parent, name) : -ELOOP;
+    TRY(dir);
+    if (level->depth < 2 || fgetxattr(dir, level->survey->origin, NULL, 0) >= 0 || errno != ENODATA)
+        mix(level->survey, level->index);
+    return each_name(dir, visit_name, level);
 }
 
 static void mix_linked(struct survey *survey)
@@ -86,7 +92,7 @@ size_t plain_dirs_find(int uppers, const char *xattr_prefix, inode_list *found)
 {
     struct survey survey = {.origin = SHORT_TEXT("%sorigin", xattr_prefix)};
     vec_push(&survey.dirs, (struct dir){.mixed = true});
-    if (visit(&survey, uppers, ".", 0, 0, 0)) {
+    if (visit_dir(&(struct level){.survey = &survey}, uppers, ".") == 0) {
         mix_linked(&survey);
         vec_each(dir, &survey.dirs)
             if (!dir->mixed && dir->names >= WORTH_LEAVING && survey.dirs.at[dir->parent].mixed)

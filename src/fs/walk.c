@@ -1,7 +1,5 @@
 #include "fs/walk.h"
 
-#include <dirent.h>
-
 #include "base/io.h"
 #include "fs/content.h"
 
@@ -87,7 +85,8 @@ static int visit_base_names(struct walk *walk, struct pair *pair)
     if (pair->from_hides_base == pair->to_hides_base || base_dir(walk, pair) == -ENOENT)
         return 0;
     auto_strings string_list names = {0};
-    int result = pair->base < 0 ? pair->base : list_dir(pair->base, &names);
+    int result = pair->base < 0 ? pair->base
+                                : (pair->only_dirs ? list_subdirs : list_dir)(pair->base, &names);
     TRY(result);
     vec_each(name, &names)
         if (!node_child(pair->from, *name) && !node_child(pair->to, *name))
@@ -119,7 +118,7 @@ int walk_trees(struct walk *walk, const struct node *from, const struct node *to
         return 0;
     auto_node struct node *base = NULL;
     if (!from || !to)
-        TRY(node_load(walk->base->dir, ".", &base));
+        TRY(walk->base ? node_load(walk->base->dir, ".", &base) : (base = node_new(".", 0), 0));
     return visit(walk,
                  &(struct pair){.path = "", .from = from ? from : base, .to = to ? to : base});
 }
@@ -132,25 +131,31 @@ uint64_t change_cost(struct stash *base, const struct node *from, const struct n
     return walk.cost;
 }
 
-static uint64_t cost_below(int parent, const char *name, uint64_t limit, int depth)
+struct count {
+    uint64_t names, limit;
+    int depth;
+};
+
+static int count_name(void *context, int parent, const struct dirent64 *entry)
 {
-    int fd = depth > TREE_DEPTH_MAX ? -1 : open_dir(parent, name);
-    DIR *dir = fd < 0 ? NULL : must(fdopendir(fd));
-    uint64_t cost = 0;
-    for (const struct dirent *entry; dir && cost <= limit && (entry = readdir(dir));) {
-        if (strcmp(entry->d_name, ".") == 0 || strcmp(entry->d_name, "..") == 0)
-            continue;
-        if (++cost <= limit && (entry->d_type == DT_DIR || entry->d_type == DT_UNKNOWN))
-            cost += cost_below(fd, entry->d_name, limit - cost, depth + 1);
-    }
-    if (dir)
-        closedir(dir);
-    return cost;
+    struct count *count = context;
+    if (++count->names > count->limit)
+        return -E2BIG;
+    auto_fd int dir =
+        may_be_dir(entry) && count->depth < TREE_DEPTH_MAX ? open_dir(parent, entry->d_name) : -1;
+    count->depth++;
+    if (dir >= 0)
+        each_name(dir, count_name, count);
+    count->depth--;
+    return 0;
 }
 
 uint64_t dir_cost(int dir, uint64_t limit)
 {
-    return cost_below(dir, ".", limit, 0);
+    struct count count = {.limit = limit};
+    auto_fd int own = open_dir(dir, ".");
+    each_name(own, count_name, &count);
+    return count.names;
 }
 
 static int load(struct stash *stash, int parent, const char *path, int depth, struct node **ret)

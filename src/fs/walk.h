@@ -10,7 +10,8 @@ struct pair {
     const struct node *from, *to;
     bool from_hides_base, to_hides_base; /* for its children */
     int depth, base;
-    /* For the visitor. */
+    bool only_dirs; /* the visitor wants no other of its children, which may then be left out */
+                    /* For the visitor. */
     int dir;
     bool touched;
 };

@@ -50,6 +50,8 @@ static int add_refusals(scmp_filter_ctx filter)
     TRY(seccomp_rule_add(filter, SCMP_ACT_ERRNO(EINVAL), SCMP_SYS(mmap), 1,
                          SCMP_A3(SCMP_CMP_MASKED_EQ, MAP_TYPE, DROPPABLE)));
     TRY(seccomp_attr_set(filter, SCMP_FLTATR_ACT_BADARCH, SCMP_ACT_ERRNO(ENOSYS)));
+    /* As a tree, since the kernel runs the filter once for each call number when it is loaded. */
+    TRY(seccomp_attr_set(filter, SCMP_FLTATR_CTL_OPTIMIZE, 2));
     for (const struct refusal *rule = refusals; rule < refusals + COUNT(refusals); rule++) {
         /* The kernel ignores the upper half of these arguments, so the filter must too. */
         struct scmp_arg_cmp test = {(unsigned)rule->argument - 1, SCMP_CMP_MASKED_EQ, UINT32_MAX,

@@ -41,34 +41,60 @@ static bool wants_holder(const struct image *image, const struct process *proces
     return written >= MANY_PAGES && (uint64_t)written * 16 >= process->status.resident_kilobytes;
 }
 
-static int capture_memory(struct process *process, struct image *image, holder_list *holders)
+static int capture_memory(struct process *process, struct process_image *own,
+                          const struct image *image, holder_list *holders)
 {
-    struct process_image *own = vec_last(&image->processes);
     struct memory *memory = &process->memory;
     int written = memory_scan(memory);
     TRY(written);
     own->layout = layout_hold(memory->layout);
-    if (holders && wants_holder(image, process, written) && holder_start(process, own, holders))
+    if (holders && wants_holder(image, process, written) &&
+        holder_start(process, own, (uint64_t)written, holders))
         return 0;
     TRY(memory_save(memory, memory->pid, memory->bytes, &(remote_address){0}, PAGES_END, SIZE_MAX));
     own->pages = memory_settle(memory);
+    memory->is_current = true;
     return 0;
 }
 
-static int capture(struct process *process, struct image *whole, holder_list *holders)
+static int start_capture(struct process *process, struct process_image *image,
+                         struct questions *questions)
 {
-    struct process_image *image = &whole->processes.at[whole->processes.count++];
     image->status = process->status;
     image->parent = process->parent;
     image->is_zombie = process_is_zombie(process);
     if (image->is_zombie)
         return zombie_status_read(process->dir, &image->wait_status);
+    image->lineage = process->lineage;
     TRY(process_attach(process));
     TRY(advice_read(process->dir, process->status.resident_kilobytes, process->memory.layout));
-    TRY(state_capture(process, image));
+    return state_start_capture(process, image, questions);
+}
 
-    image->lineage = process->lineage;
-    return capture_memory(process, whole, holders);
+static int capture_each(const process_list *all, struct image *image, struct questions *questions,
+                        holder_list *holders)
+{
+    struct process_image *saved = image->processes.at;
+    for (size_t i = 0; i < all->count; i++)
+        TRY(process_blame(all->at[i], start_capture(all->at[i], &saved[i], &questions[i])));
+    for (size_t i = 0; i < all->count; i++) {
+        if (saved[i].is_zombie)
+            continue;
+        TRY(process_blame(all->at[i], state_finish_capture(all->at[i], &saved[i], &questions[i])));
+        TRY(process_blame(all->at[i], capture_memory(all->at[i], &saved[i], image, holders)));
+    }
+    return 0;
+}
+
+static int capture_all(const process_list *all, struct image *image, holder_list *holders)
+{
+    auto_free struct questions *questions = allocate(all->count, sizeof *questions);
+    image->processes.at = allocate(all->count, sizeof(struct process_image));
+    image->processes.count = image->processes.capacity = all->count;
+    int result = capture_each(all, image, questions, holders);
+    for (size_t i = 0; i < all->count; i++)
+        questions_free(&questions[i]);
+    return result;
 }
 
 int processes_capture(struct processes *processes, const stream_list *streams,
@@ -82,10 +108,7 @@ int processes_capture(struct processes *processes, const stream_list *streams,
                                  .streams = streams};
     TRY(fd_table_capture(&context, &image->fds));
     TRY(sysv_capture(processes->jail, &image->sysv));
-    image->processes.at = allocate(processes->all.count, sizeof(struct process_image));
-    image->processes.capacity = processes->all.count;
-    vec_each(process, &processes->all)
-        TRY(process_blame(*process, capture(*process, image, holders)));
+    TRY(capture_all(&processes->all, image, holders));
     vec_each(mapping, &image->fds.mappings)
         TRY(process_blame(mapping->holder, mapping_capture(&context, &image->fds, mapping)));
     image_find_groups(image);

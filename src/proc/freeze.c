@@ -22,24 +22,13 @@ static struct task *find_task(const struct process *process, pid_t host_id)
     return NULL;
 }
 
-/* The end of a leader is reported only after those of its threads, so any task may come next. */
-static int note_next(const struct processes *processes, const struct process *likely)
+static int await_stops(const struct process *process)
 {
-    int status;
-    pid_t pid = waitpid(-1, &status, __WALL);
-    if (pid < 0)
-        return errno == EINTR ? fail(-ETIMEDOUT, "it does not stop") : fail_errno("wait");
-    struct task *task = find_task(likely, pid);
-    for (size_t i = 0; !task && i < processes->all.count; i++)
-        task = find_task(processes->all.at[i], pid);
-    return task ? task_note(task, status) : 0;
-}
-
-static int await_stops(const struct processes *processes, const struct process *process)
-{
-    vec_each(task, &process->tasks)
-        while (task->state == TASK_STOPPING)
-            TRY(note_next(processes, process));
+    vec_each(task, &process->tasks) {
+        int result = task->state == TASK_STOPPING ? task_await(task) : 0;
+        if (task->state != TASK_DEAD)
+            TRY(result);
+    }
     return 0;
 }
 
@@ -99,16 +88,27 @@ static void drop_ended_threads(struct process *process)
             vec_remove(&process->tasks, i);
 }
 
+/* Asks the tasks that it had last time to stop. */
+static int seize_known(struct process *process)
+{
+    vec_each(task, &process->tasks) {
+        bool is_known = task == process->tasks.at
+                            ? task->state == TASK_FREE || task->state == TASK_DEAD
+                            : task->state == TASK_FREE &&
+                                  syscall(SYS_tgkill, process->host, task->host, 0) == 0;
+        if (is_known)
+            TRY(seize(process, task));
+    }
+    return 0;
+}
+
 /* Gives -ESRCH or -ENOENT if the process is gone. */
-static int stop(const struct processes *processes, struct process *process)
+static int stop(struct process *process)
 {
     int64_t deadline = monotonic_ns() + PATIENCE_SECONDS * 1000000000LL;
-    vec_each(task, &process->tasks)
-        if (task == process->tasks.at ||
-            (task->state == TASK_FREE && syscall(SYS_tgkill, process->host, task->host, 0) == 0))
-            TRY(seize(process, task));
+    TRY(seize_known(process));
     for (;;) {
-        TRY(await_stops(processes, process));
+        TRY(await_stops(process));
         TRY(status_read(process->status_fd, &process->status));
         if (process->status.threads <= 1 && process->tasks.at->state == TASK_DEAD)
             break;
@@ -128,11 +128,16 @@ static int stop(const struct processes *processes, struct process *process)
     return 0;
 }
 
+/* A record whose process has been reaped is about an earlier owner of the pid. */
+static bool is_current(const struct process *process)
+{
+    return pidfd_send_signal(process->pidfd, 0, NULL, 0) == 0;
+}
+
 static int find_or_open(struct processes *processes, pid_t host_pid, struct process **ret)
 {
-    /* A record whose process has been reaped is about an earlier owner of the pid. */
     vec_each(known, &processes->all)
-        if ((*known)->host == host_pid && pidfd_send_signal((*known)->pidfd, 0, NULL, 0) == 0)
+        if ((*known)->host == host_pid && is_current(*known))
             return *ret = *known, 0;
     TRY(process_open(host_pid, ret));
     vec_push(&processes->all, *ret);
@@ -145,6 +150,13 @@ static bool is_agent(const struct processes *processes, struct process *process)
            process->status.pid == processes->agent;
 }
 
+static void start_deadline(struct freezer *freezer)
+{
+    if (!freezer->timed)
+        tasks_deadline(PATIENCE_SECONDS);
+    freezer->timed = true;
+}
+
 static int freeze_child(struct freezer *freezer, pid_t host_pid, const struct process *above)
 {
     pid_t parent = above ? above->status.pid : 1;
@@ -154,15 +166,13 @@ static int freeze_child(struct freezer *freezer, pid_t host_pid, const struct pr
         process->parent = parent;
         return 0;
     }
-    if (!freezer->timed)
-        tasks_deadline(PATIENCE_SECONDS);
-    freezer->timed = true;
+    start_deadline(freezer);
     if (result == 0) {
         process->of_agent = above ? above->of_agent : is_agent(freezer->processes, process);
         process->pinned =
             process->of_agent ||
             (above ? above->pinned : freezer->processes->has_pins && jail_is_pinned(host_pid));
-        result = stop(freezer->processes, process);
+        result = stop(process);
         /* One that is traced or half ended is in the way of nothing, since it is not saved. */
         if (process->pinned && (result == -EBUSY || result == -ENOTSUP))
             result = status_read(process->status_fd, &process->status);
@@ -176,26 +186,29 @@ static int freeze_child(struct freezer *freezer, pid_t host_pid, const struct pr
     freezer->unsettled |= gone;
     if (gone || (parent == 1 && process_is_zombie(process)))
         return 0;
-    freezer->unsettled = process->seen = true;
+    freezer->unsettled = process->seen = process->may_adopt = true;
     process->parent = parent;
     vec_push(&freezer->order, process);
     return 0;
 }
 
-static int freeze_listed(struct freezer *freezer, int children, const struct process *parent)
+static int freeze_listed(struct freezer *freezer, int children, struct process *parent)
 {
     auto_vec buffer text = {0};
     TRY(read_whole(children, &text));
+    if (parent && text.count)
+        parent->may_adopt = true;
     pid_t pid;
     for (char *at = text.at; (pid = (pid_t)strtol(at, &at, 10)) > 0;)
         TRY(freeze_child(freezer, pid, parent));
     return 0;
 }
 
-static int freeze_children(struct freezer *freezer, const struct process *process)
+static int freeze_children(struct freezer *freezer, struct process *process)
 {
-    if (process_is_zombie(process))
+    if (process_is_zombie(process) || !process->may_adopt)
         return 0;
+    process->may_adopt = false;
     TRY(freeze_listed(freezer, process->children, process));
     for (size_t i = 1; i < process->tasks.count; i++) {
         auto_fd int children = open_at(
@@ -217,6 +230,22 @@ static int freeze_all(struct freezer *freezer)
             TRY(freeze_children(freezer, freezer->order.at[i]));
     } while (freezer->unsettled);
     return 0;
+}
+
+/* Known processes stop side by side. None of them is a vfork child any more. */
+static int freeze(struct freezer *freezer)
+{
+    vec_each(process, &freezer->processes->all)
+        if (is_current(*process))
+            seize_known(*process);
+    int result = freeze_all(freezer);
+    if (result == 0 || result == -ETIMEDOUT)
+        return result;
+    auto_free char *why = copy_string(error_text());
+    start_deadline(freezer);
+    vec_each(process, &freezer->processes->all)
+        await_stops(*process);
+    return fail(result, "%s", why);
 }
 
 /* An orphan cannot be rebuilt in a session whose leader is not saved, so it stays the agent's. */
@@ -254,7 +283,7 @@ int processes_freeze(struct processes *processes)
     vec_each(process, &processes->all)
         (*process)->seen = false;
     struct freezer freezer = {.processes = processes};
-    int result = freeze_all(&freezer);
+    int result = freeze(&freezer);
     if (result == 0) {
         pin_agents_sessions(&freezer);
         forget_unseen(processes);
@@ -288,7 +317,7 @@ int processes_kill_unseen(struct processes *processes)
     vec_each(process, &processes->all)
         vec_each(task, &(*process)->tasks)
             while (!(*process)->seen && task->state != TASK_DEAD)
-                TRY(note_next(processes, *process));
+                TRY(task_wait(task));
     forget_unseen(processes);
     return any ? jail_sync(processes->jail) : 0;
 }

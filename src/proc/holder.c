@@ -84,9 +84,10 @@ static void release(struct holder *holder)
     }
 }
 
-bool holder_start(struct process *process, struct process_image *image, holder_list *holders)
+bool holder_start(struct process *process, struct process_image *image, uint64_t pages,
+                  holder_list *holders)
 {
-    struct holder holder = {.bytes = -1, .process = process, .image = image};
+    struct holder holder = {.bytes = -1, .process = process, .image = image, .pages = pages};
     if (fork_orphan(process->tasks.at, &holder.task) < 0 ||
         (holder.bytes = open_at(AT_FDCWD, SHORT_TEXT("/proc/%d/mem", holder.task.host), O_RDONLY)) <
             0 ||

@@ -12,12 +12,14 @@ struct holder {
     struct process *process;
     struct process_image *image;
     remote_address done;
+    uint64_t pages; /* about how many it has to give */
 };
 
 typedef VEC(struct holder) holder_list;
 
 /* For a frozen process whose written pages are known. Returns false if it cannot be done. */
-bool holder_start(struct process *process, struct process_image *image, holder_list *holders);
+bool holder_start(struct process *process, struct process_image *image, uint64_t pages,
+                  holder_list *holders);
 /* Saves about `most` more pages. The images are whole once the list is empty. */
 int holders_drain(holder_list *holders, size_t most);
 void holders_release(holder_list *holders);

@@ -160,21 +160,51 @@ int layout_check_savable(const struct layout *layout)
     return 0;
 }
 
-void area_plan_map(struct plan *plan, const struct area *area, remote_address at, uint64_t skip,
-                   uint64_t size, int protection)
+/* A plan, and the area whose file its kept result is open on. Neighbours mostly have the same. */
+struct mapper {
+    struct plan *plan;
+    const struct area *open;
+};
+
+static void plan_close(struct mapper *mapper)
+{
+    if (mapper->open)
+        plan_add_with(mapper->plan, CALL_USE(0), close, 0);
+    mapper->open = NULL;
+}
+
+static void plan_open(struct mapper *mapper, const struct area *area)
+{
+    if (mapper->open && mapper->open->may_write == area->may_write &&
+        strcmp(mapper->open->path, area->path) == 0)
+        return;
+    plan_close(mapper);
+    remote_address path = plan_string(mapper->plan, area->path);
+    int access = area->may_write ? O_RDWR : O_RDONLY;
+    plan_add_with(mapper->plan, CALL_KEEP, openat, AT_FDCWD, path,
+                  access | O_NOFOLLOW | O_NONBLOCK);
+    mapper->open = area;
+}
+
+static void plan_map(struct mapper *mapper, const struct area *area, remote_address at,
+                     uint64_t skip, uint64_t size, int protection)
 {
     int flags = MAP_FIXED | (area->shared ? MAP_SHARED : MAP_PRIVATE);
     if (area_is_anonymous(area)) {
         flags |= MAP_ANONYMOUS | (area->advice & ADVICE_RESERVED ? 0 : MAP_NORESERVE) |
                  (area->kind == AREA_STACK ? MAP_GROWSDOWN : 0);
-        plan_add(plan, mmap, at, size, protection, flags, -1, 0);
+        plan_add(mapper->plan, mmap, at, size, protection, flags, -1, 0);
         return;
     }
-    remote_address path = plan_string(plan, area->path);
-    int access = area->may_write ? O_RDWR : O_RDONLY;
-    plan_add_with(plan, CALL_KEEP, openat, AT_FDCWD, path, access | O_NOFOLLOW | O_NONBLOCK);
-    plan_add_with(plan, CALL_USE(4), mmap, at, size, protection, flags, 0, area->offset + skip);
-    plan_add_with(plan, CALL_USE(0), close, 0);
+    plan_open(mapper, area);
+    plan_add_with(mapper->plan, CALL_USE(4), mmap, at, size, protection, flags, 0,
+                  area->offset + skip);
+}
+
+void area_plan_map(struct plan *plan, const struct area *area, remote_address at, int protection)
+{
+    scoped(plan_close) struct mapper mapper = {plan, NULL};
+    plan_map(&mapper, area, at, 0, area->end - area->start, protection);
 }
 
 static bool same_backing(const struct area *a, const struct area *b)
@@ -188,22 +218,22 @@ static bool same_backing(const struct area *a, const struct area *b)
            (strcmp(a->path, b->path) == 0 && a->offset - a->start == b->offset - b->start);
 }
 
-static int plan_segment(struct plan *plan, const struct area *from, const struct area *to,
+static int plan_segment(struct mapper *mapper, const struct area *from, const struct area *to,
                         remote_address start, remote_address end, struct pages **pages)
 {
     if (to && (to->kind == AREA_NAMELESS || to->kind == AREA_SYSV))
         return pages_clear(pages, start, end), 0;
     if (from && to && same_backing(from, to)) {
         if (from->protection != to->protection)
-            plan_add(plan, mprotect, start, end - start, to->protection);
+            plan_add(mapper->plan, mprotect, start, end - start, to->protection);
         return 0;
     }
     if ((from && from->kind == AREA_KERNEL) || (to && to->kind == AREA_KERNEL))
         return fail(-ENOTSUP, "it has moved its vdso");
     if (to)
-        area_plan_map(plan, to, start, start - to->start, end - start, to->protection);
+        plan_map(mapper, to, start, start - to->start, end - start, to->protection);
     else if (from)
-        plan_add(plan, munmap, start, end - start);
+        plan_add(mapper->plan, munmap, start, end - start);
     pages_clear(pages, start, end);
     return 0;
 }
@@ -225,13 +255,14 @@ static const struct area *area_at(const struct layout *layout, size_t *index, re
 int layout_plan_change(struct plan *plan, const struct layout *from, const struct layout *to,
                        struct pages **pages)
 {
+    scoped(plan_close) struct mapper mapper = {plan, NULL};
     size_t i = 0, j = 0;
     for (remote_address at = 0, end; (from != to || to->has_nameless) && at < USER_SPACE_END;
          at = end) {
         end = USER_SPACE_END;
         const struct area *old = area_at(from, &i, at, &end);
         const struct area *new = area_at(to, &j, at, &end);
-        TRY(plan_segment(plan, old, new, at, end, pages));
+        TRY(plan_segment(&mapper, old, new, at, end, pages));
     }
     return 0;
 }

@@ -73,9 +73,8 @@ static inline bool area_is_private(const struct area *area)
     return !area->shared && area->kind != AREA_KERNEL;
 }
 
-/* Plans mapping part of an area at an address, with the given protection. */
-void area_plan_map(struct plan *plan, const struct area *area, remote_address at, uint64_t skip,
-                   uint64_t size, int protection);
+/* Plans mapping an area at an address, with the given protection. */
+void area_plan_map(struct plan *plan, const struct area *area, remote_address at, int protection);
 /* Plans the calls that turn `from` into `to`, and clears from `pages` what they discard. */
 int layout_plan_change(struct plan *plan, const struct layout *from, const struct layout *to,
                        struct pages **pages);

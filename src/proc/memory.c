@@ -201,7 +201,7 @@ static int plan_page(void *context, uint64_t address, page_id id)
 int memory_plan_rewind(struct memory *memory, const struct layout *layout,
                        const struct pages *pages, struct plan *plan, struct memory_rewind *rewind)
 {
-    if (!rewind->is_untouched) {
+    if (!memory->is_current) {
         TRY(tracker_register(&memory->tracker, memory->layout));
         TRY(tracker_scan(&memory->tracker, memory->layout, false, &memory->pages));
     }
@@ -249,5 +249,6 @@ int memory_assume(struct memory *memory, struct pages *pages)
     TRY(tracker_register(&memory->tracker, memory->layout));
     TRY(tracker_protect(&memory->tracker, 0, USER_SPACE_END));
     settle_on(memory, pages);
+    memory->is_current = true;
     return 0;
 }

@@ -10,6 +10,7 @@ struct memory {
     struct layout *layout;
     struct pages *pages; /* what it holds, as of the last scan */
     struct pages *known; /* the last version with no unknown page */
+    bool is_current;     /* the process has not run since `pages` was brought up to date */
 };
 
 struct page_at {
@@ -38,7 +39,6 @@ struct pages *memory_settle(struct memory *memory);
 struct memory_rewind {
     page_list writes;
     bool remapped;
-    bool is_untouched; /* given: the process has not run since memory_assume */
 };
 int memory_plan_rewind(struct memory *memory, const struct layout *layout,
                        const struct pages *pages, struct plan *plan, struct memory_rewind *rewind);

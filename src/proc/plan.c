@@ -9,14 +9,6 @@
 
 enum { CALLS_AT_ONCE = (STUB_DATA - STUB_CALLS) / sizeof(struct call) };
 
-void plan_free(struct plan *plan)
-{
-    vec_free(&plan->calls);
-    vec_free(&plan->names);
-    vec_free(&plan->data);
-    vec_free(&plan->shares);
-}
-
 remote_address plan_data(struct plan *plan, const void *data, size_t size)
 {
     size_t at = plan->data.count, padded = (size + 7) & ~(size_t)7;
@@ -112,68 +104,79 @@ static int blame_call(const struct plan *plan, size_t end, size_t left)
     return fail_errno("%s", plan->names.at[failed]);
 }
 
-static int run_calls(struct plan *plan, struct task *task, size_t first, size_t count,
-                     uint64_t *kept)
+void plan_end_share(struct plan *plan, struct task *task)
 {
-    TRY(transfer(plan, task->host, first, count, true));
-    TRY(start_calls(task, 0, count, *kept));
-    int left = await_calls(task, kept);
-    TRY(left);
-    TRY(transfer(plan, task->host, first, count, false));
-    return left ? blame_call(plan, first + count, (size_t)left) : 0;
+    for (size_t start = plan->shares.count ? vec_last(&plan->shares)->end : 0, end;
+         start < plan->calls.count; start = end) {
+        end = plan->calls.count - start < CALLS_AT_ONCE ? plan->calls.count : start + CALLS_AT_ONCE;
+        vec_push(&plan->shares, (struct share){task, start, end});
+    }
 }
 
-static int run_shares(struct plan *plan, const struct share *shares, size_t count, size_t first)
+/* Starts as many shares as the stub has room for. */
+int plan_start(struct plan *plan)
 {
-    size_t calls = shares[count - 1].end - first, started = 0, failed_end = 0, failed_left = 0;
-    TRY(transfer(plan, shares->task->host, first, calls, true));
+    if (plan->started == plan->shares.count)
+        return 0;
+    const struct share *first = &plan->shares.at[plan->started], *last = first;
+    while (last < vec_last(&plan->shares) && last[1].end - first->start <= CALLS_AT_ONCE)
+        last++;
+    TRY(transfer(plan, first->task->host, first->start, last->end - first->start, true));
+    for (const struct share *share = first; share <= last; share++, plan->started++)
+        TRY(start_calls(share->task, share->start - first->start, share->end - share->start,
+                        plan->kept));
+    return 0;
+}
+
+static int await_shares(struct plan *plan)
+{
+    if (plan->ended == plan->started)
+        return 0;
+    const struct share *first = &plan->shares.at[plan->ended],
+                       *last = &plan->shares.at[plan->started - 1];
+    size_t failed_end = 0, failed_left = 0;
     int result = 0;
-    for (size_t from = first; started < count; from = shares[started++].end)
-        if ((result = start_calls(shares[started].task, from - first, shares[started].end - from,
-                                  0)) < 0)
-            break;
-    /* The end of a leader is reported only after those of its threads. */
-    while (started--) {
-        int left = await_calls(shares[started].task, &(uint64_t){0});
+    plan->ended = plan->started;
+    for (const struct share *share = first; share <= last; share++) {
+        int left = await_calls(share->task, &plan->kept);
         result = left < 0 ? left : result;
         if (left > 0) {
-            failed_end = shares[started].end;
+            failed_end = share->end;
             failed_left = (size_t)left;
         }
     }
     TRY(result);
-    TRY(transfer(plan, shares->task->host, first, calls, false));
+    TRY(transfer(plan, first->task->host, first->start, last->end - first->start, false));
     return failed_left ? blame_call(plan, failed_end, failed_left) : 0;
 }
 
-void plan_end_share(struct plan *plan, struct task *task)
+int plan_finish(struct plan *plan)
 {
-    vec_push(&plan->shares, (struct share){task, plan->calls.count});
-}
-
-int plan_run_shares(struct plan *plan)
-{
-    const struct share *shares = plan->shares.at;
-    for (size_t done = 0, count, first = 0; done < plan->shares.count;
-         done += count, first = shares[done - 1].end) {
-        for (count = 0; done + count < plan->shares.count &&
-                        shares[done + count].end - first <= CALLS_AT_ONCE;)
-            count++;
-        if (!count)
-            return fail(-E2BIG, "a thread has too many pending signals");
-        TRY(run_shares(plan, shares + done, count, first));
+    TRY(await_shares(plan));
+    while (plan->started < plan->shares.count) {
+        TRY(plan_start(plan));
+        TRY(await_shares(plan));
     }
     return 0;
 }
 
 int plan_run(struct plan *plan, struct task *task)
 {
-    uint64_t kept = 0;
-    for (size_t first = 0; first < plan->calls.count; first += CALLS_AT_ONCE) {
-        size_t left = plan->calls.count - first;
-        TRY(run_calls(plan, task, first, left < CALLS_AT_ONCE ? left : CALLS_AT_ONCE, &kept));
+    plan_end_share(plan, task);
+    return plan_finish(plan);
+}
+
+void plan_free(struct plan *plan)
+{
+    if (plan->ended < plan->started) {
+        auto_free char *why = copy_string(error_text());
+        await_shares(plan);
+        error_set(0, "%s", why);
     }
-    return 0;
+    vec_free(&plan->calls);
+    vec_free(&plan->names);
+    vec_free(&plan->data);
+    vec_free(&plan->shares);
 }
 
 int plan_leave(struct plan *plan, struct task *task)

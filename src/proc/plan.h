@@ -8,7 +8,7 @@
 
 struct share {
     struct task *task;
-    size_t end;
+    size_t start, end;
 };
 
 struct plan {
@@ -16,8 +16,11 @@ struct plan {
     VEC(const char *) names;
     buffer data;
     VEC(struct share) shares;
+    size_t started, ended; /* shares */
+    uint64_t kept;         /* the result that CALL_USE stands for */
 };
 
+/* It waits for calls that are under way. */
 void plan_free(struct plan *plan);
 #define auto_plan scoped(plan_free)
 
@@ -42,7 +45,9 @@ int plan_run(struct plan *plan, struct task *task);
 /* The threads of one process can run a plan side by side. Each has the calls since the last share.
  */
 void plan_end_share(struct plan *plan, struct task *task);
-int plan_run_shares(struct plan *plan);
+/* Processes run side by side if each plan is started before any is finished. */
+int plan_start(struct plan *plan);
+int plan_finish(struct plan *plan);
 /* Lets the task go, to run a plan that never ends. */
 int plan_leave(struct plan *plan, struct task *task);
 /* One call, by way of the vdso. */

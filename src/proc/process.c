@@ -130,6 +130,7 @@ void process_thaw(struct process *process)
         set_dumpable(process, false);
     vec_each(task, &process->tasks)
         task_release(task);
+    process->memory.is_current = false;
 }
 
 int process_check_callable(const struct processes *processes, const struct process *process)

@@ -17,6 +17,7 @@ struct process {
     VEC(struct task) tasks; /* the leader first */
     bool exposed;           /* made dumpable by us, until it runs again */
     bool pinned, of_agent, seen;
+    bool may_adopt; /* during a freeze: it is not known to be without descendants */
 };
 
 typedef VEC(struct process *) process_list;

@@ -38,7 +38,7 @@ int rebuild_start(struct process *process, const struct template *template,
 static int finish_memory(struct process *process, const struct process_image *saved)
 {
     auto_plan struct plan plan = {0};
-    auto_vec struct memory_rewind rewind = {.is_untouched = true};
+    auto_vec struct memory_rewind rewind = {0};
     TRY(memory_plan_rewind(&process->memory, saved->layout, saved->pages, &plan, &rewind));
     state_plan_directory(&plan, process, saved);
     TRY(plan_run(&plan, process->tasks.at));
@@ -57,9 +57,7 @@ int rebuild_finish(struct process *process, const struct process_image *saved)
     }
     for (size_t i = 0; i < saved->threads.count; i++)
         TRY(state_start_thread(process, &process->tasks.at[i], saved, &saved->threads.at[i]));
-    auto_plan struct plan plan = {0};
-    TRY(state_restore(process, saved, &plan));
-    return timers_restore(process, &saved->timers);
+    return 0;
 }
 
 static void plan_default_action(struct plan *plan, int signal)

@@ -6,7 +6,7 @@
 
 int rebuild_start(struct process *process, const struct template *template,
                   const struct process_image *saved);
-/* Once it has its descriptors. */
+/* Once it has its descriptors: gives it the rest of its memory, and its threads. */
 int rebuild_finish(struct process *process, const struct process_image *saved);
 int rebuild_zombie(struct process *process, struct process *parent,
                    const struct process_image *saved);

@@ -48,7 +48,7 @@ void processes_reenter(struct processes *processes, const struct fd_table *fds, 
     }
 }
 
-void processes_remap_shared(struct processes *processes,
+void processes_remap_shared(struct processes *processes, const struct fd_table *fds,
                             bool (*renew)(void *context, const char *path), void *context)
 {
     auto_strings string_list renewed = {0};
@@ -63,9 +63,11 @@ void processes_remap_shared(struct processes *processes,
             if (!string_list_has(&renewed, area->path) && renew(context, area->path))
                 vec_push(&renewed, copy_string(area->path));
             if (string_list_has(&renewed, area->path))
-                area_plan_map(&plan, area, area->start, 0, area->end - area->start,
-                              area->protection);
+                area_plan_map(&plan, area, area->start, area->protection);
         }
+        /* Closing the file has ended its POSIX locks. */
+        if (plan.calls.count)
+            locks_plan(&plan, fds, (*process)->status.pid);
         run(processes, *process, &plan);
     }
 }

@@ -8,5 +8,5 @@
  */
 void processes_reenter(struct processes *processes, const struct fd_table *fds, const char *top);
 /* Maps anew each shared, read-only file for which `renew` says so when it first meets the path. */
-void processes_remap_shared(struct processes *processes,
+void processes_remap_shared(struct processes *processes, const struct fd_table *fds,
                             bool (*renew)(void *context, const char *path), void *context);

@@ -1,114 +1,131 @@
 #include "proc/restore.h"
 
 #include "base/error.h"
+#include "proc/fd/census.h"
 #include "proc/fd/restore.h"
-#include "proc/freeze.h"
 #include "proc/identity.h"
 #include "proc/rebuild.h"
+#include "proc/rseq.h"
 #include "proc/state.h"
 #include "proc/tree.h"
 
-static bool matches(const struct process *process, const struct process_image *saved)
-{
-    if (!process || process->parent != saved->parent ||
-        process->status.session != saved->status.session ||
-        process->status.process_group != saved->status.process_group ||
-        process_is_zombie(process) != saved->is_zombie)
-        return false;
-    int status;
-    if (saved->is_zombie)
-        return zombie_status_read(process->dir, &status) == 0 && status == saved->wait_status;
-    /* An attached segment would keep its id from the one that is made anew. */
-    return !process->memory.layout->has_sysv && state_can_rewind(process, saved);
-}
-
-static bool holds_terminal(const struct fd_table *fds, size_t process)
-{
-    for (size_t i = 0; fds && i < fds->slots.at[process].count; i++)
-        if (is_terminal(&fds->descriptions.at[fds->slots.at[process].at[i].description]))
-            return true;
-    return false;
-}
-
-int processes_cull(struct processes *processes, const struct fd_table *fds,
-                   const struct image *image)
-{
-    const struct process_image *saved = image->processes.at;
-
-    auto_free bool *spoiled = allocate(image->processes.count, sizeof *spoiled);
-    for (size_t i = 0; i < image->processes.count; i++)
-        if (!spoiled[saved[i].group])
-            spoiled[saved[i].group] =
-                saved[i].has_terminal ||
-                !matches(processes_find(processes, saved[i].status.pid), &saved[i]);
-    /* A parent would notice the end of a child that it did not have. */
-    vec_each(process, &processes->all) {
-        const struct process_image *parent = image_find(image, (*process)->parent);
-        const struct process_image *own = image_find(image, (*process)->status.pid);
-        if (parent && (!own || own->parent != (*process)->parent))
-            spoiled[parent->group] = true;
-        /* Its terminal may have a number that a saved one needs. */
-        if (own && holds_terminal(fds, (size_t)(process - processes->all.at)))
-            spoiled[own->group] = true;
-    }
-    size_t before = processes->all.count;
-    vec_each(process, &processes->all) {
-        const struct process_image *own = image_find(image, (*process)->status.pid);
-        (*process)->seen = own && !spoiled[own->group];
-    }
-    TRY(processes_kill_unseen(processes));
-    return processes->all.count != before;
-}
+/* What is under way for one saved process. */
+struct work {
+    const slot_list *slots; /* its live descriptors; NULL if it is rebuilt */
+    bool keeps_descriptors;
+    struct plan leader, others;
+    struct memory_rewind memory;
+};
 
 struct restore {
     struct processes *processes;
     const struct image *image;
-    struct terminals *terminals;
-    fd_list *watchers;
-    struct process **live;   /* for each saved process */
-    const slot_list **slots; /* its live descriptors; NULL if it is rebuilt */
+    struct terminals terminals;
+    fd_list watchers;
+    struct process **live; /* for each saved process */
+    struct work *work;     /* likewise */
 };
 
-static int restore_descriptors(const struct restore *restore, const struct fd_table *fds,
-                               const stream_list *streams)
+static void restore_free(struct restore *restore)
 {
-    const struct image *image = restore->image;
-    struct fd_restore all = {{.jail = restore->processes->jail,
-                              .processes = restore->processes,
-                              .terminals = restore->terminals,
-                              .watchers = restore->watchers,
-                              .streams = streams},
-                             &image->fds,
-                             fds,
-                             {0},
-                             NULL};
-    int result = 0;
-    for (size_t first = 0; first < image->processes.count && result == 0; first++) {
-        auto_vec member_list group = {0};
-        if (image->processes.at[first].group != first)
-            continue;
-        for (size_t i = first; i < image->processes.count; i++)
-            if (image->processes.at[i].group == first && !image->processes.at[i].is_zombie)
-                vec_push(&group, (struct fd_member){restore->live[i], &image->fds.slots.at[i],
-                                                    restore->slots[i]});
-        result = fd_restore_group(&all, &group);
+    for (size_t i = 0; i < restore->image->processes.count; i++) {
+        plan_free(&restore->work[i].leader);
+        plan_free(&restore->work[i].others);
+        vec_free(&restore->work[i].memory.writes);
     }
-    if (result == 0)
-        result = fd_restore_finish(&all);
-    vec_free(&all.to_replace);
-    return result;
+    free(restore->work);
+    free(restore->live);
+    inotify_hush(&restore->watchers);
+    terminals_close(&restore->terminals);
 }
 
-static int rewind_process(struct process *process, const struct process_image *saved)
+static int restore_group(const struct restore *restore, struct fd_restore *all, size_t first)
 {
-    auto_plan struct plan plan = {0};
-    auto_vec struct memory_rewind rewind = {0};
-    TRY(memory_plan_rewind(&process->memory, saved->layout, saved->pages, &plan, &rewind));
-    state_plan_exec_facts(&plan, saved, false);
-    TRY(state_restore(process, saved, &plan));
-    auto_free struct rseq_ids *ids = state_read_rseq_ids(process, saved);
-    TRY(memory_finish_rewind(&process->memory, saved->layout, saved->pages, &rewind));
-    state_keep_rseq_ids(process, saved, ids);
+    const struct image *image = restore->image;
+    auto_vec member_list group = {0};
+    for (size_t i = first; i < image->processes.count; i++)
+        if (image->processes.at[i].group == first && !image->processes.at[i].is_zombie)
+            vec_push(&group, (struct fd_member){restore->live[i], &image->fds.slots.at[i],
+                                                restore->work[i].slots});
+    int kept = fd_restore_group(all, &group);
+    restore->work[first].keeps_descriptors = kept > 0;
+    return kept;
+}
+
+static int restore_descriptors(struct restore *restore, const struct fd_table *fds,
+                               const stream_list *streams)
+{
+    scoped(unix_census_free) struct unix_census census = {0};
+    scoped(fd_restore_free) struct fd_restore all = {.context = {.jail = restore->processes->jail,
+                                                                 .processes = restore->processes,
+                                                                 .terminals = &restore->terminals,
+                                                                 .watchers = &restore->watchers,
+                                                                 .streams = streams,
+                                                                 .census = &census},
+                                                     .saved = &restore->image->fds,
+                                                     .live = fds};
+    for (size_t i = 0; i < restore->image->processes.count; i++)
+        if (restore->image->processes.at[i].group == i)
+            TRY(restore_group(restore, &all, i));
+    return fd_restore_finish(&all);
+}
+
+/* Mapping a file opens and closes it, which ends its POSIX locks, so descriptors come after memory.
+ */
+static int start_leader(const struct restore *restore, size_t index)
+{
+    const struct process_image *saved = &restore->image->processes.at[index];
+    struct process *process = restore->live[index];
+    struct work *work = &restore->work[index];
+    TRY(sysv_attach(process, saved->layout));
+    if (work->slots) {
+        TRY(memory_plan_rewind(&process->memory, saved->layout, saved->pages, &work->leader,
+                               &work->memory));
+        state_plan_exec_facts(&work->leader, saved, false);
+    } else {
+        TRY(rebuild_finish(process, saved));
+    }
+    fd_plan_inside(&restore->image->fds, index, saved->status.pid,
+                   restore->work[saved->group].keeps_descriptors, &work->leader);
+    TRY(state_plan(process, saved, &work->leader, &work->others));
+    return plan_start(&work->leader);
+}
+
+static int start_others(const struct restore *restore, size_t index)
+{
+    TRY(plan_finish(&restore->work[index].leader));
+    return plan_start(&restore->work[index].others);
+}
+
+static int write_memory(struct process *process, const struct process_image *saved,
+                        const struct memory_rewind *rewind)
+{
+    auto_free struct rseq_ids *ids = rseq_read_ids(process, saved);
+    TRY(memory_finish_rewind(&process->memory, saved->layout, saved->pages, rewind));
+    rseq_keep_ids(process, saved, ids);
+    return 0;
+}
+
+static int finish(const struct restore *restore, size_t index)
+{
+    const struct image *image = restore->image;
+    const struct process_image *saved = &image->processes.at[index];
+    struct process *process = restore->live[index];
+    struct work *work = &restore->work[index];
+    TRY(plan_finish(&work->others));
+    TRY(state_settle(process, saved));
+    TRY(work->slots ? write_memory(process, saved, &work->memory)
+                    : timers_restore(process, &saved->timers));
+    return identities_update(process, saved, &image->fds, &image->fds.slots.at[index]);
+}
+
+/* Each step is taken for all processes before the next, so that they run our calls side by side. */
+static int for_each(const struct restore *restore,
+                    int (*step)(const struct restore *restore, size_t index))
+{
+    for (size_t i = 0; i < restore->image->processes.count; i++)
+        if (!restore->image->processes.at[i].is_zombie)
+            TRY(process_blame(restore->live[i], step(restore, i)));
     return 0;
 }
 
@@ -121,11 +138,11 @@ static int rebuild_missing(const struct restore *restore, struct template *templ
     TRY(jail_sync(restore->processes->jail)); /* a zombie of init's holds its pid */
 
     TRY(tree_grow(
-        &(struct tree){restore->processes, image, template, restore->terminals, restore->live}));
+        &(struct tree){restore->processes, image, template, &restore->terminals, restore->live}));
     for (size_t i = 0; i < image->processes.count; i++) {
         const struct process_image *saved = &image->processes.at[i];
         struct process *process = restore->live[i];
-        if (restore->slots[i])
+        if (restore->work[i].slots)
             continue;
         TRY(process_blame(
             process,
@@ -140,30 +157,22 @@ int processes_restore(struct processes *processes, const struct fd_table *fds,
                       const stream_list *streams, const struct image *image,
                       struct template *template)
 {
-    auto_free struct process **live = allocate(image->processes.count, sizeof(void *));
-    auto_free const slot_list **slots = allocate(image->processes.count, sizeof(void *));
+    scoped(restore_free) struct restore restore = {
+        processes, image, .live = allocate(image->processes.count, sizeof(void *)),
+        .work = allocate(image->processes.count, sizeof(struct work))};
     for (size_t i = 0; i < processes->all.count; i++) {
         size_t index =
             (size_t)(image_find(image, processes->all.at[i]->status.pid) - image->processes.at);
-        live[index] = processes->all.at[i];
-        slots[index] = &fds->slots.at[i];
+        restore.live[index] = processes->all.at[i];
+        restore.work[index].slots = &fds->slots.at[i];
     }
-    scoped(terminals_close) struct terminals terminals = {0};
-    scoped(inotify_hush) fd_list watchers = {0};
-    struct restore restore = {processes, image, &terminals, &watchers, live, slots};
-    TRY(terminals_open(processes->jail, &image->fds, streams, &terminals));
+    TRY(terminals_open(processes->jail, &image->fds, streams, &restore.terminals));
     TRY(rebuild_missing(&restore, template));
     TRY(sysv_restore(processes->jail, &image->sysv));
     TRY(restore_descriptors(&restore, fds, streams));
-    for (size_t i = 0; i < image->processes.count; i++) {
-        const struct process_image *saved = &image->processes.at[i];
-        if (saved->is_zombie)
-            continue;
-        TRY(process_blame(live[i], sysv_attach(live[i], saved->layout)));
-        TRY(process_blame(live[i], (slots[i] ? rewind_process : rebuild_finish)(live[i], saved)));
-        TRY(process_blame(live[i],
-                          identities_update(live[i], saved, &image->fds, &image->fds.slots.at[i])));
-    }
+    TRY(for_each(&restore, start_leader));
+    TRY(for_each(&restore, start_others));
+    TRY(for_each(&restore, finish));
     sysv_finish(&image->sysv);
     return 0;
 }

@@ -33,56 +33,61 @@ static int read_from_outside(const struct task *task, struct thread_image *threa
     return read_rseq(task, &thread->rseq);
 }
 
-struct questions {
-    remote_address answers;
-    size_t personality;
-};
-
-static struct questions ask_thread(struct plan *plan)
+static struct thread_questions ask_thread(struct plan *plan)
 {
     remote_address at = plan_data(plan, NULL, sizeof(struct thread_answers));
     plan_add(plan, sigaltstack, 0, FIELD(at, thread_answers, signal_stack));
     plan_add(plan, prctl, PR_GET_TID_ADDRESS, FIELD(at, thread_answers, clear_tid));
     plan_add(plan, prctl, PR_GET_NAME, FIELD(at, thread_answers, name));
     plan_add(plan, prctl, PR_GET_PDEATHSIG, FIELD(at, thread_answers, parent_death_signal));
-    return (struct questions){at, plan_add(plan, personality, UINT32_MAX)};
+    return (struct thread_questions){at, plan_add(plan, personality, UINT32_MAX)};
 }
 
-/* Runs `plan` in the leader, with each thread's questions added. */
-static int capture_threads(struct process *process, struct process_image *image, struct plan *plan)
+static void ask_process(const struct process *process, struct questions *questions)
 {
-    auto_vec VEC(struct questions) asked = {0};
+    struct plan *plan = &questions->plan;
+    remote_address at = questions->answers = plan_data(plan, NULL, sizeof(struct process_answers));
+    signals_plan_query(plan, &process->status, FIELD(at, process_answers, actions));
+    for (unsigned i = ITIMER_REAL; i <= ITIMER_PROF; i++)
+        plan_add(plan, getitimer, i,
+                 FIELD(at, process_answers, timers) + i * sizeof(struct itimerval));
+    plan_add(plan, prctl, PR_GET_CHILD_SUBREAPER, FIELD(at, process_answers, subreaper));
+    questions->dumpable = plan_add(plan, prctl, PR_GET_DUMPABLE);
+    questions->heap_end = plan_add(plan, brk, 0);
+}
+
+static int ask(struct process *process, struct process_image *image, struct questions *questions)
+{
+    ask_process(process, questions);
     vec_each(task, &process->tasks) {
         vec_push(&image->threads, (struct thread_image){0});
         TRY(read_from_outside(task, vec_last(&image->threads)));
-        vec_push(&asked, ask_thread(plan));
-        plan_end_share(plan, task);
+        vec_push(&questions->threads, ask_thread(&questions->plan));
+        plan_end_share(&questions->plan, task);
     }
-    TRY(plan_run_shares(plan));
-    for (size_t i = 0; i < asked.count; i++) {
-        struct thread_image *thread = &image->threads.at[i];
-        memcpy(&thread->answers, plan_local(plan, asked.at[i].answers), sizeof thread->answers);
-        thread->personality = (uint64_t)plan_result(plan, asked.at[i].personality);
+    return plan_start(&questions->plan);
+}
+
+int state_finish_capture(const struct process *process, struct process_image *image,
+                         struct questions *questions)
+{
+    struct plan *plan = &questions->plan;
+    TRY(plan_finish(plan));
+    memcpy(&image->answers, plan_local(plan, questions->answers), sizeof image->answers);
+    image->dumpable = plan_result(plan, questions->dumpable) == 1 && !process->exposed;
+    image->exec.map.brk = (uint64_t)plan_result(plan, questions->heap_end);
+    const struct thread_questions *asked = questions->threads.at;
+    vec_each(thread, &image->threads) {
+        memcpy(&thread->answers, plan_local(plan, asked->answers), sizeof thread->answers);
+        thread->personality = (uint64_t)plan_result(plan, (asked++)->personality);
     }
     return 0;
 }
 
-static int capture_from_inside(struct process *process, struct process_image *image)
+void questions_free(struct questions *questions)
 {
-    auto_plan struct plan plan = {0};
-    remote_address at = plan_data(&plan, NULL, sizeof image->answers);
-    signals_plan_query(&plan, &process->status, FIELD(at, process_answers, actions));
-    for (unsigned i = 0; i < COUNT(image->answers.timers); i++)
-        plan_add(&plan, getitimer, i,
-                 FIELD(at, process_answers, timers) + i * sizeof(struct itimerval));
-    plan_add(&plan, prctl, PR_GET_CHILD_SUBREAPER, FIELD(at, process_answers, subreaper));
-    size_t dumpable = plan_add(&plan, prctl, PR_GET_DUMPABLE);
-    size_t heap_end = plan_add(&plan, brk, 0);
-    TRY(capture_threads(process, image, &plan));
-    memcpy(&image->answers, plan_local(&plan, at), sizeof image->answers);
-    image->dumpable = plan_result(&plan, dumpable) == 1 && !process->exposed;
-    image->exec.map.brk = (uint64_t)plan_result(&plan, heap_end);
-    return 0;
+    plan_free(&questions->plan);
+    vec_free(&questions->threads);
 }
 
 static int capture_path(const struct process *process, const char *link, char **ret)
@@ -104,7 +109,8 @@ static int check_root(const struct process *process)
     return 0;
 }
 
-int state_capture(struct process *process, struct process_image *image)
+int state_start_capture(struct process *process, struct process_image *image,
+                        struct questions *questions)
 {
     TRY(check_root(process));
     TRY(credentials_check(&process->status.credentials));
@@ -117,7 +123,7 @@ int state_capture(struct process *process, struct process_image *image)
     image->exec = process->exec;
     image->job_stopped = process->tasks.at->job_stopped;
     TRY(signals_peek(process->tasks.at, true, &image->pending));
-    return capture_from_inside(process, image);
+    return ask(process, image, questions);
 }
 
 static struct task *task_with_id(const struct process *process, pid_t id, size_t likely)
@@ -251,7 +257,8 @@ static int restore_limits(const struct process *process, const struct process_im
     return 0;
 }
 
-int state_restore(struct process *process, const struct process_image *image, struct plan *plan)
+int state_plan(struct process *process, const struct process_image *image, struct plan *plan,
+               struct plan *others)
 {
     TRY(restore_limits(process, image));
     remote_address timers = plan_data(plan, image->answers.timers, sizeof image->answers.timers);
@@ -263,55 +270,18 @@ int state_restore(struct process *process, const struct process_image *image, st
     plan_add(plan, prctl, PR_SET_CHILD_SUBREAPER, image->answers.subreaper);
     plan_add(plan, prctl, PR_SET_DUMPABLE, image->dumpable);
     process->exposed = false;
-    /* The leader goes first, or another thread could take a signal that it has queued for all. */
-    auto_plan struct plan others = {0};
     for (size_t i = 0; i < image->threads.count; i++) {
         struct task *task = task_with_id(process, image->threads.at[i].id, i);
-        TRY(plan_thread(task, image, &image->threads.at[i], i ? &others : plan));
-        if (i)
-            plan_end_share(&others, task);
+        TRY(plan_thread(task, image, &image->threads.at[i], i ? others : plan));
+        plan_end_share(i ? others : plan, task);
     }
-    TRY(plan_run(plan, process->tasks.at));
-    TRY(plan_run_shares(&others));
+    return 0;
+}
+
+int state_settle(struct process *process, const struct process_image *image)
+{
     for (size_t i = 0; i < image->threads.count; i++)
         TRY(settle_thread(task_with_id(process, image->threads.at[i].id, i), image,
                           &image->threads.at[i]));
     return 0;
-}
-
-struct rseq_ids {
-    uint32_t cpu[2];
-    uint32_t theirs[3];
-    uint32_t node_and_concurrency[2];
-};
-
-static ssize_t move_ids(const struct process *process, const struct thread_image *thread,
-                        struct rseq_ids *ids, bool write)
-{
-    struct iovec ours = {ids, sizeof *ids}, theirs = {(void *)thread->rseq.address, sizeof *ids};
-    return thread->rseq.address ? (write ? process_vm_writev
-                                         : process_vm_readv)(process->host, &ours, 1, &theirs, 1, 0)
-                                : -1;
-}
-
-struct rseq_ids *state_read_rseq_ids(const struct process *process,
-                                     const struct process_image *image)
-{
-    struct rseq_ids *ids = allocate(image->threads.count, sizeof *ids);
-    for (size_t i = 0; i < image->threads.count; i++)
-        move_ids(process, &image->threads.at[i], &ids[i], false);
-    return ids;
-}
-
-void state_keep_rseq_ids(const struct process *process, const struct process_image *image,
-                         const struct rseq_ids *ids)
-{
-    for (size_t i = 0; i < image->threads.count; i++) {
-        struct rseq_ids now, wanted = ids[i];
-        if (move_ids(process, &image->threads.at[i], &now, false) < 0)
-            continue;
-        memcpy(wanted.theirs, now.theirs, sizeof now.theirs);
-        if (memcmp(&now, &wanted, sizeof now) != 0)
-            move_ids(process, &image->threads.at[i], &wanted, true);
-    }
 }

@@ -6,8 +6,12 @@
 #include <sys/wait.h>
 
 #include "base/error.h"
+#include "base/index.h"
 
 enum { ALWAYS = PTRACE_O_EXITKILL | PTRACE_O_TRACESYSGOOD };
+
+/* Statuses, plus one, that came while another task was awaited. */
+static struct index overheard;
 
 void task_set_options(const struct task *task, long options)
 {
@@ -21,6 +25,7 @@ int task_seize(struct task *task, bool follow)
         options |= PTRACE_O_TRACEFORK | PTRACE_O_TRACECLONE | PTRACE_O_TRACEEXEC;
     if (ptrace(PTRACE_SEIZE, task->host, 0, options) < 0)
         return fail_errno("attach");
+    index_remove(&overheard, (uint64_t)task->host);
     task->state = TASK_STOPPING;
     task->altered = false;
     task->owed = 0;
@@ -57,12 +62,32 @@ int task_note(struct task *task, int status)
     return 0;
 }
 
+/* The end of a leader is reported only after those of its threads, so a wait for one task alone
+ * could last for ever. But a wait for any costs time for each, so the one is asked first. */
+static int next_status(pid_t wanted)
+{
+    int status = (int)index_get(&overheard, (uint64_t)wanted) - 1;
+    if (status >= 0)
+        return index_remove(&overheard, (uint64_t)wanted), status;
+    for (;;) {
+        pid_t pid = waitpid(wanted, &status, __WALL | WNOHANG);
+        if (pid == 0)
+            pid = waitpid(-1, &status, __WALL);
+        if (pid == wanted)
+            return status;
+        if (pid < 0 && errno == EINTR)
+            return fail(-ETIMEDOUT, "it does not stop");
+        /* A thread that calls exec loses its id without a report. */
+        if (pid < 0)
+            return errno == ECHILD ? W_EXITCODE(0, SIGKILL) : fail_errno("wait");
+        index_put(&overheard, (uint64_t)pid, (uint64_t)status + 1);
+    }
+}
+
 int task_wait(struct task *task)
 {
-    int status;
-    if (waitpid(task->host, &status, __WALL) < 0)
-        return errno == EINTR ? fail(-ETIMEDOUT, "it does not respond") : fail_errno("wait");
-    if (!WIFSTOPPED(status))
+    int status = next_status(task->host);
+    if (status >= 0 && !WIFSTOPPED(status))
         task->state = TASK_DEAD;
     return status;
 }
@@ -128,10 +153,19 @@ void tasks_deadline(unsigned seconds)
     setitimer(ITIMER_REAL, &timer, NULL);
 }
 
+static void let_go(pid_t pid, int status)
+{
+    if (WIFSTOPPED(status))
+        ptrace(PTRACE_DETACH, pid, 0, status >> 16 ? 0 : WSTOPSIG(status));
+}
+
 void tasks_reap(void)
 {
     int status;
     for (pid_t pid; (pid = waitpid(-1, &status, WNOHANG | __WALL)) > 0;)
-        if (WIFSTOPPED(status))
-            ptrace(PTRACE_DETACH, pid, 0, status >> 16 ? 0 : WSTOPSIG(status));
+        let_go(pid, status);
+    for (size_t i = 0; i < overheard.size; i++)
+        if (overheard.slots[i].key)
+            let_go((pid_t)overheard.slots[i].key, (int)overheard.slots[i].value - 1);
+    index_free(&overheard);
 }

@@ -147,8 +147,7 @@ static int map_staging(const struct template *template, const struct layout *own
     remote_address name = plan_string(&plan, "deltabox-tmpl");
     plan_add(&plan, prctl, PR_SET_NAME, name);
     vec_each(staged, &template->staged)
-        area_plan_map(&plan, staged->area, staged->at, 0, staged->area->end - staged->area->start,
-                      PROT_READ | PROT_WRITE);
+        area_plan_map(&plan, staged->area, staged->at, PROT_READ | PROT_WRITE);
     return plan_run(&plan, task);
 }
 
@@ -255,10 +254,32 @@ void template_let_go(struct task *task)
         task_kill(task);
 }
 
+static void plan_advice(const struct template *template, struct plan *plan, int advice)
+{
+    remote_address first = template->start + KERNEL_AREAS_MAX;
+    plan_add_with(plan, CALL_MAY_FAIL, madvise, first, template->end - first, advice);
+}
+
+void template_plan_passing_on(const struct template *template, const struct image *image,
+                              const bool *wanted, struct plan *plan)
+{
+    plan_advice(template, plan, MADV_DONTFORK);
+    const struct staged_area *all = template->staged.at;
+    for (size_t first = 0, last = 0; first < template->staged.count; first = ++last) {
+        while (last + 1 < template->staged.count && all[last + 1].process == all[first].process)
+            last++;
+        remote_address end = all[last].at + all[last].area->end - all[last].area->start;
+        if (wanted[all[first].process - image->processes.at])
+            plan_add_with(plan, CALL_MAY_FAIL, madvise, all[first].at, end - all[first].at,
+                          MADV_DOFORK);
+    }
+}
+
 void template_plan_unpack(const struct template *template, const struct process_image *process,
                           struct plan *plan, struct pages **pages)
 {
     *pages = pages_hold(process->pages);
+    plan_advice(template, plan, MADV_DOFORK);
     remote_address done = 0;
     vec_each(staged, &template->staged) {
         uint64_t size = staged->area->end - staged->area->start;

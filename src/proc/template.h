@@ -32,3 +32,7 @@ void template_let_go(struct task *task);
  * `pages` becomes what the fork then holds. */
 void template_plan_unpack(const struct template *template, const struct process_image *process,
                           struct plan *plan, struct pages **pages);
+/* Plans that the next fork, of the template or of a fork of it, gets only some processes' shares.
+ */
+void template_plan_passing_on(const struct template *template, const struct image *image,
+                              const bool *wanted, struct plan *plan);

@@ -86,12 +86,17 @@ int tracker_register(struct tracker *tracker, const struct layout *layout)
     TRY(scan(tracker, unregistered, layout->areas.at[0].start, vec_last(&layout->areas)->end,
              &regions));
     const struct region *region = regions.at, *last = regions.at + regions.count;
-    vec_each(area, &layout->areas) {
-        while (region < last && region->end <= area->start)
+    for (const struct area *area = layout->areas.at; area <= vec_last(&layout->areas); area++) {
+        if (!area_is_private(area))
+            continue;
+        remote_address start = area->start;
+        while (area < vec_last(&layout->areas) && area_is_private(area + 1) &&
+               area[1].start == area->end)
+            area++;
+        while (region < last && region->end <= start)
             region++;
-        for (const struct region *part = region;
-             area_is_private(area) && part < last && part->start < area->end; part++)
-            TRY(register_range(tracker, part->start > area->start ? part->start : area->start,
+        for (const struct region *part = region; part < last && part->start < area->end; part++)
+            TRY(register_range(tracker, part->start > start ? part->start : start,
                                part->end < area->end ? part->end : area->end));
     }
     tracker->has_protected = true;

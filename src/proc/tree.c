@@ -9,20 +9,26 @@
 #include "jail/filter.h"
 #include "jail/init.h"
 
-int clone_as(struct task *parent, uint64_t flags, pid_t id, struct task *child)
+static int clone_after(struct plan *plan, struct task *parent, uint64_t flags, pid_t id,
+                       struct task *child)
 {
-    auto_plan struct plan plan = {0};
     struct clone_args arguments = {.flags = flags,
                                    .exit_signal = flags & CLONE_THREAD ? 0 : SIGCHLD,
-                                   .set_tid = plan_data(&plan, &id, sizeof id),
+                                   .set_tid = plan_data(plan, &id, sizeof id),
                                    .set_tid_size = 1};
-    remote_address at = plan_data(&plan, &arguments, sizeof arguments);
-    plan_add(&plan, clone3, at, sizeof arguments);
-    int result = plan_run(&plan, parent);
+    remote_address at = plan_data(plan, &arguments, sizeof arguments);
+    plan_add(plan, clone3, at, sizeof arguments);
+    int result = plan_run(plan, parent);
     if (result < 0)
         return fail_context(result, "make pid %d", id);
     *child = (struct task){.host = parent->newborn, .id = id, .state = TASK_STOPPING};
     return task_await(child);
+}
+
+int clone_as(struct task *parent, uint64_t flags, pid_t id, struct task *child)
+{
+    auto_plan struct plan plan = {0};
+    return clone_after(&plan, parent, flags, id, child);
 }
 
 static bool is_wanted(const struct image *image, pid_t id)
@@ -72,12 +78,34 @@ static int arrange_terminal(const struct tree *tree, struct process *leader, boo
     return plan_run(&plan, leader->tasks.at);
 }
 
+/* A process is a fork of its parent, and an orphan one of its session's leader. A fork costs what
+ * it holds, so it gets only its own memory and that of those which will come from it. */
+static int fork_with_share(const struct tree *tree, size_t index, struct task *parent,
+                           struct task *child)
+{
+    const struct process_image *all = tree->image->processes.at;
+    auto_free bool *wanted = allocate(tree->image->processes.count, sizeof *wanted);
+    auto_vec VEC(size_t) heirs = {0};
+    auto_plan struct plan plan = {0};
+    wanted[index] = true;
+    vec_push(&heirs, index);
+    for (size_t done = 0; done < heirs.count; done++) {
+        for (size_t i = 0; i < tree->image->processes.count; i++) {
+            pid_t source = all[i].parent == 1 ? all[i].status.session : all[i].parent;
+            if (!wanted[i] && (wanted[i] = source == all[heirs.at[done]].status.pid))
+                vec_push(&heirs, i);
+        }
+    }
+    template_plan_passing_on(tree->template, tree->image, wanted, &plan);
+    return clone_after(&plan, parent, 0, all[index].status.pid, child);
+}
+
 static int make_process(const struct tree *tree, size_t index, struct task *parent)
 {
     const struct process_image *saved = &tree->image->processes.at[index];
     struct task task = {0};
     struct process *process = NULL;
-    int result = clone_as(parent, 0, saved->status.pid, &task);
+    int result = fork_with_share(tree, index, parent, &task);
     if (result >= 0)
         result = process_open(task.host, &process);
     if (result < 0)

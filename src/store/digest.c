@@ -10,21 +10,6 @@
 
 enum { DEPTH_MAX = 1100 };
 
-int each_name(int dir, int (*visit)(void *context, int dir, const char *name), void *context)
-{
-    _Alignas(struct dirent64) char block[2048];
-    for (ssize_t got; (got = getdents64(dir, block, sizeof block)) != 0;) {
-        if (got < 0)
-            return fail_errno("list directory");
-        for (char *at = block; at < block + got; at += ((struct dirent64 *)at)->d_reclen) {
-            const char *name = ((struct dirent64 *)at)->d_name;
-            if (strcmp(name, ".") != 0 && strcmp(name, "..") != 0)
-                TRY(visit(context, dir, name));
-        }
-    }
-    return 0;
-}
-
 /* Blocks of zeros are left out, so it does not matter which are holes. */
 __attribute__((noinline)) int digest_file(int fd, uint64_t *sum)
 {
@@ -63,8 +48,9 @@ struct level {
 };
 
 /* Entries are added up, so their order does not matter. */
-static int digest_entry(void *context, int dir, const char *name)
+static int digest_entry(void *context, int dir, const struct dirent64 *entry)
 {
+    const char *name = entry->d_name;
     const struct level *above = context;
     struct level own = {above->digest, checksum(name, strlen(name), above->path), above->depth + 1};
     struct stat status;

@@ -12,5 +12,3 @@ struct digest {
 
 int digest_dir(int dir, struct digest *digest);
 int digest_file(int fd, uint64_t *sum);
-/* Calls `visit` for each name of a directory that is open for reading, and allocates nothing. */
-int each_name(int dir, int (*visit)(void *context, int dir, const char *name), void *context);

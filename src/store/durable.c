@@ -26,10 +26,10 @@ static int sync_name(int dir, const char *name)
 }
 
 /* A hold gets its stash's checksum only once the stash is on the disk. */
-static int sum_stash(void *context, int dir, const char *hold)
+static int sum_stash(void *context, int dir, const struct dirent64 *entry)
 {
     (void)context;
-    const char *suffix = strstr(hold, HOLD_SUFFIX);
+    const char *hold = entry->d_name, *suffix = strstr(hold, HOLD_SUFFIX);
     struct stat status;
     if (!suffix || fstatat(dir, hold, &status, 0) < 0 || status.st_size)
         return 0;

@@ -34,7 +34,8 @@ struct chunk {
 
 static struct {
     struct chunk chunks[CHUNK_LIMIT];
-    page_id next, warm, warmed_at;
+    page_id next;
+    page_id warm_start, warm_end; /* the last that were given to be faulted in */
     VEC(page_id) free;
 } arena = {.next = PAGE_UNKNOWN + 1};
 
@@ -103,23 +104,34 @@ page_id page_unless_same(page_id id, page_id earlier)
     return earlier;
 }
 
+/* From the far end, to meet a copy that is under way. MADV_POPULATE_WRITE would hold a lock that
+ * the keeper's own mapping calls wait for, and adding 0 disturbs no other write. */
 static int fault_in(void)
 {
-    return madvise(page_bytes(arena.warm), HUGE_PAGES * PAGE_BYTES, MADV_POPULATE_WRITE);
+    for (page_id id = arena.warm_end; id-- > arena.warm_start;)
+        __atomic_fetch_add((volatile char *)page_bytes(id), 0, __ATOMIC_RELAXED);
+    return 0;
 }
 
-void pages_warm(void)
+static page_id next_huge(uint64_t id)
+{
+    return (page_id)(id / HUGE_PAGES + 1) * HUGE_PAGES;
+}
+
+void pages_warm(uint64_t count)
 {
     static struct worker warmer;
-    page_id ahead = (arena.next / HUGE_PAGES + 1) * HUGE_PAGES;
-    if (arena.next < HUGE_PAGES / 2 || arena.free.count > HUGE_PAGES ||
-        ahead + HUGE_PAGES <= arena.warm || !worker_has_ended(&warmer))
+    if (count <= arena.free.count || arena.next + count < HUGE_PAGES || !worker_has_ended(&warmer))
         return;
-    ahead += ahead <= arena.warm ? HUGE_PAGES : 0;
+    page_id start = next_huge(arena.next), end = next_huge(arena.next + count - arena.free.count);
+    start = start > arena.warm_end ? start : arena.warm_end;
+    for (page_id id = start; id < end; id += HUGE_PAGES)
+        if (ensure_chunk(id) < 0)
+            return;
     worker_finish(&warmer);
-    if (arena.next != arena.warmed_at && ensure_chunk(ahead) == 0) {
-        arena.warm = ahead;
-        arena.warmed_at = arena.next;
+    if (start < end) {
+        arena.warm_start = start;
+        arena.warm_end = end;
         worker_start(&warmer, fault_in);
     }
 }

@@ -29,7 +29,7 @@ page_id page_unless_same(page_id id, page_id earlier);
 void *page_bytes(page_id id);
 /* Faults in the next pages to be handed out, in the background, so that a capture does not have to.
  */
-void pages_warm(void);
+void pages_warm(uint64_t count);
 /* The bytes in use. */
 uint64_t pages_total(void);
 /* Gives unused pages back to the system. */

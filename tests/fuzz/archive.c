@@ -14,10 +14,10 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
     if (pwrite(fd, packed, ZSTD_compress(packed, room, data, size, -5), 0) < 0)
         abort();
     scoped(stream_free) struct stream_end *stream = stream_reader(fd);
-    scoped(description_free) struct description_record description = {0};
+    scoped(preface_free) struct preface preface = {0};
     struct cargo cargo = {.is_whole = true, .checkpoint = allocate(1, sizeof(struct checkpoint))};
-    if (unpack_description(stream, &description) == 0)
-        unpack_cargo(stream, &description, NULL, fuzz_scratch(), 1 << 28, &cargo);
+    if (unpack_preface(stream, &preface) == 0)
+        unpack_cargo(stream, &preface, NULL, fuzz_scratch(), 1 << 28, &cargo);
     checkpoint_free(cargo.checkpoint);
     cargo_free(&cargo);
     if (stash_sweep_due())

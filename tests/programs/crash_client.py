@@ -9,7 +9,8 @@ import sys
 from deltabox import Sandbox
 
 WORKER = """
-import os, sys
+import os, sys, threading
+threading.Thread(target=threading.Event().wait, daemon=True).start()
 n, heap = 0, bytearray(b'.') * int(sys.argv[1])
 for line in sys.stdin:
     n += line == 'step\\n'

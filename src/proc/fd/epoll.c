@@ -50,8 +50,8 @@ static int locate(const struct fd_context *context, const struct fd_table *table
 }
 
 /* tfd:        5 events:       1d data: ffffffffffffffff  pos:0 ino:61af sdev:7 */
-static int epoll_capture(const struct fd_context *context, struct fd_table *table,
-                         struct description *description)
+static int read_entries(const struct fd_context *context, const struct fd_table *table,
+                        struct description *description)
 {
 
     for (char *at = description->info; (at = strstr(at, "\ntfd:"));) {
@@ -62,6 +62,35 @@ static int epoll_capture(const struct fd_context *context, struct fd_table *tabl
         buffer_add(&description->state, &entry, sizeof entry);
     }
     return 0;
+}
+
+static int epoll_capture(const struct fd_context *context, struct fd_table *table,
+                         struct description *description)
+{
+    return read_entries(context, table, description);
+}
+
+static int by_bytes(const void *a, const void *b)
+{
+    return memcmp(a, b, sizeof(struct entry));
+}
+
+/* The kernel lists entries by their files' addresses. */
+static bool epoll_equal(const struct fd_context *context, const struct fd_table *table,
+                        const struct description *saved, struct description *live)
+{
+    size_t size = saved->state.count, count = size / sizeof(struct entry);
+    if (read_entries(context, table, live) < 0 || live->state.count != size)
+        return false;
+    auto_free struct entry *entries = copy_bytes(saved->state.at, size);
+    for (size_t i = 0; i < count; i++)
+        if (entries[i].via != entries[i].fd || entries[i].event.events & EPOLLEXCLUSIVE)
+            return false;
+    if (!count)
+        return true;
+    qsort(entries, count, sizeof *entries, by_bytes);
+    qsort(live->state.at, count, sizeof *entries, by_bytes);
+    return memcmp(entries, live->state.at, size) == 0;
 }
 
 static int epoll_make(const struct fd_context *context, const struct fd_table *table,
@@ -88,12 +117,23 @@ static void plan_entry(struct plan *plan, int epoll, const struct entry *entry)
         plan_add_with(plan, taken ? CALL_USE(0) : 0, close, entry->fd);
 }
 
-static void epoll_plan(struct plan *plan, const struct description *description)
+/* An edge that was waiting at the checkpoint may have been taken since. */
+static void plan_new_edge(struct plan *plan, int epoll, const struct entry *entry)
 {
-    const struct entry *entries = (const void *)description->state.at;
-    for (size_t i = 0; i < description->state.count / sizeof *entries; i++)
-        plan_entry(plan, description->fd, &entries[i]);
+    remote_address event = plan_data(plan, &entry->event, sizeof entry->event);
+    plan_add(plan, epoll_ctl, epoll, EPOLL_CTL_MOD, entry->fd, event);
 }
 
-const struct fd_kind epoll_kind = {"an epoll", epoll_claims, epoll_capture, epoll_make,
-                                   .plan = epoll_plan};
+static void epoll_plan(struct plan *plan, const struct description *description, bool is_kept)
+{
+    const struct entry *entries = (const void *)description->state.at;
+    for (size_t i = 0; i < description->state.count / sizeof *entries; i++) {
+        if (!is_kept)
+            plan_entry(plan, description->fd, &entries[i]);
+        else if (entries[i].event.events & EPOLLET)
+            plan_new_edge(plan, description->fd, &entries[i]);
+    }
+}
+
+const struct fd_kind epoll_kind = {"an epoll", epoll_claims,       epoll_capture,
+                                   epoll_make, .plan = epoll_plan, .equal = epoll_equal};

@@ -75,6 +75,20 @@ static int signalfd_make(const struct fd_context *context, const struct fd_table
     return fd < 0 ? fail_errno("make it") : fd;
 }
 
-const struct fd_kind eventfd_kind = {"an eventfd", eventfd_claims, .create = eventfd_make};
+/* A key that a kind lacks reads as 0 on both sides. */
+static bool same_fields(const struct fd_context *context, const struct fd_table *table,
+                        const struct description *saved, struct description *live)
+{
+    static const char *const keys[] = {"eventfd-count:", "eventfd-semaphore:", "sigmask:"};
+    (void)context, (void)table;
+    for (size_t i = 0; i < COUNT(keys); i++)
+        if (number(saved, keys[i], 16) != number(live, keys[i], 16))
+            return false;
+    return true;
+}
+
+const struct fd_kind eventfd_kind = {"an eventfd", eventfd_claims, .create = eventfd_make,
+                                     .equal = same_fields};
 const struct fd_kind timerfd_kind = {"a timerfd", timerfd_claims, .create = timerfd_make};
-const struct fd_kind signalfd_kind = {"a signalfd", signalfd_claims, .create = signalfd_make};
+const struct fd_kind signalfd_kind = {"a signalfd", signalfd_claims, .create = signalfd_make,
+                                      .equal = same_fields};

@@ -1,5 +1,6 @@
 /* TCP and UDP, over IPv4 and IPv6. */
 #include <linux/inet_diag.h>
+#include <linux/netlink.h>
 #include <linux/tcp.h>
 #include <netinet/in.h>
 #include <poll.h>
@@ -24,7 +25,7 @@ enum { WAITING_MAX = 1 << 20 };
 
 static bool inet_claims(const struct description *description)
 {
-    return socket_family(description) == AF_INET;
+    return description->family == AF_INET;
 }
 
 /* An address as IPv6, so that the two ends of a connection compare whatever their families. */
@@ -55,9 +56,9 @@ static bool has_open_peer(const struct fd_context *context, const struct socket_
     memcpy(request.id.idiag_src, theirs.sin6_addr.s6_addr + (four ? 12 : 0), four ? 4 : 16);
     memcpy(request.id.idiag_dst, ours.sin6_addr.s6_addr + (four ? 12 : 0), four ? 4 : 16);
     auto_vec buffer reply = {0};
-    if (socket_diagnose(context->jail, &request, sizeof request, &reply) < 0)
+    if (socket_diagnose(context->jail, &request, sizeof request, false, &reply) < 0)
         return false;
-    const struct inet_diag_msg *found = (const void *)reply.at;
+    const struct inet_diag_msg *found = NLMSG_DATA(reply.at);
     return found->idiag_inode && found->idiag_state != LISTENING;
 }
 
@@ -99,6 +100,18 @@ static int inet_capture(const struct fd_context *context, struct fd_table *table
     if (state->is_clogged || (state->type == SOCK_STREAM && state->role != SOCKET_CONNECTED))
         return 0;
     return socket_capture_queue(context, table, description, fd);
+}
+
+static bool inet_equal(const struct fd_context *context, const struct fd_table *table,
+                       const struct description *saved, struct description *live)
+{
+    (void)context, (void)table;
+    auto_fd int fd = socket_capture(live);
+    if (fd < 0 || socket_state(live)->type != SOCK_STREAM || capture_tcp(live, fd) < 0)
+        return false;
+    const struct socket_state *was = socket_state(saved), *now = socket_state(live);
+    return socket_is_as_saved(saved, live, fd) && same_address(&was->local, &now->local) &&
+           (was->role == SOCKET_LISTENING || same_address(&was->remote, &now->remote));
 }
 
 static bool is_connection(const struct description *description)
@@ -261,4 +274,5 @@ const struct fd_kind inet_kind = {"a network socket",
                                   inet_create,
                                   .prepare = inet_prepare,
                                   .fill = inet_fill,
-                                  .complete = inet_complete};
+                                  .complete = inet_complete,
+                                  .equal = inet_equal};

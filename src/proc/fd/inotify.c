@@ -90,9 +90,16 @@ static int inotify_complete(const struct fd_context *context, const struct fd_ta
     return 0;
 }
 
-static bool same_watches(const struct description *saved, const struct description *live)
+bool inotify_same_watches(const struct description *saved, const struct description *live)
 {
     return strcmp(saved->info, live->info) == 0;
+}
+
+static bool inotify_equal(const struct fd_context *context, const struct fd_table *table,
+                          const struct description *saved, struct description *live)
+{
+    (void)context, (void)table;
+    return inotify_same_watches(saved, live);
 }
 
 const struct fd_kind inotify_kind = {"an inotify",
@@ -100,7 +107,7 @@ const struct fd_kind inotify_kind = {"an inotify",
                                      inotify_capture,
                                      inotify_make,
                                      .complete = inotify_complete,
-                                     .equal = same_watches};
+                                     .equal = inotify_equal};
 
 void inotify_hold_quiet(const struct fd_table *table, fd_list *held)
 {

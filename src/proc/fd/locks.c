@@ -32,7 +32,7 @@ int lock_check(const struct lock *lock)
                 lock->pid, lock->fd);
 }
 
-void lock_plan(struct plan *plan, const struct lock *lock)
+static void plan_lock(struct plan *plan, const struct lock *lock)
 {
     bool exclusive = strcmp(lock->access, "WRITE") == 0;
     if (is(lock, "FLOCK")) {
@@ -44,4 +44,11 @@ void lock_plan(struct plan *plan, const struct lock *lock)
                           .l_len = lock->end < 0 ? 0 : lock->end - lock->start + 1};
     remote_address at = plan_data(plan, &range, sizeof range);
     plan_add(plan, fcntl, lock->fd, is(lock, "POSIX") ? F_SETLK : F_OFD_SETLK, at);
+}
+
+void locks_plan(struct plan *plan, const struct fd_table *table, pid_t pid)
+{
+    vec_each(lock, &table->locks)
+        if (lock->pid == pid)
+            plan_lock(plan, lock);
 }

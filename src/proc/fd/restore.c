@@ -7,115 +7,9 @@
 #include "base/io.h"
 
 enum {
-    /* What F_SETFL can change, and what does not tell one description from another. */
-    STATUS_FLAGS = O_APPEND | O_NONBLOCK,
-    OPENING_FLAGS = 0100000 /* O_LARGEFILE */ | O_NOFOLLOW | O_DIRECTORY,
     /* Descriptors in flight must fit a socket's buffer. */
     SEND_AT_ONCE = 128,
 };
-
-/* A one-to-one pairing of saved and live indexes, stored plus one. */
-struct pairing {
-    int *to_live, *to_saved;
-};
-
-static struct pairing pairing_new(size_t saved, size_t live)
-{
-    return (struct pairing){allocate(saved, sizeof(int)), allocate(live, sizeof(int))};
-}
-
-static void pairing_free(struct pairing *pairing)
-{
-    free(pairing->to_live);
-    free(pairing->to_saved);
-}
-
-static bool pair(struct pairing *pairing, int saved, int live)
-{
-    if (!pairing->to_live[saved] && !pairing->to_saved[live]) {
-        pairing->to_live[saved] = live + 1;
-        pairing->to_saved[live] = saved + 1;
-    }
-    return pairing->to_live[saved] == live + 1;
-}
-
-static bool same_object(const struct fd_restore *restore, struct pairing *channels,
-                        const struct description *saved, const struct description *live)
-{
-    if (saved->kind != live->kind || !saved->kind->can_stay ||
-        (saved->flags ^ live->flags) & ~(STATUS_FLAGS | OPENING_FLAGS))
-        return false;
-    if (saved->kind != &pipe_kind && strcmp(saved->path, live->path) != 0)
-        return false;
-    return saved->channel < 0 || (pair(channels, saved->channel, live->channel) &&
-                                  restore->saved->channels.at[saved->channel].stream ==
-                                      restore->live->channels.at[live->channel].stream);
-}
-
-static bool same_shape(const struct fd_restore *restore, const member_list *members,
-                       struct pairing *descriptions, struct pairing *channels)
-{
-    vec_each(member, members) {
-        vec_each(mapping, &restore->saved->mappings)
-            if (mapping->pid == member->process->status.pid)
-                return false;
-        if (!member->live || member->live->count != member->saved->count)
-            return false;
-        for (size_t i = 0; i < member->saved->count; i++) {
-            const struct slot *saved = &member->saved->at[i], *live = &member->live->at[i];
-            if (saved->fd != live->fd || saved->locked || live->locked ||
-                saved->close_on_exec != live->close_on_exec ||
-                !pair(descriptions, saved->description, live->description) ||
-                !same_object(restore, channels,
-                             &restore->saved->descriptions.at[saved->description],
-                             &restore->live->descriptions.at[live->description]))
-                return false;
-        }
-    }
-    return true;
-}
-
-static int set_position_and_flags(int fd, const struct description *saved)
-{
-    if (saved->flags & O_PATH)
-        return 0;
-    bool seeks = *saved->path == '/' && (S_ISREG(saved->mode) || S_ISDIR(saved->mode));
-    if (fcntl(fd, F_SETFL, saved->flags & ~O_ASYNC) < 0 ||
-        (seeks && lseek(fd, saved->position, SEEK_SET) < 0))
-        return fail_errno("restore the position and flags of %s", saved->path);
-    return 0;
-}
-
-static int adjust(const struct description *saved, const struct description *live,
-                  const struct channel *channel)
-{
-    bool refill = channel && !channel->stream;
-    bool differs = saved->position != live->position || (saved->flags ^ live->flags) & STATUS_FLAGS;
-    if (!differs && !refill)
-        return 0;
-    auto_fd int fd = description_borrow(live);
-    TRY(fd);
-    if (refill)
-        TRY(pipe_restore(fd, &channel->state));
-    return differs ? set_position_and_flags(fd, saved) : 0;
-}
-
-static int keep_all(const struct fd_restore *restore, const struct pairing *descriptions,
-                    struct pairing *channels)
-{
-    for (size_t i = 0; i < restore->saved->descriptions.count; i++) {
-        const struct description *saved = &restore->saved->descriptions.at[i];
-        if (!descriptions->to_live[i])
-            continue;
-        /* Each channel is filled once. */
-        bool fill = saved->channel >= 0 && channels->to_live[saved->channel];
-        if (fill)
-            channels->to_live[saved->channel] = 0;
-        TRY(adjust(saved, &restore->live->descriptions.at[descriptions->to_live[i] - 1],
-                   fill ? &restore->saved->channels.at[saved->channel] : NULL));
-    }
-    return 0;
-}
 
 static int first_free(const slot_list *slots)
 {
@@ -215,7 +109,7 @@ static int take_step(const struct fd_restore *restore, enum step step, size_t in
         vec_push(context->watchers, dup(*fd));
     if (saved->kind->complete && !restore->kept[index])
         TRY(saved->kind->complete(context, restore->saved, saved, *fd));
-    return set_position_and_flags(*fd, saved);
+    return description_place(saved, *fd);
 }
 
 static void need(const struct fd_table *table, int index, bool *needed)
@@ -246,23 +140,19 @@ static int create_all(const struct fd_restore *restore)
     return 0;
 }
 
-static int finish_inside(const struct fd_table *saved, const struct fd_member *member)
+void fd_plan_inside(const struct fd_table *saved, size_t process, pid_t pid, bool are_kept,
+                    struct plan *plan)
 {
-    auto_plan struct plan plan = {0};
-    pid_t pid = member->process->status.pid;
-    vec_each(slot, member->saved) {
+    vec_each(slot, &saved->slots.at[process]) {
         const struct description *held = &saved->descriptions.at[slot->description];
         if (held->kind->plan && held->holder_pid == pid && held->fd == slot->fd)
-            held->kind->plan(&plan, held);
+            held->kind->plan(plan, held, are_kept);
     }
-    vec_each(lock, &saved->locks)
-        if (lock->pid == pid)
-            lock_plan(&plan, lock);
-    return plan_run(&plan, member->process->tasks.at);
+    locks_plan(plan, saved, pid);
 }
 
 /* Closing an inotify takes milliseconds, so one that has the same watches serves again. */
-static void keep_equal(const struct fd_restore *restore, const struct fd_member *member)
+static void keep_inotify(const struct fd_restore *restore, const struct fd_member *member)
 {
     for (size_t i = 0; member->live && i < member->live->count && i < member->saved->count; i++) {
         int index = member->saved->at[i].description;
@@ -270,8 +160,8 @@ static void keep_equal(const struct fd_restore *restore, const struct fd_member 
         const struct description *live =
             &restore->live->descriptions.at[member->live->at[i].description];
         if (!restore->kept[index] && saved->kind == live->kind && saved->fd == live->fd &&
-            saved->holder_pid == live->holder_pid && saved->kind->equal &&
-            saved->kind->equal(saved, live))
+            saved->holder_pid == live->holder_pid && saved->kind == &inotify_kind &&
+            inotify_same_watches(saved, live))
             restore->kept[index] = (restore->context.made[index] = description_borrow(live)) >= 0;
     }
 }
@@ -280,7 +170,7 @@ static int replace_all(const struct fd_restore *restore, int *doors)
 {
     const member_list *members = &restore->to_replace;
     vec_each(member, members)
-        keep_equal(restore, member);
+        keep_inotify(restore, member);
     for (size_t i = 0; i < members->count; i++)
         TRY(doors[i] = open_door(members->at[i].process, first_free(members->at[i].saved)));
     TRY(create_all(restore));
@@ -289,7 +179,6 @@ static int replace_all(const struct fd_restore *restore, int *doors)
         TRY(process_blame(member->process, map_nameless(restore, member, doors[i])));
         TRY(process_blame(member->process, install(member->process, member->saved,
                                                    restore->context.made, doors[i])));
-        TRY(process_blame(member->process, finish_inside(restore->saved, member)));
     }
     nameless_seal(&restore->context, restore->saved);
     return 0;
@@ -314,15 +203,7 @@ int fd_restore_finish(struct fd_restore *restore)
     return result;
 }
 
-int fd_restore_group(struct fd_restore *restore, const member_list *group)
+void fd_restore_free(struct fd_restore *restore)
 {
-    scoped(pairing_free) struct pairing descriptions =
-        pairing_new(restore->saved->descriptions.count, restore->live->descriptions.count);
-    scoped(pairing_free) struct pairing channels =
-        pairing_new(restore->saved->channels.count, restore->live->channels.count);
-    if (same_shape(restore, group, &descriptions, &channels))
-        return keep_all(restore, &descriptions, &channels);
-    vec_each(member, group)
-        vec_push(&restore->to_replace, *member);
-    return 0;
+    vec_free(&restore->to_replace);
 }

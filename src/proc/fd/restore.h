@@ -19,7 +19,11 @@ struct fd_restore {
     bool *kept; /* for each description, whether the live one serves */
 };
 
-/* Keeps a group's descriptors, or adds its members to `to_replace`. */
+/* Keeps a group's descriptors and returns 1, or adds its members to `to_replace`. */
 int fd_restore_group(struct fd_restore *restore, const member_list *group);
 /* All old descriptors close before any new one is made, as they may hold its port or lock. */
 int fd_restore_finish(struct fd_restore *restore);
+void fd_restore_free(struct fd_restore *restore);
+/* Plans what only the process itself can do to its descriptors. */
+void fd_plan_inside(const struct fd_table *saved, size_t process, pid_t pid, bool are_kept,
+                    struct plan *plan);

@@ -4,7 +4,9 @@
 #include <linux/sock_diag.h>
 #include <netinet/in.h>
 #include <netinet/tcp.h>
+#include <poll.h>
 #include <sched.h>
+#include <sys/ioctl.h>
 #include <sys/uio.h>
 #include <sys/xattr.h>
 
@@ -136,20 +138,41 @@ void socket_adopt_pair(const struct fd_context *context, const struct fd_table *
     *(description->peer < 0 ? &context->ghosts[index] : &context->made[description->peer]) = other;
 }
 
-int socket_diagnose(const struct jail *jail, const void *request, size_t size, buffer *reply)
+bool socket_is_as_saved(const struct description *saved, const struct description *live, int fd)
 {
-    enum { REPLY_MAX = 32768 };
-    struct nlmsghdr header = {(uint32_t)NLMSG_LENGTH(size), SOCK_DIAG_BY_FAMILY, NLM_F_REQUEST, 0,
-                              0};
-    struct iovec parts[] = {{&header, sizeof header}, {(void *)request, size}};
+    const struct socket_state *was = socket_state(saved), *now = socket_state(live);
+    bool is_listening = was->role == SOCKET_LISTENING;
+    int unsent = 0;
+    if (!is_listening &&
+        (was->role != SOCKET_CONNECTED || was->type == SOCK_DGRAM || live->peer < 0 ||
+         pipe_pending(fd) || ioctl(fd, TIOCOUTQ, &unsent) < 0 || unsent))
+        return false;
+    return saved->state.count == sizeof *was && !was->sent_end && was->family == now->family &&
+           was->type == now->type && was->role == now->role && was->backlog == now->backlog &&
+           memcmp(was->options, now->options, sizeof was->options) == 0 &&
+           poll(&(struct pollfd){fd, POLLIN | POLLPRI | POLLRDHUP, 0}, 1, 0) == 0;
+}
+
+int socket_diagnose(const struct jail *jail, const void *request, size_t size, bool all,
+                    buffer *messages)
+{
+    enum { BATCH_MAX = 32768 };
+    struct nlmsghdr header = {(uint32_t)NLMSG_LENGTH(size), SOCK_DIAG_BY_FAMILY,
+                              NLM_F_REQUEST | (all ? NLM_F_DUMP : 0), 0, 0};
     TRY(socket_enter_network(jail));
     auto_fd int link = socket(AF_NETLINK, SOCK_RAW | SOCK_CLOEXEC, NETLINK_SOCK_DIAG);
-    vec_reserve(reply, REPLY_MAX);
-    ssize_t got = link < 0 || writev(link, parts, 2) < 0
-                      ? -1
-                      : readv(link, (struct iovec[]){parts[0], {reply->at, REPLY_MAX}}, 2);
-    if (got < (ssize_t)sizeof header || header.nlmsg_type != SOCK_DIAG_BY_FAMILY)
-        return fail(-ENOENT, "the kernel does not describe it (CONFIG_UNIX_DIAG is needed)");
-    reply->count = (size_t)got - sizeof header;
-    return 0;
+    ssize_t got =
+        writev(link, (struct iovec[]){{&header, sizeof header}, {(void *)request, size}}, 2);
+    for (vec_reserve(messages, BATCH_MAX); got > 0; vec_reserve(messages, BATCH_MAX)) {
+        const struct nlmsghdr *message = (const void *)(messages->at + messages->count);
+        ssize_t left = got = read(link, messages->at + messages->count, BATCH_MAX);
+        for (; left > 0 && message->nlmsg_type == SOCK_DIAG_BY_FAMILY;
+             message = NLMSG_NEXT(message, left))
+            messages->count += NLMSG_ALIGN(message->nlmsg_len);
+        if (left > 0 || !all)
+            break;
+    }
+    return messages->count
+               ? 0
+               : fail(-ENOENT, "the kernel does not describe it (CONFIG_UNIX_DIAG is needed)");
 }

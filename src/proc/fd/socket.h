@@ -55,8 +55,14 @@ typedef int datagram_sender(const struct fd_context *context, const struct descr
                             int from, const struct address *name, struct msghdr *message);
 int socket_refill(const struct fd_context *context, const struct fd_table *table,
                   const struct description *description, datagram_sender *send);
-/* Asks the kernel's sock_diag about one socket. Gives -ENOENT if there is none. */
-int socket_diagnose(const struct jail *jail, const void *request, size_t size, buffer *reply);
+/* Whether both are listeners, or ends of a connection inside, with the same settings and nothing
+ * waiting in them. `live` has been captured from `fd`. */
+bool socket_is_as_saved(const struct description *saved, const struct description *live, int fd);
+
+/* Appends the netlink messages of the kernel's sock_diag about one socket, or all. Gives -ENOENT if
+ * there is none. */
+int socket_diagnose(const struct jail *jail, const void *request, size_t size, bool all,
+                    buffer *messages);
 
 /* Moves the keeper, which has no use for another, into the sandbox's network. */
 int socket_enter_network(const struct jail *jail);

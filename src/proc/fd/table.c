@@ -5,7 +5,9 @@
 #include <sys/pidfd.h>
 
 #include "base/io.h"
+#include "proc/fd/census.h"
 #include "proc/fd/pty.h"
+#include "proc/fd/socket.h"
 
 /* Records name a kind by its place here. */
 static const struct fd_kind *const kinds[] = {
@@ -52,11 +54,11 @@ static int by_identity(const void *left, const void *right)
 /* The index that an equal key has, which is `key.index` if there was none. */
 static int intern(void **tree, struct key key)
 {
-    struct key **found = tfind(&key, tree, by_identity);
-    if (found)
-        return (*found)->index;
-    must(tsearch(copy_bytes(&key, sizeof key), tree, by_identity));
-    return key.index;
+    struct key *own = copy_bytes(&key, sizeof key),
+               *found = *(struct key **)must(tsearch(own, tree, by_identity));
+    if (found != own)
+        free(own);
+    return found->index;
 }
 
 /* On an overlay, /proc/PID/maps and stat give a file different devices and inode numbers. Its path
@@ -87,6 +89,7 @@ static int add_description(struct reader *reader, struct description description
     char path[PATH_MAX];
     TRY(read_link(description.holder->fd_dir, SHORT_TEXT("%d", description.fd), path));
     description.path = copy_string(path);
+    description.family = socket_family(&description);
     for (size_t i = 0; i < COUNT(kinds) && !description.kind; i++)
         if (kinds[i]->claims(&description))
             description.kind = kinds[i];
@@ -249,8 +252,10 @@ int fd_table_capture(const struct fd_context *context, struct fd_table *table)
     vec_each(lock, &table->locks)
         TRY(lock_check(lock));
     auto_fds fd_list peeked = {0};
+    scoped(unix_census_free) struct unix_census census = {0};
     struct fd_context own = *context;
     own.peeked = &peeked;
+    own.census = &census;
     return capture_all(&own, table);
 }
 
@@ -260,17 +265,30 @@ const char *description_field(const struct description *description, const char 
     return found ? found + strlen(key) : "";
 }
 
+struct description description_copy(const struct description *description)
+{
+    struct description copy = *description;
+    copy.path = copy_string(description->path);
+    copy.info = description->info ? copy_string(description->info) : NULL;
+    return copy;
+}
+
+void description_free(struct description *description)
+{
+    free(description->path);
+    free(description->info);
+    vec_free(&description->state);
+    vec_free(&description->passed);
+}
+
 void fd_table_copy(struct fd_table *to, const struct fd_table *from)
 {
     vec_assign(&to->descriptions, &from->descriptions);
     vec_assign(&to->channels, &from->channels);
     vec_assign(&to->mappings, &from->mappings);
     vec_assign(&to->locks, &from->locks);
-    for (size_t i = 0; i < from->descriptions.count; i++) {
-        const struct description *each = &from->descriptions.at[i];
-        to->descriptions.at[i].path = copy_string(each->path);
-        to->descriptions.at[i].info = each->info ? copy_string(each->info) : NULL;
-    }
+    vec_each(description, &to->descriptions)
+        *description = description_copy(description);
     vec_each(slots, &from->slots) {
         slot_list copy;
         vec_assign(&copy, slots);
@@ -280,12 +298,8 @@ void fd_table_copy(struct fd_table *to, const struct fd_table *from)
 
 void fd_table_free(struct fd_table *table)
 {
-    vec_each(description, &table->descriptions) {
-        free(description->path);
-        free(description->info);
-        vec_free(&description->state);
-        vec_free(&description->passed);
-    }
+    vec_each(description, &table->descriptions)
+        description_free(description);
     vec_free(&table->locks);
     vec_each(terminal, &table->terminals) {
         vec_free(&terminal->typed);
@@ -309,4 +323,15 @@ int description_borrow(const struct description *description)
 {
     int fd = pidfd_getfd(description->holder->pidfd, description->fd, 0);
     return fd < 0 ? fail_errno("borrow descriptor %d", description->fd) : fd;
+}
+
+int description_place(const struct description *saved, int fd)
+{
+    if (saved->flags & O_PATH)
+        return 0;
+    bool seeks = *saved->path == '/' && (S_ISREG(saved->mode) || S_ISDIR(saved->mode));
+    if (fcntl(fd, F_SETFL, saved->flags & ~O_ASYNC) < 0 ||
+        (seeks && lseek(fd, saved->position, SEEK_SET) < 0))
+        return fail_errno("restore the position and flags of %s", saved->path);
+    return 0;
 }

@@ -51,6 +51,7 @@ struct description {
     mode_t mode;
     int flags;
     off_t position;
+    int family;      /* of a live socket; see socket_family */
     char *info;      /* its fdinfo, unless it is a plain file or a pipe */
     buffer state;    /* in its kind's own form */
     int peer;        /* the index of a socket's other end, or -1 */
@@ -111,6 +112,7 @@ struct fd_context {
     /* While capturing: the descriptors that were peeked at in sockets. */
     fd_list *peeked;
     const struct terminals *terminals;
+    struct unix_census *census;
 };
 
 struct fd_kind {
@@ -129,9 +131,11 @@ struct fd_kind {
                 const struct description *description);
     int (*complete)(const struct fd_context *context, const struct fd_table *table,
                     const struct description *description, int fd);
-    void (*plan)(struct plan *plan, const struct description *description);
-    /* Optional. Whether a live one can serve again. */
-    bool (*equal)(const struct description *saved, const struct description *live);
+    void (*plan)(struct plan *plan, const struct description *description, bool is_kept);
+    /* Optional. Whether a live one can serve again, if the rest of its group does. `live` is a copy
+     * to capture into, whose `peer` is the one that it should have in `table`. */
+    bool (*equal)(const struct fd_context *context, const struct fd_table *table,
+                  const struct description *saved, struct description *live);
     bool has_channel;
     bool can_stay; /* a live one of the same path needs at most its position and content put back */
 };
@@ -155,6 +159,11 @@ const struct fd_kind *fd_kind_numbered(uint8_t number);
 uint8_t fd_kind_number(const struct fd_kind *kind);
 void fd_table_free(struct fd_table *table);
 
+/* For one that has no contents yet. */
+struct description description_copy(const struct description *description);
+void description_free(struct description *description);
+/* Gives `fd` the saved position and status flags. */
+int description_place(const struct description *saved, int fd);
 /* Our own descriptor for a live description. */
 int description_borrow(const struct description *description);
 /* What follows a key in its fdinfo, or "". */
@@ -162,7 +171,7 @@ const char *description_field(const struct description *description, const char 
 
 void locks_read(struct fd_table *table, pid_t pid, int fd, const char *info);
 int lock_check(const struct lock *lock);
-void lock_plan(struct plan *plan, const struct lock *lock);
+void locks_plan(struct plan *plan, const struct fd_table *table, pid_t pid);
 /* These find the other end of each connection, once all are captured. */
 int inet_pair_up(const struct fd_context *context, struct fd_table *table);
 int unix_pair_up(struct fd_table *table);
@@ -170,6 +179,7 @@ int unix_pair_up(struct fd_table *table);
 /* Our own work on the files must raise no event, so queues that were empty are emptied again. */
 void inotify_hold_quiet(const struct fd_table *table, fd_list *held);
 void inotify_hush(fd_list *held);
+bool inotify_same_watches(const struct description *saved, const struct description *live);
 
 /* Comes after the capture of memory, which tells what a private mapping has of its own. */
 int mapping_capture(const struct fd_context *context, struct fd_table *table,

@@ -1,61 +1,19 @@
 /* Unix sockets. A connection comes back as a socket pair, without the names of its ends. */
 #include <linux/netlink.h>
-#include <linux/rtnetlink.h>
 #include <linux/sock_diag.h>
-#include <linux/unix_diag.h>
 #include <sys/ioctl.h>
 #include <sys/un.h>
 
 #include "base/io.h"
+#include "proc/fd/census.h"
 #include "proc/fd/socket.h"
 
 #define OPEN_BOUND_FILE 0x89e0 /* SIOCUNIXFILE */
 enum { LISTENING = 10, SHUT_READING = 1, SHUT_WRITING = 2 };
 
-struct diagnosis {
-    uint32_t state, peer, shutdown;
-    struct unix_diag_rqlen queues;
-    VEC(uint32_t) callers; /* of a listener: the inodes that wait to be accepted */
-};
-
 static bool unix_claims(const struct description *description)
 {
-    return socket_family(description) == AF_UNIX;
-}
-
-static void diagnosis_free(struct diagnosis *diagnosis)
-{
-    vec_free(&diagnosis->callers);
-}
-
-static int diagnose(const struct jail *jail, ino_t inode, struct diagnosis *found)
-{
-    struct unix_diag_req request = {AF_UNIX,
-                                    0,
-                                    0,
-                                    UINT32_MAX,
-                                    (uint32_t)inode,
-                                    UDIAG_SHOW_PEER | UDIAG_SHOW_RQLEN | UDIAG_SHOW_ICONS,
-                                    {UINT32_MAX, UINT32_MAX}};
-    auto_vec buffer reply = {0};
-    TRY(socket_diagnose(jail, &request, sizeof request, &reply));
-    const struct unix_diag_msg *message = (const void *)reply.at;
-    found->state = message->udiag_state;
-    size_t left = reply.count - sizeof *message;
-    for (const struct rtattr *field = (const void *)(message + 1); RTA_OK(field, left);
-         field = RTA_NEXT(field, left)) {
-        const uint32_t *words = RTA_DATA(field);
-        if (field->rta_type == UNIX_DIAG_PEER)
-            found->peer = *words;
-        else if (field->rta_type == UNIX_DIAG_RQLEN)
-            memcpy(&found->queues, words, sizeof found->queues);
-        else if (field->rta_type == UNIX_DIAG_SHUTDOWN)
-            found->shutdown = *(const uint8_t *)words;
-        for (size_t i = 0;
-             field->rta_type == UNIX_DIAG_ICONS && i < RTA_PAYLOAD(field) / sizeof *words; i++)
-            vec_push(&found->callers, words[i]);
-    }
-    return 0;
+    return description->family == AF_UNIX;
 }
 
 static bool has_name(const struct address *address)
@@ -95,13 +53,14 @@ static int capture_callers(const struct fd_context *context, struct fd_table *ta
                            const struct description *listener, const struct diagnosis *own)
 {
     vec_each(inode, &own->callers) {
-        scoped(diagnosis_free) struct diagnosis caller = {0};
+        struct diagnosis caller = {0};
         struct description *found = NULL;
         vec_each(each, &table->descriptions)
             if (each->kind == &unix_kind && each->inode == *inode)
                 found = each;
         if (!found || !has_name(&socket_state(listener)->local) ||
-            diagnose(context->jail, *inode, &caller) < 0 || caller.queues.udiag_wqueue)
+            unix_census_find(context->census, context->jail, *inode, &caller) < 0 ||
+            caller.queues.udiag_wqueue)
             return fail(-EAGAIN, "a connection waits in it to be accepted");
         found->peer = (int)(listener - table->descriptions.at);
     }
@@ -130,14 +89,14 @@ static int capture_loose(const struct fd_context *context, struct fd_table *tabl
 static int unix_capture(const struct fd_context *context, struct fd_table *table,
                         struct description *description)
 {
-    scoped(diagnosis_free) struct diagnosis own = {0};
-    scoped(diagnosis_free) struct diagnosis other = {0};
+    struct diagnosis own = {0};
+    struct diagnosis other = {0};
     auto_fd int fd = socket_capture(description);
     TRY(fd);
-    TRY(diagnose(context->jail, description->inode, &own));
+    TRY(unix_census_find(context->census, context->jail, description->inode, &own));
     struct socket_state *state = socket_state(description);
     if (own.peer && state->type == SOCK_DGRAM)
-        TRY(diagnose(context->jail, own.peer, &other));
+        TRY(unix_census_find(context->census, context->jail, own.peer, &other));
     /* Datagram sockets are a pair only if neither has a name by which others could reach it. */
     bool connected = state->type != SOCK_DGRAM
                          ? state->remote.size > 0
@@ -152,6 +111,27 @@ static int unix_capture(const struct fd_context *context, struct fd_table *table
     state->role = accepted ? SOCKET_CONNECTED : SOCKET_PENDING;
     state->link = own.peer;
     return socket_capture_queue(context, table, description, fd);
+}
+
+/* The ends of a connection would come back without names, so those do not count. */
+static bool unix_equal(const struct fd_context *context, const struct fd_table *table,
+                       const struct description *saved, struct description *live)
+{
+    struct diagnosis own = {0};
+    auto_fd int fd = socket_capture(live);
+    if (fd < 0 || unix_census_find(context->census, context->jail, live->inode, &own) < 0 ||
+        own.shutdown)
+        return false;
+    struct socket_state *was = socket_state(saved), *now = socket_state(live);
+    now->role = own.state == LISTENING ? SOCKET_LISTENING : SOCKET_CONNECTED;
+    now->backlog = own.state == LISTENING ? (int)own.queues.udiag_wqueue : 0;
+    if (!socket_is_as_saved(saved, live, fd))
+        return false;
+    if (now->role == SOCKET_CONNECTED)
+        return own.peer == table->descriptions.at[live->peer].inode;
+    return capture_file(live, fd) == 0 && was->local.size == now->local.size &&
+           memcmp(&was->local.storage, &now->local.storage, was->local.size) == 0 &&
+           (*saved->path != '/' || strcmp(saved->path, live->path) == 0);
 }
 
 static int by_inode(const void *a, const void *b)
@@ -319,4 +299,5 @@ const struct fd_kind unix_kind = {"a unix socket",
                                   unix_create,
                                   .prepare = unix_prepare,
                                   .fill = unix_fill,
-                                  .complete = unix_complete};
+                                  .complete = unix_complete,
+                                  .equal = unix_equal};
