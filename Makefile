@@ -27,6 +27,9 @@ bench: all
 	@scripts/install-deps bench
 	@$(FROM_BUILD) $(PYTHON) bench/main.py --build $(BUILD) $(BENCH_FLAGS)
 
+soak: all
+	@$(FROM_BUILD) $(PYTHON) bench/soak.py --build $(BUILD) $(SOAK_FLAGS)
+
 test-qemu: all
 	@tests/in-qemu $(BUILD) $(PYTEST_FLAGS)
 
@@ -53,4 +56,4 @@ test-adapters: all
 clean:
 	rm -rf $(BUILD)
 
-.PHONY: all demo test test-qemu test-adapters deb bench fuzz lint install clean
+.PHONY: all demo test test-qemu test-adapters deb bench soak fuzz lint install clean

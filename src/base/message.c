@@ -9,6 +9,7 @@
 
 /* Changes with every incompatible change to a request or a reply. */
 enum { PROTOCOL = 0x44420001 };
+enum { REQUEST_MAX = 16 << 20, REPLY_MAX = 1 << 30 };
 
 struct header {
     uint32_t protocol, body_size, bytes_size;
@@ -60,19 +61,24 @@ static int add_text(const char *text, size_t size, void *wire)
     return 0;
 }
 
-int message_send(int socket, const struct message *message)
+static int send_up_to(size_t most, int socket, const struct message *message)
 {
     auto_vec buffer wire = {0};
     struct header header = {.protocol = PROTOCOL, .bytes_size = (uint32_t)message->bytes.count};
     buffer_add(&wire, &header, sizeof header);
     if (json_dump_callback(message->body, add_text, &wire, JSON_COMPACT) < 0)
         return fail(-EINVAL, "names and messages must be UTF-8 text");
-    if (wire.count + message->bytes.count > MESSAGE_MAX)
-        return fail(-E2BIG, "the message is larger than %d MiB", MESSAGE_MAX >> 20);
+    if (wire.count + message->bytes.count > most)
+        return fail(-E2BIG, "the message is larger than %zu MiB", most >> 20);
     header.body_size = (uint32_t)(wire.count - sizeof header);
     memcpy(wire.at, &header, sizeof header);
     buffer_add(&wire, message->bytes.at, message->bytes.count);
     return send_with_fds(socket, wire.at, wire.count, message->fds, message->fd_count);
+}
+
+int message_send(int socket, const struct message *message)
+{
+    return send_up_to(REQUEST_MAX, socket, message);
 }
 
 static void take_fds(const struct msghdr *header, struct message *message)
@@ -111,12 +117,12 @@ int receive_with_fds(int socket, void *data, size_t size, struct message *messag
     return 0;
 }
 
-int message_receive(int socket, struct message *message)
+static int receive_up_to(size_t most, int socket, struct message *message)
 {
     struct header header;
     TRY(receive_with_fds(socket, &header, sizeof header, message));
     size_t size = (size_t)header.body_size + header.bytes_size;
-    if (header.protocol != PROTOCOL || size > MESSAGE_MAX)
+    if (header.protocol != PROTOCOL || size > most)
         return fail(-EBADMSG, "malformed request, or one from another version of deltabox");
     auto_free char *wire = allocate(size, 1);
     TRY(receive_with_fds(socket, wire, size, message));
@@ -125,6 +131,11 @@ int message_receive(int socket, struct message *message)
         return fail(-EBADMSG, "malformed request: its body is not a JSON object");
     buffer_add(&message->bytes, wire + header.body_size, header.bytes_size);
     return 0;
+}
+
+int message_receive(int socket, struct message *message)
+{
+    return receive_up_to(REQUEST_MAX, socket, message);
 }
 
 int message_unpack(const struct message *message, const char *format, ...)
@@ -148,12 +159,13 @@ int message_reply(int socket, int result, struct message *reply)
     reply = reply ? reply : &empty;
     if (!reply->body)
         reply->body = json_object();
-    return message_send(socket, reply);
+    result = send_up_to(REPLY_MAX, socket, reply);
+    return result == -E2BIG || result == -EINVAL ? message_reply(socket, result, NULL) : result;
 }
 
 int message_await(int socket, struct message *reply)
 {
-    TRY(message_receive(socket, reply));
+    TRY(receive_up_to(REPLY_MAX, socket, reply));
     struct progress progress;
     json_int_t done, total;
     while (!json_unpack(reply->body, "{s[sII]}", "progress", &progress.what, &done, &total)) {
@@ -162,7 +174,7 @@ int message_await(int socket, struct message *reply)
         if (progress_hook)
             progress_hook(&progress);
         message_free(reply);
-        TRY(message_receive(socket, reply));
+        TRY(receive_up_to(REPLY_MAX, socket, reply));
     }
     const char *error = json_string_value(json_object_get(reply->body, "error"));
     int code = (int)json_integer_value(json_object_get(reply->body, "errno"));

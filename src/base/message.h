@@ -5,7 +5,7 @@
 
 #include "base/scope.h"
 
-enum { MESSAGE_FDS = 6, MESSAGE_MAX = 16 << 20 };
+enum { MESSAGE_FDS = 6 };
 
 struct message {
     json_t *body;

@@ -24,6 +24,11 @@ static int collect(const struct sandbox *sandbox, size_t volume, const struct fi
                            with_git);
 }
 
+static bool is_leaf(const struct node *node)
+{
+    return node->mode && !node_is_dir(node);
+}
+
 int sandbox_write_diff(struct sandbox *sandbox, const char *from_name, const char *to_name, int dir)
 {
     scoped(file_state_release) struct file_state from = {0};
@@ -32,7 +37,12 @@ int sandbox_write_diff(struct sandbox *sandbox, const char *from_name, const cha
     TRY(resolve(sandbox, from_name, &from));
     TRY(resolve(sandbox, to_name, &to));
     TRY(collect(sandbox, sandbox->family.count - 1, &from, &to, false, &changes));
-    return changes_write(&changes, dir);
+    /* A patch has no directories, and they take long to make and remove. */
+    scoped(changes_free) change_list shown = {0};
+    vec_each(change, &changes)
+        if (is_leaf(change->old) || is_leaf(change->new))
+            changes_add(&shown, change->path, change->old, change->new, NO_PARENT);
+    return changes_write(&shown, dir);
 }
 
 int sandbox_offer_commit(struct sandbox *sandbox, int dir)

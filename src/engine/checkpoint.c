@@ -3,6 +3,8 @@
 #include "base/text.h"
 #include "engine/pause.h"
 
+enum { CHECKPOINTS_MAX = 100000, MESSAGE_MAX = 16 << 10 };
+
 static int try_capture(struct sandbox *sandbox, struct checkpoint *checkpoint, bool may_wait)
 {
     scoped(pause_end) struct pause pause;
@@ -39,6 +41,9 @@ static int capture(struct sandbox *sandbox, struct checkpoint *checkpoint)
 static int check_room(struct sandbox *sandbox)
 {
     struct history *history = &sandbox->history;
+    if (history->all.count >= CHECKPOINTS_MAX)
+        return fail(-EDQUOT, "it has %d checkpoints; `deltabox gc` drops those no longer needed",
+                    CHECKPOINTS_MAX);
     if (history->size + stash_total() > sandbox->size_limit)
         history_measure(history);
     if (history->size > sandbox->size_limit)
@@ -64,6 +69,8 @@ int sandbox_checkpoint(struct sandbox *sandbox, const struct checkpoint_options 
 {
     if (options->tag)
         TRY(tag_check(options->tag));
+    if (options->message && strlen(options->message) > MESSAGE_MAX)
+        return fail(-EINVAL, "a message has up to %d KiB", MESSAGE_MAX >> 10);
     sandbox_drain(sandbox, SIZE_MAX);
     if (!options->automatic)
         TRY(check_room(sandbox));

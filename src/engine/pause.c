@@ -2,7 +2,9 @@
 
 #include "base/fault.h"
 #include "base/fields.h"
+#include "base/host.h"
 #include "base/io.h"
+#include "base/text.h"
 #include "engine/confinement.h"
 #include "engine/host_files.h"
 #include "fs/measure.h"
@@ -11,6 +13,7 @@
 #include "proc/reenter.h"
 #include "proc/restore.h"
 #include "proc/survey.h"
+#include <fcntl.h>
 
 static void suspect(void *files, const char *path)
 {
@@ -76,6 +79,16 @@ static int freeze_and_survey(struct pause *pause)
     return 0;
 }
 
+/* The handles on very many processes must not leave the keeper none to work with. */
+static void free_handles_if_short(struct sandbox *sandbox)
+{
+    enum { SPARE = 64 };
+    if (sandbox->holders.count || fcntl((int)host.open_files.rlim_max - SPARE, F_GETFD) < 0)
+        return;
+    processes_thaw(&sandbox->live->processes);
+    processes_forget(&sandbox->live->processes);
+}
+
 void pause_begin(struct pause *pause, struct sandbox *sandbox)
 {
     sandbox_drain(sandbox, SIZE_MAX);
@@ -83,6 +96,7 @@ void pause_begin(struct pause *pause, struct sandbox *sandbox)
     pause->failure = freeze_and_survey(pause);
     if (pause->failure < 0) {
         pause->failure_text = copy_string(error_text());
+        free_handles_if_short(sandbox);
         files_suspect_all(&sandbox->live->files);
     }
 }
@@ -94,6 +108,7 @@ void pause_end(struct pause *pause)
     processes_thaw(&pause->sandbox->live->processes);
     fd_table_free(&pause->fds);
     free(pause->failure_text);
+    free_handles_if_short(pause->sandbox);
 }
 
 bool pause_may_retry(unsigned wait)
@@ -119,12 +134,30 @@ static int check_memory(const struct sandbox *sandbox)
     return 0;
 }
 
+/* The keeper gets a copy of each process's memory, also of what they share with each other. */
+static int check_size(const struct processes *processes)
+{
+    enum { TASKS_MAX = 8192 };
+    uint64_t bytes = 0, tasks = 0;
+    vec_each(process, &processes->all) {
+        bytes += (*process)->status.resident_kilobytes << 10;
+        tasks += (*process)->tasks.count;
+    }
+    if (tasks > TASKS_MAX)
+        return fail(-ENOTSUP, "it has more than %d processes and threads", TASKS_MAX);
+    if (bytes > host.memory / 2)
+        return fail(-ENOTSUP, "its processes hold %s, which is more than half the machine's memory",
+                    SIZE_TEXT(bytes));
+    return 0;
+}
+
 int pause_save_processes(struct pause *pause, struct checkpoint *checkpoint, holder_list *holders)
 {
     struct sandbox *sandbox = pause->sandbox;
     if (pause->failure < 0)
         return fail(pause->failure, "%s", pause->failure_text);
     TRY(check_memory(sandbox));
+    TRY(check_size(&sandbox->live->processes));
     processes_remap_shared(&sandbox->live->processes, &pause->fds, lift, &sandbox->live->files);
     fd_table_copy(&checkpoint->image.fds, &pause->fds);
     TRY(processes_capture(&sandbox->live->processes, jobs_streams(&sandbox->jobs),

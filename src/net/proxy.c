@@ -3,6 +3,7 @@
 #include <arpa/inet.h>
 #include <linux/capability.h>
 #include <netdb.h>
+#include <netinet/tcp.h>
 #include <pthread.h>
 #include <stdatomic.h>
 #include <sys/prctl.h>
@@ -119,6 +120,8 @@ static int reach(const struct connection *connection, const struct endpoint *tar
 static int read_head(int fd, char head[HEAD_MAX])
 {
     for (size_t size = 0, length;;) {
+        if (size == HEAD_MAX)
+            return fail(-EBADMSG, "the head of a request has up to %d KiB", HEAD_MAX >> 10);
         ssize_t got = recv(fd, head + size, HEAD_MAX - size, MSG_PEEK);
         length = got > 0 ? http_head_length(head, size + (size_t)got) : 0;
         if (got <= 0 || recv(fd, head + size, length ? length - size : (size_t)got, 0) <= 0)
@@ -175,6 +178,8 @@ static void *serve(void *context)
     struct connection *connection = context;
     enum proxy_job job = connection->order.job;
     be_patient(connection->inside);
+    /* It is over loopback, where pacing only costs timers. */
+    setsockopt(connection->inside, IPPROTO_TCP, TCP_CONGESTION, "reno", strlen("reno"));
     auto_fd int outside = job == PROXY_JOIN    ? take_fd(&connection->other)
                           : job == PROXY_SERVE ? answer_client(connection)
                                                : reach(connection, &connection->order.target, true);

@@ -123,6 +123,7 @@ static int stop(struct process *process)
     }
     drop_ended_threads(process);
     process->tasks.at->id = process->status.pid;
+    process->tasks.at->leads_threads = process->tasks.count > 1;
     if (process->tasks.at->state == TASK_DEAD)
         process->status.state = 'Z';
     return 0;

@@ -23,16 +23,21 @@ int processes_start(struct processes *processes, struct jail *jail)
     return 0;
 }
 
-void processes_release(struct processes *processes)
+void processes_forget(struct processes *processes)
 {
-    if (!processes->jail)
-        return;
     vec_each(process, &processes->all)
         process_free(*process);
     vec_free(&processes->all);
     vec_each(process, &processes->pinned)
         process_free(*process);
     vec_free(&processes->pinned);
+}
+
+void processes_release(struct processes *processes)
+{
+    if (!processes->jail)
+        return;
+    processes_forget(processes);
     watched_free(processes->watched);
     close_fd(&processes->init_children);
     processes->jail = NULL;

@@ -39,6 +39,8 @@ static inline bool process_is_zombie(const struct process *process)
 }
 
 int processes_start(struct processes *processes, struct jail *jail);
+/* Drops the records of running processes. A rollback then rebuilds them. */
+void processes_forget(struct processes *processes);
 void processes_release(struct processes *processes);
 struct process *processes_find(const struct processes *processes, pid_t pid);
 

@@ -48,9 +48,10 @@ static int finish_memory(struct process *process, const struct process_image *sa
 int rebuild_finish(struct process *process, const struct process_image *saved)
 {
     TRY(finish_memory(process, saved));
+    process->tasks.at->leads_threads = saved->threads.count > 1;
     for (size_t i = 1; i < saved->threads.count; i++) {
         vec_push(&process->tasks, (struct task){0});
-        TRY(clone_as(process->tasks.at,
+        TRY(clone_as(&process->tasks.at[i - 1],
                      CLONE_VM | CLONE_FS | CLONE_FILES | CLONE_SIGHAND | CLONE_THREAD |
                          CLONE_SYSVSEM,
                      saved->threads.at[i].id, vec_last(&process->tasks)));

@@ -62,15 +62,17 @@ int task_note(struct task *task, int status)
     return 0;
 }
 
-/* The end of a leader is reported only after those of its threads, so a wait for one task alone
- * could last for ever. But a wait for any costs time for each, so the one is asked first. */
-static int next_status(pid_t wanted)
+/* The end of a leader, and an exec, are reported only after the ends of the other threads, so a
+ * wait for such a task alone could last for ever. But a wait for any task costs time for each. */
+static int next_status(const struct task *task)
 {
+    pid_t wanted = task->host;
+    bool is_safe_alone = task->state == TASK_HELD && !task->leads_threads;
     int status = (int)index_get(&overheard, (uint64_t)wanted) - 1;
     if (status >= 0)
         return index_remove(&overheard, (uint64_t)wanted), status;
     for (;;) {
-        pid_t pid = waitpid(wanted, &status, __WALL | WNOHANG);
+        pid_t pid = waitpid(wanted, &status, __WALL | (is_safe_alone ? 0 : WNOHANG));
         if (pid == 0)
             pid = waitpid(-1, &status, __WALL);
         if (pid == wanted)
@@ -86,7 +88,7 @@ static int next_status(pid_t wanted)
 
 int task_wait(struct task *task)
 {
-    int status = next_status(task->host);
+    int status = next_status(task);
     if (status >= 0 && !WIFSTOPPED(status))
         task->state = TASK_DEAD;
     return status;

@@ -11,7 +11,8 @@ struct task {
     enum { TASK_FREE, TASK_STOPPING, TASK_HELD, TASK_DEAD } state;
     registers regs;
     uint64_t blocked;
-    bool altered;     /* the kernel has other registers or another mask than these */
+    bool altered; /* the kernel has other registers or another mask than these */
+    bool leads_threads;
     bool job_stopped; /* by SIGSTOP or its kin */
     uint64_t owed;    /* signals that arrived while it ran our code */
     struct sleep_memo sleep;

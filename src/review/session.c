@@ -93,8 +93,15 @@ int git_run(const struct session *session, const char *const *arguments, const c
     static const char configuration[] =
         "GIT_CONFIG_PARAMETERS='core.compression=1' 'core.protectNTFS=false' 'core.fsync=none' "
         "'core.bare=true' 'fastimport.unpackLimit=0'";
-    const char *environment[] = {
-        "GIT_DIR=.", "GIT_CONFIG_NOSYSTEM=1", "GIT_ATTR_NOSYSTEM=1", configuration, setting, NULL};
+    /* Or glibc gives back, and faults in again, the memory of zlib for each file. */
+    static const char keep_memory[] = "MALLOC_TRIM_THRESHOLD_=16777216";
+    const char *environment[] = {"GIT_DIR=.",
+                                 "GIT_CONFIG_NOSYSTEM=1",
+                                 "GIT_ATTR_NOSYSTEM=1",
+                                 configuration,
+                                 keep_memory,
+                                 setting,
+                                 NULL};
     auto_free char *dir =
         format_string("%s/" SCRATCHES "/%s", session->store, session->scratch->name);
     pid_t pid;

@@ -1,0 +1,16 @@
+"""A short soak. `make soak` runs the long one."""
+
+import json
+
+from helpers import BUILD, SOURCE, python_client
+
+
+def test_mixed_operations_are_right_and_leave_nothing():
+    size = "--operations 900 --clients 3 --stages 3"
+    with python_client(SOURCE / "bench/soak.py", "--build", BUILD, *size.split()) as soak:
+        first, _, last = map(json.loads, soak.stdout)
+    assert soak.returncode == 0
+    assert (first["processes"], first["mounts"]) == (last["processes"], last["mounts"])
+    # A keeper's threads start at their first need, each with a descriptor.
+    assert last["descriptors"] <= first["descriptors"] + 12
+    assert last["disk_mb"] <= first["disk_mb"] * 1.5
