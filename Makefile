@@ -41,6 +41,7 @@ lint: $(BUILD)/build.ninja
 
 install: all
 	meson configure $(BUILD) --prefix=$(PREFIX)
+	@rm -f $(BUILD)/meson-logs/install-log.txt # an install by sudo leaves it to root
 	DESTDIR=$(DESTDIR) meson install -C $(BUILD)
 
 deb: all

@@ -58,11 +58,13 @@ static int on_files(deltabox *sandbox, const char *const *words)
     if (is(words, "cp-out"))
         return deltabox_copy_out(sandbox, words[1], words[2]);
     struct deltabox_output text = {0};
-    int result = is(words, "read")  ? deltabox_read_file(sandbox, words[1], &text)
-                 : is(words, "log") ? deltabox_log(sandbox, &text.data)
-                 : is(words, "ps")  ? deltabox_ps(sandbox, &text.data)
-                 : is(words, "ls")  ? deltabox_list(&text.data)
-                                    : UNKNOWN;
+    int result = is(words, "read")     ? deltabox_read_file(sandbox, words[1], &text)
+                 : is(words, "log")    ? deltabox_log(sandbox, &text.data)
+                 : is(words, "ps")     ? deltabox_ps(sandbox, &text.data)
+                 : is(words, "diff")   ? deltabox_diff(sandbox, NULL, NULL, &text)
+                 : is(words, "commit") ? deltabox_commit(sandbox, NULL, false, &text.data)
+                 : is(words, "ls")     ? deltabox_list(&text.data)
+                                       : UNKNOWN;
     free(text.data);
     return result;
 }

@@ -114,7 +114,7 @@ class Served(Interface):
 class C(Served):
     """driver.c, which takes the time itself."""
 
-    VERBS: ClassVar[dict[str, None]] = dict.fromkeys({*Python.VERBS, "ls"} - {"diff", "commit"})
+    VERBS: ClassVar[dict[str, None]] = dict.fromkeys([*Python.VERBS, "ls"])
 
     def __init__(self, sandbox: Sandbox, build: Path) -> None:
         super().__init__(sandbox, build)

@@ -153,6 +153,13 @@ int deltabox_read_file(deltabox *sandbox, const char *path, struct deltabox_outp
 int deltabox_copy_in(deltabox *sandbox, const char *host_path, const char *path);
 int deltabox_copy_out(deltabox *sandbox, const char *path, const char *host_path);
 
+/* These run the deltabox command, and git. A side of a diff is a checkpoint, "base" or "now"; NULL
+ * means from "base" to "now". `paths` ends with NULL, and may be NULL for all. A conflict gives
+ * -EEXIST and writes nothing. Then too `json` gets what `deltabox commit --json` prints. */
+int deltabox_diff(deltabox *sandbox, const char *from, const char *to,
+                  struct deltabox_output *patch);
+int deltabox_commit(deltabox *sandbox, const char *const *paths, bool dry_run, char **json);
+
 /* Background commands, named by their pid inside, which rollback and fork keep. Both return it.
  * A detached one has no input and its output is discarded. A spawned one has pipes. A program that
  * is missing gives -ELIBACC, and one that cannot be run -ENOEXEC. */

@@ -5,7 +5,6 @@ python.install_sources(
   'deltabox/_native.py',
   'deltabox/_process.py',
   'deltabox/_results.py',
-  'deltabox/_review.py',
   'deltabox/_sandbox.py',
   'deltabox/harbor.py',
   'deltabox/inspect_ai.py',

@@ -1,6 +1,7 @@
 /* The main job through the C API: api-check WORKSPACE. */
 #include <deltabox.h>
 #include <errno.h>
+#include <stdlib.h>
 #include <string.h>
 
 #include "check.h"
@@ -15,6 +16,19 @@ static void expect_count(deltabox *sandbox, int pid, const char *expected)
     CHECK(deltabox_read_file(sandbox, "count", &file) == 0);
     CHECK(strcmp(file.data, expected) == 0);
     free(file.data);
+}
+
+static void check_review(deltabox *sandbox)
+{
+    struct deltabox_output patch;
+    char *json = NULL;
+    CHECK(deltabox_write_file(sandbox, "new", "text\n", 5) == 0);
+    CHECK(deltabox_diff(sandbox, "nothing", NULL, &patch) < 0 &&
+          strstr(deltabox_error(), "no checkpoint"));
+    CHECK(deltabox_diff(sandbox, NULL, NULL, &patch) == 0 && strstr(patch.data, "+text"));
+    CHECK(deltabox_commit(sandbox, NULL, false, &json) == 0 && strstr(json, "\"new\""));
+    free(patch.data);
+    free(json);
 }
 
 int main(int argc, char **argv)
@@ -51,6 +65,7 @@ int main(int argc, char **argv)
                         &result) == 0);
     CHECK(result.exit_code == 3 && strcmp(result.out.data, "in") == 0);
     deltabox_result_free(&result);
+    check_review(sandbox);
     CHECK(deltabox_destroy(sandbox) == 0);
     deltabox_close(sandbox);
     return 0;

@@ -129,3 +129,15 @@ def test_a_moved_mount_point_comes_back(sb, workspace, store):
 def test_store_inside_the_workspace_is_left_out(store):
     (store.parent / "file").write_text("x")
     assert sh(Sandbox.create(store.parent), "ls") == "file"
+
+
+def test_a_large_workspace_is_copied_exactly(workspace):
+    """Several processes copy it, and hard links cross from the share of one to another's."""
+    script = """for d in $(seq 60); do mkdir -p d$d/e; (cd d$d; touch $(seq 9) e/x; echo $d > own; ln -s own link)
+        ln a d$d/a; ln d$d/own dir/own$d; chmod 555 d$d/e; done"""
+    on_host(workspace, script)
+    expected = host_manifest(workspace)
+    sb = Sandbox.create(workspace)
+    assert manifest(sb) == expected
+    sb.export(workspace / "../archive")
+    assert manifest(Sandbox.import_archive(workspace / "../archive")) == expected

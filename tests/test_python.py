@@ -1,10 +1,13 @@
 """What the Python package adds to the library."""
 
 import asyncio
+import itertools
+import json
 import pickle
 import signal
 import threading
 from concurrent.futures import ThreadPoolExecutor
+from http.server import BaseHTTPRequestHandler, HTTPServer
 
 import pytest
 
@@ -144,3 +147,25 @@ def test_the_examples(example, says):
     with python_client(SOURCE / f"examples/{example}.py") as process:
         assert says in process.stdout.read()
     assert process.returncode == 0
+
+
+def test_the_search_example_follows_a_model():
+    fixes = itertools.cycle([("matches * length", "matches / length"), ("a) * len", "a) + len")])
+
+    class Model(BaseHTTPRequestHandler):
+        def do_POST(self):
+            body = json.loads(self.rfile.read(int(self.headers["content-length"])))
+            assert (self.path, body["model"]) == ("/v1/chat/completions", "mock")
+            edit = json.dumps(dict(zip(("old", "new"), next(fixes), strict=True)))
+            self.send_response(200)
+            self.end_headers()
+            self.wfile.write(
+                json.dumps({"choices": [{"message": {"content": f"Try {edit}."}}]}).encode()
+            )
+
+    with HTTPServer(("127.0.0.1", 0), Model) as server:
+        threading.Thread(target=server.serve_forever, daemon=True).start()
+        flags = ["--endpoint", f"http://127.0.0.1:{server.server_port}/v1", "--model", "mock"]
+        with python_client(SOURCE / "examples/tree_search.py", *flags) as search:
+            assert "Repaired." in search.stdout.read()
+        server.shutdown()

@@ -2,11 +2,13 @@
 
 import ctypes
 import errno
+import json
 import logging
 import os
 from collections.abc import Callable, Sequence
 from ctypes import c_bool, c_char, c_char_p, c_double, c_int, c_size_t, c_uint, c_void_p
 from pathlib import Path
+from typing import Any
 
 from ._errors import BY_ERRNO, Error
 
@@ -126,9 +128,19 @@ class Handle:
         self._close(self._as_parameter_)
 
 
+def last_error() -> str:
+    return str(lib.deltabox_error().decode(errors="replace"))
+
+
+def take_json(text: c_char_p) -> Any:
+    value = json.loads(text.value or b"")
+    free(text)
+    return value
+
+
 def check(result: int) -> int:
     if result < 0:
-        raise BY_ERRNO.get(-result, Error)(lib.deltabox_error().decode(errors="replace"))
+        raise BY_ERRNO.get(-result, Error)(last_error())
     return result
 
 

@@ -14,8 +14,7 @@ from ctypes import byref, c_void_p
 from typing import Any
 
 from . import _native as native
-from . import _review
-from ._errors import Error, NotFound
+from ._errors import Conflict, Error, NotFound
 from ._native import Handle, StrPath, check, lib, string
 from ._process import Process
 from ._results import Checkpoint, Commit, ExecResult, Rollback
@@ -267,11 +266,19 @@ class Sandbox:
 
     def diff(self, start: Checkpoint | str = "base", end: Checkpoint | str = "now") -> bytes:
         """The changes to the workspace, as a patch that git applies."""
-        return _review.diff("--", self.name, _name(start) or b"", _name(end) or b"")
+        patch = native.Output()
+        check(lib.deltabox_diff(self._handle, _name(start), _name(end), byref(patch)))
+        return patch.take()
 
     def commit(self, *paths: StrPath, dry_run: bool = False) -> Commit:
         """Merges the changes, or those at these paths, into the real directory."""
-        return _review.commit(self.name, paths, dry_run)
+        text = ctypes.c_char_p()
+        result = lib.deltabox_commit(self._handle, native.strings(paths), dry_run, byref(text))
+        if result == -errno.EEXIST:
+            raise Conflict(native.last_error(), tuple(native.take_json(text)["conflicts"]))
+        check(result)
+        report = native.take_json(text)
+        return Commit(report["written"], report["merged"], report["withheld"])
 
     def tag(self, tag: str, checkpoint: Checkpoint | str | None = None) -> None:
         check(lib.deltabox_tag(self._handle, string(tag), _name(checkpoint)))
@@ -296,8 +303,7 @@ class Sandbox:
     def _report(self, function: Callable[..., int]) -> list[dict[str, Any]]:
         text = ctypes.c_char_p()
         check(function(self._handle, byref(text)))
-        rows: list[dict[str, Any]] = json.loads(text.value or b"")
-        native.free(text)
+        rows: list[dict[str, Any]] = native.take_json(text)
         return rows
 
     def log(self) -> list[dict[str, Any]]:

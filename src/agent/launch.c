@@ -53,7 +53,7 @@ int replace_file(int dir, const char *name, const void *data, size_t size, mode_
     return renameat(dir, draft, dir, name) < 0 ? fail_errno("write %s", name) : 0;
 }
 
-static char *find_program(const char *name)
+static char *find_on_path(const char *name)
 {
     if (strchr(name, '/'))
         return realpath(name, NULL);
@@ -89,7 +89,7 @@ int launch_plan(struct launch *launch, json_t *policy)
         return fail_errno("find deltabox itself");
     if (launch->kind == &plain_kind)
         return 0;
-    if (!(launch->program = find_program(launch->given->at[0])))
+    if (!(launch->program = find_on_path(launch->given->at[0])))
         return fail(-ENOENT, "there is no program %s; is it installed, and on PATH?",
                     launch->given->at[0]);
     show_program(launch->program, policy);

@@ -19,7 +19,7 @@ int daemon_connect(const char *store)
     return socket_connect(dir, HOME_DAEMON_SOCKET);
 }
 
-static char *find_daemon(void)
+static char *find_program(void)
 {
     static const char *const places[] = {"", "/../bin", "/../../bin"};
     Dl_info library;
@@ -36,27 +36,28 @@ static char *find_daemon(void)
     return copy_string("deltabox");
 }
 
-static int run_program(const char *store, int report)
+int program_run(const char *const *argv, char *const *environment, const int streams[3])
 {
-    auto_free char *program = find_daemon();
+    auto_free char *program = find_program();
     posix_spawn_file_actions_t actions;
     posix_spawnattr_t attributes;
     sigset_t none;
     sigemptyset(&none);
     posix_spawn_file_actions_init(&actions);
-    posix_spawn_file_actions_adddup2(&actions, report, 0);
+    for (int fd = 0; fd < 3; fd++)
+        if (streams[fd] >= 0)
+            posix_spawn_file_actions_adddup2(&actions, streams[fd], fd);
     posix_spawnattr_init(&attributes);
     posix_spawnattr_setsigmask(&attributes, &none);
     posix_spawnattr_setflags(&attributes, POSIX_SPAWN_SETSIGMASK);
     pid_t pid;
-    errno = posix_spawnp(&pid, program, &actions, &attributes,
-                         (char *[]){"deltabox", DAEMON_VERB, (char *)store, NULL}, environ);
-    int result = errno ? fail_errno("run %s", program) : 0;
+    errno = posix_spawnp(&pid, program, &actions, &attributes, (char **)argv, environment);
+    int result = errno ? fail_errno("run %s", program) : 0, status = 0;
     posix_spawnattr_destroy(&attributes);
     posix_spawn_file_actions_destroy(&actions);
     if (result == 0)
-        TEMP_FAILURE_RETRY(waitpid(pid, NULL, 0));
-    return result;
+        TEMP_FAILURE_RETRY(waitpid(pid, &status, 0));
+    return result < 0 ? result : status != 0;
 }
 
 static int start(const char *store)
@@ -65,7 +66,8 @@ static int start(const char *store)
     if (socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, ends) < 0)
         return fail_errno("make a socket pair");
     auto_fd int ours = ends[0];
-    int result = run_program(store, ends[1]);
+    int result = program_run((const char *[]){"deltabox", DAEMON_VERB, store, NULL}, environ,
+                             (int[]){ends[1], -1, -1});
     close(ends[1]);
     auto_message struct message report = {0};
     return result < 0 ? result : message_await(ours, &report);

@@ -8,6 +8,9 @@
 /* Set by the command line, which is its own daemon. The library looks beside itself. */
 extern const char *daemon_program;
 
+/* Runs the command to its end, and returns 1 if it failed. A stream of -1 stays ours. */
+int program_run(const char *const *argv, char *const *environment, const int streams[3]);
+
 /* Gives -ENOENT or -ECONNREFUSED if none runs. */
 int daemon_connect(const char *store);
 /* Starts the daemon if none runs. */

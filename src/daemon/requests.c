@@ -10,7 +10,8 @@ static int take_trouble(struct sandbox *sandbox)
     return trouble ? fail(-EIO, "%s", trouble) : 0;
 }
 
-int request_finish_checkpoint(struct sandbox *sandbox)
+/* Does what the last checkpoint left for later, which can fail. */
+static int finish_checkpoint(struct sandbox *sandbox)
 {
     sandbox_drain(sandbox, SIZE_MAX);
     sandbox_tidy(sandbox);
@@ -22,7 +23,7 @@ int request_open_checkpoint(struct sandbox *sandbox, const char *name, const cha
 {
     if (!name)
         TRY(sandbox_checkpoint(sandbox, &(struct checkpoint_options){.message = message}, ret));
-    TRY(request_finish_checkpoint(sandbox));
+    TRY(finish_checkpoint(sandbox));
     return history_open(&sandbox->history, name, ret);
 }
 
@@ -39,7 +40,7 @@ static int serve_checkpoint(struct request *request)
     if (!durable)
         return 0;
     const char *id = SHORT_TEXT("%s", checkpoint->id);
-    TRY(request_finish_checkpoint(request->sandbox));
+    TRY(finish_checkpoint(request->sandbox));
     int result = saver_sync(request->sandbox);
     return result < 0 ? fail_context(result, "checkpoint %s is taken, but is not durable", id) : 0;
 }
@@ -51,7 +52,7 @@ static int serve_rollback(struct request *request)
     TRY(message_unpack(&request->in, "{s?b s?s s?b s?b}", "files_only", &files_only, "checkpoint",
                        &name, "discard", &discard, "rebuild", &rebuild));
     struct rollback rollback = {.discard = discard, .rebuild = rebuild, .files_only = files_only};
-    TRY(request_finish_checkpoint(request->sandbox));
+    TRY(finish_checkpoint(request->sandbox));
     TRY(history_open(&request->sandbox->history, name, &rollback.target));
     int result = sandbox_rollback(request->sandbox, &rollback);
     auto_free char *warning = rollback.warning;

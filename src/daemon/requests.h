@@ -18,9 +18,6 @@ void request_serve(struct keeper *keeper, struct client *client);
 /* Replies to a client that waits for a job, if that is over. */
 void request_finish_wait(struct keeper *keeper, struct client *client);
 
-/* Does what the last checkpoint left for later, which can fail. */
-int request_finish_checkpoint(struct sandbox *sandbox);
-
 /* With no name, takes one that has this message. */
 int request_open_checkpoint(struct sandbox *sandbox, const char *name, const char *message,
                             struct checkpoint **ret);

@@ -1,6 +1,6 @@
 #include "base/fault.h"
 #include "base/io.h"
-#include "engine/pause.h"
+#include "engine/restore.h"
 
 int sandbox_prepare_fork(struct sandbox *sandbox, struct checkpoint *checkpoint)
 {

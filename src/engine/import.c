@@ -6,6 +6,7 @@
 #include "engine/host_files.h"
 #include "engine/unpack.h"
 #include "fs/mask.h"
+#include "fs/snapshot.h"
 #include "fs/walk.h"
 
 static int begin_family(struct sandbox *sandbox, const char *name, const struct preface *preface)
@@ -35,8 +36,8 @@ static int add_snapshots(struct sandbox *sandbox, const struct preface *preface,
     if (!cargo->snapshots[0] != !*preface->repository)
         return fail(-EBADMSG, "the archive is damaged");
     for (int i = !cargo->snapshots[0]; i < 2; i++)
-        TRY(family_add_snapshot(&sandbox->family, i ? preface->workspace : preface->repository,
-                                cargo->snapshots[i], &ground));
+        TRY(snapshot_add(&sandbox->family, i ? preface->workspace : preface->repository,
+                         cargo->snapshots[i], &ground));
     file_state_assign(&sandbox->commits.base, &cargo->base);
     file_state_ground(&sandbox->commits.base, &ground);
     return mask_family(&sandbox->family);

@@ -1,4 +1,4 @@
-/* The steps that checkpoint, rollback and fork share. */
+/* Freezing a sandbox, and saving it while it is frozen. */
 #pragma once
 
 #include "engine/sandbox.h"
@@ -33,16 +33,3 @@ void sandbox_abandon(struct sandbox *sandbox, struct checkpoint *checkpoint);
 /* With `may_seal` the caller promises that the instance will never run a process again, and a
  * large change is left for sandbox_tidy to make a layer of. */
 int pause_save_files(struct pause *pause, struct checkpoint *checkpoint, bool may_seal);
-
-/* Makes the processes of an instance, which are frozen and culled, those of a checkpoint. */
-int restore_processes(struct sandbox *sandbox, struct instance *instance,
-                      const struct fd_table *fds, struct checkpoint *checkpoint);
-/* Whether a new mount is quicker than a rewind. The sandbox may be running. */
-bool rollback_remounts(struct sandbox *sandbox, const struct checkpoint *target);
-/* The spare instance, if it has this checkpoint's files. */
-struct instance *spare_take(struct sandbox *sandbox, const struct checkpoint *checkpoint);
-void spare_drop_if_stale(struct sandbox *sandbox);
-/* Starts a new, running instance at a checkpoint. */
-int rebuild_instance(struct sandbox *sandbox, struct checkpoint *checkpoint, struct instance **ret);
-/* Makes such an instance the live one. */
-int replace_instance(struct sandbox *sandbox, struct checkpoint *checkpoint);

@@ -3,6 +3,7 @@
 #include "base/fault.h"
 #include "base/io.h"
 #include "engine/pause.h"
+#include "engine/restore.h"
 #include "fs/measure.h"
 #include "proc/cull.h"
 #include "proc/freeze.h"

@@ -1,6 +1,6 @@
 /* While a command makes a large change, the instance that a rollback would need is made ready. */
 #include "engine/janitor.h"
-#include "engine/pause.h"
+#include "engine/restore.h"
 
 static bool shows(const struct instance *instance, const struct checkpoint *checkpoint)
 {

@@ -2,6 +2,7 @@
 #include "base/io.h"
 #include "engine/janitor.h"
 #include "engine/pause.h"
+#include "engine/restore.h"
 
 static int seal(struct sandbox *sandbox, struct instance *old, struct checkpoint *checkpoint,
                 struct stash *stash)

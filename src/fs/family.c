@@ -7,57 +7,12 @@
 #include "base/host.h"
 #include "base/io.h"
 #include "base/view.h"
-#include "fs/copy.h"
-#include "fs/crew.h"
 #include "fs/image.h"
 #include "fs/mask.h"
 #include "fs/overlay.h"
 #include "fs/skeleton.h"
+#include "fs/snapshot.h"
 #include "store/packs.h"
-
-enum { WORTH_A_CREW = 500 };
-
-void file_state_release(struct file_state *state)
-{
-    for (size_t i = 0; i < VOLUME_MAX; i++) {
-        node_release(&state->trees[i]);
-        layer_release(&state->layers[i]);
-    }
-}
-
-void file_state_assign(struct file_state *to, const struct file_state *from)
-{
-    struct file_state old = *to;
-    for (size_t i = 0; i < VOLUME_MAX; i++) {
-        to->trees[i] = node_hold(from->trees[i]);
-        to->layers[i] = layer_hold(from->layers[i]);
-    }
-    file_state_release(&old);
-}
-
-void file_state_ground(struct file_state *state, const struct file_state *other)
-{
-    for (size_t i = 0; i < VOLUME_MAX; i++)
-        state->layers[i] = layer_hold(other->layers[i]);
-}
-
-int file_state_reach(struct file_state *state, const struct family *family)
-{
-    for (size_t i = 0; i < family->count; i++)
-        TRY(layer_reach(&state->layers[i], state->trees[i], family->bases[i].stash, family->dir));
-    return 0;
-}
-
-uint64_t file_state_reach_cost(const struct file_state *state, const struct family *family,
-                               uint64_t limit)
-{
-    uint64_t cost = 0;
-    for (size_t i = 0; i < family->count; i++)
-        cost +=
-            change_cost(family->bases[i].stash, layer_for(state->layers[i], state->trees[i])->tree,
-                        state->trees[i], limit);
-    return cost;
-}
 
 size_t family_volume_of(const struct family *family, const char *path, const char **rest)
 {
@@ -111,7 +66,7 @@ int family_leave(int member)
     return 0;
 }
 
-static int add_base(struct family *family, const char *path, int dir, bool is_hosts)
+int family_add_base(struct family *family, const char *path, int dir, bool is_hosts)
 {
     TRY(dir);
     family->bases[family->count++] =
@@ -140,7 +95,7 @@ static int add_image(struct family *family)
     string_list layers = {0};
     int result = image_hold_layers(&family->view.image, family->dir, &layers);
     if (result == 0)
-        result = add_base(family, "/", overlay_read_only(&layers), false);
+        result = family_add_base(family, "/", overlay_read_only(&layers), false);
     family->bases[0].fixed_layers = layers;
     family->bases[0].is_image = true;
     return result;
@@ -151,8 +106,8 @@ static int add_root(struct family *family)
     if (family->view.image.count)
         return add_image(family);
     if (host.privileged)
-        return add_base(family, "/", open_bare("/"), true);
-    return add_base(family, "/", make_dir(family->dir, "root"), false);
+        return family_add_base(family, "/", open_bare("/"), true);
+    return family_add_base(family, "/", make_dir(family->dir, "root"), false);
 }
 
 static bool needs_volume(const char *home)
@@ -194,65 +149,9 @@ static int add_home(struct family *family, const char *home, const char *workspa
         return 0;
     int dir = open_bare(home);
     if (dir != -EINVAL)
-        return add_base(family, home, dir, true);
+        return family_add_base(family, home, dir, true);
     vec_push(&family->shared, copy_string(home));
     return 0;
-}
-
-/* Leaves the hard links in a tree, with the directories that lead to them. */
-static bool keep_links(struct node *node)
-{
-    for (size_t i = node->children.count; i-- > 0;)
-        if (!keep_links(node->children.at[i]))
-            node_put(node, node->children.at[i]->name, NULL);
-    return node->link_group || node->children.count;
-}
-
-static int fill_snapshot(struct family *family, const char *path, struct copy *copy,
-                         const struct node *tree, struct file_state *start)
-{
-    size_t index = family->count;
-    const char *name = SHORT_TEXT("base-%zu", index);
-    TRY(add_base(family, path, make_dir(family->dir, name), false));
-    struct base *base = &family->bases[index];
-    base->is_snapshot = true;
-    family->workspace = base->path;
-    format_into(base->stash->name, sizeof base->stash->name, "%s", name);
-    copy->destination = base->stash->dir;
-    uint64_t cost = tree ? change_cost(NULL, NULL, tree, WORTH_A_CREW)
-                         : dir_cost(copy->walk.base->dir, WORTH_A_CREW);
-    TRY(cost > WORTH_A_CREW ? crew_copy(copy, tree, family->dir) : copy_into_empty(copy, tree));
-    /* With nodes for them, every mount knows which files to link anew. */
-    if (copy->linked) {
-        TRY(tree_load(base->stash, ".", ".", &start->trees[index]));
-        keep_links(start->trees[index]);
-    }
-    start->layers[index] = layer_new(NULL, NULL, index, start->trees[index]);
-    for (size_t i = 0; i < index; i++)
-        start->layers[i] = start->layers[i] ? start->layers[i] : layer_new(NULL, NULL, i, NULL);
-    return stash_add_hold(base->stash);
-}
-
-int family_add_snapshot(struct family *family, const char *path, const struct node *tree,
-                        struct file_state *start)
-{
-    return fill_snapshot(family, path, &(struct copy){0}, tree, start);
-}
-
-static int take_snapshot(struct family *family, int root, const char *path,
-                         struct file_state *start)
-{
-    int dir = open_in_root(root, path, O_DIRECTORY);
-    TRY(dir);
-    auto_stash struct stash *source = stash_adopt(dir);
-    mask_stash(family, path, source);
-    struct stat store;
-    if (stat(host.store, &store) < 0)
-        return fail_errno("examine %s", host.store);
-    struct progress progress = {"Copying", .total = progress_hook ? dir_cost(dir, 1 << 24) : 0};
-    struct copy copy = {.walk = {source, &store}, .progress = &progress};
-    int result = fill_snapshot(family, path, &copy, NULL, start);
-    return result < 0 ? fail_context(result, "copy %s", path) : 0;
 }
 
 int family_begin(struct family *family, int member, const char *home, const char *workspace)
@@ -273,8 +172,8 @@ int family_create(struct family *family, int member, const struct origin *origin
 {
     TRY(family_begin(family, member, origin->home, origin->workspace));
     if (*origin->repository)
-        TRY(take_snapshot(family, origin->root, origin->repository, start));
-    TRY(take_snapshot(family, origin->root, origin->workspace, start));
+        TRY(snapshot_take(family, origin->root, origin->repository, start));
+    TRY(snapshot_take(family, origin->root, origin->workspace, start));
     TRY(mask_family(family));
     return skeleton_build(family, origin, &start->trees[0]);
 }
@@ -285,7 +184,7 @@ static int open_base(struct family *family, const char *path, bool is_snapshot)
     if (index == 0)
         return add_root(family);
     if (!is_snapshot)
-        return add_base(family, path, open_bare(path), true);
+        return family_add_base(family, path, open_bare(path), true);
     family->bases[index] = (struct base){.path = copy_string(path), .is_snapshot = true};
     family->workspace = family->bases[family->count++].path;
     return stash_open(SHORT_TEXT("base-%zu", index), &family->bases[index].stash);

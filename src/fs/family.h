@@ -52,10 +52,10 @@ struct file_state {
 /* Takes the snapshots, and gives the state that a new sandbox starts from. */
 int family_create(struct family *family, int member, const struct origin *origin,
                   struct file_state *start);
-/* The same in steps, for snapshots that come from an archive. */
+/* The first part of that, for snapshots that come from an archive. */
 int family_begin(struct family *family, int member, const char *home, const char *workspace);
-int family_add_snapshot(struct family *family, const char *path, const struct node *tree,
-                        struct file_state *start);
+/* Takes over `dir`, which may be a failure. */
+int family_add_base(struct family *family, const char *path, int dir, bool is_hosts);
 /* Reads or writes all of a family but its snapshots' content. Reading opens it. */
 void codec_family(struct codec *codec, struct family *family);
 /* A member is a sandbox's directory. The last one to leave takes the family with it. */

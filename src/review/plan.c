@@ -33,7 +33,8 @@ int host_parent(const char *path)
     return open_parent_in_root(host_root()->dir, path, O_PATH);
 }
 
-int host_entry(const char *path, struct node **ret)
+/* Loads the host's entry at a path, following no symlink. If its parent is missing, so is it. */
+static int host_entry(const char *path, struct node **ret)
 {
     const char *name = strrchr(path, '/') + 1;
     auto_fd int parent = host_parent(path);

@@ -18,8 +18,7 @@ void commit_plan_free(struct commit_plan *plan);
 /* Whether it makes a read-only directory writable, or removes it. */
 bool action_unlocks(const struct change *action);
 
-/* Loads the host's entry at a path, following no symlink. If its parent is missing, so is it. */
-int host_entry(const char *path, struct node **ret);
+/* The host's directory that holds a path, by way of no symlink. */
 int host_parent(const char *path);
 
 /* Makes the changes. Each entry goes from old to new in one step, so that it can be killed. */

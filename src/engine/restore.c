@@ -1,0 +1,68 @@
+#include "engine/restore.h"
+
+#include "base/error.h"
+#include "base/fault.h"
+#include "engine/confinement.h"
+#include "engine/host_files.h"
+#include "proc/freeze.h"
+#include "proc/restore.h"
+
+static void lift_shared_mappings(struct files *files, const struct image *image)
+{
+    vec_each(process, &image->processes)
+        for (size_t i = 0; process->layout && i < process->layout->areas.count; i++)
+            if (process->layout->areas.at[i].shared)
+                files_lift(files, process->layout->areas.at[i].path);
+}
+
+int restore_processes(struct sandbox *sandbox, struct instance *instance,
+                      const struct fd_table *fds, struct checkpoint *checkpoint)
+{
+    if (instance->processes.all.count < checkpoint->image.processes.count)
+        TRY(host_files_check(&sandbox->family, checkpoint, instance->jail.root));
+    TRY(jobs_restore(&sandbox->jobs, &checkpoint->jobs));
+    fault_point("amid-restore");
+    int result = processes_restore(&instance->processes, fds, jobs_streams(&sandbox->jobs),
+                                   &checkpoint->image, &checkpoint->template);
+    history_touch(&sandbox->history, checkpoint);
+    /* Other exits are those of the abandoned future. */
+    for (size_t i = instance->jail.exits.count; i-- > 0;) {
+        const struct job *job = jobs_find_pid(&sandbox->jobs, instance->jail.exits.at[i].pid);
+        if (!job || !job->facts.pinned)
+            vec_remove(&instance->jail.exits, i);
+    }
+    return result < 0 ? result : jobs_resume(&sandbox->jobs);
+}
+
+int rebuild_instance(struct sandbox *sandbox, struct checkpoint *checkpoint, struct instance **ret)
+{
+    struct instance *instance = spare_take(sandbox, checkpoint);
+    if (!instance)
+        TRY(sandbox_start_instance(sandbox, &checkpoint->files, &instance));
+    lift_shared_mappings(&instance->files, &checkpoint->image);
+    int result = confinement_enter(sandbox, instance);
+    if (result == 0)
+        result = restore_processes(sandbox, instance, &(struct fd_table){0}, checkpoint);
+    if (result < 0) {
+        auto_free char *why = copy_string(error_text());
+        instance_destroy(instance, sandbox->dir);
+        if (sandbox->live)
+            confinement_enter(sandbox, sandbox->live);
+        return fail(result, "%s", why);
+    }
+    processes_thaw(&instance->processes);
+    *ret = instance;
+    return 0;
+}
+
+int replace_instance(struct sandbox *sandbox, struct checkpoint *checkpoint)
+{
+    struct instance *fresh = NULL;
+    refusals_update(sandbox);
+    TRY(rebuild_instance(sandbox, checkpoint, &fresh));
+    jail_kill(&sandbox->live->jail);
+    sandbox->retired = sandbox->live;
+    sandbox->live = fresh;
+    sandbox_note_instance(sandbox, checkpoint);
+    return 0;
+}

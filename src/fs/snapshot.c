@@ -1,0 +1,65 @@
+#include "fs/snapshot.h"
+
+#include "base/host.h"
+#include "base/io.h"
+#include "fs/crew.h"
+#include "fs/mask.h"
+
+#include <fcntl.h>
+
+enum { WORTH_A_CREW = 500 };
+
+/* Leaves the hard links in a tree, with the directories that lead to them. */
+static bool keep_links(struct node *node)
+{
+    for (size_t i = node->children.count; i-- > 0;)
+        if (!keep_links(node->children.at[i]))
+            node_put(node, node->children.at[i]->name, NULL);
+    return node->link_group || node->children.count;
+}
+
+static int fill_snapshot(struct family *family, const char *path, struct copy *copy,
+                         const struct node *tree, struct file_state *start)
+{
+    size_t index = family->count;
+    const char *name = SHORT_TEXT("base-%zu", index);
+    TRY(family_add_base(family, path, make_dir(family->dir, name), false));
+    struct base *base = &family->bases[index];
+    base->is_snapshot = true;
+    family->workspace = base->path;
+    format_into(base->stash->name, sizeof base->stash->name, "%s", name);
+    copy->destination = base->stash->dir;
+    uint64_t cost = tree ? change_cost(NULL, NULL, tree, WORTH_A_CREW)
+                         : dir_cost(copy->walk.base->dir, WORTH_A_CREW);
+    TRY(cost > WORTH_A_CREW ? crew_copy(copy, tree, family->dir) : copy_into_empty(copy, tree));
+    /* With nodes for them, every mount knows which files to link anew. */
+    if (copy->linked) {
+        TRY(tree_load(base->stash, ".", ".", &start->trees[index]));
+        keep_links(start->trees[index]);
+    }
+    start->layers[index] = layer_new(NULL, NULL, index, start->trees[index]);
+    for (size_t i = 0; i < index; i++)
+        start->layers[i] = start->layers[i] ? start->layers[i] : layer_new(NULL, NULL, i, NULL);
+    return stash_add_hold(base->stash);
+}
+
+int snapshot_add(struct family *family, const char *path, const struct node *tree,
+                 struct file_state *start)
+{
+    return fill_snapshot(family, path, &(struct copy){0}, tree, start);
+}
+
+int snapshot_take(struct family *family, int root, const char *path, struct file_state *start)
+{
+    int dir = open_in_root(root, path, O_DIRECTORY);
+    TRY(dir);
+    auto_stash struct stash *source = stash_adopt(dir);
+    mask_stash(family, path, source);
+    struct stat store;
+    if (stat(host.store, &store) < 0)
+        return fail_errno("examine %s", host.store);
+    struct progress progress = {"Copying", .total = progress_hook ? dir_cost(dir, 1 << 24) : 0};
+    struct copy copy = {.walk = {source, &store}, .progress = &progress};
+    int result = fill_snapshot(family, path, &copy, NULL, start);
+    return result < 0 ? fail_context(result, "copy %s", path) : 0;
+}
