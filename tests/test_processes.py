@@ -225,7 +225,8 @@ def child(*steps):
         while True:
             signal.pause()
     return pid
-leave = lambda: os._exit(7)
+import ctypes
+leave = lambda: (ctypes.CDLL(None).prctl(4, 0), os._exit(7))  # no longer dumpable
 zombie, killed, stopped = child(leave), child(), child()
 os.kill(killed, signal.SIGTERM); os.kill(stopped, signal.SIGSTOP)
 for pid in (zombie, killed, stopped):

@@ -64,34 +64,38 @@ static int start_capture(struct process *process, struct process_image *image,
     image->parent = process->parent;
     image->is_zombie = process_is_zombie(process);
     if (image->is_zombie)
-        return zombie_status_read(process->dir, &image->wait_status);
+        return 0;
     image->lineage = process->lineage;
     TRY(process_attach(process));
     TRY(advice_read(process->dir, process->status.resident_kilobytes, process->memory.layout));
     return state_start_capture(process, image, questions);
 }
 
-static int capture_each(const process_list *all, struct image *image, struct questions *questions,
-                        holder_list *holders)
+/* Parents come first, so a zombie's has answered by its turn. */
+static int finish_capture(const struct processes *processes, size_t index, struct image *image,
+                          struct questions *questions, holder_list *holders)
 {
-    struct process_image *saved = image->processes.at;
-    for (size_t i = 0; i < all->count; i++)
-        TRY(process_blame(all->at[i], start_capture(all->at[i], &saved[i], &questions[i])));
-    for (size_t i = 0; i < all->count; i++) {
-        if (saved[i].is_zombie)
-            continue;
-        TRY(process_blame(all->at[i], state_finish_capture(all->at[i], &saved[i], &questions[i])));
-        TRY(process_blame(all->at[i], capture_memory(all->at[i], &saved[i], image, holders)));
-    }
-    return 0;
+    struct process *process = processes->all.at[index];
+    struct process_image *own = &image->processes.at[index];
+    if (own->is_zombie)
+        return process_zombie_status(processes, process, &own->wait_status);
+    TRY(state_finish_capture(process, own, questions));
+    return capture_memory(process, own, image, holders);
 }
 
-static int capture_all(const process_list *all, struct image *image, holder_list *holders)
+static int capture_all(const struct processes *processes, struct image *image, holder_list *holders)
 {
+    const process_list *all = &processes->all;
     auto_free struct questions *questions = allocate(all->count, sizeof *questions);
     image->processes.at = allocate(all->count, sizeof(struct process_image));
     image->processes.count = image->processes.capacity = all->count;
-    int result = capture_each(all, image, questions, holders);
+    int result = 0;
+    for (size_t i = 0; i < all->count && result >= 0; i++)
+        result = process_blame(all->at[i],
+                               start_capture(all->at[i], &image->processes.at[i], &questions[i]));
+    for (size_t i = 0; i < all->count && result >= 0; i++)
+        result =
+            process_blame(all->at[i], finish_capture(processes, i, image, &questions[i], holders));
     for (size_t i = 0; i < all->count; i++)
         questions_free(&questions[i]);
     return result;
@@ -108,7 +112,7 @@ int processes_capture(struct processes *processes, const stream_list *streams,
                                  .streams = streams};
     TRY(fd_table_capture(&context, &image->fds));
     TRY(sysv_capture(processes->jail, &image->sysv));
-    TRY(capture_all(&processes->all, image, holders));
+    TRY(capture_all(processes, image, holders));
     vec_each(mapping, &image->fds.mappings)
         TRY(process_blame(mapping->holder, mapping_capture(&context, &image->fds, mapping)));
     image_find_groups(image);

@@ -4,8 +4,9 @@
 #include "proc/freeze.h"
 #include "proc/state.h"
 
-static bool matches(const struct process *process, const struct process_image *saved)
+static bool matches(const struct processes *processes, const struct process_image *saved)
 {
+    const struct process *process = processes_find(processes, saved->status.pid);
     if (!process || process->parent != saved->parent ||
         process->status.session != saved->status.session ||
         process->status.process_group != saved->status.process_group ||
@@ -13,7 +14,8 @@ static bool matches(const struct process *process, const struct process_image *s
         return false;
     int status;
     if (saved->is_zombie)
-        return zombie_status_read(process->dir, &status) == 0 && status == saved->wait_status;
+        return process_zombie_status(processes, process, &status) == 0 &&
+               status == saved->wait_status;
     /* An attached segment would keep its id from the one that is made anew. */
     return !process->memory.layout->has_sysv && state_can_rewind(process, saved);
 }
@@ -34,9 +36,7 @@ int processes_cull(struct processes *processes, const struct fd_table *fds,
     auto_free bool *spoiled = allocate(image->processes.count, sizeof *spoiled);
     for (size_t i = 0; i < image->processes.count; i++)
         if (!spoiled[saved[i].group])
-            spoiled[saved[i].group] =
-                saved[i].has_terminal ||
-                !matches(processes_find(processes, saved[i].status.pid), &saved[i]);
+            spoiled[saved[i].group] = saved[i].has_terminal || !matches(processes, &saved[i]);
     /* A parent would notice the end of a child that it did not have. */
     vec_each(process, &processes->all) {
         const struct process_image *parent = image_find(image, (*process)->parent);

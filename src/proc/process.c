@@ -2,6 +2,7 @@
 
 #include <sys/pidfd.h>
 #include <sys/random.h>
+#include <sys/wait.h>
 
 #include "base/host.h"
 #include "base/io.h"
@@ -186,6 +187,23 @@ int process_mend_transfers(const struct processes *processes, struct process *pr
 int process_attach(struct process *process)
 {
     return memory_attach(&process->memory, process->dir, process->pidfd, process->tasks.at);
+}
+
+int process_zombie_status(const struct processes *processes, const struct process *zombie,
+                          int *wait_status)
+{
+    struct process *parent = processes_find(processes, zombie->parent);
+    TRY(parent ? process_check_callable(processes, parent) : fail(-ESRCH, "it has no parent"));
+    TRY(process_attach(parent));
+    auto_plan struct plan plan = {0};
+    remote_address at = plan_data(&plan, NULL, sizeof(siginfo_t));
+    plan_add(&plan, waitid, P_PID, zombie->status.pid, at, WEXITED | WNOWAIT | WNOHANG | __WALL, 0);
+    TRY(plan_run(&plan, parent->tasks.at));
+    const siginfo_t *end = plan_local(&plan, at);
+    *wait_status = end->si_code == CLD_EXITED
+                       ? W_EXITCODE(end->si_status, 0)
+                       : end->si_status | (end->si_code == CLD_DUMPED ? WCOREFLAG : 0);
+    return 0;
 }
 
 int process_blame(const struct process *process, int code)

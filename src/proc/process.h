@@ -57,5 +57,9 @@ void process_thaw(struct process *process);
 /* Our calls inside could make a filter of its own kill the process. */
 int process_check_callable(const struct processes *processes, const struct process *process);
 int process_attach(struct process *process);
+/* What a wait for a zombie would give. Its parent is asked, since /proc shows 0 to a rootless
+ * keeper for one that was not dumpable. */
+int process_zombie_status(const struct processes *processes, const struct process *zombie,
+                          int *wait_status);
 /* Puts the process's pid and name before the current error. */
 int process_blame(const struct process *process, int code);

@@ -103,11 +103,3 @@ int exec_facts_read(int proc_dir, struct exec_facts *facts)
     memcpy(facts->auxv, auxv.at, facts->map.auxv_size);
     return 0;
 }
-
-int zombie_status_read(int proc_dir, int *wait_status)
-{
-    uint64_t stat[STAT_FIELDS];
-    TRY(stat_read(proc_dir, stat));
-    *wait_status = (int)stat[52];
-    return 0;
-}

@@ -36,4 +36,3 @@ struct exec_facts {
 };
 
 int exec_facts_read(int proc_dir, struct exec_facts *facts);
-int zombie_status_read(int proc_dir, int *wait_status);
