@@ -1,6 +1,6 @@
 # Short names for what meson does. BUILD and MESON_FLAGS choose another kind of build.
 BUILD ?= build
-ADAPTERS ?= /tmp/deltabox-adapters
+ADAPTERS ?= /var/tmp/deltabox-adapters
 PREFIX ?= /usr/local
 PYTHON ?= /usr/bin/python3
 
@@ -51,8 +51,8 @@ deb: all
 test-adapters: all
 	@scripts/install-deps test
 	$(PYTHON) -m venv $(ADAPTERS)
-	$(ADAPTERS)/bin/pip install -q pytest hypothesis harbor inspect-ai langgraph mini-swe-agent ray
-	@PYTHON=$(ADAPTERS)/bin/python tests/run $(BUILD) -W ignore tests/adapters/test_*.py
+	$(ADAPTERS)/bin/python -m pip install -q pytest hypothesis harbor inspect-ai langgraph mini-swe-agent ray
+	@PYTHON=$(ADAPTERS)/bin/python tests/run $(BUILD) -W ignore tests/adapters/test_*.py $(PYTEST_FLAGS)
 
 clean:
 	rm -rf $(BUILD)

@@ -187,6 +187,16 @@ static int make_bound(const struct fd_context *context, const struct description
     return take_fd(&fd);
 }
 
+/* The connection that had these addresses may still be exchanging its last packets. */
+static int connect_when_free(int fd, const struct address *target)
+{
+    for (int64_t end = monotonic_ns() + 1000000000; connect(fd, &target->any, target->size) < 0;
+         usleep(200))
+        if (errno != EADDRNOTAVAIL || monotonic_ns() > end)
+            return fail_errno("connect");
+    return 0;
+}
+
 /* Connections come first, each through a listener of its own, while no real one has the port. */
 static int inet_prepare(const struct fd_context *context, const struct fd_table *table,
                         const struct description *description)
@@ -210,8 +220,7 @@ static int inet_prepare(const struct fd_context *context, const struct fd_table 
                                    peer ? &socket_state(peer)->local : &own.remote);
     TRY(other);
     const struct address *target = peer ? &socket_state(peer)->remote : &own.local;
-    if (connect(other, &target->any, target->size) < 0)
-        return fail_errno("connect");
+    TRY(connect_when_free(other, target));
     int accepted = accept4(listener, NULL, NULL, SOCK_CLOEXEC);
     if (accepted < 0)
         return fail_errno("accept");
