@@ -421,3 +421,11 @@ def test_a_thread_knows_its_cpu_after_a_rewind(sb):
     repl("os.sched_setaffinity(0, cpus[-1:])")
     sb.rollback(saved, discard=True)
     assert repl("ctypes.CDLL(None).sched_getcpu() in os.sched_getaffinity(0)")
+
+
+@pytest.mark.parametrize("megabytes", [16, 64])
+def test_a_checkpoint_leaves_shared_memory_shared(sb, megabytes):
+    repl = Repl(sb, f"heap = b'.' * ({megabytes} << 20)", "child = os.fork() or signal.pause()")
+    sb.checkpoint(durable=True)
+    private = sh(sb, f"awk '/Private_Dirty/ {{ print $2 }}' /proc/{repl.pid}/smaps_rollup")
+    assert int(private) < 8 << 10

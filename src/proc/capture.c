@@ -51,7 +51,9 @@ static int capture_memory(struct process *process, struct process_image *own,
     if (holders && wants_holder(image, process, written) &&
         holder_start(process, own, (uint64_t)written, holders))
         return 0;
-    TRY(memory_save(memory, memory->pid, memory->bytes, &(remote_address){0}, PAGES_END, SIZE_MAX));
+    /* At first, much of its memory may still be its parent's or a child's too. */
+    bool may_share = !memory->known && image->processes.count > 1;
+    TRY(memory_save(memory, memory->bytes, may_share, &(remote_address){0}, PAGES_END, SIZE_MAX));
     own->pages = memory_settle(memory);
     memory->is_current = true;
     return 0;

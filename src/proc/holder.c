@@ -68,7 +68,7 @@ static int save_unforked(struct holder *holder)
     int result = 0;
     for (size_t i = 0; i <= own->areas.count && result >= 0; i++) {
         remote_address start = i ? own->areas.at[i - 1].end : 0;
-        result = memory_save(memory, memory->pid, memory->bytes, &start,
+        result = memory_save(memory, memory->bytes, false, &start,
                              i < own->areas.count ? own->areas.at[i].start : PAGES_END, SIZE_MAX);
     }
     layout_drop(own);
@@ -101,7 +101,7 @@ int holders_drain(holder_list *holders, size_t most)
 {
     struct holder *holder = vec_last(holders);
     struct memory *memory = &holder->process->memory;
-    TRY(memory_save(memory, holder->task.host, holder->bytes, &holder->done, PAGES_END, most));
+    TRY(memory_save(memory, holder->bytes, true, &holder->done, PAGES_END, most));
     if (holder->done == PAGES_END) {
         holder->image->pages = memory_settle(memory);
         release(holder);

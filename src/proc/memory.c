@@ -99,6 +99,24 @@ static int transfer(pid_t pid, int bytes, const page_list *list, bool write)
     return 0;
 }
 
+/* process_vm_readv is quicker, but it pins each page, for which a process that shares one with a
+ * fork gets a copy of its own. */
+static int read_sharing(int bytes, const page_list *list)
+{
+    for (size_t first = 0, end = 0; first < list->count; first = end) {
+        struct iovec local[IOV_MAX];
+        size_t locals = 0;
+        remote_address start = list->at[first].address;
+        while (end < list->count && end - first < IOV_MAX &&
+               list->at[end].address == start + (end - first) * PAGE_BYTES)
+            add_span(local, &locals, page_bytes(list->at[end++].id));
+        if (preadv(bytes, local, (int)locals, (off_t)start) !=
+            (ssize_t)((end - first) * PAGE_BYTES))
+            return fail(-EFAULT, "cannot read its pages at %#lx", start);
+    }
+    return 0;
+}
+
 int pages_write(pid_t pid, int bytes, const page_list *list)
 {
     return transfer(pid, bytes, list, true);
@@ -145,13 +163,14 @@ static int add_unknown(void *context, uint64_t address, page_id id)
     return page_list_add(&gathering->pages, address, id);
 }
 
-int memory_save(struct memory *memory, pid_t from, int bytes, remote_address *start,
+int memory_save(struct memory *memory, int bytes, bool may_share, remote_address *start,
                 remote_address end, size_t most)
 {
     auto_vec struct gathering written = {.most = most, .end = end};
     int result = pages_diff(memory->known, memory->pages, *start, end, add_unknown, &written);
     if (result == 0 || result == -EAGAIN)
-        result = transfer(from, bytes, &written.pages, false);
+        result = may_share ? read_sharing(bytes, &written.pages)
+                           : transfer(memory->pid, bytes, &written.pages, false);
     vec_each(page, &written.pages) {
         if (result == 0)
             pages_set(&memory->pages, page->address,

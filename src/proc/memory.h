@@ -29,8 +29,8 @@ int memory_attach(struct memory *memory, int proc_dir, int pidfd, struct task *t
 /* Finds the written pages, and returns about how many there are. */
 int memory_scan(struct memory *memory);
 /* Saves up to `most` of them from `*start` on, and moves that past them. They are read from the
- * process, or from a fork of it. */
-int memory_save(struct memory *memory, pid_t from, int bytes, remote_address *start,
+ * /proc/PID/mem of the process, or with `may_share` perhaps of a fork of it. */
+int memory_save(struct memory *memory, int bytes, bool may_share, remote_address *start,
                 remote_address end, size_t most);
 /* Once all are saved: returns the process's whole private memory. */
 struct pages *memory_settle(struct memory *memory);
