@@ -2,9 +2,10 @@
 
 import os
 import shutil
+import sys
 
 import workloads
-from deltabox import Sandbox
+from deltabox import Error, Sandbox
 from interfaces import interfaces
 from measure import Run
 from sheet import Sheet, timed
@@ -17,7 +18,13 @@ def all_rows(run: Run) -> None:
         for interface in through:
             for _ in run.sheet.rounds(least=1):
                 run.rollback(interface, "rollback", last := run.checkpoint(interface))
-    took, name = run.python.call("fork", last, "1")
+    try:
+        took, name = run.python.call("fork", last, "1")
+    except Error as error:
+        if "the machine has" not in str(error):
+            raise
+        print(f"No fork of {run.label}: {error}", file=sys.stderr)
+        return
     run.note("fork", run.python, took)
     with Sandbox.connect(name) as fork:
         run.check(run.work.inside(fork), last)

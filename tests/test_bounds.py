@@ -11,7 +11,7 @@ import tarfile
 import pytest
 
 from deltabox import Error, Sandbox
-from helpers import FOR_LIBRARY, IS_ROOT, PYTHON, Repl, cli, ok, sh
+from helpers import FOR_LIBRARY, IS_ROOT, PYTHON, Repl, cli, ok, sh, with_own_mounts
 
 MEMORY_MB, CPU_SECONDS = 1024, 60
 
@@ -105,6 +105,22 @@ def test_what_a_checkpoint_holds(box, words):
     repl = Repl(box, UNCAPPED, PROGRAMS[words])
     assert words in refusal("checkpoint", "box")
     assert repl("1 + 1") == 2
+
+
+def test_memory_that_the_machine_has_left(workspace, tmp_path):
+    """The keeper is shown a /proc/meminfo of ours, beside a whole /proc for the sandbox's sake."""
+    (workspace / "hog.py").write_text(
+        "x = b'.' * (80 << 20); open('up', 'w'); __import__('time').sleep(300)"
+    )
+    script = f"""mkdir whole; mount --rbind /proc whole; touch free; mount --bind free /proc/meminfo
+        leave() {{ printf 'MemAvailable: %s kB\\nSwapFree: 0 kB\\n' $1 > free; }}
+        deltabox create box --workspace {workspace}; deltabox exec box -d {PYTHON} hog.py
+        deltabox exec box sh -c 'until [ -e up ]; do sleep 0.01; done'
+        leave 1024; deltabox checkpoint box 2>&1 | grep 'has 1.0 MiB left'
+        leave 9999999; deltabox checkpoint box --tag saved
+        leave 1024; deltabox fork box saved 2>&1 | grep 'has 1.0 MiB left'
+        deltabox rollback box saved; deltabox ps box | grep hog.py"""
+    with_own_mounts(tmp_path, script)
 
 
 @pytest.mark.parametrize("box", [256], indirect=True)

@@ -7,6 +7,7 @@
 
 #include "base/io.h"
 #include "base/subordinate.h"
+#include "base/text.h"
 
 struct host host;
 
@@ -99,4 +100,22 @@ int host_map_ids(pid_t pid)
         TRY(write_file(AT_FDCWD, SHORT_TEXT("/proc/%d/setgroups", pid), "deny"));
     TRY(map_ids(pid, "uid_map", host.uid));
     return map_ids(pid, "gid_map", host.gid);
+}
+
+int host_check_room(uint64_t bytes)
+{
+    enum { WORTH_ASKING = 64 << 20 };
+    static const char key[] = "MemAvailable:", swap_key[] = "SwapFree:";
+    auto_vec buffer text = {0};
+    if (bytes < WORTH_ASKING || read_file(AT_FDCWD, "/proc/meminfo", &text) < 0)
+        return 0;
+    const char *memory = strstr(text.at, key), *swap = strstr(text.at, swap_key);
+    if (!memory || !swap)
+        return 0;
+    uint64_t room =
+        (strtoull(memory + strlen(key), NULL, 10) + strtoull(swap + strlen(swap_key), NULL, 10))
+        << 10;
+    return bytes <= room ? 0
+                         : fail(-ENOMEM, "it takes %s of memory, and the machine has %s left",
+                                SIZE_TEXT(bytes), SIZE_TEXT(room));
 }

@@ -33,3 +33,5 @@ static inline bool host_has_all_ids(void)
 
 /* Maps the ids of a sandbox's user namespace, a child of ours. */
 int host_map_ids(pid_t pid);
+/* Fails if a copy of this size would have the kernel kill for memory, most likely a keeper. */
+int host_check_room(uint64_t bytes);

@@ -55,9 +55,10 @@ int program_run(const char *const *argv, char *const *environment, const int str
     int result = errno ? fail_errno("run %s", program) : 0, status = 0;
     posix_spawnattr_destroy(&attributes);
     posix_spawn_file_actions_destroy(&actions);
-    if (result == 0)
-        TEMP_FAILURE_RETRY(waitpid(pid, &status, 0));
-    return result < 0 ? result : status != 0;
+    TRY(result);
+    if (TEMP_FAILURE_RETRY(waitpid(pid, &status, 0)) < 0)
+        return PROGRAM_ENDED;
+    return status ? PROGRAM_FAILED : 0;
 }
 
 static int start(const char *store)

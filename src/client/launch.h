@@ -8,7 +8,8 @@
 /* Set by the command line, which is its own daemon. The library looks beside itself. */
 extern const char *daemon_program;
 
-/* Runs the command to its end, and returns 1 if it failed. A stream of -1 stays ours. */
+enum { PROGRAM_FAILED = 1, PROGRAM_ENDED /* nobody knows how, as the caller ignores SIGCHLD */ };
+/* Runs the command to its end. A stream of -1 stays ours. */
 int program_run(const char *const *argv, char *const *environment, const int streams[3]);
 
 /* Gives -ENOENT or -ECONNREFUSED if none runs. */

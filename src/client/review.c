@@ -9,16 +9,18 @@
 
 typedef VEC(const char *) argument_list;
 
-/* Its last line. */
-static int complaint(int errors)
+/* A failure is the last line that the command prints. */
+static int judge(int end, int errors)
 {
     static const char prefix[] = "deltabox: ";
     auto_vec buffer text = {0};
     TRY(read_whole(errors, &text));
-    const char *last = "it was killed";
-    for (const char *at = text.at; (at = strstr(at, prefix)); at++)
-        last = at == text.at || at[-1] == '\n' ? at + strlen(prefix) : last;
-    return fail(-EIO, "%.*s", (int)strcspn(last, "\n"), last);
+    if (text.count)
+        text.at[text.count - 1] = 0;
+    const char *last = strrchr(text.at, '\n') ? strrchr(text.at, '\n') + 1 : text.at;
+    if (end && strncmp(last, prefix, strlen(prefix)) == 0)
+        return fail(-EIO, "%s", last + strlen(prefix));
+    return end == PROGRAM_FAILED ? fail(-EIO, "the deltabox command was killed") : 0;
 }
 
 static int run(const deltabox *sandbox, const char *const *argv, buffer *output)
@@ -34,10 +36,10 @@ static int run(const deltabox *sandbox, const char *const *argv, buffer *output)
     auto_fd int errors = memfd_create("errors", MFD_CLOEXEC);
     if (null < 0 || printed < 0 || errors < 0)
         return fail_errno("run %s", argv[1]);
-    int failed = program_run(argv, environment.at, (int[]){null, printed, errors});
-    TRY(failed);
+    int end = program_run(argv, environment.at, (int[]){null, printed, errors});
+    TRY(end);
     TRY(read_whole(printed, output));
-    return failed ? complaint(errors) : 0;
+    return judge(end, errors);
 }
 
 int deltabox_diff(deltabox *sandbox, const char *from, const char *to,

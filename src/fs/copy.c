@@ -91,7 +91,8 @@ static int open_subdir(struct copy *copy, struct pair *pair, bool is_new)
     if (!is_new)
         return open_dir(pair->parent->dir, pair->to->name);
     TRY(remove_old(copy, pair));
-    pair->only_dirs = copy->crew && mkdirat(pair->parent->dir, pair->to->name, 0700) < 0;
+    pair->only_dirs =
+        copy->crew && mkdirat(pair->parent->dir, pair->to->name, 0700) < 0 && errno == EEXIST;
     auto_fd int dir = make_dir(pair->parent->dir, pair->to->name);
     TRY(dir);
     /* One mark in place of a whiteout for each name of the base. */

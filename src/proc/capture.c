@@ -3,6 +3,7 @@
 #include <linux/kcmp.h>
 
 #include "base/error.h"
+#include "base/host.h"
 #include "proc/advice.h"
 #include "proc/state.h"
 
@@ -47,6 +48,8 @@ static int capture_memory(struct process *process, struct process_image *own,
     struct memory *memory = &process->memory;
     int written = memory_scan(memory);
     TRY(written);
+    if (host_check_room((uint64_t)written * PAGE_BYTES) < 0)
+        return fail_context(-ENOTSUP, "a copy of its memory");
     own->layout = layout_hold(memory->layout);
     if (holders && wants_holder(image, process, written) &&
         holder_start(process, own, (uint64_t)written, holders))

@@ -7,6 +7,7 @@
 #include <sys/stat.h>
 #include <sys/wait.h>
 
+#include "base/host.h"
 #include "base/io.h"
 
 /* A range that keeps its offset within this size moves by whole page tables. */
@@ -187,6 +188,7 @@ static int fill_staging(const struct template *template, struct task *task)
 static int build(struct template *template, const struct image *image, struct task *task,
                  struct layout **own)
 {
+    TRY(host_check_room(image_bytes(image)));
     TRY(start_blank(template, task));
     auto_fd int maps = open_at(AT_FDCWD, SHORT_TEXT("/proc/%d/maps", task->host), O_RDONLY);
     TRY(maps);
