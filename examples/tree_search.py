@@ -9,6 +9,7 @@ import difflib
 import json
 import os
 import re
+import sys
 import tempfile
 import time
 import urllib.request
@@ -50,7 +51,7 @@ class Node:
 class Checkpoints:
     def __init__(self, sandbox: Sandbox) -> None:
         self.sandbox = sandbox
-        self.tester = sandbox.spawn(["python3", "-c", TESTER])
+        self.tester = sandbox.spawn([sys.executable, "-c", TESTER])
 
     def save(self) -> str:
         return self.sandbox.checkpoint().id
@@ -71,7 +72,7 @@ class Git(Checkpoints):
     def restore(self, state: str) -> None:
         self.tester.kill()
         self.sandbox.exec(["git", "reset", "-q", "--hard", state])
-        self.tester = self.sandbox.spawn(["python3", "-c", TESTER])
+        self.tester = self.sandbox.spawn([sys.executable, "-c", TESTER])
 
 
 def scripted(source: str) -> Iterator[Edit]:

@@ -7,6 +7,7 @@ import resource
 import struct
 import subprocess
 import tarfile
+from pathlib import Path
 
 import pytest
 
@@ -128,6 +129,18 @@ def test_open_files_of_the_keeper(box):
     sh(box, "for _ in $(seq 100); do sleep 300 & done")
     assert "Too many open files" in refusal("checkpoint", "box")
     assert len(box.ps()) == 100
+
+
+def test_the_allowance_of_a_user_for_pipes(box):
+    repl = Repl(box, "import resource; resource.setrlimit(7, resource.getrlimit(7)[1:] * 2)")
+    count = int(Path("/proc/sys/fs/pipe-user-pages-soft").read_text()) // 16 + 50
+    repl(f"pipes = [os.pipe() for _ in range({count})]; os.write(pipes[0][1], b'waits')")
+    with box.fork()[0] as fork:
+        assert repl.inside(fork)("os.read(pipes[0][0], 9)") == "b'waits'"
+    repl("os.write(pipes[0][1], bytes(60000))")
+    if not IS_ROOT:
+        assert "pipe-user-pages-soft" in refusal("checkpoint", "box")
+    assert repl("len(os.read(pipes[0][0], 65536))") == 60005
 
 
 def test_count_of_checkpoints(box):

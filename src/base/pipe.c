@@ -10,6 +10,18 @@ size_t pipe_pending(int fd)
     return ioctl(fd, FIONREAD, &pending) < 0 ? 0 : (size_t)pending;
 }
 
+/* Past a user's allowance for all pipes, new ones are small and stay so. */
+static int resize(int fd, int capacity)
+{
+    return fcntl(fd, F_SETPIPE_SZ, capacity) < 0 && errno != EPERM ? fail_errno("size a pipe") : 0;
+}
+
+static int too_small(void)
+{
+    return fail(-ENOTSUP,
+                "a new pipe cannot hold what waits in it (see the sysctl fs.pipe-user-pages-soft)");
+}
+
 int pipe_peek(int reader, size_t limit, buffer *into)
 {
     int ends[2];
@@ -19,8 +31,7 @@ int pipe_peek(int reader, size_t limit, buffer *into)
     auto_fd int out = ends[0];
     auto_fd int in = ends[1];
     /* tee copies whole slots, so the scratch pipe needs as many as the original. */
-    if (fcntl(in, F_SETPIPE_SZ, fcntl(reader, F_GETPIPE_SZ)) < 0)
-        return fail_errno("size a pipe");
+    TRY(resize(in, fcntl(reader, F_GETPIPE_SZ)));
     ssize_t size = tee(reader, in, limit, SPLICE_F_NONBLOCK);
     if (size <= 0)
         return size == 0 || errno == EAGAIN ? 0 : fail_errno("look into a pipe");
@@ -37,23 +48,28 @@ int pipe_peek(int reader, size_t limit, buffer *into)
 int pipe_save(int fd, struct pipe_state *state)
 {
     state->capacity = fcntl(fd, F_GETPIPE_SZ);
-    if (!pipe_pending(fd))
+    size_t pending = pipe_pending(fd);
+    if (!pending)
         return 0;
     auto_fd int reader = reopen(fd, O_RDONLY | O_NONBLOCK);
     TRY(reader);
-    return pipe_peek(reader, INT_MAX, &state->content);
+    TRY(pipe_peek(reader, INT_MAX, &state->content));
+    /* A client may be reading a command's output meanwhile. */
+    return state->content.count < pending && state->content.count < pipe_pending(fd) ? too_small()
+                                                                                     : 0;
 }
 
 int pipe_restore(int fd, const struct pipe_state *state)
 {
-    bool resize = fcntl(fd, F_GETPIPE_SZ) != state->capacity;
-    if (!resize && !state->content.count && !pipe_pending(fd))
+    bool differs = fcntl(fd, F_GETPIPE_SZ) != state->capacity;
+    if (!differs && !state->content.count && !pipe_pending(fd))
         return 0;
     auto_fd int both = reopen(fd, O_RDWR | O_NONBLOCK);
     TRY(both);
     for (char discard[16384]; read(both, discard, sizeof discard) > 0;)
         ;
-    if (resize && fcntl(both, F_SETPIPE_SZ, state->capacity) < 0)
-        return fail_errno("size a pipe");
-    return write_all(both, state->content.at, state->content.count);
+    if (differs)
+        TRY(resize(both, state->capacity));
+    int result = write_all(both, state->content.at, state->content.count);
+    return result == -EAGAIN ? too_small() : result;
 }

@@ -9,7 +9,7 @@ struct pipe_state {
 };
 
 size_t pipe_pending(int fd);
-/* Replaces `into` with up to `limit` bytes that wait in a pipe, and leaves them there. */
+/* Replaces `into` with the first bytes that wait in a pipe, and leaves them there. */
 int pipe_peek(int reader, size_t limit, buffer *into);
 /* Either end will do for these. */
 int pipe_save(int fd, struct pipe_state *state);
