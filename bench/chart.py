@@ -12,7 +12,7 @@ GROUPS = {
     "files": "nothing running",
     "small": "Python, 15 MB",
     "big": "Python, 1 GB",
-    "stack": "bash, node, redis, Python",
+    "stack": "a stack of four",
 }
 BARS = {"Python": ("deltabox", "#1a7f37"), "git": ("git", "#8c959f"), "CRIU": ("CRIU", "#8c959f")}
 PANELS = {"checkpoint": 240, "rollback": 540}
