@@ -3,7 +3,7 @@
 import json
 import subprocess
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import ExitStack, closing, contextmanager
 from pathlib import Path
 from typing import Any, ClassVar
@@ -128,7 +128,7 @@ class C(Served):
 class MCP(Served):
     """It cannot discard, so each of its rollbacks keeps an undo."""
 
-    VERBS: ClassVar[dict[str, Callable[..., tuple[str, dict[str, object]]]]] = {
+    VERBS: ClassVar[dict[str, Callable[..., tuple[str, Mapping[str, object]]]]] = {
         "checkpoint": lambda: ("checkpoint", {}),
         "rollback": lambda to: ("rollback", {"checkpoint": to}),
         "discard": lambda to: ("rollback", {"checkpoint": to}),
