@@ -128,13 +128,14 @@ static int copy_dir(struct copy *copy, struct pair *pair)
 static int visit(struct walk *walk, struct pair *pair)
 {
     struct copy *copy = (struct copy *)walk;
-    if (pair->parent && pair->parent->only_dirs && !node_is_dir(pair->to))
+    bool is_leaf = pair->parent && !node_is_dir(pair->to);
+    if (is_leaf && pair->parent->only_dirs)
         return 0;
-    uint64_t done = copy->crew && !node_is_dir(pair->to) ? copy->crew->files++ : 0;
+    uint64_t done = copy->crew && is_leaf ? copy->crew->files++ : 0;
     if (done && copy->progress)
         copy->progress->done = done;
     progress_step(copy->progress);
-    return node_is_dir(pair->to) ? copy_dir(copy, pair) : blame(pair, copy_leaf(copy, pair));
+    return is_leaf ? blame(pair, copy_leaf(copy, pair)) : copy_dir(copy, pair);
 }
 
 int copy_tree(struct copy *copy, const struct node *from, const struct node *to)

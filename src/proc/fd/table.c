@@ -283,12 +283,11 @@ void description_free(struct description *description)
 
 void fd_table_copy(struct fd_table *to, const struct fd_table *from)
 {
-    vec_assign(&to->descriptions, &from->descriptions);
     vec_assign(&to->channels, &from->channels);
     vec_assign(&to->mappings, &from->mappings);
     vec_assign(&to->locks, &from->locks);
-    vec_each(description, &to->descriptions)
-        *description = description_copy(description);
+    vec_each(description, &from->descriptions)
+        vec_push(&to->descriptions, description_copy(description));
     vec_each(slots, &from->slots) {
         slot_list copy;
         vec_assign(&copy, slots);
