@@ -58,14 +58,9 @@ cli_sources = files(
   'cli/terminal.c',
   'cli/try.c',
   'cli/verbs.c',
-  'review/apply.c',
-  'review/commit.c',
-  'review/guarded.c',
-  'review/merge.c',
-  'review/patch.c',
-  'review/plan.c',
-  'review/session.c',
 )
+
+subdir('review')
 
 server_sources = files(
   'daemon/birth.c',
