@@ -20,7 +20,6 @@ add_project_arguments(
 
 includes = include_directories('include', 'src')
 jansson = dependency('jansson')
-seccomp = dependency('libseccomp')
 # Only the keeper uses these, and the command starts sooner if it need not load them.
 zstd = dependency('libzstd', static: true)
 xxhash = dependency('libxxhash').partial_dependency(compile_args: true)
@@ -37,7 +36,7 @@ client = static_library(
 
 # Loaded only to import an image.
 archive = dependency('libarchive').partial_dependency(compile_args: true)
-server_needs = [jansson, seccomp, zstd, xxhash, archive, dependency('threads')]
+server_needs = [jansson, zstd, xxhash, archive, dependency('threads')]
 server = static_library(
   'server', server_sources,
   include_directories: includes,

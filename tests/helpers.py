@@ -172,3 +172,10 @@ def is_gone(pid):
 def kill(pid):
     os.kill(pid, signal.SIGKILL)
     eventually(lambda: is_gone(pid))
+
+
+def compiled(sandbox, name, *flags):
+    """Builds tests/programs/NAME.c inside, and returns the program's path."""
+    sandbox.write_file(f"/tmp/{name}.c", (SOURCE / "tests/programs" / f"{name}.c").read_bytes())
+    sh(sandbox, f"cc -O1 -D_GNU_SOURCE -pthread -o /tmp/{name} /tmp/{name}.c {' '.join(flags)}")
+    return f"/tmp/{name}"

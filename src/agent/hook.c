@@ -16,13 +16,13 @@ char *news_take(deltabox *sandbox)
 int checkpoint_what_can_be(deltabox *sandbox, const char *message, char id[DELTABOX_ID_SIZE],
                            char **why)
 {
-    struct deltabox_checkpoint_options options = {.message = message};
-    int result = deltabox_checkpoint(sandbox, &options, id);
-    if (result != -ENOTSUP && result != -EBUSY)
-        return result;
-    *why = format_string("Checkpoint has the files alone: %s\n", deltabox_error());
-    options.files_only = true;
-    return deltabox_checkpoint(sandbox, &options, id);
+    auto_message struct message reply = {0};
+    json_t *body = json_pack("{ss sb}", "verb", "checkpoint", "partial", true);
+    TRY(handle_call(sandbox, with_text(body, "message", message), &reply));
+    format_into(id, DELTABOX_ID_SIZE, "%s", field_text(reply.body, "id"));
+    if (*field_text(reply.body, "warning"))
+        *why = format_string("%s\n", field_text(reply.body, "warning"));
+    return 0;
 }
 
 /* The tool, and the first line of what it was given. Of a patch, that is its first file. */
@@ -60,7 +60,17 @@ static json_t *deny(const char *why)
                      bytes_json(text, strlen(text)));
 }
 
-/* A call that could not be undone does not run. */
+/* The call may be the one that mends what keeps a checkpoint from being taken, such as a full disk.
+ * So it runs, and the model and the user are told. */
+static json_t *go_on_unsaved(const json_t *event)
+{
+    auto_free char *why = copy_string(deltabox_error());
+    json_t *reply = tell(event, "this step cannot be undone by itself. Mend this first: ", why);
+    auto_free char *text = format_string("deltabox: a step runs without a checkpoint: %s", why);
+    json_object_set_new(reply, "systemMessage", printable_json(text));
+    return reply;
+}
+
 static json_t *before_call(const struct hook *hook, const json_t *event)
 {
     const char *tool = field_text(event, "tool_name");
@@ -70,8 +80,12 @@ static json_t *before_call(const struct hook *hook, const json_t *event)
     char id[DELTABOX_ID_SIZE];
     auto_free char *label = label_of(event);
     auto_free char *why = NULL;
-    if (checkpoint_what_can_be(hook->sandbox, label, id, &why) < 0)
+    int result = checkpoint_what_can_be(hook->sandbox, label, id, &why);
+    /* No call can mend the user's limit on checkpoints, or a sandbox that is gone. */
+    if (result == -EDQUOT || result == -ENOENT || result == -ECONNRESET)
         return deny(deltabox_error());
+    if (result < 0)
+        return go_on_unsaved(event);
     auto_free char *news = news_take(hook->sandbox);
     return tell(event, news, why ? why : "");
 }
@@ -85,6 +99,13 @@ static json_t *after_call(const struct hook *hook, const json_t *event)
     int outcome = deltabox_exec(hook->sandbox, &command, NULL, &result);
     if (outcome == 0 && result.exit_code == 0)
         return NULL;
+    auto_message struct message state = {0};
+    if (outcome == 0 &&
+        handle_call(hook->sandbox, json_pack("{ss sb}", "verb", "news", "keep", true), &state) ==
+            0 &&
+        field_flag(state.body, "lacks_checkpoint"))
+        return tell(event, "the check fails after this step, which had no checkpoint and stays",
+                    "");
     if (outcome < 0 || deltabox_rollback(hook->sandbox, NULL, 0, NULL) < 0)
         return tell(event, "the step was not checked and undone: ", deltabox_error());
     const char *end =

@@ -6,6 +6,8 @@
 #include <string.h>
 #include <unistd.h>
 
+#include "base/io.h"
+
 void fault_point(const char *name)
 {
     static long visits;
@@ -16,4 +18,18 @@ void fault_point(const char *name)
         dprintf(STDERR_FILENO, "killed at %s\n", name);
         raise(SIGKILL);
     }
+}
+
+int fault_error(const char *name)
+{
+    const char *path = getenv("DELTABOX_ERRORS");
+    auto_vec buffer text = {0};
+    char *line = path && read_file(AT_FDCWD, path, &text) == 0 ? strstr(text.at, name) : NULL;
+    if (!line)
+        return 0;
+    if (line[strlen(name)] == ':') {
+        *line = '#';
+        write_file(AT_FDCWD, path, text.at);
+    }
+    return fail(-EIO, "an error was injected at %s", name);
 }

@@ -31,6 +31,7 @@ int label_read(int fd, struct label *label)
             label->version, ARCHIVE_VERSION);
     size_t length = strnlen(label->since, sizeof label->since - 1);
     memcpy(ours.since, label->since, length);
+    ours.version = label->version ? label->version : ours.version;
     if (memcmp(label, &ours, sizeof ours) != 0 || strspn(ours.since, "0123456789abcdef") != length)
         return fail(-EBADMSG, "the archive is damaged");
     return 0;

@@ -3,7 +3,7 @@
 
 #include <stdint.h>
 
-enum { ARCHIVE_VERSION = 1 };
+enum { ARCHIVE_VERSION = 2 };
 
 struct label {
     uint32_t frame, size;

@@ -1,5 +1,6 @@
 /* doctor: tries each feature in a sandbox of its own. */
 #include <linux/fs.h>
+#include <pthread.h>
 #include <sys/ioctl.h>
 
 #include "base/fields.h"
@@ -56,6 +57,48 @@ static int try_rollback(struct visit *visit, const char *argument)
     TRY(run_quietly(visit->sandbox, SHORT_TEXT("rm file; kill -9 %d", pid)));
     TRY(deltabox_rollback(visit->sandbox, id, *argument ? DELTABOX_REBUILD : 0, NULL));
     return run_quietly(visit->sandbox, SHORT_TEXT("test -e file && kill -0 %d", pid));
+}
+
+/* This program, run inside with this variable, is a threaded one that echoes. */
+#define AS_PATIENT "DELTABOX_DOCTOR_ECHO"
+
+static void *echo(void *unused)
+{
+    char byte;
+    for (int count = 0; read(STDIN_FILENO, &byte, 1) == 1;)
+        dprintf(STDOUT_FILENO, "%d", ++count);
+    return unused;
+}
+
+static int run_patient(void)
+{
+    pthread_t thread;
+    return pthread_create(&thread, NULL, echo, NULL) || pthread_join(thread, NULL);
+}
+
+static int expect_count(deltabox *sandbox, int pid, char expected)
+{
+    char answer = 0;
+    TRY(deltabox_process_write(sandbox, pid, ".", 1, 30));
+    TRY(deltabox_process_read(sandbox, pid, 1, &answer, 1, false, 30));
+    return answer == expected ? 0 : fail(-EIO, "a thread has not counted to %c", expected);
+}
+
+static int try_threads(struct visit *visit, const char *argument)
+{
+    char id[DELTABOX_ID_SIZE], program[PATH_MAX];
+    TRY(read_link(AT_FDCWD, "/proc/self/exe", program));
+    TRY(deltabox_copy_in(visit->sandbox, program, argument));
+    int pid = deltabox_spawn(visit->sandbox, &(struct deltabox_command){
+                                                 .argv = (const char *[]){argument, "doctor", NULL},
+                                                 .env = (const char *[]){AS_PATIENT "=1", NULL}});
+    TRY(pid);
+    TRY(expect_count(visit->sandbox, pid, '1'));
+    TRY(deltabox_checkpoint(visit->sandbox, NULL, id));
+    TRY(expect_count(visit->sandbox, pid, '2'));
+    TRY(run_quietly(visit->sandbox, SHORT_TEXT("kill -9 %d", pid)));
+    TRY(deltabox_rollback(visit->sandbox, id, 0, NULL));
+    return expect_count(visit->sandbox, pid, '2');
 }
 
 static int try_policy(struct visit *visit, const char *policy)
@@ -120,6 +163,8 @@ static const struct check {
      "3."},
     {"rebuild", try_rollback, "rebuild", true,
      "Use Linux 6.8 or newer with CONFIG_CHECKPOINT_RESTORE."},
+    {"a program with threads", try_threads, "/tmp/deltabox", true,
+     "Report this with the versions of your kernel and C library."},
     {"--memory", try_policy, "{\"memory\": \"64M\"}", false, DELEGATE},
     {"--cpus", try_policy, "{\"cpus\": 1}", false, DELEGATE},
     {"--pids", try_policy, "{\"pids\": 64}", false, DELEGATE},
@@ -169,6 +214,8 @@ static void report(const struct invocation *call, const struct check *check, int
 
 int run_doctor(const struct invocation *call)
 {
+    if (getenv(AS_PATIENT))
+        return run_patient();
     scoped(session_close) struct session session;
     TRY(session_open(&session));
     struct visit visit = {"/tmp/deltabox-doctor-XXXXXX", NULL, session.scratch->dir};

@@ -180,7 +180,7 @@ static int start(struct daemon *daemon, const char *store)
     if (flock(daemon->lock, LOCK_EX | LOCK_NB) < 0)
         return fail(-EBUSY, "another daemon holds the store and does not answer");
     TRY(tracker_probe());
-    TRY(filter_prepare());
+    filter_prepare();
     TRY(leave_caller(daemon->store));
     reserve_fill();
     cgroups_prepare();

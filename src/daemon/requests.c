@@ -1,7 +1,9 @@
 #include "daemon/requests.h"
 
+#include "base/fields.h"
 #include "base/io.h"
 #include "base/text.h"
+#include "fs/refresh.h"
 
 static int take_trouble(struct sandbox *sandbox)
 {
@@ -27,6 +29,18 @@ int request_open_checkpoint(struct sandbox *sandbox, const char *name, const cha
     return history_open(&sandbox->history, name, ret);
 }
 
+/* What a checkpoint lacks, or NULL. */
+static char *describe_lack(const char *kind, const struct checkpoint *checkpoint)
+{
+    if (!checkpoint || !checkpoint->left_out)
+        return NULL;
+    auto_free char *text = format_string("%s %s %s: %s", kind, checkpoint->id,
+                                         checkpoint->files_only ? "has the files alone"
+                                                                : "leaves out what cannot be saved",
+                                         checkpoint->left_out);
+    return printable(text);
+}
+
 static int serve_checkpoint(struct request *request)
 {
     struct checkpoint_options options = {0};
@@ -35,8 +49,12 @@ static int serve_checkpoint(struct request *request)
     TRY(message_unpack(&request->in, "{s?b s?s s?s s?b}", "durable", &durable, "message",
                        &options.message, "tag", &options.tag, "files_only", &files_only));
     options.files_only = files_only;
-    TRY(sandbox_checkpoint(request->sandbox, &options, &checkpoint));
-    request->out.body = json_pack("{ss}", "id", checkpoint->id);
+    options.partial = field_flag(request->in.body, "partial");
+    int taken = sandbox_checkpoint(request->sandbox, &options, &checkpoint);
+    request->sandbox->agent.lacks_checkpoint = taken < 0 && options.partial;
+    TRY(taken);
+    auto_free char *lack = describe_lack("checkpoint", checkpoint);
+    request->out.body = json_pack("{ss ss*}", "id", checkpoint->id, "warning", lack);
     if (!durable)
         return 0;
     const char *id = SHORT_TEXT("%s", checkpoint->id);
@@ -55,12 +73,19 @@ static int serve_rollback(struct request *request)
     TRY(finish_checkpoint(request->sandbox));
     TRY(history_open(&request->sandbox->history, name, &rollback.target));
     int result = sandbox_rollback(request->sandbox, &rollback);
-    auto_free char *warning = rollback.warning;
+    json_auto_t *ended = rollback.ended;
     TRY(result);
-    request->out.body = json_pack("{ss ss* so* sb sI}", "id", rollback.target->id, "undo",
+    auto_free char *in_target = files_only ? NULL : describe_lack("checkpoint", rollback.target);
+    auto_free char *in_undo = describe_lack("undo checkpoint", rollback.undo);
+    auto_free char *both =
+        in_target && in_undo ? format_string("%s. And %s", in_target, in_undo) : NULL;
+    request->out.body = json_pack("{ss ss* ss* sb sI sO}", "id", rollback.target->id, "undo",
                                   rollback.undo ? rollback.undo->id : NULL, "warning",
-                                  warning ? printable_json(warning) : NULL, "remounted",
-                                  rollback.remounted, "rebuilt", (json_int_t)rollback.rebuilt);
+                                  both        ? both
+                                  : in_target ? in_target
+                                              : in_undo,
+                                  "remounted", rollback.remounted, "rebuilt",
+                                  (json_int_t)rollback.rebuilt, "ended", ended);
     return 0;
 }
 
@@ -79,11 +104,13 @@ static int serve_find(struct request *request)
 static int serve_news(struct request *request)
 {
     struct agent *agent = &request->sandbox->agent;
-    auto_free char *news = agent->news;
-    agent->news = NULL;
+    bool keeps = field_flag(request->in.body, "keep");
+    auto_free char *news = keeps ? NULL : agent->news;
+    agent->news = keeps ? agent->news : NULL;
     agent->is_listening = true;
     request->out.body =
-        json_pack("{so}", "news", bytes_json(news ? news : "", news ? strlen(news) : 0));
+        json_pack("{so sb}", "news", bytes_json(news ? news : "", news ? strlen(news) : 0),
+                  "lacks_checkpoint", agent->lacks_checkpoint);
     return 0;
 }
 
@@ -100,8 +127,10 @@ enum condition {
 
 static int check_ready(struct sandbox *sandbox, enum condition condition)
 {
-    if (condition != ALWAYS)
+    if (condition != ALWAYS) {
         TRY(take_trouble(sandbox));
+        files_refresh(&sandbox->live->files);
+    }
     if (condition == WITH_JAIL && !sandbox->live->jail.init)
         return fail(-ESRCH, "it has lost its processes; roll it back to go on");
     return 0;

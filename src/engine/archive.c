@@ -24,6 +24,8 @@ void preface_visit(struct codec *codec, struct preface *preface)
         codec_field(codec, file->sum);
         codec_require(codec, file->path);
     }
+    if ((preface->is_past_format_1 = codec_record_goes_on(codec)))
+        codec_bool(codec, &preface->is_past_format_1);
     codec_require(codec, preface->home && preface->repository && preface->workspace &&
                              preface->image && preface->fingerprint);
 }
@@ -55,6 +57,8 @@ void cargo_visit(struct codec *codec, struct cargo *cargo)
     codec_field(codec, checkpoint->time);
     codec_bool(codec, &checkpoint->files_only);
     checkpoint_visit(codec, checkpoint);
+    if (codec_part_goes_on(codec))
+        codec_string(codec, &checkpoint->left_out);
     codec_require(codec, checkpoint->message && checkpoint->files.trees[0] &&
                              strspn(checkpoint->id, "0123456789abcdef") == ID_LENGTH &&
                              (uint64_t)checkpoint->time < (uint64_t)1 << 36);

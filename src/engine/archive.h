@@ -22,6 +22,7 @@ struct preface {
     uint64_t since_objects;
     struct clocks clocks;
     VEC(struct mapped_file) host_files;
+    bool is_past_format_1;
 };
 
 struct cargo {

@@ -5,8 +5,8 @@
 #include "base/io.h"
 #include "engine/pause.h"
 #include "fs/lift.h"
-#include "proc/fd/watched.h"
 #include "proc/reenter.h"
+#include "proc/reports.h"
 
 /* A file that is open or mapped would seem deleted to its holder. */
 static bool is_held(const struct processes *processes, const struct fd_table *fds, const char *path)
@@ -40,6 +40,9 @@ static void serve_rename(struct sandbox *sandbox, struct reported_call *call)
 {
     /* The pause restarts the call, and the second time it goes on whatever came of the first. */
     static VEC(pid_t) restarted;
+    struct stat linked;
+    if (fstat(call->entries[0], &linked) == 0 && !S_ISDIR(linked.st_mode) && linked.st_ino)
+        index_put(&sandbox->live->processes.linked, linked.st_ino, true);
     for (size_t i = 0; i < restarted.count; i++) {
         if (restarted.at[i] == call->task) {
             vec_remove(&restarted, i);
@@ -65,11 +68,8 @@ void sandbox_serve_call(struct sandbox *sandbox, int listener)
     struct reported_call call;
     if (call_receive(&sandbox->live->jail, listener, &call) <= 0)
         return;
-    if (!call.is_watch) {
+    if (call.rule->report == REPORT_RENAME)
         serve_rename(sandbox, &call);
-        return;
-    }
-    if (call.entries[0] >= 0)
-        watched_note(sandbox->live->processes.watched, sandbox->live->jail.root, call.entries[0]);
-    call_allow(&call);
+    else
+        processes_serve_report(&sandbox->live->processes, &call);
 }

@@ -60,13 +60,16 @@ static void read_entry(struct codec *codec, struct listing *listing)
 static void visit_entries(struct codec *codec, void *part)
 {
     struct listing *listing = part;
-    for (size_t i = 0, count = codec_count(codec, listing->count); i < count && !codec->error;
-         i++) {
+    const checkpoint_list *all = &listing->catalog->sandbox->history.all;
+    size_t count = codec_count(codec, listing->count), before = all->count;
+    for (size_t i = 0; i < count && !codec->error; i++) {
         if (codec->reading)
             read_entry(codec, listing);
         else
             visit_entry(codec, listing, listing->first[i]);
     }
+    for (size_t i = 0; i < count && !codec->error && codec_part_goes_on(codec); i++)
+        codec_string(codec, &(codec->reading ? all->at[before + i] : listing->first[i])->left_out);
 }
 
 static void visit_history(struct codec *codec, struct catalog *catalog)

@@ -5,36 +5,38 @@
 
 enum { CHECKPOINTS_MAX = 100000, MESSAGE_MAX = 16 << 10 };
 
-static int try_capture(struct sandbox *sandbox, struct checkpoint *checkpoint, bool may_wait)
+static int try_capture(struct sandbox *sandbox, struct checkpoint *checkpoint, bool partial,
+                       bool may_wait)
 {
+    const struct processes *processes = &sandbox->live->processes;
     scoped(pause_end) struct pause pause;
     pause_begin(&pause, sandbox);
     if (!pause.failure)
-        agent_note_children(&sandbox->agent, &sandbox->live->processes, checkpoint);
-    int result =
-        checkpoint->files_only ? 0 : pause_save_processes(&pause, checkpoint, &sandbox->holders);
+        agent_note_children(&sandbox->agent, processes, checkpoint);
+    int result = checkpoint->files_only ? 0
+                 : partial ? pause_save_what_can_be(&pause, checkpoint, &sandbox->holders, may_wait)
+                           : pause_save_processes(&pause, checkpoint, &sandbox->holders);
     fault_point("amid-checkpoint");
     if (result == -EAGAIN && may_wait)
         return 1;
     if (result < 0) {
         auto_free char *why = copy_string(error_text());
-        return fail(result == -EAGAIN ? -ENOTSUP : result,
-                    "%s. Stop it, or save the files alone with --files-only", why);
+        return fail(
+            result == -EAGAIN ? -ENOTSUP : result,
+            "%s. Stop it, or save the rest with --partial or the files alone with --files-only",
+            why);
     }
     return pause_save_files(&pause, checkpoint,
-                            !pause.failure && !sandbox->live->processes.all.count &&
-                                !sandbox->live->processes.pinned.count);
+                            !pause.failure && !processes->all.count && !processes->pinned.count &&
+                                !processes->refused.count);
 }
 
-static int capture(struct sandbox *sandbox, struct checkpoint *checkpoint)
+static int capture(struct sandbox *sandbox, struct checkpoint *checkpoint, bool partial)
 {
     int result;
-    for (unsigned wait = 0; (result = try_capture(sandbox, checkpoint, pause_may_retry(wait))) == 1;
-         pause_wait(&wait)) {
-        holders_release(&sandbox->holders);
-        checkpoint_drop_processes(checkpoint);
-        checkpoint->files_only = false;
-    }
+    for (unsigned wait = 0;
+         (result = try_capture(sandbox, checkpoint, partial, pause_may_retry(wait))) == 1;)
+        pause_wait(&wait);
     return result;
 }
 
@@ -78,7 +80,7 @@ int sandbox_checkpoint(struct sandbox *sandbox, const struct checkpoint_options 
     struct checkpoint *checkpoint = checkpoint_new(options->message);
     checkpoint->files_only = options->files_only;
     checkpoint->automatic = options->automatic;
-    int result = capture(sandbox, checkpoint);
+    int result = capture(sandbox, checkpoint, options->partial);
     if (result < 0)
         return holders_release(&sandbox->holders), checkpoint_free(checkpoint), result;
     sandbox->draining = checkpoint;

@@ -106,7 +106,7 @@ static int describe(const struct exporter *exporter, const struct sandbox *sandb
     format_into(preface.since, sizeof preface.since, "%s", since);
     auto_fd int root = open_at(AT_FDCWD, "/", O_PATH);
     TRY(host_files_check(family, checkpoint, root));
-    TRY(host_files_each(family, checkpoint, add_host_file, &preface));
+    TRY(host_files_each_uncopied(family, checkpoint, add_host_file, &preface));
     auto_codec struct codec codec = {.type = RECORD_PART};
     preface_visit(&codec, &preface);
     return stream_put(exporter->stream, &codec);

@@ -2,6 +2,7 @@
 
 #include "base/error.h"
 #include "engine/sandbox.h"
+#include "store/host_copies.h"
 #include "store/reserve.h"
 
 uint64_t sandbox_size(void)
@@ -36,6 +37,7 @@ int sandbox_gc(struct sandbox *sandbox, const string_list *wanted)
     size_t dropped = history_drop_unreached(history);
     TRY(saver_collect(sandbox));
     stash_sweep(sandbox->family.dir);
+    host_copies_sweep(0);
     reserve_fill();
     pages_trim();
     malloc_trim(0);

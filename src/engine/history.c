@@ -22,15 +22,13 @@ void checkpoint_drop_processes(struct checkpoint *checkpoint)
     template_release(&checkpoint->template);
     image_free(&checkpoint->image);
     saved_jobs_free(&checkpoint->jobs);
-    checkpoint->files_only = true;
+    node_release(&checkpoint->host_files);
 }
 
 static void unload(struct checkpoint *checkpoint)
 {
-    bool files_only = checkpoint->files_only;
     checkpoint_drop_processes(checkpoint);
     file_state_release(&checkpoint->files);
-    checkpoint->files_only = files_only;
     checkpoint->loaded = false;
 }
 
@@ -40,6 +38,10 @@ void checkpoint_visit(struct codec *codec, void *part)
     codec_file_state(codec, &checkpoint->files);
     codec_image(codec, &checkpoint->image);
     codec_jobs(codec, &checkpoint->jobs);
+    if (!codec_part_goes_on(codec))
+        return;
+    codec_image_additions(codec, &checkpoint->image);
+    codec_tree(codec, &checkpoint->host_files);
 }
 
 void checkpoint_free(struct checkpoint *checkpoint)
@@ -47,6 +49,7 @@ void checkpoint_free(struct checkpoint *checkpoint)
     unload(checkpoint);
     stash_release(&checkpoint->unmeasured);
     free(checkpoint->message);
+    free(checkpoint->left_out);
     vec_free(&checkpoint->agents);
     string_list_free(&checkpoint->tags);
     free(checkpoint);

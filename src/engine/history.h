@@ -23,7 +23,9 @@ struct checkpoint {
     uint64_t size;            /* what taking it added */
     struct stash *unmeasured; /* a layer that `size` does not count yet */
     size_t process_count;
-    pid_list agents; /* the host's pids of the agent and its children, when it was taken */
+    char *left_out;    /* the processes that could not be saved, and why; or NULL */
+    uint64_t instance; /* the serial of the one that its processes ran in, or 0 */
+    pid_list agents;   /* the host's pids of the agent and its children, when it was taken */
 
     /* Its content, which may be in the store alone. */
     uint64_t place;
@@ -31,6 +33,7 @@ struct checkpoint {
     struct file_state files;
     struct image image;
     saved_jobs jobs;
+    struct node *host_files; /* see host_files.h */
     struct template template;
 };
 

@@ -99,7 +99,8 @@ static int adopt(struct sandbox *sandbox, struct preface *preface, struct checkp
     if (!image->processes.count)
         return 0;
     TRY(arch_check_machine(&image->machine));
-    TRY(host_files_each(&sandbox->family, checkpoint, adopt_host_file, preface));
+    TRY(host_files_adopt(&sandbox->family, checkpoint));
+    TRY(host_files_each_uncopied(&sandbox->family, checkpoint, adopt_host_file, preface));
     return adopt_clocks(&sandbox->history, preface->clocks);
 }
 

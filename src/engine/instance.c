@@ -35,6 +35,7 @@ int instance_start(const struct family *family, struct jail_spec spec, int sandb
     instance->jail = JAIL_NONE;
     format_into(instance->name, sizeof instance->name, INSTANCE_PREFIX "%u", spec.number);
     instance->number = spec.number;
+    instance->serial = (uint64_t)getpid() << 32 | spec.number;
     bool existed = faccessat(sandbox_dir, instance->name, F_OK, 0) == 0;
     int result = start(instance, family, spec, sandbox_dir, state);
     if (result == 0) {

@@ -8,6 +8,7 @@
 
 struct instance {
     unsigned number;
+    uint64_t serial;            /* tells it from those of other keepers too */
     char name[16];              /* of its directory, in the sandbox's */
     pid_t last_pid;             /* that it was started with */
     uint64_t hits[CONTROLLERS]; /* that are on record */

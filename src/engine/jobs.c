@@ -206,13 +206,19 @@ const stream_list *jobs_streams(struct jobs *jobs)
     return &jobs->streams;
 }
 
-int jobs_save(const struct jobs *jobs, saved_jobs *saved)
+int jobs_save(const struct jobs *jobs, const struct processes *processes, saved_jobs *saved)
 {
     vec_each(job, &jobs->all) {
         if (job->facts.pinned)
             continue;
         vec_push(saved, (struct saved_job){.facts = job->facts});
         struct saved_job *copy = vec_last(saved);
+        if (processes->refused.count && !job->facts.exited &&
+            !processes_find(processes, job->facts.pid)) {
+            copy->facts.exited = true;
+            copy->facts.exit_code = 128 + SIGKILL;
+            copy->facts.deadline = 0;
+        }
         if (copy->facts.deadline) {
             int64_t left = copy->facts.deadline - monotonic_ns();
             copy->facts.deadline = left > 0 ? left : 1;

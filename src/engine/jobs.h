@@ -67,7 +67,8 @@ int64_t jobs_update(struct jobs *jobs, struct jail *jail);
 void jobs_take_exits(struct jobs *jobs, struct jail *jail);
 
 const stream_list *jobs_streams(struct jobs *jobs);
-int jobs_save(const struct jobs *jobs, saved_jobs *saved);
+/* One whose process is not among `processes` is saved as killed. */
+int jobs_save(const struct jobs *jobs, const struct processes *processes, saved_jobs *saved);
 /* The processes are restored between these two. */
 int jobs_restore(struct jobs *jobs, const saved_jobs *saved);
 int jobs_resume(struct jobs *jobs);

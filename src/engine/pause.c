@@ -4,12 +4,13 @@
 #include "base/host.h"
 #include "base/io.h"
 #include "base/text.h"
+#include "engine/host_files.h"
 #include "fs/measure.h"
 #include "proc/capture.h"
 #include "proc/freeze.h"
 #include "proc/reenter.h"
+#include "proc/refuse.h"
 #include "proc/survey.h"
-#include <fcntl.h>
 
 static void suspect(void *files, const char *path)
 {
@@ -54,6 +55,20 @@ int pause_survey_pinned_again(struct pause *pause)
     return 0;
 }
 
+static int survey_what_can_be(struct pause *pause)
+{
+    struct instance *live = pause->sandbox->live;
+    int result;
+    process_take_blamed();
+    while ((result = pause_survey_again(pause)) < 0 && result != -EMFILE &&
+           processes_refuse_blamed(&live->processes, result))
+        ;
+    /* Nobody knows what those have open. */
+    if (live->processes.refused.count)
+        files_suspect_all(&live->files);
+    return result;
+}
+
 static int freeze_and_survey(struct pause *pause)
 {
     struct instance *live = pause->sandbox->live;
@@ -65,7 +80,7 @@ static int freeze_and_survey(struct pause *pause)
     /* A connection that waits for the keeper could not be saved. */
     if (live->processes.all.count)
         gateway_serve(&pause->sandbox->gateway);
-    TRY(pause_survey_again(pause));
+    TRY(survey_what_can_be(pause));
     survey_writable_files(&live->processes, &pause->fds, suspect, &live->files);
     inotify_hold_quiet(&pause->fds, &pause->watchers);
     if (pause_survey_pinned_again(pause) < 0) {
@@ -97,8 +112,21 @@ void pause_begin(struct pause *pause, struct sandbox *sandbox)
     }
 }
 
+void pause_set_leases_aside(struct pause *pause)
+{
+    if (pause->failure < 0 || pause->has_leases_aside)
+        return;
+    pause->has_leases_aside = true;
+    leases_set_aside(&pause->sandbox->live->processes, &pause->fds);
+    leases_set_aside(&pause->pinned, &pause->pinned_fds);
+}
+
 void pause_end(struct pause *pause)
 {
+    if (pause->has_leases_aside && !pause->is_overtaken)
+        leases_take_again(&pause->sandbox->live->processes, &pause->fds);
+    if (pause->has_leases_aside)
+        leases_take_again(&pause->pinned, &pause->pinned_fds);
     inotify_hush(&pause->watchers);
     fd_table_free(&pause->pinned_fds);
     processes_thaw(&pause->sandbox->live->processes);
@@ -135,23 +163,28 @@ static int check_size(const struct processes *processes)
 {
     enum { TASKS_MAX = 8192 };
     uint64_t bytes = 0, tasks = 0;
+    const struct process *largest = NULL;
     vec_each(process, &processes->all) {
+        if (!largest || (*process)->status.resident_kilobytes > largest->status.resident_kilobytes)
+            largest = *process;
         bytes += (*process)->status.resident_kilobytes << 10;
         tasks += (*process)->tasks.count;
     }
     if (tasks > TASKS_MAX)
         return fail(-ENOTSUP, "it has more than %d processes and threads", TASKS_MAX);
-    if (bytes > host.memory / 2)
-        return fail(-ENOTSUP, "its processes hold %s, which is more than half the machine's memory",
-                    SIZE_TEXT(bytes));
+    if (largest && bytes > host.memory / 2)
+        return process_blame(
+            largest,
+            fail(-ENOTSUP, "all processes hold %s, which is more than half the machine's memory",
+                 SIZE_TEXT(bytes)));
     return 0;
 }
 
-int pause_save_processes(struct pause *pause, struct checkpoint *checkpoint, holder_list *holders)
+static int capture_processes(struct pause *pause, struct checkpoint *checkpoint,
+                             holder_list *holders)
 {
     struct sandbox *sandbox = pause->sandbox;
-    if (pause->failure < 0)
-        return fail(pause->failure, "%s", pause->failure_text);
+    process_take_blamed();
     TRY(check_memory(sandbox));
     TRY(check_size(&sandbox->live->processes));
     processes_remap_shared(&sandbox->live->processes, &pause->fds, lift, &sandbox->live->files);
@@ -161,15 +194,60 @@ int pause_save_processes(struct pause *pause, struct checkpoint *checkpoint, hol
                           &checkpoint->image, holders));
     pid_t last = image_last_pid(&checkpoint->image);
     sandbox->last_pid = last > sandbox->last_pid ? last : sandbox->last_pid;
-    return jobs_save(&sandbox->jobs, &checkpoint->jobs);
+    checkpoint->instance = sandbox->live->serial;
+    return jobs_save(&sandbox->jobs, &sandbox->live->processes, &checkpoint->jobs);
+}
+
+static int try_processes(struct pause *pause, struct checkpoint *checkpoint, holder_list *holders)
+{
+    int result = pause->failure < 0 ? fail(pause->failure, "%s", pause->failure_text)
+                                    : capture_processes(pause, checkpoint, holders);
+    if (result < 0 && holders)
+        holders_release(holders);
+    if (result < 0)
+        checkpoint_drop_processes(checkpoint);
+    return result;
+}
+
+int pause_save_processes(struct pause *pause, struct checkpoint *checkpoint, holder_list *holders)
+{
+    TRY(processes_check_none_refused(&pause->sandbox->live->processes));
+    return try_processes(pause, checkpoint, holders);
+}
+
+int pause_save_what_can_be(struct pause *pause, struct checkpoint *checkpoint, holder_list *holders,
+                           bool may_wait)
+{
+    struct processes *processes = &pause->sandbox->live->processes;
+    int result;
+    while ((result = try_processes(pause, checkpoint, holders)) < 0) {
+        if (result == -EAGAIN && may_wait)
+            return result;
+        if (pause->failure < 0 || !processes_refuse_blamed(processes, result))
+            break;
+        if ((pause->failure = pause_survey_again(pause)) < 0)
+            pause->failure_text = copy_string(error_text());
+    }
+    checkpoint->left_out =
+        result < 0 ? copy_string(error_text()) : processes_describe_refused(processes);
+    checkpoint->files_only = checkpoint->left_out && !checkpoint->image.processes.count;
+    return 0;
 }
 
 int pause_save_files(struct pause *pause, struct checkpoint *checkpoint, bool may_seal)
 {
     struct sandbox *sandbox = pause->sandbox;
-    if (!may_seal || !sandbox->live->jail.init || !files_worth_sealing(&sandbox->live->files))
-        return files_capture(&sandbox->live->files, &checkpoint->files);
-    TRY(stash_create(sandbox->family.dir, &sandbox->sealing.stash));
-    sandbox->sealing.checkpoint = checkpoint;
-    return 0;
+    struct instance *live = sandbox->live;
+    pause_set_leases_aside(pause);
+    if (may_seal && live->jail.init && files_worth_sealing(&live->files)) {
+        TRY(stash_create(sandbox->family.dir, &sandbox->sealing.stash));
+        sandbox->sealing.checkpoint = checkpoint;
+    } else {
+        TRY(files_capture(&live->files, &checkpoint->files));
+    }
+    /* Until it is sealed, a file of its own could be taken for the host's, and get a copy too. */
+    const struct checkpoint *head = sandbox->history.head;
+    return checkpoint->host_files
+               ? 0
+               : host_files_keep(&sandbox->family, live->jail.root, head, checkpoint);
 }

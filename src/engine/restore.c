@@ -22,8 +22,13 @@ int restore_processes(struct sandbox *sandbox, struct instance *instance,
         TRY(host_files_check(&sandbox->family, checkpoint, instance->jail.root));
     TRY(jobs_restore(&sandbox->jobs, &checkpoint->jobs));
     fault_point("amid-restore");
+    struct host_locator copies;
+    host_locator_start(&copies, checkpoint, instance->jail.root);
+    instance->processes.locator = &copies.locator;
     int result = processes_restore(&instance->processes, fds, jobs_streams(&sandbox->jobs),
                                    &checkpoint->image, &checkpoint->template);
+    instance->processes.locator = NULL;
+    result = host_locator_finish(&copies, result);
     history_touch(&sandbox->history, checkpoint);
     /* Other exits are those of the abandoned future. */
     for (size_t i = instance->jail.exits.count; i-- > 0;) {
@@ -36,6 +41,7 @@ int restore_processes(struct sandbox *sandbox, struct instance *instance,
 
 int rebuild_instance(struct sandbox *sandbox, struct checkpoint *checkpoint, struct instance **ret)
 {
+    TRY(fault_error("new-instance"));
     struct instance *instance = spare_take(sandbox, checkpoint);
     if (!instance)
         TRY(sandbox_start_instance(sandbox, &checkpoint->files, &instance));

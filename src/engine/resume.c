@@ -30,19 +30,11 @@ static void resumption_free(struct resumption *resumption)
     free(resumption->loss);
 }
 
-static int save_present(struct sandbox *sandbox, struct checkpoint **ret)
-{
-    struct checkpoint_options options = {.message = "before stop", .automatic = true};
-    if (sandbox_checkpoint(sandbox, &options, ret) == 0)
-        return 0;
-    options.files_only = true;
-    return sandbox_checkpoint(sandbox, &options, ret);
-}
-
 int sandbox_stop(struct sandbox *sandbox)
 {
     struct checkpoint *present = NULL, *head = sandbox->history.head;
-    TRY(save_present(sandbox, &present));
+    struct checkpoint_options options = {"before stop", .automatic = true, .partial = true};
+    TRY(sandbox_checkpoint(sandbox, &options, &present));
     memcpy(sandbox->resting, present->id, sizeof sandbox->resting);
     sandbox_drain(sandbox, SIZE_MAX);
     sandbox_tidy(sandbox);

@@ -1,9 +1,17 @@
+/* A rollback takes one of three ways:
+ *
+ *   by rewind     files and processes are put back in the live instance; a new one if that fails
+ *   by remount    a new instance, where that is quicker; a rewind if none can be had
+ *   under pins    a rewind or nothing, since pinned processes must live
+ *
+ * Processes that are half restored never run. */
 #include <stdio.h>
 
 #include "base/fault.h"
 #include "base/io.h"
 #include "engine/pause.h"
 #include "engine/restore.h"
+#include "fs/evict.h"
 #include "fs/measure.h"
 #include "proc/cull.h"
 #include "proc/freeze.h"
@@ -19,36 +27,44 @@ static struct checkpoint *save_processes_for_undo(struct pause *pause, struct ro
     struct checkpoint *undo =
         checkpoint_new(SHORT_TEXT("before rollback to %s", rollback->target->id));
     undo->automatic = true;
-    int result;
-    for (unsigned wait = 0;
-         (result = pause_save_processes(pause, undo, NULL)) == -EAGAIN && pause_may_retry(wait);) {
-        checkpoint_drop_processes(undo);
-        undo->files_only = false;
+    for (unsigned wait = 0; pause_save_what_can_be(pause, undo, NULL, pause_may_retry(wait)) < 0;) {
         pause_end(pause);
         pause_wait(&wait);
         pause_begin(pause, pause->sandbox);
     }
-    if (result < 0) {
-        rollback->warning =
-            format_string("undo checkpoint %s has the files alone: %s", undo->id, error_text());
-        checkpoint_drop_processes(undo);
-    }
     return undo;
 }
 
-/* A large change is kept only once the instance is left behind. */
-static int keep_for_undo(struct pause *pause, struct rollback *rollback, bool may_seal)
+/* A large change is kept only once the instance is left behind, or where it is evicted. */
+static int keep_for_undo(struct pause *pause, struct rollback *rollback, bool may_seal, bool evicts)
 {
+    struct files *files = &pause->sandbox->live->files;
+    scoped(eviction_free) struct eviction eviction = {0};
     uint64_t before = sandbox_size();
     struct checkpoint *undo = save_processes_for_undo(pause, rollback);
+    if (evicts)
+        files_evict(files, &rollback->target->files, &eviction);
     int result = pause_save_files(pause, undo, may_seal);
-    if (result < 0)
-        return checkpoint_free(undo),
-               fail_context(result, "keep the present for undo (--discard skips that)");
-    undo->size = sandbox_growth(before);
+    if (result < 0) {
+        auto_free char *why = copy_string(error_text());
+        eviction_put_back(files, &eviction);
+        checkpoint_free(undo);
+        return fail(result, "keep the present for undo (--discard skips that): %s", why);
+    }
+    eviction_graft(&eviction, &undo->files);
+    pause->has_evicted = eviction.dirs.count;
+    undo->size = sandbox_growth(before + (eviction.stash ? eviction.stash->bytes : 0));
+    undo->unmeasured = stash_hold(eviction.stash);
     history_add(&pause->sandbox->history, undo);
     rollback->undo = undo;
     return 0;
+}
+
+static void discard_large_dirs(struct pause *pause, const struct checkpoint *target)
+{
+    scoped(eviction_free) struct eviction eviction = {0};
+    files_evict(&pause->sandbox->live->files, &target->files, &eviction);
+    pause->has_evicted = eviction.dirs.count;
 }
 
 /* How much rewinding a new instance is worth. */
@@ -63,9 +79,20 @@ static bool mount_is_cheap(const struct sandbox *sandbox, const struct checkpoin
     return file_state_reach_cost(&target->files, &sandbox->family, limit) <= limit;
 }
 
+/* Programs remember device numbers, which a new mount would change. */
+static bool keeps_mount(const struct sandbox *sandbox, const struct checkpoint *target)
+{
+    return target->image.processes.count && target->instance == sandbox->live->serial;
+}
+
+static bool is_large(struct sandbox *sandbox, const struct checkpoint *target)
+{
+    return files_rewind_exceeds(&sandbox->live->files, &target->files, rewind_allowance(target));
+}
+
 bool rollback_remounts(struct sandbox *sandbox, const struct checkpoint *target)
 {
-    return files_rewind_exceeds(&sandbox->live->files, &target->files, rewind_allowance(target)) &&
+    return !keeps_mount(sandbox, target) && is_large(sandbox, target) &&
            mount_is_cheap(sandbox, target);
 }
 
@@ -85,10 +112,19 @@ static int rewind_instance(struct pause *pause, struct rollback *rollback, bool 
     struct instance *live = pause->sandbox->live;
     struct checkpoint *target = rollback->target;
     rollback->has_touched_files = true;
+    pause_set_leases_aside(pause);
+    pause->is_overtaken = true;
+    if (live->processes.refused.count) {
+        TRY(processes_kill_refused(&live->processes));
+        TRY(pause_survey_again(pause));
+        TRY(pause_survey_pinned_again(pause));
+    }
     int ended = processes_cull(&live->processes, &pause->fds, &target->image);
     TRY(ended);
-    int replaced = rewind_files(pause->sandbox, target, may_give_up);
+    int replaced =
+        rewind_files(pause->sandbox, target, may_give_up && !keeps_mount(pause->sandbox, target));
     TRY(replaced);
+    replaced |= pause->has_evicted;
     if (replaced && !instance_is_whole(live))
         return fail(-ESTALE, "a mount point was moved");
     /* Whatever held a file that was made anew now holds a deleted one. */
@@ -101,9 +137,10 @@ static int rewind_instance(struct pause *pause, struct rollback *rollback, bool 
     return restore_processes(pause->sandbox, live, &pause->fds, target);
 }
 
-static int remount(struct sandbox *sandbox, struct rollback *rollback)
+static int remount(struct pause *pause, struct rollback *rollback)
 {
-    TRY(replace_instance(sandbox, rollback->target));
+    TRY(replace_instance(pause->sandbox, rollback->target));
+    pause->is_overtaken = true;
     rollback->remounted = true;
     rollback->rebuilt = rollback->target->image.processes.count;
     return 0;
@@ -136,14 +173,14 @@ static int by_rewind(struct pause *pause, struct rollback *rollback)
     if (result < 0 && result != -E2BIG)
         fprintf(stderr, "%s: rebuilt, as a rewind failed: %s\n", sandbox->name, error_text());
     if (result < 0)
-        result = remount(sandbox, rollback);
+        result = remount(pause, rollback);
     return result < 0 ? give_up(sandbox, result) : 0;
 }
 
 static int by_remount(struct pause *pause, struct rollback *rollback)
 {
     struct sandbox *sandbox = pause->sandbox;
-    int result = remount(sandbox, rollback);
+    int result = remount(pause, rollback);
     if (result == 0)
         return 0;
     /* A full disk has no room for a new mount, and a rewind may free some. */
@@ -167,7 +204,7 @@ static int under_pins(struct pause *pause, struct rollback *rollback)
     }
     if (pause->failure < 0)
         return fail(pause->failure, "%s", pause->failure_text);
-    int result = agent_cull(&sandbox->agent, processes, rollback->target);
+    int result = agent_cull(&sandbox->agent, processes, rollback->target, rollback->ended);
     if (result > 0)
         result = pause_survey_pinned_again(pause);
     if (result == 0)
@@ -178,6 +215,7 @@ static int under_pins(struct pause *pause, struct rollback *rollback)
     vec_each(process, &processes->all)
         (*process)->seen = false;
     processes_kill_unseen(processes);
+    processes_kill_refused(processes);
     jobs_restore(&sandbox->jobs, &(saved_jobs){0});
     return fail(result,
                 "%s. All but its pinned processes were ended, and its files may be half way; roll "
@@ -193,6 +231,14 @@ static bool has_pinned(const struct pause *pause)
     return pause->sandbox->live->processes.pinned.count;
 }
 
+static void list_ended(const process_list *processes, struct rollback *rollback)
+{
+    vec_each(process, processes)
+        if (!process_is_zombie(*process) &&
+            !image_find(&rollback->target->image, (*process)->status.pid))
+            ended_add(rollback->ended, *process);
+}
+
 static int roll_back(struct sandbox *sandbox, struct rollback *rollback)
 {
     struct checkpoint *target = rollback->target;
@@ -204,8 +250,14 @@ static int roll_back(struct sandbox *sandbox, struct rollback *rollback)
         return fail(-EBUSY, "a rebuild would end its pinned processes");
     bool remounts =
         !pinned && (rollback->rebuild || pause.failure < 0 || rollback_remounts(sandbox, target));
+    bool evicts = !pinned && !remounts && keeps_mount(sandbox, target) &&
+                  !sandbox->live->processes.refused.count && is_large(sandbox, target);
     if (!rollback->discard)
-        TRY(keep_for_undo(&pause, rollback, remounts));
+        TRY(keep_for_undo(&pause, rollback, remounts, evicts));
+    else if (evicts)
+        discard_large_dirs(&pause, target);
+    list_ended(&sandbox->live->processes.all, rollback);
+    list_ended(&sandbox->live->processes.refused, rollback);
     sandbox_note_target(sandbox, target);
     fault_point("before-rollback");
     return pinned     ? under_pins(&pause, rollback)
@@ -231,10 +283,11 @@ static int roll_files_back(struct sandbox *sandbox, struct rollback *rollback)
 int sandbox_rollback(struct sandbox *sandbox, struct rollback *rollback)
 {
     const struct checkpoint *from = sandbox->history.head;
+    rollback->ended = json_array();
     int result = (rollback->files_only ? roll_files_back : roll_back)(sandbox, rollback);
     if (result == 0) {
         if (sandbox->agent.is_listening)
-            agent_note_rollback(&sandbox->agent, from, rollback->target);
+            agent_note_rollback(&sandbox->agent, from, rollback->target, rollback->ended);
         sandbox->history.head = rollback->target;
         history_prune(&sandbox->history);
     }

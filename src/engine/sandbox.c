@@ -8,8 +8,9 @@
 #include "base/host.h"
 #include "base/io.h"
 #include "engine/confinement.h"
+#include "store/host_copies.h"
 
-enum { STEM_MAX = 24, SUFFIX_LENGTH = 6 };
+enum { STEM_MAX = 24, SUFFIX_LENGTH = 6, COPIES_KEPT_SECONDS = 3600 };
 
 /* The stem's plain beginning, without the suffix of an earlier such name, and a random suffix. */
 static void invent_name(char *name, const char *stem)
@@ -155,6 +156,8 @@ void sandbox_delete(struct sandbox *sandbox, int keep)
     family_leave(sandbox->dir);
     remove_tree(sandbox->siblings, sandbox->name);
     close_fd(&sandbox->dir);
+    if (!sandbox->is_fork)
+        host_copies_sweep(COPIES_KEPT_SECONDS);
 }
 
 void sandbox_lose_processes(struct sandbox *sandbox)

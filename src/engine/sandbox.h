@@ -90,6 +90,7 @@ int sandbox_gc(struct sandbox *sandbox, const string_list *wanted);
 struct checkpoint_options {
     const char *message, *tag;
     bool files_only, automatic;
+    bool partial; /* what cannot be saved is left out, and named in the checkpoint */
 };
 int sandbox_checkpoint(struct sandbox *sandbox, const struct checkpoint_options *options,
                        struct checkpoint **ret);
@@ -101,7 +102,7 @@ struct rollback {
     bool files_only;
     /* Results. */
     const struct checkpoint *undo;
-    char *warning;
+    json_t *ended; /* the pid and name of each process that is not brought back */
     bool remounted, has_touched_files;
     size_t rebuilt;
 };

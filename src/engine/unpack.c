@@ -95,7 +95,8 @@ static int carry(void *context, struct stash **stash, char **path, uint64_t size
     return 0;
 }
 
-static const struct medium archive = {.get = get, .carry = carry};
+static const struct medium archive = {.get = get, .carry = carry},
+                           old_archive = {.get = get, .is_format_1 = true, .carry = carry};
 
 static int read_object(struct unpacker *unpacker, struct codec *codec)
 {
@@ -138,7 +139,8 @@ int unpack_cargo(struct stream_end *stream, const struct preface *preface, struc
         preface->since_objects != unpacker.objects.count)
         return damaged();
     for (uint64_t before = sandbox_size();;) {
-        auto_codec struct codec codec = {&archive, &unpacker, .reading = true};
+        auto_codec struct codec codec = {preface->is_past_format_1 ? &archive : &old_archive,
+                                         &unpacker, .reading = true};
         unpacker.next = (struct unpacked){.depth = 1, .weight = 1};
         TRY(check_size(before, size_limit));
         TRY(unpacker.objects.count > WEIGHT_MAX ? damaged() : stream_get(stream, &codec));

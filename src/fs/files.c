@@ -109,6 +109,7 @@ void files_release(struct files *files)
     if (!files->family)
         return;
     watch_stop(&files->watch);
+    index_free(&files->merged);
     for (size_t i = 0; i < VOLUME_MAX; i++) {
         close_fd(&files->mounts[i]);
         close_fd(&files->anchors[i]);
@@ -182,6 +183,7 @@ static int capture(struct files *files, struct stash *sealed, struct file_state 
 
 int files_capture(struct files *files, struct file_state *state)
 {
+    TRY(fault_error("capture-files"));
     TRY(capture(files, NULL, state));
     file_state_assign(&files->now, state);
     return 0;
@@ -237,6 +239,7 @@ static int rewind_volumes(struct files *files, const struct file_state *state, u
                             .destination = files->mounts[i]};
         TRY(copy_tree(&copy, found.trees[i], state->trees[i]));
         fault_point("amid-rewind");
+        TRY(fault_error("half-rewound"));
         replaced |= copy.replaced;
     }
     file_state_assign(&files->now, state);

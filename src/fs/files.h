@@ -2,6 +2,7 @@
  * a rewind. */
 #pragma once
 
+#include "base/index.h"
 #include "fs/family.h"
 #include "fs/watch.h"
 
@@ -16,6 +17,8 @@ struct files {
     VEC(struct stash *) lowers; /* those directories, which a merge takes out of `floor` */
     struct file_state now;      /* true but for what the watcher has marked */
     struct watch watch;
+    struct index merged; /* see refresh.h: for each such directory, the host's inode plus one */
+    int64_t refresh_at;
 };
 
 /* Mounts a state anew, with its upper directories in `dir`. If they are there already, what

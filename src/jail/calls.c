@@ -4,6 +4,7 @@
 #include <stdio.h>
 #include <sys/inotify.h>
 #include <sys/ioctl.h>
+#include <sys/resource.h>
 #include <sys/syscall.h>
 #include <sys/uio.h>
 
@@ -43,11 +44,10 @@ static int open_named(const struct jail *jail, pid_t task, int dir, uint64_t add
     return open_following(jail->root, path, O_PATH | flags);
 }
 
-static bool answer(int listener, uint64_t id, int error)
+static bool answer(const struct reported_call *call, int error, uint32_t flags)
 {
-    struct seccomp_notif_resp reply = {
-        .id = id, .error = -error, .flags = error ? 0 : SECCOMP_USER_NOTIF_FLAG_CONTINUE};
-    return ioctl(listener, SECCOMP_IOCTL_NOTIF_SEND, &reply) == 0;
+    struct seccomp_notif_resp reply = {.id = call->id, .error = -error, .flags = flags};
+    return ioctl(call->listener, SECCOMP_IOCTL_NOTIF_SEND, &reply) == 0;
 }
 
 /* Rootless, a new link to a lower file has another inode number than the file. A local `git clone`
@@ -61,29 +61,54 @@ static bool links_git_object(pid_t task, uint64_t from_address, uint64_t to_addr
            strcmp(strrchr(from, '/'), strrchr(to, '/')) == 0;
 }
 
+static int open_renamed(const struct jail *jail, struct reported_call *call)
+{
+    const __u64 *arguments = call->data.args;
+    int number = call->data.nr;
+    bool is_link = number == SYS_link || number == SYS_linkat;
+    bool at = number != SYS_link && number != SYS_rename;
+    if (is_link && links_git_object(call->task, arguments[at], arguments[at ? 3 : 1]))
+        return answer(call, EXDEV, 0), 0;
+    call->entries[0] = open_named(jail, call->task, at ? (int)arguments[0] : AT_FDCWD,
+                                  arguments[at], O_NOFOLLOW | (is_link ? 0 : O_DIRECTORY));
+    if (number == SYS_renameat2 && arguments[4] & RENAME_EXCHANGE)
+        call->entries[1] =
+            open_named(jail, call->task, (int)arguments[2], arguments[3], O_NOFOLLOW | O_DIRECTORY);
+    return 1;
+}
+
+/* A command keeps its tag through `ulimit -x unlimited`, and a pinned one through any value. Linux
+ * ignores that limit, so the call seems to have worked. */
+static int guard_tag(const struct reported_call *call)
+{
+    const __u64 *arguments = call->data.args;
+    bool is_plain = call->data.nr == SYS_setrlimit;
+    struct rlimit limit;
+    struct iovec ours = {&limit, sizeof limit},
+                 theirs = {(void *)arguments[is_plain ? 1 : 2], sizeof limit};
+    if (process_vm_readv(call->task, &ours, 1, &theirs, 1, 0) != sizeof limit ||
+        (limit.rlim_cur != RLIM_INFINITY && !jail_is_pinned(call->task)))
+        return 1;
+    theirs.iov_base = is_plain ? NULL : (void *)arguments[3];
+    if (theirs.iov_base && prlimit(call->task, RLIMIT_LOCKS, NULL, &limit) == 0)
+        process_vm_writev(call->task, &ours, 1, &theirs, 1, 0);
+    return answer(call, 0, 0), 0;
+}
+
 int call_receive(const struct jail *jail, int listener, struct reported_call *call)
 {
     struct seccomp_notif note = {0};
     if (ioctl(listener, SECCOMP_IOCTL_NOTIF_RECV, &note) < 0)
         return fail_errno("hear of a call");
-    pid_t task = (pid_t)note.pid;
-    const __u64 *arguments = note.data.args;
-    bool is_link = note.data.nr == SYS_link || note.data.nr == SYS_linkat;
-    bool at = note.data.nr != SYS_link && note.data.nr != SYS_rename;
-    if (is_link && links_git_object(task, arguments[at], arguments[at ? 3 : 1]))
-        return answer(listener, note.id, EXDEV), 0;
     *call = (struct reported_call){
-        listener, note.id, task, note.data.nr == SYS_inotify_add_watch, {-1, -1}};
-    if (call->is_watch) {
-        call->entries[0] = open_named(jail, task, AT_FDCWD, arguments[1],
-                                      arguments[2] & IN_DONT_FOLLOW ? O_NOFOLLOW : 0);
-        return 1;
-    }
-    call->entries[0] = open_named(jail, task, at ? (int)arguments[0] : AT_FDCWD, arguments[at],
-                                  O_NOFOLLOW | (is_link ? 0 : O_DIRECTORY));
-    if (note.data.nr == SYS_renameat2 && arguments[4] & RENAME_EXCHANGE)
-        call->entries[1] =
-            open_named(jail, task, (int)arguments[2], arguments[3], O_NOFOLLOW | O_DIRECTORY);
+        listener, note.id, (pid_t)note.pid, note.data, kernel_rule_for(&note.data), {-1, -1}};
+    if (call->rule->report == REPORT_RENAME)
+        return open_renamed(jail, call);
+    if (call->rule->report == REPORT_TAG)
+        return guard_tag(call);
+    if (call->rule->report == REPORT_WATCH)
+        call->entries[0] = open_named(jail, call->task, AT_FDCWD, note.data.args[1],
+                                      note.data.args[2] & IN_DONT_FOLLOW ? O_NOFOLLOW : 0);
     return 1;
 }
 
@@ -91,5 +116,5 @@ bool call_allow(struct reported_call *call)
 {
     close_fd(&call->entries[0]);
     close_fd(&call->entries[1]);
-    return answer(call->listener, call->id, 0);
+    return answer(call, 0, SECCOMP_USER_NOTIF_FLAG_CONTINUE);
 }

@@ -1,14 +1,16 @@
-/* Hears, by seccomp notification, of the calls that the keeper must see before they happen: each
- * new inotify watch, and rootless each rename and link. */
+/* Hears, by seccomp notification, of the calls that the keeper must see before they happen. The
+ * table of kernel state says which. */
 #pragma once
 
 #include "jail/jail.h"
+#include "jail/kernel_state.h"
 
 struct reported_call {
     int listener;
     uint64_t id;
     pid_t task;
-    bool is_watch;
+    struct seccomp_data data;
+    const struct kernel_rule *rule;
     /* The directories that it would move, or what it would link or watch; else -1. */
     int entries[2];
 };

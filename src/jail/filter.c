@@ -1,95 +1,164 @@
+/* Compiles the table of kernel state into a seccomp filter. libseccomp cannot say "this call fails,
+ * but for these values", which the table says of several. */
 #include "jail/filter.h"
 
+#include <linux/audit.h>
 #include <linux/capability.h>
-#include <netinet/in.h>
-#include <seccomp.h>
-#include <sys/ioctl.h>
-#include <sys/mman.h>
 #include <sys/prctl.h>
-#include <sys/socket.h>
 #include <sys/syscall.h>
 
 #include "base/host.h"
 #include "base/io.h"
+#include "jail/kernel_state.h"
 
-struct refusal {
-    int call, error;
-    int argument; /* counted from 1; 0 refuses every use */
-    uint32_t value;
-};
+#define ARGUMENT(index) (offsetof(struct seccomp_data, args) + sizeof(uint64_t) * (size_t)(index))
+#define ADDRESS offsetof(struct seccomp_data, instruction_pointer)
 
-static const struct refusal refusals[] = {
-    /* Ways into the kernel that namespaces do not confine. */
-    {SCMP_SYS(add_key), ENOSYS, 0, 0},
-    {SCMP_SYS(keyctl), ENOSYS, 0, 0},
-    {SCMP_SYS(request_key), ENOSYS, 0, 0},
-    {SCMP_SYS(bpf), EPERM, 0, 0},
-    {SCMP_SYS(perf_event_open), EPERM, 0, 0},
-    {SCMP_SYS(syslog), EPERM, 0, 0},
-    {SCMP_SYS(open_by_handle_at), EPERM, 0, 0},
-    {SCMP_SYS(mount), EPERM, 0, 0},
-    {SCMP_SYS(fsopen), EPERM, 0, 0},
-    {SCMP_SYS(quotactl), EPERM, 0, 0},
-    {SCMP_SYS(fanotify_init), EPERM, 0, 0},
-    {SCMP_SYS(modify_ldt), ENOSYS, 0, 0},
-    {SCMP_SYS(ioctl), EPERM, 2, TIOCSTI},
-    {SCMP_SYS(ioctl), EPERM, 2, TIOCLINUX},
-    {SCMP_SYS(socket), EAFNOSUPPORT, 1, AF_VSOCK},
-    /* State that cannot be saved, answered as by a kernel without it so that runtimes fall back. */
-    {SCMP_SYS(io_uring_setup), ENOSYS, 0, 0},
-    {SCMP_SYS(socket), EPROTONOSUPPORT, 3, IPPROTO_MPTCP},
-    {SCMP_SYS(madvise), EINVAL, 3, MADV_FREE},
-    {SCMP_SYS(madvise), EINVAL, 3, MADV_WIPEONFORK},
+typedef VEC(struct sock_filter) code;
+
+/* The values from `start` up to the next range's have one outcome. */
+struct range {
+    uint64_t start;
+    const struct kernel_rule *rule;
 };
 
 static struct sock_fprog program;
 
-static int add_refusals(scmp_filter_ctx filter)
+static void emit(code *to, uint16_t operation, uint32_t constant)
 {
-    enum { DROPPABLE = 8 }; /* a type of mapping that userfaultfd cannot track */
-    TRY(seccomp_rule_add(filter, SCMP_ACT_ERRNO(EINVAL), SCMP_SYS(mmap), 1,
-                         SCMP_A3(SCMP_CMP_MASKED_EQ, MAP_TYPE, DROPPABLE)));
-    TRY(seccomp_attr_set(filter, SCMP_FLTATR_ACT_BADARCH, SCMP_ACT_ERRNO(ENOSYS)));
-    /* As a tree, since the kernel runs the filter once for each call number when it is loaded. */
-    TRY(seccomp_attr_set(filter, SCMP_FLTATR_CTL_OPTIMIZE, 2));
-    for (const struct refusal *rule = refusals; rule < refusals + COUNT(refusals); rule++) {
-        /* The kernel ignores the upper half of these arguments, so the filter must too. */
-        struct scmp_arg_cmp test = {(unsigned)rule->argument - 1, SCMP_CMP_MASKED_EQ, UINT32_MAX,
-                                    rule->value};
-        TRY(seccomp_rule_add_array(filter, SCMP_ACT_ERRNO(rule->error), rule->call,
-                                   rule->argument != 0, &test));
+    vec_push(to, (struct sock_filter)BPF_STMT(operation, constant));
+}
+
+static void emit_load(code *to, size_t offset)
+{
+    emit(to, BPF_LD | BPF_W | BPF_ABS, (uint32_t)offset);
+}
+
+static void emit_jump(code *to, uint16_t test, uint32_t value, uint8_t if_so, uint8_t if_not)
+{
+    vec_push(to, (struct sock_filter)BPF_JUMP(BPF_JMP | test, value, if_so, if_not));
+}
+
+static uint32_t action_of(const struct kernel_rule *rule)
+{
+    if (rule->treatment == STATE_ABSENT)
+        return SECCOMP_RET_ERRNO | (uint32_t)rule->error;
+    bool is_heard = rule->report && (rule->report != REPORT_RENAME || !host.privileged);
+    return is_heard ? SECCOMP_RET_USER_NOTIF : SECCOMP_RET_ALLOW;
+}
+
+/* The keeper waits while its stub or init makes a call, and so could not answer a report. */
+static void emit_unless_ours(code *to, uint32_t action)
+{
+    emit_load(to, ARGUMENT(5));
+    emit_jump(to, BPF_JEQ, FILTER_UNREPORTED, 5, 0);
+    emit_load(to, ADDRESS + sizeof(uint32_t));
+    emit_jump(to, BPF_JEQ, 0, 0, 4);
+    emit_load(to, ADDRESS);
+    emit(to, BPF_ALU | BPF_AND, ~(uint32_t)0xfff);
+    emit_jump(to, BPF_JEQ, FILTER_STUB_PAGE, 0, 1);
+    emit(to, BPF_RET, SECCOMP_RET_ALLOW);
+    emit(to, BPF_RET, action);
+}
+
+static void emit_choice(code *to, const struct kernel_choice *choice);
+
+/* All reports share the end of the program; see link_reports. */
+static void emit_rule(code *to, const struct kernel_rule *rule)
+{
+    if (rule->choice)
+        emit_choice(to, rule->choice);
+    else if (rule->flags & RULE_FOR_STUB)
+        emit_unless_ours(to, action_of(rule));
+    else
+        emit(to, BPF_RET, action_of(rule));
+}
+
+/* A binary search, since the kernel runs the filter once for each call number when it is loaded. */
+static void emit_search(code *to, const struct range *ranges, size_t count)
+{
+    if (count == 1) {
+        emit_rule(to, ranges->rule);
+        return;
     }
-    return 0;
+    auto_vec code lower = {0};
+    size_t half = count / 2;
+    emit_search(&lower, ranges, half);
+    bool is_near = lower.count <= UINT8_MAX;
+    emit_jump(to, BPF_JGE, (uint32_t)ranges[half].start, is_near ? (uint8_t)lower.count : 0,
+              !is_near);
+    if (!is_near)
+        emit(to, BPF_JMP | BPF_JA, (uint32_t)lower.count);
+    vec_each(instruction, &lower)
+        vec_push(to, *instruction);
+    emit_search(to, ranges + half, count - half);
 }
 
-static int add_reports(scmp_filter_ctx filter)
+static void emit_value(code *to, const struct kernel_choice *choice)
 {
-    static const int rootless[] = {SCMP_SYS(rename), SCMP_SYS(renameat), SCMP_SYS(renameat2),
-                                   SCMP_SYS(link), SCMP_SYS(linkat)};
-    for (size_t i = 0; !host.privileged && i < COUNT(rootless); i++)
-        TRY(seccomp_rule_add(filter, SCMP_ACT_NOTIFY, rootless[i], 0));
-    return seccomp_rule_add(filter, SCMP_ACT_NOTIFY, SCMP_SYS(inotify_add_watch), 0);
+    if (choice->argument != BY_SOCKET_OPTION) {
+        emit_load(to, choice->argument == BY_NUMBER ? offsetof(struct seccomp_data, nr)
+                                                    : ARGUMENT(choice->argument));
+        if (choice->mask != UINT32_MAX)
+            emit(to, BPF_ALU | BPF_AND, choice->mask);
+        return;
+    }
+    emit_load(to, ARGUMENT(1));
+    emit_jump(to, BPF_JGT, UINT16_MAX, 4, 0);
+    emit(to, BPF_ALU | BPF_LSH, 16);
+    emit(to, BPF_MISC | BPF_TAX, 0);
+    emit_load(to, ARGUMENT(2));
+    emit_jump(to, BPF_JGT, UINT16_MAX, 0, 1);
+    emit(to, BPF_RET, action_of(&choice->otherwise));
+    emit(to, BPF_ALU | BPF_OR | BPF_X, 0);
 }
 
-int filter_prepare(void)
+static bool same_outcome(const struct kernel_rule *a, const struct kernel_rule *b)
 {
-    auto_fd int fd = memfd_create("filter", MFD_CLOEXEC);
-    if (fd < 0)
-        return fail_errno("compile a seccomp filter");
-    scmp_filter_ctx filter = must(seccomp_init(SCMP_ACT_ALLOW));
-    int result = add_refusals(filter);
-    if (result == 0)
-        result = add_reports(filter);
-    if (result == 0)
-        result = seccomp_export_bpf(filter, fd);
-    seccomp_release(filter);
-    if (result < 0)
-        return fail(result, "compile a seccomp filter: %s", strerror(-result));
-    buffer code = {0};
-    result = read_whole(fd, &code);
-    program = (struct sock_fprog){(unsigned short)(code.count / sizeof(struct sock_filter)),
-                                  (struct sock_filter *)code.at};
-    return result;
+    return a->choice == b->choice && action_of(a) == action_of(b) &&
+           !((a->flags ^ b->flags) & RULE_FOR_STUB);
+}
+
+static int by_value(const void *left, const void *right)
+{
+    const struct kernel_rule *a = left, *b = right;
+    return (a->value > b->value) - (a->value < b->value);
+}
+
+static void emit_choice(code *to, const struct kernel_choice *choice)
+{
+    auto_free struct kernel_rule *rules =
+        copy_bytes(choice->rules, choice->count * sizeof *choice->rules);
+    auto_vec VEC(struct range) ranges = {0};
+    qsort(rules, choice->count, sizeof *rules, by_value);
+    for (uint64_t at = 0, next = 0; at <= UINT32_MAX;) {
+        bool is_listed = next < choice->count && rules[next].value == at;
+        const struct kernel_rule *rule = is_listed ? &rules[next++] : &choice->otherwise;
+        if (!ranges.count || !same_outcome(vec_last(&ranges)->rule, rule))
+            vec_push(&ranges, (struct range){at, rule});
+        at = is_listed ? at + 1 : next < choice->count ? rules[next].value : UINT32_MAX + 1ULL;
+    }
+    emit_value(to, choice);
+    emit_search(to, ranges.at, ranges.count);
+}
+
+static void link_reports(code *all)
+{
+    for (size_t i = 0; i < all->count; i++)
+        if (all->at[i].code == BPF_RET && all->at[i].k == SECCOMP_RET_USER_NOTIF)
+            all->at[i] = (struct sock_filter)BPF_STMT(BPF_JMP | BPF_JA, all->count - i - 1);
+    emit_unless_ours(all, SECCOMP_RET_USER_NOTIF);
+}
+
+void filter_prepare(void)
+{
+    code all = {0};
+    emit_load(&all, offsetof(struct seccomp_data, arch));
+    emit_jump(&all, BPF_JEQ, AUDIT_ARCH_X86_64, 1, 0);
+    emit(&all, BPF_RET, action_of(&system_calls.otherwise));
+    emit_choice(&all, &system_calls);
+    link_reports(&all);
+    program = (struct sock_fprog){(unsigned short)all.count, all.at};
 }
 
 int filter_load(void)

@@ -110,12 +110,14 @@ static int open_cgroup_doors(const struct cgroup *cgroup)
 /* The reply has a handle on each volume, the filter's listener, and any Landlock rules. */
 static int confine(const struct jail_spec *spec, struct message *ready)
 {
+    /* The filter has no rule for Landlock. */
+    auto_fd int rules = spec->landlock ? landlock_rules(spec) : -1;
+    if (spec->landlock)
+        TRY(rules < 0 ? rules : landlock_apply(rules));
     TRY(ready->fds[ready->fd_count++] = filter_load());
-    if (!spec->landlock)
-        return 0;
-    int rules = ready->fds[ready->fd_count++] = landlock_rules(spec);
-    TRY(rules);
-    return syscall(SYS_landlock_restrict_self, rules, 0) < 0 ? fail_errno("apply Landlock") : 0;
+    if (spec->landlock)
+        ready->fds[ready->fd_count++] = take_fd(&rules);
+    return 0;
 }
 
 static int start(int control, const struct jail_spec *spec, const struct cgroup *cgroup)

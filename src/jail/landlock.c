@@ -1,5 +1,6 @@
 #include "jail/landlock.h"
 
+#include <sys/prctl.h>
 #include <sys/syscall.h>
 
 #include "base/io.h"
@@ -38,4 +39,12 @@ int landlock_rules(const struct jail_spec *spec)
     if (*spec->home)
         TRY(grant(rules, spec->home));
     return take_fd(&rules);
+}
+
+int landlock_apply(int rules)
+{
+    if (prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0) < 0 ||
+        syscall(SYS_landlock_restrict_self, rules, 0) < 0)
+        return fail_errno("apply Landlock");
+    return 0;
 }

@@ -7,3 +7,4 @@
 
 /* From inside: returns a ruleset for a task to restrict itself with. */
 int landlock_rules(const struct jail_spec *spec);
+int landlock_apply(int rules);

@@ -10,6 +10,7 @@
 
 #include "base/io.h"
 #include "base/text.h"
+#include "jail/filter.h"
 #include "jail/init.h"
 
 struct start {
@@ -50,7 +51,8 @@ static const char *prepare(const struct start *start)
         if (start->setting->cgroup_doors[i] >= 0 &&
             write(start->setting->cgroup_doors[i], "0", 1) < 0)
             return "join the sandbox's cgroup";
-    if (setrlimit(RLIMIT_LOCKS, &(struct rlimit){TAG_BASE + command->tag, RLIM_INFINITY}) < 0 ||
+    struct rlimit tag = {TAG_BASE + command->tag, RLIM_INFINITY};
+    if (syscall(SYS_prlimit64, 0, RLIMIT_LOCKS, &tag, NULL, 0, FILTER_UNREPORTED) < 0 ||
         (largest && setrlimit(RLIMIT_FSIZE, &(struct rlimit){largest, largest}) < 0))
         return "set the command's limits";
     if (setsid() < 0 || !take_streams(command))

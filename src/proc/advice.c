@@ -4,7 +4,7 @@
 
 #include "base/io.h"
 
-enum { LARGE_KILOBYTES = 128 << 10, LOCK = -1 };
+enum { LOCK = -1, BY_MMAP = -2, LOCK_ON_FAULT = -3 };
 
 /* Bit N + 1 of `advice` is for row N. */
 static const struct {
@@ -13,32 +13,51 @@ static const struct {
 } kinds[] = {{" dc ", MADV_DONTFORK},   {" dd ", MADV_DONTDUMP},
              {" hg ", MADV_HUGEPAGE},   {" nh ", MADV_NOHUGEPAGE},
              {" sr ", MADV_SEQUENTIAL}, {" rr ", MADV_RANDOM},
-             {" mg ", MADV_MERGEABLE},  {" lo ", LOCK}};
+             {" mg ", MADV_MERGEABLE},  {" lo ", LOCK},
+             {" gd ", BY_MMAP},         {" lf ", LOCK_ON_FAULT}};
+
+/* What mmap sets with no report. MAP_STACK means no huge pages. */
+enum { UNREPORTED = ADVICE_RESERVED | 2 << 3, LOCKS_ON_FAULT = 2 << 9 };
+
+static size_t count_advised(const struct layout *layout)
+{
+    size_t count = 0;
+    vec_each(area, &layout->areas)
+        count += (area->advice & ~UNREPORTED) != 0;
+    return count;
+}
 
 void advice_carry_over(const struct layout *from, struct layout *to)
 {
     const struct area *old = from->areas.at, *end = old + from->areas.count;
+    size_t unmoved = 0;
     vec_each(area, &to->areas) {
         while (old < end && old->end <= area->start)
             old++;
-        if (old < end && old->kind == area->kind &&
-            (old->start == area->start || old->end == area->end))
-            area->advice = old->advice;
+        if (old == end || old->kind != area->kind ||
+            (old->start != area->start && old->end != area->end))
+            continue;
+        area->advice = old->advice;
+        unmoved += old->start == area->start && old->end == area->end && old->advice & ~UNREPORTED;
     }
-    to->is_advised = from->is_advised && from->areas.count == to->areas.count;
+    to->advice = from->advice;
+    if (unmoved != count_advised(from))
+        to->advice = ADVICE_STALE;
+    else if (to->advice == ADVICE_KNOWN && from->areas.count != to->areas.count)
+        to->advice = ADVICE_GUESSED;
 }
 
-static unsigned parse_flags(const char *flags)
+static unsigned parse_flags(const struct area *area, const char *flags)
 {
     unsigned advice = strstr(flags, " nr ") ? 0 : ADVICE_RESERVED;
-    for (size_t i = 0; i < COUNT(kinds); i++)
+    for (size_t i = 0; area->kind != AREA_KERNEL && i < COUNT(kinds); i++)
         advice |= strstr(flags, kinds[i].flag) ? 2U << i : 0;
-    return advice;
+    return area->kind == AREA_STACK ? advice & ~ADVICE_GROWS_DOWN : advice;
 }
 
-int advice_read(int proc_dir, uint64_t resident_kilobytes, struct layout *layout)
+int advice_read(int proc_dir, bool is_thorough, struct layout *layout)
 {
-    if (layout->is_advised || resident_kilobytes > LARGE_KILOBYTES)
+    if (layout->advice < (is_thorough ? ADVICE_GUESSED : ADVICE_STALE))
         return 0;
     auto_vec buffer text = {0};
     TRY(read_file(proc_dir, "smaps", &text));
@@ -47,27 +66,33 @@ int advice_read(int proc_dir, uint64_t resident_kilobytes, struct layout *layout
         remote_address start = strtoull(at, NULL, 16);
         at = flags + 1;
         strsep(&at, "\n");
-        if (start == area->start)
-            (area++)->advice = parse_flags(flags);
+        if (start == area->start) {
+            area->advice = parse_flags(area, flags);
+            area++;
+        }
         if (!at)
             break;
     }
-    layout->is_advised = true;
+    layout->advice = ADVICE_KNOWN;
     return 0;
 }
 
-void advice_plan(struct plan *plan, const struct layout *layout)
+bool advice_can_become(const struct area *from, const struct area *to)
 {
-    vec_each(area, &layout->areas) {
-        for (size_t i = 0; area->kind != AREA_KERNEL && i < COUNT(kinds); i++) {
-            if (!(area->advice & 2U << i))
-                continue;
-            if (kinds[i].advice == LOCK)
-                plan_add_with(plan, CALL_MAY_FAIL, mlock2, area->start, area->end - area->start,
-                              MLOCK_ONFAULT);
-            else
-                plan_add_with(plan, CALL_MAY_FAIL, madvise, area->start, area->end - area->start,
-                              kinds[i].advice);
-        }
+    return from->kind == AREA_KERNEL || (!(from->advice & ~to->advice & ~UNREPORTED) &&
+                                         area_grows_down(from) == area_grows_down(to));
+}
+
+/* Locking fills the range, unless it is of the kind that waits for a fault. */
+void advice_plan(struct plan *plan, unsigned advice, remote_address start, remote_address end)
+{
+    for (size_t i = 0; i < COUNT(kinds); i++) {
+        if (!(advice & 2U << i))
+            continue;
+        if (kinds[i].advice == LOCK)
+            plan_add_with(plan, CALL_MAY_FAIL, mlock2, start, end - start,
+                          advice & LOCKS_ON_FAULT ? MLOCK_ONFAULT : 0);
+        else if (kinds[i].advice >= 0)
+            plan_add_with(plan, CALL_MAY_FAIL, madvise, start, end - start, kinds[i].advice);
     }
 }

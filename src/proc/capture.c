@@ -5,13 +5,13 @@
 #include "base/error.h"
 #include "base/host.h"
 #include "proc/advice.h"
+#include "proc/ancestry.h"
 #include "proc/state.h"
+
+enum { SMALL_KILOBYTES = 128 << 10 };
 
 static int check_against_parent(const struct process *process, const struct process *parent)
 {
-    const struct status *status = &process->status;
-    if (status->session != status->pid && status->session != parent->status.session)
-        return fail(-ENOTSUP, "its parent has moved to another session");
     if (process_is_zombie(process))
         return 0;
     static const int shareable[] = {KCMP_VM, KCMP_FILES, KCMP_FS};
@@ -21,7 +21,7 @@ static int check_against_parent(const struct process *process, const struct proc
     return 0;
 }
 
-static int check(const struct processes *processes, const struct process *process)
+static int prepare(const struct processes *processes, struct process *process)
 {
     const struct process *parent = processes_find(processes, process->parent);
     if (parent)
@@ -29,7 +29,8 @@ static int check(const struct processes *processes, const struct process *proces
     if (process_is_zombie(process))
         return 0;
     TRY(process_check_callable(processes, process));
-    return layout_check_savable(process->memory.layout);
+    TRY(layout_check_savable(process->memory.layout));
+    return process_attach(process);
 }
 
 /* A fork costs a share of all that is resident, and a subreaper would hear of the holder. */
@@ -62,17 +63,19 @@ static int capture_memory(struct process *process, struct process_image *own,
     return 0;
 }
 
-static int start_capture(struct process *process, struct process_image *image,
-                         struct questions *questions)
+static int start_capture(struct processes *processes, struct process *process,
+                         struct process_image *image, struct questions *questions)
 {
     image->status = process->status;
     image->parent = process->parent;
     image->is_zombie = process_is_zombie(process);
+    image->exit_signal = SIGCHLD;
     if (image->is_zombie)
         return 0;
     image->lineage = process->lineage;
-    TRY(process_attach(process));
-    TRY(advice_read(process->dir, process->status.resident_kilobytes, process->memory.layout));
+    TRY(aio_capture(&processes->aio, process, &image->rings));
+    TRY(advice_read(process->dir, process->status.resident_kilobytes <= SMALL_KILOBYTES,
+                    process->memory.layout));
     return state_start_capture(process, image, questions);
 }
 
@@ -83,12 +86,14 @@ static int finish_capture(const struct processes *processes, size_t index, struc
     struct process *process = processes->all.at[index];
     struct process_image *own = &image->processes.at[index];
     if (own->is_zombie)
-        return process_zombie_status(processes, process, &own->wait_status);
+        return process_wait_status(processes, process, &own->wait_status);
     TRY(state_finish_capture(process, own, questions));
+    if (own->stop_signal)
+        TRY(process_wait_status(processes, process, &own->wait_status));
     return capture_memory(process, own, image, holders);
 }
 
-static int capture_all(const struct processes *processes, struct image *image, holder_list *holders)
+static int capture_all(struct processes *processes, struct image *image, holder_list *holders)
 {
     const process_list *all = &processes->all;
     auto_free struct questions *questions = allocate(all->count, sizeof *questions);
@@ -96,8 +101,8 @@ static int capture_all(const struct processes *processes, struct image *image, h
     image->processes.count = image->processes.capacity = all->count;
     int result = 0;
     for (size_t i = 0; i < all->count && result >= 0; i++)
-        result = process_blame(all->at[i],
-                               start_capture(all->at[i], &image->processes.at[i], &questions[i]));
+        result = process_blame(all->at[i], start_capture(processes, all->at[i],
+                                                         &image->processes.at[i], &questions[i]));
     for (size_t i = 0; i < all->count && result >= 0; i++)
         result =
             process_blame(all->at[i], finish_capture(processes, i, image, &questions[i], holders));
@@ -106,21 +111,29 @@ static int capture_all(const struct processes *processes, struct image *image, h
     return result;
 }
 
+static int check_ancestry(const struct image *image)
+{
+    auto_free struct descent *descents = allocate(image->processes.count, sizeof *descents);
+    return ancestry_plan(image, descents);
+}
+
 int processes_capture(struct processes *processes, const stream_list *streams,
                       const struct image *earlier, struct image *image, holder_list *holders)
 {
     vec_each(process, &processes->all)
-        TRY(process_blame(*process, check(processes, *process)));
+        TRY(process_blame(*process, prepare(processes, *process)));
     struct fd_context context = {.jail = processes->jail,
                                  .processes = processes,
                                  .earlier = earlier ? &earlier->fds : NULL,
                                  .streams = streams};
     TRY(fd_table_capture(&context, &image->fds));
-    TRY(sysv_capture(processes->jail, &image->sysv));
+    TRY(sysv_capture(processes, &image->sysv));
     TRY(capture_all(processes, image, holders));
     vec_each(mapping, &image->fds.mappings)
         TRY(process_blame(mapping->holder, mapping_capture(&context, &image->fds, mapping)));
+    TRY(check_ancestry(image));
     image_find_groups(image);
+    image->usage = processes->usage;
     image->machine = *arch_machine();
     return 0;
 }

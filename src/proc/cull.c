@@ -13,9 +13,11 @@ static bool matches(const struct processes *processes, const struct process_imag
         process_is_zombie(process) != saved->is_zombie)
         return false;
     int status;
+    if ((saved->is_zombie || saved->stop_signal) &&
+        (process_wait_status(processes, process, &status) < 0 || status != saved->wait_status))
+        return false;
     if (saved->is_zombie)
-        return process_zombie_status(processes, process, &status) == 0 &&
-               status == saved->wait_status;
+        return true;
     /* An attached segment would keep its id from the one that is made anew. */
     return !process->memory.layout->has_sysv && state_can_rewind(process, saved);
 }

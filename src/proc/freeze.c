@@ -1,9 +1,11 @@
 #include "proc/freeze.h"
 
+#include <poll.h>
 #include <sys/pidfd.h>
 #include <sys/wait.h>
 
 #include "base/io.h"
+#include "proc/refuse.h"
 
 enum { PATIENCE_SECONDS = 10 };
 
@@ -32,13 +34,6 @@ static int await_stops(const struct process *process)
     return 0;
 }
 
-static int read_task_status(const struct process *process, pid_t host_id, struct status *status)
-{
-    auto_fd int fd = open_at(process->dir, SHORT_TEXT("task/%d/status", host_id), O_RDONLY);
-    TRY(fd);
-    return status_read(fd, status);
-}
-
 /* A task that has ended, or is about to, counts as dead. */
 static int seize(const struct process *process, struct task *task)
 {
@@ -46,7 +41,7 @@ static int seize(const struct process *process, struct task *task)
     if (result == 0)
         return 0;
     struct status status;
-    if (read_task_status(process, task->host, &status) < 0 || strchr("ZX", status.state)) {
+    if (process_task_status(process, task->host, &status) < 0 || strchr("ZX", status.state)) {
         task->state = TASK_DEAD;
         return 0;
     }
@@ -63,7 +58,7 @@ static int seize_threads(struct process *process)
         pid_t host_id = (pid_t)strtol(*name, NULL, 10);
         struct task *task = find_task(process, host_id);
         struct status status;
-        if (!task && read_task_status(process, host_id, &status) == 0) {
+        if (!task && process_task_status(process, host_id, &status) == 0) {
             vec_push(&process->tasks, (struct task){.host = host_id, .id = status.pid});
             task = vec_last(&process->tasks);
         }
@@ -88,10 +83,12 @@ static void drop_ended_threads(struct process *process)
             vec_remove(&process->tasks, i);
 }
 
-/* Asks the tasks that it had last time to stop. */
+/* Asks the tasks that it had last time to stop. A signal that a process ignores is queued once its
+ * leader is traced, and would wake another thread, so the leader comes last. */
 static int seize_known(struct process *process)
 {
-    vec_each(task, &process->tasks) {
+    for (size_t i = process->tasks.count; i-- > 0;) {
+        struct task *task = &process->tasks.at[i];
         bool is_known = task == process->tasks.at
                             ? task->state == TASK_FREE || task->state == TASK_DEAD
                             : task->state == TASK_FREE &&
@@ -158,6 +155,22 @@ static void start_deadline(struct freezer *freezer)
     freezer->timed = true;
 }
 
+/* One that is traced, half ended or does not stop is in the way of no other. */
+static int stop_or_refuse(struct process *process)
+{
+    int result = stop(process);
+    if (result != -EBUSY && result != -ENOTSUP && result != -ETIMEDOUT)
+        return result;
+    auto_free char *why = copy_string(error_text());
+    if (result != -ETIMEDOUT)
+        await_stops(process);
+    TRY(status_read(process->status_fd, &process->status));
+    /* Its main thread may look like a zombie. */
+    process->status.state = 'R';
+    process_refuse(process, process_blame(process, fail(result, "%s", why)));
+    return 0;
+}
+
 static int freeze_child(struct freezer *freezer, pid_t host_pid, const struct process *above)
 {
     pid_t parent = above ? above->status.pid : 1;
@@ -173,10 +186,7 @@ static int freeze_child(struct freezer *freezer, pid_t host_pid, const struct pr
         process->pinned =
             process->of_agent ||
             (above ? above->pinned : freezer->processes->has_pins && jail_is_pinned(host_pid));
-        result = stop(process);
-        /* One that is traced or half ended is in the way of nothing, since it is not saved. */
-        if (process->pinned && (result == -EBUSY || result == -ENOTSUP))
-            result = status_read(process->status_fd, &process->status);
+        result = stop_or_refuse(process);
     }
     bool gone = result == -ESRCH || result == -ENOENT;
     if (result < 0 && !gone) {
@@ -212,6 +222,8 @@ static int freeze_children(struct freezer *freezer, struct process *process)
     process->may_adopt = false;
     TRY(freeze_listed(freezer, process->children, process));
     for (size_t i = 1; i < process->tasks.count; i++) {
+        if (process->tasks.at[i].state != TASK_HELD)
+            continue;
         auto_fd int children = open_at(
             process->dir, SHORT_TEXT("task/%d/children", process->tasks.at[i].host), O_RDONLY);
         TRY(children);
@@ -280,9 +292,14 @@ int processes_freeze(struct processes *processes)
 {
     vec_each(process, &processes->pinned)
         vec_push(&processes->all, *process);
-    processes->pinned.count = 0;
-    vec_each(process, &processes->all)
+    vec_each(process, &processes->refused)
+        vec_push(&processes->all, *process);
+    processes->pinned.count = processes->refused.count = 0;
+    vec_each(process, &processes->all) {
         (*process)->seen = false;
+        free((*process)->refusal);
+        (*process)->refusal = NULL;
+    }
     struct freezer freezer = {.processes = processes};
     int result = freeze(&freezer);
     if (result == 0) {
@@ -293,6 +310,7 @@ int processes_freeze(struct processes *processes)
             process_list *list = (*process)->pinned ? &processes->pinned : &processes->all;
             vec_push(list, *process);
         }
+        processes_set_refused_apart(processes);
     }
     vec_free(&freezer.order);
     /* Later waits are for our own calls, which may come after minutes of copying. */
@@ -304,9 +322,11 @@ int processes_freeze(struct processes *processes)
 void processes_thaw(struct processes *processes)
 {
     vec_each(process, &processes->all)
-        process_thaw(*process);
+        process_thaw(processes, *process);
     vec_each(process, &processes->pinned)
-        process_thaw(*process);
+        process_thaw(processes, *process);
+    vec_each(process, &processes->refused)
+        process_thaw(processes, *process);
 }
 
 int processes_kill_unseen(struct processes *processes)
@@ -321,4 +341,28 @@ int processes_kill_unseen(struct processes *processes)
                 TRY(task_wait(task));
     forget_unseen(processes);
     return any ? jail_sync(processes->jail) : 0;
+}
+
+/* One that was running may have forked meanwhile. */
+int processes_kill_refused(struct processes *processes)
+{
+    for (int round = 0; processes->refused.count; round++) {
+        struct processes view = {.jail = processes->jail, .all = processes->refused};
+        if (round == PATIENCE_SECONDS)
+            return processes_check_none_refused(processes);
+        vec_each(process, &view.all) {
+            (*process)->seen = false;
+            pidfd_send_signal((*process)->pidfd, SIGKILL, NULL, 0);
+        }
+        vec_each(process, &view.all)
+            for (size_t i = (*process)->tasks.count; i-- > 0;)
+                task_kill(&(*process)->tasks.at[i]);
+        vec_each(process, &view.all)
+            poll(&(struct pollfd){(*process)->pidfd, POLLIN, 0}, 1, 1000);
+        forget_unseen(&view);
+        processes->refused = view.all;
+        TRY(jail_sync(processes->jail));
+        TRY(processes_freeze(processes));
+    }
+    return 0;
 }

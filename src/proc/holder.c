@@ -21,18 +21,28 @@ static int clone_quietly(struct task *parent, uint64_t flags, struct task *child
     return task_await(child);
 }
 
+int helper_start(struct task *parent, struct task *helper)
+{
+    return clone_quietly(parent, CLONE_VM, helper);
+}
+
+int helper_end(struct task *parent, struct task *helper)
+{
+    task_kill(helper);
+    auto_plan struct plan plan = {0};
+    if (helper->id)
+        plan_add(&plan, wait4, helper->id, 0, __WALL, 0);
+    return plan_run(&plan, parent);
+}
+
 /* By way of a helper that ends, so that the holder is a child of init. */
 static int fork_orphan(struct task *parent, struct task *holder)
 {
     struct task helper = {0};
-    int result = clone_quietly(parent, CLONE_VM, &helper);
+    int result = helper_start(parent, &helper);
     if (result == 0)
         result = clone_quietly(&helper, 0, holder);
-    task_kill(&helper);
-    auto_plan struct plan plan = {0};
-    if (helper.id)
-        plan_add(&plan, wait4, helper.id, 0, __WALL, 0);
-    TRY(plan_run(&plan, parent));
+    TRY(helper_end(parent, &helper));
     return result;
 }
 
@@ -64,7 +74,7 @@ static int save_unforked(struct holder *holder)
     struct layout *own = NULL;
     auto_fd int maps = open_at(AT_FDCWD, SHORT_TEXT("/proc/%d/maps", holder->task.host), O_RDONLY);
     TRY(maps);
-    TRY(layout_read(-1, maps, &own));
+    TRY(layout_read(-1, maps, false, &own));
     int result = 0;
     for (size_t i = 0; i <= own->areas.count && result >= 0; i++) {
         remote_address start = i ? own->areas.at[i - 1].end : 0;

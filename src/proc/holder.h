@@ -17,6 +17,10 @@ struct holder {
 
 typedef VEC(struct holder) holder_list;
 
+/* A helper shares a held task's memory, and that hears nothing of it. End it even on failure. */
+int helper_start(struct task *parent, struct task *helper);
+int helper_end(struct task *parent, struct task *helper);
+
 /* For a frozen process whose written pages are known. Returns false if it cannot be done. */
 bool holder_start(struct process *process, struct process_image *image, uint64_t pages,
                   holder_list *holders);

@@ -4,28 +4,75 @@
 
 #include "base/io.h"
 
-struct swap {
-    const struct process *process;
-    const struct pages *pages;
-    uint64_t old[2], new[2];
+/* The start of SQLite's unixFile, and of its sqlite3_vfs. The record that `inode` points to starts
+ * with the device and the inode number. */
+struct open_database {
+    remote_address methods, system, inode;
+    int32_t fd;
 };
 
-static int swap_in_page(void *context, uint64_t address, page_id id)
+struct system {
+    int32_t version, file_size, path_size;
+    remote_address next, name;
+};
+
+struct swap {
+    const struct process *process;
+    int fd;
+    uint64_t old[2], new[2];
+    VEC(remote_address) copies; /* of the old pair, in order */
+};
+
+static int find_pairs(void *context, uint64_t address, page_id id)
+{
+    struct swap *swap = context;
+    const uint64_t *words = page_bytes(id);
+    uint64_t pair[2];
+    for (size_t i = 0; i < PAGE_BYTES / sizeof *words; i++, address += sizeof *words)
+        if (words[i] == swap->old[0] &&
+            task_read(swap->process->tasks.at, address, pair, sizeof pair) &&
+            memcmp(pair, swap->old, sizeof pair) == 0)
+            vec_push(&swap->copies, address);
+    return 0;
+}
+
+static bool is_open_database(const struct swap *swap, remote_address address)
+{
+    const struct task *task = swap->process->tasks.at;
+    struct open_database database;
+    struct system system;
+    char name[4];
+    return task_read(task, address, &database, sizeof database) && database.fd == swap->fd &&
+           task_read(task, database.system, &system, sizeof system) &&
+           task_read(task, system.name, name, sizeof name) && memcmp(name, "unix", 4) == 0;
+}
+
+static int by_address(const void *left, const void *right)
+{
+    remote_address a = *(const remote_address *)left, b = *(const remote_address *)right;
+    return (a > b) - (a < b);
+}
+
+static int swap_in_databases(void *context, uint64_t address, page_id id)
 {
     const struct swap *swap = context;
-    const uint64_t *words = page_bytes(id);
-    enum { LAST = PAGE_BYTES / sizeof *words - 1 };
-    for (size_t i = 0; i <= LAST; i++) {
-        if (words[i] != swap->old[0])
-            continue;
-        page_id next = i < LAST ? id : pages_get(swap->pages, address + PAGE_BYTES);
-        if (next != PAGE_NONE &&
-            ((const uint64_t *)page_bytes(next))[(i + 1) & LAST] == swap->old[1] &&
-            pwrite(swap->process->memory.bytes, swap->new, sizeof swap->new,
-                   (off_t)(address + i * sizeof *words)) < 0)
-            return fail_errno("tell it a database's new inode");
-    }
+    const remote_address *words = page_bytes(id);
+    for (size_t i = 0; i < PAGE_BYTES / sizeof *words; i++, address += sizeof *words)
+        if (words[i] >= *swap->copies.at && words[i] <= *vec_last(&swap->copies) &&
+            bsearch(&words[i], swap->copies.at, swap->copies.count, sizeof *words, by_address) &&
+            is_open_database(swap, address - offsetof(struct open_database, inode)) &&
+            !task_write(swap->process->tasks.at, words[i], swap->new, sizeof swap->new))
+            return fail(-EFAULT, "cannot tell it a database's new inode");
     return 0;
+}
+
+static int swap_all(struct swap *swap, const struct pages *pages)
+{
+    pages_diff(NULL, pages, 0, PAGES_END, find_pairs, swap);
+    int result =
+        swap->copies.count ? pages_diff(NULL, pages, 0, PAGES_END, swap_in_databases, swap) : 0;
+    vec_free(&swap->copies);
+    return result;
 }
 
 /* A new database is empty until its first commit. */
@@ -52,10 +99,10 @@ int identities_update(struct process *process, const struct process_image *saved
         if (fd < 0 || fstat(fd, &now) < 0)
             return fail_errno("examine descriptor %d", slot->fd);
         struct swap swap = {
-            process, saved->pages, {held->device, held->inode}, {now.st_dev, now.st_ino}};
+            process, slot->fd, {held->device, held->inode}, {now.st_dev, now.st_ino}, {0}};
         if (memcmp(swap.old, swap.new, sizeof swap.old) != 0 &&
             may_be_database(fd, held, now.st_size))
-            TRY(pages_diff(NULL, saved->pages, 0, PAGES_END, swap_in_page, &swap));
+            TRY(swap_all(&swap, saved->pages));
     }
     return 0;
 }

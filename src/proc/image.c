@@ -1,5 +1,7 @@
 #include "proc/image.h"
+
 #include "proc/fd/pty.h"
+#include "proc/fd/socket.h"
 
 void image_free(struct image *image)
 {
@@ -7,10 +9,12 @@ void image_free(struct image *image)
         vec_each(thread, &process->threads) {
             vec_free(&thread->vectors);
             vec_free(&thread->pending);
+            free(thread->credentials);
         }
         vec_free(&process->threads);
         vec_free(&process->pending);
         vec_free(&process->timers);
+        aio_rings_free(&process->rings);
         free(process->program);
         free(process->directory);
         layout_drop(process->layout);
@@ -73,6 +77,7 @@ static void join_holder(struct image *image, size_t *first, size_t process)
 
 struct holders {
     size_t *descriptions, *channels, terminals;
+    struct index ports;
 };
 
 static void join_description(struct image *image, struct holders *holders, int index,
@@ -87,6 +92,12 @@ static void join_description(struct image *image, struct holders *holders, int i
         join_description(image, holders, description->peer, process);
     if (description->channel >= 0)
         join_holder(image, &holders->channels[description->channel], process);
+    /* A connection is made anew only while no listener has its port. */
+    unsigned port = inet_port(description);
+    size_t first = port ? index_get(&holders->ports, port) : 0;
+    join_holder(image, &first, process);
+    if (port)
+        index_put(&holders->ports, port, first);
     if (is_terminal(description))
         join_holder(image, &holders->terminals, process);
     vec_each(passed, &description->passed)
@@ -98,7 +109,7 @@ void image_find_groups(struct image *image)
     const struct fd_table *fds = &image->fds;
     auto_free size_t *descriptions = allocate(fds->descriptions.count, sizeof(size_t));
     auto_free size_t *channels = allocate(fds->channels.count, sizeof(size_t));
-    struct holders holders = {descriptions, channels, 0};
+    struct holders holders = {descriptions, channels, 0, {0}};
     struct process_image *all = image->processes.at;
     for (size_t i = 0; i < image->processes.count; i++) {
         all[i].group = i;
@@ -115,6 +126,7 @@ void image_find_groups(struct image *image)
         vec_each(slot, &fds->slots.at[i])
             join_description(image, &holders, slot->description, i);
     }
+    index_free(&holders.ports);
     for (size_t i = 0; i < image->processes.count; i++)
         all[i].group = group_of(image, i);
     for (size_t i = 0; holders.terminals && i < image->processes.count; i++)

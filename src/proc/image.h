@@ -5,6 +5,7 @@
 #include <sys/time.h>
 
 #include "proc/fd/table.h"
+#include "proc/settings.h"
 #include "proc/sysv.h"
 #include "proc/timers.h"
 
@@ -42,6 +43,8 @@ struct thread_image {
     remote_address robust_list;
     size_t robust_size;
     int nice;
+    struct thread_settings settings;
+    struct credentials *credentials; /* NULL if they are those of its process */
 };
 
 struct process_answers {
@@ -57,8 +60,10 @@ struct process_image {
      * index of the first of them. */
     size_t group;
     bool has_terminal; /* some process of its group has */
-    bool is_zombie, job_stopped;
-    int wait_status; /* of a zombie */
+    bool is_zombie;
+    int stop_signal; /* of a stopped job, or 0 */
+    int wait_status; /* that its parent has yet to take: of a zombie, or a stopped job */
+    int exit_signal;
     uint64_t lineage;
     struct exec_facts exec;
     char *program, *directory;
@@ -67,6 +72,8 @@ struct process_image {
     struct process_answers answers;
     struct rlimit limits[RLIM_NLIMITS];
     int dumpable;
+    struct process_settings settings;
+    aio_rings rings;
     timer_list timers;
     signal_list pending;
     VEC(struct thread_image) threads; /* the leader first */
@@ -75,11 +82,14 @@ struct process_image {
 struct image {
     VEC(struct process_image) processes; /* parents before children */
     struct fd_table fds;
-    sysv_list sysv;
+    struct sysv sysv;
     struct machine machine;
+    struct usage usage;
 };
 
 void codec_image(struct codec *codec, struct image *image);
+/* What format 2 adds, which follows the jobs. */
+void codec_image_additions(struct codec *codec, struct image *image);
 void image_free(struct image *image);
 const struct process_image *image_find(const struct image *image, pid_t pid);
 /* About how much memory of their own the processes have. */

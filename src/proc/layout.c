@@ -1,6 +1,7 @@
 #include "proc/layout.h"
 
 #include <sys/mman.h>
+#include <sys/sysmacros.h>
 
 #include "base/io.h"
 #include "proc/advice.h"
@@ -36,8 +37,10 @@ static void classify(struct area *area)
     else if (*path == '/' && !path_is_deleted(path) && !strstr(path, "\\012"))
         area->kind = AREA_FILE;
     else if (strncmp(path, "/SYSV", 5) == 0 && area->shared)
-        area->kind = area->offset ? AREA_UNSAVABLE : AREA_SYSV;
-    else if (*path == '/' && path_is_deleted(path) && !path_below(path, "/[aio] (deleted)"))
+        area->kind = AREA_SYSV;
+    else if (strcmp(path, "/[aio] (deleted)") == 0)
+        area->kind = area->offset ? AREA_UNSAVABLE : AREA_AIO;
+    else if (*path == '/' && path_is_deleted(path))
         area->kind = AREA_NAMELESS;
     else
         area->kind = AREA_UNSAVABLE;
@@ -53,7 +56,8 @@ static struct area parse_area(char *at)
                       (at[3] == 'x' ? PROT_EXEC : 0);
     area.shared = at[4] == 's';
     area.offset = strtoull(at + 5, &at, 16);
-    at = strchrnul(at + 1, ' ');
+    unsigned major = (unsigned)strtoul(at, &at, 16), minor = (unsigned)strtoul(at + 1, &at, 16);
+    area.device = makedev(major, minor);
     area.inode = strtoull(at, &at, 10);
     area.path = at + strspn(at, " ");
     classify(&area);
@@ -75,7 +79,13 @@ static void note_area(struct layout *layout, const struct area *area)
     if (strcmp(area->path, "[vdso]") == 0)
         layout->vdso = area->start;
     layout->has_nameless |= area->kind == AREA_NAMELESS;
+    layout->has_aio |= area->kind == AREA_AIO;
     layout->has_sysv |= area->kind == AREA_SYSV;
+}
+
+struct file_stamp file_stamp_of(const struct stat *status)
+{
+    return (struct file_stamp){status->st_size, status->st_mtim.tv_sec, status->st_mtim.tv_nsec};
 }
 
 struct file_stamp file_stamp_at(int dir, const char *path)
@@ -83,7 +93,7 @@ struct file_stamp file_stamp_at(int dir, const char *path)
     struct stat status;
     if (fstatat(dir, path, &status, AT_SYMLINK_NOFOLLOW) < 0)
         return (struct file_stamp){0};
-    return (struct file_stamp){status.st_size, status.st_mtim.tv_sec, status.st_mtim.tv_nsec};
+    return file_stamp_of(&status);
 }
 
 static void stamp_files(int proc_dir, const struct layout *old, struct layout *layout)
@@ -134,19 +144,20 @@ static struct layout *parse(int proc_dir, const buffer *text)
     return layout;
 }
 
-int layout_read(int proc_dir, int maps, struct layout **layout)
+int layout_read(int proc_dir, int maps, bool was_advised, struct layout **layout)
 {
     static buffer text;
     TRY(read_whole(maps, &text));
     if (!text.count)
         return fail(-ESRCH, "its memory is gone");
-    if (*layout && (*layout)->text.count == text.count &&
+    if (*layout && !was_advised && (*layout)->text.count == text.count &&
         memcmp((*layout)->text.at, text.at, text.count) == 0)
         return 0;
     struct layout *old = *layout;
     *layout = parse(proc_dir, &text);
     stamp_files(proc_dir, old, *layout);
-    if (old)
+    (*layout)->advice = was_advised ? ADVICE_STALE : ADVICE_GUESSED;
+    if (old && !was_advised)
         advice_carry_over(old, *layout);
     layout_drop(old);
     return 0;
@@ -156,7 +167,10 @@ int layout_check_savable(const struct layout *layout)
 {
     vec_each(area, &layout->areas)
         if (area->kind == AREA_UNSAVABLE)
-            return fail(-ENOTSUP, "it has mapped %s", area->path);
+            return fail(-ENOTSUP,
+                        *area->path == '/' ? "it has mapped %s, whose name cannot be told apart"
+                                           : "it has mapped the kernel's object %s",
+                        area->path);
     return 0;
 }
 
@@ -179,7 +193,8 @@ static void plan_open(struct mapper *mapper, const struct area *area)
         strcmp(mapper->open->path, area->path) == 0)
         return;
     plan_close(mapper);
-    remote_address path = plan_string(mapper->plan, area->path);
+    remote_address path =
+        plan_string(mapper->plan, locator_find(mapper->plan->locator, area->path));
     int access = area->may_write ? O_RDWR : O_RDONLY;
     plan_add_with(mapper->plan, CALL_KEEP, openat, AT_FDCWD, path,
                   access | O_NOFOLLOW | O_NONBLOCK);
@@ -192,7 +207,7 @@ static void plan_map(struct mapper *mapper, const struct area *area, remote_addr
     int flags = MAP_FIXED | (area->shared ? MAP_SHARED : MAP_PRIVATE);
     if (area_is_anonymous(area)) {
         flags |= MAP_ANONYMOUS | (area->advice & ADVICE_RESERVED ? 0 : MAP_NORESERVE) |
-                 (area->kind == AREA_STACK ? MAP_GROWSDOWN : 0);
+                 (area_grows_down(area) ? MAP_GROWSDOWN : 0);
         plan_add(mapper->plan, mmap, at, size, protection, flags, -1, 0);
         return;
     }
@@ -209,7 +224,7 @@ void area_plan_map(struct plan *plan, const struct area *area, remote_address at
 
 static bool same_backing(const struct area *a, const struct area *b)
 {
-    if (a->kind != b->kind || a->shared != b->shared)
+    if (a->kind != b->kind || a->shared != b->shared || !advice_can_become(a, b))
         return false;
     /* A shared mapping of a file opened for reading cannot be made writable. */
     if (b->may_write && !a->may_write)
@@ -221,19 +236,24 @@ static bool same_backing(const struct area *a, const struct area *b)
 static int plan_segment(struct mapper *mapper, const struct area *from, const struct area *to,
                         remote_address start, remote_address end, struct pages **pages)
 {
-    if (to && (to->kind == AREA_NAMELESS || to->kind == AREA_SYSV))
+    if (to && area_comes_with_object(to)) {
+        advice_plan(mapper->plan, to->advice, start, end);
         return pages_clear(pages, start, end), 0;
+    }
     if (from && to && same_backing(from, to)) {
         if (from->protection != to->protection)
             plan_add(mapper->plan, mprotect, start, end - start, to->protection);
+        advice_plan(mapper->plan, to->advice & ~from->advice, start, end);
         return 0;
     }
     if ((from && from->kind == AREA_KERNEL) || (to && to->kind == AREA_KERNEL))
         return fail(-ENOTSUP, "it has moved its vdso");
-    if (to)
+    if (to) {
         plan_map(mapper, to, start, start - to->start, end - start, to->protection);
-    else if (from)
+        advice_plan(mapper->plan, to->advice, start, end);
+    } else if (from) {
         plan_add(mapper->plan, munmap, start, end - start);
+    }
     pages_clear(pages, start, end);
     return 0;
 }
@@ -299,7 +319,7 @@ static void visit_layout(struct codec *codec, void **object)
         return;
     const char *path = layout->strings = paths.at;
     remote_address done = 0;
-    layout->has_stub = layout->is_advised = true;
+    layout->has_stub = true;
     vec_each(area, &layout->areas) {
         area->path = path;
         path += strlen(path) + 1;

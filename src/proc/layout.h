@@ -1,6 +1,8 @@
 /* A process's mappings. A layout is immutable, and shared for as long as nothing changes. */
 #pragma once
 
+#include <sys/stat.h>
+
 #include "proc/plan.h"
 #include "store/pages.h"
 
@@ -20,10 +22,12 @@ struct area {
         AREA_FILE,
         AREA_NAMELESS, /* of a file with no name; it comes back with the descriptors */
         AREA_SYSV,
+        AREA_AIO,
         AREA_KERNEL,
         AREA_UNSAVABLE,
     } kind;
     unsigned advice; /* see advice.h */
+    dev_t device;    /* of a live one */
     ino_t inode;
     struct file_stamp stamp; /* of its file, when it was first seen */
     const char *path;
@@ -34,16 +38,22 @@ struct layout {
     uint64_t place;
     VEC(struct area) areas; /* in order, without the stub */
     remote_address vdso;
-    bool is_advised; /* `advice` needs no reading */
-    bool has_stub, has_nameless, has_sysv;
+    enum {
+        ADVICE_KNOWN,
+        ADVICE_GUESSED, /* new areas may have flags from mmap, which only help them to merge */
+        ADVICE_STALE,
+    } advice;
+    bool has_stub, has_nameless, has_sysv, has_aio;
     buffer text;
     char *strings;
 };
 
-/* Brings `*layout`, which may be NULL, up to date from an open /proc/PID/maps. */
-int layout_read(int proc_dir, int maps, struct layout **layout);
+/* Brings `*layout`, which may be NULL, up to date from an open /proc/PID/maps. With
+ * `was_advised` it is a new one whatever that says. */
+int layout_read(int proc_dir, int maps, bool was_advised, struct layout **layout);
 struct layout *layout_hold(struct layout *layout);
 void layout_drop(struct layout *layout);
+struct file_stamp file_stamp_of(const struct stat *status);
 struct file_stamp file_stamp_at(int dir, const char *path);
 extern const struct object_type layout_type;
 int layout_check_savable(const struct layout *layout);
@@ -58,6 +68,12 @@ static inline bool range_is_usable(remote_address start, remote_address end)
 static inline bool area_is_anonymous(const struct area *area)
 {
     return area->kind == AREA_ANONYMOUS || area->kind == AREA_STACK;
+}
+
+/* Whether it is mapped by the code that makes what lies behind it. */
+static inline bool area_comes_with_object(const struct area *area)
+{
+    return area->kind == AREA_NAMELESS || area->kind == AREA_SYSV || area->kind == AREA_AIO;
 }
 
 /* Whether both are of one file, and the second follows the first. */

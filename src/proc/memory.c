@@ -5,7 +5,6 @@
 #include <sys/uio.h>
 
 #include "base/io.h"
-#include "proc/advice.h"
 
 void memory_init(struct memory *memory, pid_t pid)
 {
@@ -28,7 +27,9 @@ int memory_read_layout(struct memory *memory, int proc_dir)
 {
     if (memory->maps < 0)
         TRY(memory->maps = open_at(proc_dir, "maps", O_RDONLY));
-    return layout_read(proc_dir, memory->maps, &memory->layout);
+    TRY(layout_read(proc_dir, memory->maps, memory->was_advised, &memory->layout));
+    memory->was_advised = false;
+    return 0;
 }
 
 static int take_userfault(struct memory *memory, int pidfd, struct task *task)
@@ -228,10 +229,7 @@ int memory_plan_rewind(struct memory *memory, const struct layout *layout,
     TRY(layout_plan_change(plan, memory->layout, layout, &memory->pages));
     rewind->remapped = plan->calls.count > before || layout->has_nameless;
     struct rewind_walk walk = {plan, &rewind->writes, UINT64_MAX};
-    TRY(pages_diff(memory->pages, pages, 0, PAGES_END, plan_page, &walk));
-    if (rewind->remapped)
-        advice_plan(plan, layout);
-    return 0;
+    return pages_diff(memory->pages, pages, 0, PAGES_END, plan_page, &walk);
 }
 
 static int protect_written(const struct memory *memory, const page_list *writes)

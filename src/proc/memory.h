@@ -10,6 +10,7 @@ struct memory {
     struct layout *layout;
     struct pages *pages; /* what it holds, as of the last scan */
     struct pages *known; /* the last version with no unknown page */
+    bool was_advised;    /* by madvise or the like, since the layout was read */
     bool is_current;     /* the process has not run since `pages` was brought up to date */
 };
 

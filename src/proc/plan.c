@@ -6,6 +6,9 @@
 #include <sys/wait.h>
 
 #include "base/io.h"
+#include "jail/filter.h"
+
+_Static_assert((int)STUB_START == FILTER_STUB_PAGE, "");
 
 enum { CALLS_AT_ONCE = (STUB_DATA - STUB_CALLS) / sizeof(struct call) };
 
@@ -70,7 +73,9 @@ static int await_stop(struct task *task, int wanted, int request, registers *reg
             return fail(-EFAULT, "deltabox's code in it met SIG%s", sigabbrev_np(signal));
         if (!event)
             task->owed |= signal_bit(signal);
-        else if (event != PTRACE_EVENT_STOP && !ptrace(PTRACE_GETEVENTMSG, task->host, 0, &child))
+        else if (event == PTRACE_EVENT_STOP)
+            task->stop_signal = signal == SIGTRAP ? task->stop_signal : signal;
+        else if (!ptrace(PTRACE_GETEVENTMSG, task->host, 0, &child))
             task->newborn = (pid_t)child;
         ptrace(request, task->host, 0, 0);
     }
@@ -177,6 +182,18 @@ void plan_free(struct plan *plan)
     vec_free(&plan->names);
     vec_free(&plan->data);
     vec_free(&plan->shares);
+}
+
+int stub_stop_job(struct task *task, int signal)
+{
+    registers regs = task->regs;
+    uint64_t blocked = ~(signal_bit(SIGTRAP) | signal_bit(signal));
+    arch_enter_stub(&regs, 0, 0, 0);
+    if (ptrace(PTRACE_SETSIGMASK, task->host, sizeof blocked, &blocked) < 0 ||
+        ptrace(PTRACE_SETREGS, task->host, 0, &regs) < 0 ||
+        ptrace(PTRACE_CONT, task->host, 0, signal) < 0)
+        return fail_errno("stop it");
+    return await_calls(task, &(uint64_t){0});
 }
 
 int plan_leave(struct plan *plan, struct task *task)

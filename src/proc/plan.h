@@ -4,6 +4,7 @@
 
 #include <sys/syscall.h>
 
+#include "proc/locator.h"
 #include "proc/task.h"
 
 struct share {
@@ -16,8 +17,9 @@ struct plan {
     VEC(const char *) names;
     buffer data;
     VEC(struct share) shares;
-    size_t started, ended; /* shares */
-    uint64_t kept;         /* the result that CALL_USE stands for */
+    size_t started, ended;         /* shares */
+    uint64_t kept;                 /* the result that CALL_USE stands for */
+    const struct locator *locator; /* for the files that it maps; may be NULL */
 };
 
 /* It waits for calls that are under way. */
@@ -48,6 +50,8 @@ void plan_end_share(struct plan *plan, struct task *task);
 /* Processes run side by side if each plan is started before any is finished. */
 int plan_start(struct plan *plan);
 int plan_finish(struct plan *plan);
+/* For a task that has just run a plan: gives it a signal that may stop its job. */
+int stub_stop_job(struct task *task, int signal);
 /* Lets the task go, to run a plan that never ends. */
 int plan_leave(struct plan *plan, struct task *task);
 /* One call, by way of the vdso. */

@@ -7,6 +7,7 @@
 #include "base/host.h"
 #include "base/io.h"
 #include "proc/fd/watched.h"
+#include "proc/interrupted.h"
 
 int processes_start(struct processes *processes, struct jail *jail)
 {
@@ -26,12 +27,12 @@ int processes_start(struct processes *processes, struct jail *jail)
 
 void processes_forget(struct processes *processes)
 {
-    vec_each(process, &processes->all)
-        process_free(*process);
-    vec_free(&processes->all);
-    vec_each(process, &processes->pinned)
-        process_free(*process);
-    vec_free(&processes->pinned);
+    process_list *lists[] = {&processes->all, &processes->pinned, &processes->refused};
+    for (size_t i = 0; i < COUNT(lists); i++) {
+        vec_each(process, lists[i])
+            process_free(*process);
+        vec_free(lists[i]);
+    }
 }
 
 void processes_release(struct processes *processes)
@@ -40,6 +41,8 @@ void processes_release(struct processes *processes)
         return;
     processes_forget(processes);
     watched_free(processes->watched);
+    vec_free(&processes->aio);
+    index_free(&processes->linked);
     close_fd(&processes->init_children);
     processes->jail = NULL;
 }
@@ -89,6 +92,7 @@ void process_free(struct process *process)
     for (size_t i = 0; i < COUNT(handles); i++)
         close_fd(handles[i]);
     vec_free(&process->tasks);
+    free(process->refusal);
     free(process);
 }
 
@@ -130,57 +134,102 @@ static int expose(const struct processes *processes, struct process *process)
     return set_dumpable(process, true);
 }
 
-void process_thaw(struct process *process)
+/* Starts a new lineage if the process has called exec. */
+static int read_layout(struct process *process)
 {
-    if (process->exposed)
-        set_dumpable(process, false);
-    vec_each(task, &process->tasks)
-        task_release(task);
-    process->memory.is_current = false;
-}
-
-int process_check_callable(const struct processes *processes, const struct process *process)
-{
-    if (process->status.seccomp_filters != processes->seccomp_filters)
-        return fail(-ENOTSUP, "it has a seccomp filter of its own");
-    return 0;
-}
-
-int process_inspect(const struct processes *processes, struct process *process)
-{
-
     int result = memory_read_layout(&process->memory, process->dir);
     if (result == -ESRCH) {
         memory_close(&process->memory);
         process->lineage = 0;
         result = memory_read_layout(&process->memory, process->dir);
     }
-    TRY(result);
-    TRY(expose(processes, process));
-    if (!process->lineage) {
-        TRY(exec_facts_read(process->dir, &process->exec));
-        if (getrandom(&process->lineage, sizeof process->lineage, 0) < 0)
-            return fail_errno("getrandom");
+    process->is_inspected = result == 0;
+    return result;
+}
+
+static bool ensure_stub(const struct processes *processes, struct process *process,
+                        struct task *task)
+{
+    struct memory *memory = &process->memory;
+    if (process_check_callable(processes, process) < 0 ||
+        (!process->is_inspected && read_layout(process) < 0))
+        return false;
+    return memory->layout->has_stub ||
+           (stub_install(task, memory->layout->vdso) == 0 && read_layout(process) == 0);
+}
+
+void process_mend_calls(const struct processes *processes, struct process *process)
+{
+    vec_each(task, &process->tasks) {
+        if (task->state == TASK_HELD && !task->is_mended && interrupted_may_continue(task) &&
+            ensure_stub(processes, process, task))
+            interrupted_continue(process, task);
+        task->is_mended = true;
     }
+}
+
+void process_thaw(const struct processes *processes, struct process *process)
+{
+    process_mend_calls(processes, process);
+    if (process->exposed)
+        set_dumpable(process, false);
+    vec_each(task, &process->tasks) {
+        if (task->state == TASK_HELD)
+            interrupted_resume(task);
+        task_release(task);
+    }
+    process->is_inspected = false;
+    process->memory.is_current = false;
+}
+
+int process_check_callable(const struct processes *processes, const struct process *process)
+{
+    if (process->has_own_filter || process->status.seccomp_filters != processes->seccomp_filters)
+        return fail(-ENOTSUP, "it has a seccomp filter of its own");
+    return 0;
+}
+
+int process_task_status(const struct process *process, pid_t host_id, struct status *status)
+{
+    auto_fd int fd = open_at(process->dir, SHORT_TEXT("task/%d/status", host_id), O_RDONLY);
+    TRY(fd);
+    return status_read(fd, status);
+}
+
+static void find_own_filters(const struct processes *processes, struct process *process)
+{
+    struct status status;
+    process->has_own_filter = false;
+    for (size_t i = 1; i < process->tasks.count; i++)
+        process->has_own_filter |=
+            process_task_status(process, process->tasks.at[i].host, &status) == 0 &&
+            status.seccomp_filters != processes->seccomp_filters;
+}
+
+/* It may have made a reported call before it had a record, or have what its parent set. */
+static int start_lineage(const struct processes *processes, struct process *process)
+{
+    if (usage_has(processes->usage.reports, REPORT_ADVICE))
+        process->memory.layout->advice = ADVICE_STALE;
+    process->may_lock_future = usage_has(processes->usage.reports, REPORT_LOCK_ALL);
+    TRY(exec_facts_read(process->dir, &process->exec, &process->exit_signal));
+    if (getrandom(&process->lineage, sizeof process->lineage, 0) < 0)
+        return fail_errno("getrandom");
+    return 0;
+}
+
+int process_inspect(const struct processes *processes, struct process *process)
+{
+    TRY(read_layout(process));
+    if (!process->lineage && usage_has(processes->usage.reports, REPORT_SETTING))
+        find_own_filters(processes, process);
+    TRY(expose(processes, process));
+    if (!process->lineage)
+        TRY(start_lineage(processes, process));
     if (process->fd_dir < 0)
         TRY(process->fd_dir = open_dir(process->dir, "fd"));
     if (process->fdinfo_dir < 0)
         TRY(process->fdinfo_dir = open_dir(process->dir, "fdinfo"));
-    return 0;
-}
-
-int process_mend_transfers(const struct processes *processes, struct process *process)
-{
-    vec_each(task, &process->tasks) {
-        if (task->state != TASK_HELD || !arch_transfer_is_short(&task->regs) ||
-            process_check_callable(processes, process) < 0)
-            continue;
-        if (!process->memory.layout->has_stub) {
-            TRY(stub_install(task, process->memory.layout->vdso));
-            TRY(memory_read_layout(&process->memory, process->dir));
-        }
-        task->altered |= arch_continue_transfer(task->host, &task->regs);
-    }
     return 0;
 }
 
@@ -189,26 +238,53 @@ int process_attach(struct process *process)
     return memory_attach(&process->memory, process->dir, process->pidfd, process->tasks.at);
 }
 
-int process_zombie_status(const struct processes *processes, const struct process *zombie,
-                          int *wait_status)
+void process_try_plan(const struct processes *processes, struct process *process, struct plan *plan)
 {
-    struct process *parent = processes_find(processes, zombie->parent);
-    TRY(parent ? process_check_callable(processes, parent) : fail(-ESRCH, "it has no parent"));
+    if (plan->calls.count && process_check_callable(processes, process) == 0 &&
+        process_attach(process) == 0)
+        plan_run(plan, process->tasks.at);
+}
+
+int process_wait_status(const struct processes *processes, const struct process *child,
+                        int *wait_status)
+{
+    struct process *parent = processes_find(processes, child->parent);
+    *wait_status = 0;
+    if (!parent)
+        return process_is_zombie(child) ? fail(-ESRCH, "it has no parent") : 0;
+    TRY(process_check_callable(processes, parent));
     TRY(process_attach(parent));
     auto_plan struct plan plan = {0};
     remote_address at = plan_data(&plan, NULL, sizeof(siginfo_t));
-    plan_add(&plan, waitid, P_PID, zombie->status.pid, at, WEXITED | WNOWAIT | WNOHANG | __WALL, 0);
+    plan_add(&plan, waitid, P_PID, child->status.pid, at,
+             WEXITED | WSTOPPED | WNOWAIT | WNOHANG | __WALL, 0);
     TRY(plan_run(&plan, parent->tasks.at));
     const siginfo_t *end = plan_local(&plan, at);
-    *wait_status = end->si_code == CLD_EXITED
-                       ? W_EXITCODE(end->si_status, 0)
+    *wait_status = end->si_code == CLD_EXITED ? W_EXITCODE(end->si_status, 0)
+                   : end->si_code == CLD_STOPPED
+                       ? W_STOPCODE(end->si_status)
                        : end->si_status | (end->si_code == CLD_DUMPED ? WCOREFLAG : 0);
     return 0;
 }
 
-int process_blame(const struct process *process, int code)
+static pid_t blamed;
+
+int process_blame_pid(pid_t pid, const char *name, int code)
 {
     if (code >= 0)
         return code;
-    return fail_context(code, "pid %d (%s)", process->status.pid, process->status.name);
+    blamed = pid;
+    return fail_context(code, "pid %d (%s)", pid, name);
+}
+
+int process_blame(const struct process *process, int code)
+{
+    return process_blame_pid(process->status.pid, process->status.name, code);
+}
+
+pid_t process_take_blamed(void)
+{
+    pid_t pid = blamed;
+    blamed = 0;
+    return pid;
 }

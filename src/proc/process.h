@@ -1,9 +1,12 @@
 /* The live processes of a sandbox. A record, with its open handles, lasts from freeze to freeze. */
 #pragma once
 
+#include "base/index.h"
 #include "jail/jail.h"
+#include "proc/aio.h"
 #include "proc/memory.h"
 #include "proc/status.h"
+#include "proc/usage.h"
 
 struct process {
     pid_t host;
@@ -11,12 +14,19 @@ struct process {
     int dir, pidfd, status_fd, children, fd_dir, fdinfo_dir;
     struct status status;
     struct memory memory;
-    /* Names an address space from its exec on. A rebuilt process takes that of its checkpoint. */
+    /* Names an address space from its exec on, until a setting changes that a rewind cannot undo. A
+     * rebuilt process takes that of its checkpoint. */
     uint64_t lineage;
     struct exec_facts exec;
+    int exit_signal;
     VEC(struct task) tasks; /* the leader first */
     bool exposed;           /* made dumpable by us, until it runs again */
+    bool is_inspected;      /* its layout has been read since it was stopped */
+    bool has_own_filter;    /* in some thread */
+    bool may_lock_future;   /* mlockall may be in force */
     bool pinned, of_agent, seen;
+    char *refusal; /* why it cannot be saved; see refuse.h */
+    int refusal_code;
     bool may_adopt; /* during a freeze: it is not known to be without descendants */
 };
 
@@ -24,11 +34,16 @@ typedef VEC(struct process *) process_list;
 
 struct processes {
     struct jail *jail;
-    process_list all;    /* while frozen, parents come before their children */
-    process_list pinned; /* frozen with the rest, and never saved */
-    bool has_pins;       /* a pinned command has been started */
-    pid_t agent;         /* inside, or 0 */
+    process_list all;     /* while frozen, parents come before their children */
+    process_list pinned;  /* frozen with the rest, and never saved */
+    process_list refused; /* see refuse.h; some of them may be running */
+    bool has_pins;        /* a pinned command has been started */
+    pid_t agent;          /* inside, or 0 */
     struct watched *watched;
+    struct usage usage;
+    aio_counts aio;
+    struct index linked;           /* rootless: the inodes that were given another name */
+    const struct locator *locator; /* during a restore */
     int init_children;
     unsigned seccomp_filters; /* how many every process has */
 };
@@ -50,16 +65,25 @@ int process_self(struct process **ret);
 void process_free(struct process *process);
 /* Reads the layout, and starts a new lineage if the process has called exec. */
 int process_inspect(const struct processes *processes, struct process *process);
-/* Makes each transfer that the freeze cut short go on to its end. */
-int process_mend_transfers(const struct processes *processes, struct process *process);
+/* Continues the calls that the freeze cut short; see interrupted.h. */
+void process_mend_calls(const struct processes *processes, struct process *process);
 /* Lets its tasks run. */
-void process_thaw(struct process *process);
+void process_thaw(const struct processes *processes, struct process *process);
 /* Our calls inside could make a filter of its own kill the process. */
 int process_check_callable(const struct processes *processes, const struct process *process);
 int process_attach(struct process *process);
-/* What a wait for a zombie would give. Its parent is asked, since /proc shows 0 to a rootless
- * keeper for one that was not dumpable. */
-int process_zombie_status(const struct processes *processes, const struct process *zombie,
-                          int *wait_status);
-/* Puts the process's pid and name before the current error. */
+/* Runs a plan whose failure changes nothing for the caller. */
+void process_try_plan(const struct processes *processes, struct process *process,
+                      struct plan *plan);
+/* What a wait for a zombie or a stopped job would give, and 0 for a stop that has been waited for.
+ * Its parent is asked, since /proc shows 0 to a rootless keeper for one that was not dumpable. */
+int process_wait_status(const struct processes *processes, const struct process *child,
+                        int *wait_status);
+/* The status of one thread. */
+int process_task_status(const struct process *process, pid_t host_id, struct status *status);
+
+/* These put the pid and the name before the current error, if `code` is one. */
 int process_blame(const struct process *process, int code);
+int process_blame_pid(pid_t pid, const char *name, int code);
+/* The pid that was last blamed, or 0. It is given once. */
+pid_t process_take_blamed(void);

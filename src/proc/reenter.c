@@ -4,13 +4,6 @@
 
 #include "base/io.h"
 
-static void run(const struct processes *processes, struct process *process, struct plan *plan)
-{
-    if (plan->calls.count && process_check_callable(processes, process) == 0 &&
-        process_attach(process) == 0)
-        plan_run(plan, process->tasks.at);
-}
-
 static void plan_directory(struct plan *plan, const struct process *process, const char *top)
 {
     char path[PATH_MAX];
@@ -44,7 +37,7 @@ void processes_reenter(struct processes *processes, const struct fd_table *fds, 
             if (S_ISDIR(held->mode) && path_below(held->path, top))
                 plan_descriptor(&plan, slot, held);
         }
-        run(processes, process, &plan);
+        process_try_plan(processes, process, &plan);
     }
 }
 
@@ -68,6 +61,6 @@ void processes_remap_shared(struct processes *processes, const struct fd_table *
         /* Closing the file has ended its POSIX locks. */
         if (plan.calls.count)
             locks_plan(&plan, fds, (*process)->status.pid);
-        run(processes, *process, &plan);
+        process_try_plan(processes, *process, &plan);
     }
 }

@@ -1,6 +1,8 @@
 #include "proc/restore.h"
 
 #include "base/error.h"
+#include "base/fault.h"
+#include "proc/advice.h"
 #include "proc/fd/census.h"
 #include "proc/fd/restore.h"
 #include "proc/identity.h"
@@ -45,8 +47,8 @@ static int restore_group(const struct restore *restore, struct fd_restore *all, 
     auto_vec member_list group = {0};
     for (size_t i = first; i < image->processes.count; i++)
         if (image->processes.at[i].group == first && !image->processes.at[i].is_zombie)
-            vec_push(&group, (struct fd_member){restore->live[i], &image->fds.slots.at[i],
-                                                restore->work[i].slots});
+            vec_push(&group, (struct fd_member){restore->live[i], &image->processes.at[i],
+                                                &image->fds.slots.at[i], restore->work[i].slots});
     int kept = fd_restore_group(all, &group);
     restore->work[first].keeps_descriptors = kept > 0;
     return kept;
@@ -77,15 +79,17 @@ static int start_leader(const struct restore *restore, size_t index)
     const struct process_image *saved = &restore->image->processes.at[index];
     struct process *process = restore->live[index];
     struct work *work = &restore->work[index];
-    TRY(sysv_attach(process, saved->layout));
+    TRY(sysv_attach(process, saved->layout, &restore->image->sysv));
     if (work->slots) {
+        work->leader.locator = restore->processes->locator;
+        TRY(advice_read(process->dir, false, process->memory.layout));
         TRY(memory_plan_rewind(&process->memory, saved->layout, saved->pages, &work->leader,
                                &work->memory));
         state_plan_exec_facts(&work->leader, saved, false);
     } else {
-        TRY(rebuild_finish(process, saved));
+        TRY(rebuild_finish(restore->processes, process, saved));
     }
-    fd_plan_inside(&restore->image->fds, index, saved->status.pid,
+    fd_plan_inside(restore->processes, &restore->image->fds, index, saved->status.pid,
                    restore->work[saved->group].keeps_descriptors, &work->leader);
     TRY(state_plan(process, saved, &work->leader, &work->others));
     return plan_start(&work->leader);
@@ -137,8 +141,8 @@ static int rebuild_missing(const struct restore *restore, struct template *templ
     TRY(template_ensure(template, image));
     TRY(jail_sync(restore->processes->jail)); /* a zombie of init's holds its pid */
 
-    TRY(tree_grow(
-        &(struct tree){restore->processes, image, template, &restore->terminals, restore->live}));
+    TRY(tree_grow(&(struct tree){restore->processes, image, template, &restore->terminals,
+                                 restore->live, NULL}));
     for (size_t i = 0; i < image->processes.count; i++) {
         const struct process_image *saved = &image->processes.at[i];
         struct process *process = restore->live[i];
@@ -148,7 +152,7 @@ static int rebuild_missing(const struct restore *restore, struct template *templ
             process,
             saved->is_zombie
                 ? rebuild_zombie(process, processes_find(restore->processes, saved->parent), saved)
-                : rebuild_start(process, template, saved)));
+                : rebuild_start(restore->processes, process, template, saved)));
     }
     return 0;
 }
@@ -166,11 +170,14 @@ int processes_restore(struct processes *processes, const struct fd_table *fds,
         restore.live[index] = processes->all.at[i];
         restore.work[index].slots = &fds->slots.at[i];
     }
+    usage_merge(&processes->usage, &image->usage);
     TRY(terminals_open(processes->jail, &image->fds, streams, &restore.terminals));
     TRY(rebuild_missing(&restore, template));
     TRY(sysv_restore(processes->jail, &image->sysv));
+    TRY(mqueues_restore(processes, &image->fds));
     TRY(restore_descriptors(&restore, fds, streams));
     TRY(for_each(&restore, start_leader));
+    TRY(fault_error("half-restored"));
     TRY(for_each(&restore, start_others));
     TRY(for_each(&restore, finish));
     sysv_finish(&image->sysv);

@@ -1,6 +1,9 @@
 #include "proc/rseq.h"
 
-#include <sys/uio.h>
+#include <linux/rseq.h>
+#include <sys/ptrace.h>
+
+#define GET_RSEQ_CONFIGURATION 0x420f
 
 struct rseq_ids {
     uint32_t cpu[2];
@@ -8,20 +11,37 @@ struct rseq_ids {
     uint32_t node_and_concurrency[2];
 };
 
-static ssize_t move_ids(const struct process *process, const struct thread_image *thread,
-                        struct rseq_ids *ids, bool write)
+int rseq_read_area(const struct task *task, struct rseq_area *rseq)
 {
-    struct iovec ours = {ids, sizeof *ids}, theirs = {(void *)thread->rseq.address, sizeof *ids};
-    return thread->rseq.address ? (write ? process_vm_writev
-                                         : process_vm_readv)(process->host, &ours, 1, &theirs, 1, 0)
-                                : -1;
+    if (ptrace(GET_RSEQ_CONFIGURATION, task->host, sizeof *rseq, rseq) < 0)
+        return fail_errno("read its rseq area");
+    return 0;
+}
+
+void rseq_abort_section(struct task *task)
+{
+    remote_address at = arch_running_at(&task->regs), current;
+    struct rseq_area area;
+    struct rseq_cs section;
+    if (at && rseq_read_area(task, &area) == 0 && area.address &&
+        task_read(task, area.address + offsetof(struct rseq, rseq_cs), &current, sizeof current) &&
+        current && task_read(task, current, &section, sizeof section) &&
+        at - section.start_ip < section.post_commit_offset)
+        arch_go_to(&task->regs, section.abort_ip);
+}
+
+static bool read_ids(const struct process *process, const struct thread_image *thread,
+                     struct rseq_ids *ids)
+{
+    return thread->rseq.address &&
+           task_read(process->tasks.at, thread->rseq.address, ids, sizeof *ids);
 }
 
 struct rseq_ids *rseq_read_ids(const struct process *process, const struct process_image *image)
 {
     struct rseq_ids *ids = allocate(image->threads.count, sizeof *ids);
     for (size_t i = 0; i < image->threads.count; i++)
-        move_ids(process, &image->threads.at[i], &ids[i], false);
+        read_ids(process, &image->threads.at[i], &ids[i]);
     return ids;
 }
 
@@ -30,10 +50,11 @@ void rseq_keep_ids(const struct process *process, const struct process_image *im
 {
     for (size_t i = 0; i < image->threads.count; i++) {
         struct rseq_ids now, wanted = ids[i];
-        if (move_ids(process, &image->threads.at[i], &now, false) < 0)
+        if (!read_ids(process, &image->threads.at[i], &now))
             continue;
         memcpy(wanted.theirs, now.theirs, sizeof now.theirs);
         if (memcmp(&now, &wanted, sizeof now) != 0)
-            move_ids(process, &image->threads.at[i], &wanted, true);
+            task_write(process->tasks.at, image->threads.at[i].rseq.address, &wanted,
+                       sizeof wanted);
     }
 }

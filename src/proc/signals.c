@@ -20,6 +20,29 @@ int signals_peek(const struct task *task, bool shared, signal_list *pending)
     }
 }
 
+static bool is_owed(int signal)
+{
+    return signal == SIGTRAP || signal == SIGSTOP;
+}
+
+void signals_add_owed(const struct task *task, signal_list *pending)
+{
+    for (int signal = 1; signal <= SIGSTOP; signal++)
+        if (task->owed & signal_bit(signal))
+            vec_push(pending, (siginfo_t){.si_signo = signal});
+}
+
+uint64_t signals_owed(const struct process_image *image, const struct thread_image *thread)
+{
+    uint64_t owed = 0;
+    vec_each(info, &thread->pending)
+        owed |= is_owed(info->si_signo) ? signal_bit(info->si_signo) : 0;
+    vec_each(info, &image->pending)
+        if (is_owed(info->si_signo) && thread == image->threads.at)
+            owed |= signal_bit(info->si_signo);
+    return owed;
+}
+
 /* SIGCHLD's flags matter even with the default handler. */
 static uint64_t customized(const struct status *status)
 {
@@ -67,12 +90,14 @@ int signals_plan_queue(struct plan *plan, const struct task *task,
         TRY(plan_flush(plan, task, true));
         vec_each(info, &image->pending) {
             remote_address at = plan_data(plan, info, sizeof *info);
-            plan_add(plan, rt_sigqueueinfo, pid, info->si_signo, at);
+            if (!is_owed(info->si_signo))
+                plan_add(plan, rt_sigqueueinfo, pid, info->si_signo, at);
         }
     }
     vec_each(info, &thread->pending) {
         remote_address at = plan_data(plan, info, sizeof *info);
-        plan_add(plan, rt_tgsigqueueinfo, pid, thread->id, info->si_signo, at);
+        if (!is_owed(info->si_signo))
+            plan_add(plan, rt_tgsigqueueinfo, pid, thread->id, info->si_signo, at);
     }
     return 0;
 }

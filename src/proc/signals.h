@@ -4,6 +4,10 @@
 #include "proc/image.h"
 
 int signals_peek(const struct task *task, bool shared, signal_list *pending);
+/* Our calls inside take the two signals that they cannot block. The task owes them until it runs.
+ */
+void signals_add_owed(const struct task *task, signal_list *pending);
+uint64_t signals_owed(const struct process_image *image, const struct thread_image *thread);
 /* Plans reading the actions that are not the default into an array of SIGNAL_COUNT. */
 void signals_plan_query(struct plan *plan, const struct status *status, remote_address actions);
 void signals_plan_actions(struct plan *plan, const struct status *live,

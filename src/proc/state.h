@@ -3,15 +3,17 @@
 
 #include "proc/image.h"
 
+struct thread_questions {
+    remote_address answers, identity;
+    size_t personality, settings;
+};
+
 /* Where in a plan the answers will be to what only a process itself can ask. */
 struct questions {
     struct plan plan;
     remote_address answers;
-    size_t dumpable, heap_end;
-    VEC(struct thread_questions {
-        remote_address answers;
-        size_t personality;
-    }) threads;
+    size_t dumpable, heap_end, settings;
+    VEC(struct thread_questions) threads;
 };
 
 /* The process runs our calls between these two. Free the questions even on failure. */
@@ -28,8 +30,9 @@ bool state_can_rewind(const struct process *process, const struct process_image 
 int state_plan(struct process *process, const struct process_image *image, struct plan *plan,
                struct plan *others);
 int state_settle(struct process *process, const struct process_image *image);
-/* Plans setting the bounds of the heap and the arguments, and with `program` that too. */
-void state_plan_exec_facts(struct plan *plan, const struct process_image *image, bool program);
+/* Plans setting the bounds of the heap and the arguments, and with `has_program` that too:
+ * it is open as descriptor 0. */
+void state_plan_exec_facts(struct plan *plan, const struct process_image *image, bool has_program);
 void state_plan_directory(struct plan *plan, const struct process *process,
                           const struct process_image *image);
 /* Sets what a new thread has for life: its rseq area, its priority and its credentials. */

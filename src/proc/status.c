@@ -81,7 +81,7 @@ static int stat_read(int proc_dir, uint64_t fields[STAT_FIELDS])
     return 0;
 }
 
-int exec_facts_read(int proc_dir, struct exec_facts *facts)
+int exec_facts_read(int proc_dir, struct exec_facts *facts, int *exit_signal)
 {
     uint64_t stat[STAT_FIELDS];
     auto_vec buffer auxv = {0};
@@ -100,6 +100,7 @@ int exec_facts_read(int proc_dir, struct exec_facts *facts)
                 .env_end = stat[51],
                 .auxv_size = (uint32_t)(auxv.count < sizeof facts->auxv ? auxv.count : 0)},
     };
+    *exit_signal = (int)stat[38];
     memcpy(facts->auxv, auxv.at, facts->map.auxv_size);
     return 0;
 }

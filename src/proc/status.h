@@ -35,4 +35,4 @@ struct exec_facts {
     uint64_t auxv[64];
 };
 
-int exec_facts_read(int proc_dir, struct exec_facts *facts);
+int exec_facts_read(int proc_dir, struct exec_facts *facts, int *exit_signal);

@@ -1,15 +1,19 @@
 /* The records of processes. What is read may come from a foreign archive, so all that restoring
  * relies on is checked here. */
+#include <sys/wait.h>
+
 #include "proc/credentials.h"
 #include "proc/image.h"
 
 _Static_assert(sizeof(registers) == 216 && sizeof(struct thread_answers) == 56 &&
                    sizeof(struct rseq_area) == 24 && sizeof(struct process_answers) == 2152 &&
                    sizeof(struct exec_facts) == 616 && sizeof(struct credentials) == 336 &&
-                   sizeof(struct posix_timer) == 104 && sizeof(struct machine) == 32,
+                   sizeof(struct posix_timer) == 104 && sizeof(struct machine) == 32 &&
+                   sizeof(struct thread_settings) == 200 && sizeof(struct process_settings) == 48 &&
+                   sizeof(struct usage) == 24 && sizeof(struct sysv_undo) == 16,
                "these are stored as they are, so a change needs a new format");
 
-enum { PROCESSES_MAX = 32768 };
+enum { PROCESSES_MAX = 32768, RING_MAX = 256 << 20 };
 
 static void visit_signals(struct codec *codec, signal_list *pending)
 {
@@ -21,6 +25,25 @@ static void visit_signals(struct codec *codec, signal_list *pending)
 static void visit_vectors(struct codec *codec, void *vectors)
 {
     codec_buffer(codec, vectors);
+}
+
+static void visit_credentials(struct codec *codec, struct credentials *credentials)
+{
+    codec_bytes(codec, credentials, sizeof *credentials);
+    if (codec->reading && !codec->error)
+        codec_try(codec, credentials_check(credentials));
+}
+
+static void visit_thread_settings(struct codec *codec, void *part)
+{
+    struct thread_image *thread = part;
+    bool has_credentials = thread->credentials;
+    codec_field(codec, thread->settings);
+    codec_bool(codec, &has_credentials);
+    if (has_credentials && codec->reading)
+        thread->credentials = allocate(1, sizeof *thread->credentials);
+    if (has_credentials)
+        visit_credentials(codec, thread->credentials);
 }
 
 static void visit_thread(struct codec *codec, void *part)
@@ -37,6 +60,10 @@ static void visit_thread(struct codec *codec, void *part)
     codec_field(codec, thread->robust_list);
     codec_field(codec, thread->robust_size);
     codec_field(codec, thread->nice);
+    if (!codec_part_goes_on(codec))
+        return;
+    codec_bool(codec, &(bool){true}); /* a part adds no byte, which the line above looks for */
+    codec_part(codec, visit_thread_settings, thread);
 }
 
 /* What seldom changes. */
@@ -48,7 +75,7 @@ static void visit_settings(struct codec *codec, void *part)
     codec_field(codec, status->seccomp_filters);
     codec_field(codec, status->ignored);
     codec_field(codec, status->caught);
-    codec_field(codec, status->credentials);
+    visit_credentials(codec, &status->credentials);
     codec_field(codec, process->lineage);
     codec_field(codec, process->exec);
     codec_string(codec, &process->program);
@@ -58,8 +85,26 @@ static void visit_settings(struct codec *codec, void *part)
     codec_field(codec, process->dumpable);
     codec_require(codec, process->program && process->directory &&
                              process->exec.map.auxv_size <= sizeof process->exec.auxv);
-    if (codec->reading && !codec->error)
-        codec_try(codec, credentials_check(&status->credentials));
+}
+
+static void visit_additions(struct codec *codec, struct process_image *process)
+{
+    codec_field(codec, process->stop_signal);
+    codec_field(codec, process->wait_status);
+    codec_field(codec, process->exit_signal);
+    codec_field(codec, process->settings);
+    codec_vec(codec, &process->rings);
+    vec_each(ring, &process->rings) {
+        codec_field(codec, ring->address);
+        codec_field(codec, ring->size);
+        codec_field(codec, ring->head);
+        codec_buffer(codec, &ring->events);
+        codec_require(codec, range_is_usable(ring->address, ring->address + ring->size) &&
+                                 ring->size <= RING_MAX && ring->head < ring->size &&
+                                 ring->events.count < ring->size);
+    }
+    int stop = process->stop_signal;
+    codec_require(codec, !stop || (stop >= SIGSTOP && stop <= SIGTTOU));
 }
 
 static void visit_process(struct codec *codec, void *part)
@@ -72,13 +117,18 @@ static void visit_process(struct codec *codec, void *part)
     codec_field(codec, status->process_group);
     codec_field(codec, process->parent);
     codec_bool(codec, &process->is_zombie);
+    if (codec->reading)
+        process->exit_signal = SIGCHLD;
     if (process->is_zombie) {
         status->state = 'Z';
         codec_field(codec, process->wait_status);
         return;
     }
     codec_field(codec, status->resident_kilobytes);
-    codec_bool(codec, &process->job_stopped);
+    bool is_stopped = process->stop_signal;
+    codec_bool(codec, &is_stopped);
+    if (codec->reading && is_stopped)
+        process->wait_status = W_STOPCODE(process->stop_signal = SIGSTOP);
     codec_part(codec, visit_settings, process);
     codec_object(codec, &layout_type, &process->layout);
     codec_pages(codec, &process->pages);
@@ -89,6 +139,8 @@ static void visit_process(struct codec *codec, void *part)
     codec_vec(codec, &process->threads);
     vec_each(thread, &process->threads)
         codec_part(codec, visit_thread, thread);
+    if (codec_part_goes_on(codec))
+        visit_additions(codec, process);
     codec_require(codec, process->layout && process->threads.count &&
                              process->threads.at->id == status->pid &&
                              !pages_any(process->pages, STUB_START, STUB_END));
@@ -128,8 +180,8 @@ void codec_image(struct codec *codec, struct image *image)
     vec_each(process, &image->processes)
         codec_part(codec, visit_process, process);
     codec_part(codec, fd_table_visit, &image->fds);
-    codec_vec(codec, &image->sysv);
-    vec_each(object, &image->sysv)
+    codec_vec(codec, &image->sysv.objects);
+    vec_each(object, &image->sysv.objects)
         visit_sysv(codec, object);
     codec_field(codec, image->machine);
     size_t count = image->processes.count;
@@ -137,4 +189,19 @@ void codec_image(struct codec *codec, struct image *image)
         codec_require(codec, count <= PROCESSES_MAX && image->fds.slots.count == count &&
                                  is_a_tree(image)))
         image_find_groups(image);
+}
+
+void codec_image_additions(struct codec *codec, struct image *image)
+{
+    codec_field(codec, image->usage);
+    codec_plain_vec(codec, &image->sysv.undos);
+    vec_each(undo, &image->sysv.undos)
+        codec_require(codec, undo->amount >= INT16_MIN && undo->amount <= INT16_MAX);
+    codec_vec(codec, &image->sysv.queues);
+    vec_each(queue, &image->sysv.queues) {
+        codec_field(codec, queue->id);
+        codec_field(codec, queue->permissions);
+        codec_field(codec, queue->room);
+        codec_buffer(codec, &queue->messages);
+    }
 }

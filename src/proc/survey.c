@@ -9,7 +9,7 @@ int processes_survey(struct processes *processes, const stream_list *streams,
         if (process_is_zombie(*process))
             continue;
         TRY(process_blame(*process, process_inspect(processes, *process)));
-        TRY(process_blame(*process, process_mend_transfers(processes, *process)));
+        process_mend_calls(processes, *process);
     }
     return fd_table_read(processes, streams, table);
 }
@@ -23,6 +23,9 @@ void survey_writable_files(const struct processes *processes, const struct fd_ta
         if (in_files && (description->flags & O_ACCMODE) != O_RDONLY)
             visit(context, description->path);
     }
+    vec_each(channel, &table->channels)
+        if (channel->other_name)
+            visit(context, channel->other_name);
     /* A shared mapping that is read-only now may have been writable a moment ago. */
     vec_each(process, &processes->all)
         if (!process_is_zombie(*process))

@@ -2,12 +2,13 @@
 
 #include <sched.h>
 #include <sys/mman.h>
-#include <sys/msg.h>
 
 #include "base/io.h"
+#include "proc/sysv_queue.h"
+#include "proc/sysv_undo.h"
 #include "store/transfer.h"
 
-void sysv_free(sysv_list *objects)
+static void free_objects(sysv_list *objects)
 {
     vec_each(object, objects) {
         pages_drop(object->content);
@@ -16,11 +17,25 @@ void sysv_free(sysv_list *objects)
     vec_free(objects);
 }
 
-/* The keeper has no use for another IPC namespace, so it stays. */
-static int list_objects(const struct jail *jail, sysv_list *objects)
+void sysv_free(struct sysv *sysv)
+{
+    free_objects(&sysv->objects);
+    vec_each(queue, &sysv->queues)
+        vec_free(&queue->messages);
+    vec_free(&sysv->queues);
+    vec_free(&sysv->undos);
+}
+
+int ipc_enter(const struct jail *jail)
 {
     if (setns(jail->pidfd, CLONE_NEWIPC) < 0)
         return fail_errno("enter the sandbox's IPC namespace");
+    return 0;
+}
+
+static int list_objects(const struct jail *jail, sysv_list *objects)
+{
+    TRY(ipc_enter(jail));
     struct shm_info memory = {0};
     struct seminfo semaphores = {0};
     int last = shmctl(0, SHM_INFO, (void *)&memory);
@@ -61,35 +76,38 @@ static int capture_object(struct sysv_object *object)
     return 0;
 }
 
-static int each_queue(int (*visit)(int id))
+/* A segment is attached whole, so its areas must follow each other from its start to its end. */
+static int check_attachments(const struct layout *layout, const sysv_list *objects)
 {
-    struct msginfo queues = {0};
-    struct msqid_ds status;
-    int last = msgctl(0, MSG_INFO, (void *)&queues);
-    for (int i = 0, id; queues.msgpool && i <= last; i++)
-        if ((id = msgctl(i, MSG_STAT, &status)) >= 0)
-            TRY(visit(id));
+    uint64_t done = 0, size = 0;
+    for (size_t i = 0; layout->has_sysv && i < layout->areas.count; i++) {
+        const struct area *area = &layout->areas.at[i];
+        if (done >= size && area->kind != AREA_SYSV)
+            continue;
+        if (done >= size) {
+            done = size = 0;
+            vec_each(object, objects)
+                size = object->is_memory && (ino_t)object->id == area->inode ? object->size : size;
+        }
+        if (!size || area->kind != AREA_SYSV || area->offset != done ||
+            (done && (area[-1].end != area->start || area[-1].inode != area->inode)))
+            return fail(-ENOTSUP, "it has unmapped a part of a System V segment");
+        done += area->end - area->start;
+    }
     return 0;
 }
 
-static int refuse_queue(int id)
+int sysv_capture(const struct processes *processes, struct sysv *sysv)
 {
-    return fail(-ENOTSUP, "System V message queue %d cannot be saved", id);
-}
-
-static int remove_queue(int id)
-{
-    msgctl(id, IPC_RMID, NULL);
-    return 0;
-}
-
-int sysv_capture(const struct jail *jail, sysv_list *objects)
-{
-    TRY(list_objects(jail, objects));
-    TRY(each_queue(refuse_queue));
-    vec_each(object, objects)
+    TRY(list_objects(processes->jail, &sysv->objects));
+    vec_each(process, &processes->all)
+        if (!process_is_zombie(*process))
+            TRY(process_blame(*process,
+                              check_attachments((*process)->memory.layout, &sysv->objects)));
+    TRY(sysv_capture_queues(sysv));
+    vec_each(object, &sysv->objects)
         TRY(capture_object(object));
-    return 0;
+    return sysv_capture_undo(processes, sysv);
 }
 
 static int put_page(void *bytes, uint64_t offset, page_id id)
@@ -127,14 +145,14 @@ static void remove_object(const struct sysv_object *object)
         semctl(object->id, 0, IPC_RMID);
 }
 
-int sysv_restore(const struct jail *jail, const sysv_list *objects)
+int sysv_restore(const struct jail *jail, const struct sysv *sysv)
 {
-    scoped(sysv_free) sysv_list live = {0};
+    scoped(free_objects) sysv_list live = {0};
     TRY(list_objects(jail, &live));
-    each_queue(remove_queue);
+    TRY(sysv_restore_queues(sysv));
     vec_each(object, &live)
         remove_object(object);
-    vec_each(object, objects) {
+    vec_each(object, &sysv->objects) {
         TRY(make_object(object));
         if (object->is_memory)
             shmctl(object->id, IPC_SET, &(struct shmid_ds){.shm_perm = object->permissions});
@@ -144,20 +162,25 @@ int sysv_restore(const struct jail *jail, const sysv_list *objects)
     return 0;
 }
 
-int sysv_attach(struct process *process, const struct layout *layout)
+int sysv_attach(struct process *process, const struct layout *layout, const struct sysv *sysv)
 {
     auto_plan struct plan plan = {0};
-    vec_each(area, &layout->areas)
-        if (area->kind == AREA_SYSV)
+    vec_each(area, &layout->areas) {
+        if (area->kind != AREA_SYSV)
+            continue;
+        if (!area->offset)
             plan_add(&plan, shmat, area->inode, area->start,
-                     SHM_REMAP | (area->protection & PROT_WRITE ? 0 : SHM_RDONLY));
-    return plan_run(&plan, process->tasks.at);
+                     SHM_REMAP | (area->may_write ? 0 : SHM_RDONLY));
+        plan_add(&plan, mprotect, area->start, area->end - area->start, area->protection);
+    }
+    TRY(plan_run(&plan, process->tasks.at));
+    return sysv_restore_undo(process, sysv);
 }
 
 /* A segment that was marked for removal goes with its last attachment. */
-void sysv_finish(const sysv_list *objects)
+void sysv_finish(const struct sysv *sysv)
 {
-    vec_each(object, objects)
+    vec_each(object, &sysv->objects)
         if (object->is_memory && object->permissions.mode & SHM_DEST)
             remove_object(object);
 }

@@ -3,10 +3,13 @@
 #include <sys/ptrace.h>
 #include <sys/syscall.h>
 #include <sys/time.h>
+#include <sys/uio.h>
 #include <sys/wait.h>
 
-#include "base/error.h"
 #include "base/index.h"
+#include "base/io.h"
+#include "jail/kernel_state.h"
+#include "proc/rseq.h"
 
 enum { ALWAYS = PTRACE_O_EXITKILL | PTRACE_O_TRACESYSGOOD };
 
@@ -33,6 +36,18 @@ int task_seize(struct task *task, bool follow)
     return 0;
 }
 
+/* No program expects a call to fail because it waited for the keeper. */
+static void restart_if_reported(registers *regs)
+{
+    struct call call;
+    if (!arch_stopped_call(regs, &call) || call.result != RESTART_IF_ASKED)
+        return;
+    struct seccomp_data data = {.nr = (int)call.number};
+    memcpy(data.args, call.arguments, sizeof data.args);
+    if (kernel_rule_for(&data)->report)
+        arch_restart_always(regs);
+}
+
 static int hold(struct task *task, int signal)
 {
     /* If these fail it was killed, and its end is the next status. */
@@ -41,8 +56,12 @@ static int hold(struct task *task, int signal)
         return errno == ESRCH ? 0 : fail_errno("read registers");
     registers found = task->regs;
     arch_hide_interruption(&task->regs, &task->sleep);
+    restart_if_reported(&task->regs);
+    rseq_abort_section(task);
+    task->asleep_since = task->held_at = monotonic_ns();
+    task->is_mended = false;
     task->altered = memcmp(&found, &task->regs, sizeof found) != 0;
-    task->job_stopped = signal != SIGTRAP;
+    task->stop_signal = signal == SIGTRAP ? 0 : signal;
     task->state = TASK_HELD;
     return 0;
 }
@@ -114,9 +133,22 @@ int task_run(struct task *task, const registers *regs, int request)
     return 0;
 }
 
+bool task_read(const struct task *task, remote_address address, void *into, size_t size)
+{
+    struct iovec ours = {into, size}, theirs = {(void *)address, size};
+    return process_vm_readv(task->host, &ours, 1, &theirs, 1, 0) == (ssize_t)size;
+}
+
+bool task_write(const struct task *task, remote_address address, const void *from, size_t size)
+{
+    struct iovec ours = {(void *)from, size}, theirs = {(void *)address, size};
+    return process_vm_writev(task->host, &ours, 1, &theirs, 1, 0) == (ssize_t)size;
+}
+
 void task_release(struct task *task)
 {
     if (task->state == TASK_HELD) {
+        arch_note_call(&task->regs, &task->sleep);
         if (task->altered) {
             ptrace(PTRACE_SETREGS, task->host, 0, &task->regs);
             ptrace(PTRACE_SETSIGMASK, task->host, sizeof task->blocked, &task->blocked);
@@ -157,7 +189,10 @@ void tasks_deadline(unsigned seconds)
 
 static void let_go(pid_t pid, int status)
 {
-    if (WIFSTOPPED(status))
+    struct task late = {.host = pid};
+    if (status >> 16 == PTRACE_EVENT_STOP && hold(&late, WSTOPSIG(status)) == 0)
+        task_release(&late);
+    else if (WIFSTOPPED(status))
         ptrace(PTRACE_DETACH, pid, 0, status >> 16 ? 0 : WSTOPSIG(status));
 }
 

@@ -13,9 +13,13 @@ struct task {
     uint64_t blocked;
     bool altered; /* the kernel has other registers or another mask than these */
     bool leads_threads;
-    bool job_stopped; /* by SIGSTOP or its kin */
-    uint64_t owed;    /* signals that arrived while it ran our code */
+    bool is_mended;  /* see interrupted.h */
+    int stop_signal; /* of a job that is stopped, by SIGSTOP or its kin; else 0 */
+    uint64_t owed;   /* signals that arrived while it ran our code */
     struct sleep_memo sleep;
+    /* Monotonic times. Its call began no later than the first. The second is 0 once it has other
+     * registers than it was stopped with. */
+    int64_t asleep_since, held_at;
     pid_t newborn; /* the last child or thread that it made for us */
 };
 
@@ -36,6 +40,8 @@ int task_await(struct task *task);
 int task_wait(struct task *task);
 /* Runs from `regs` with every signal but SIGTRAP blocked, by the given ptrace request. */
 int task_run(struct task *task, const registers *regs, int request);
+bool task_read(const struct task *task, remote_address address, void *into, size_t size);
+bool task_write(const struct task *task, remote_address address, const void *from, size_t size);
 void task_release(struct task *task);
 void task_kill(struct task *task);
 

@@ -9,6 +9,7 @@
 
 #include "base/host.h"
 #include "base/io.h"
+#include "proc/advice.h"
 
 /* A range that keeps its offset within this size moves by whole page tables. */
 #define TABLE_SPAN ((uint64_t)2 << 20)
@@ -32,7 +33,8 @@ static bool is_hosts_data(const struct process_image *process, const struct area
 
 static bool is_held(const struct process_image *process, const struct area *area)
 {
-    return pages_any(process->pages, area->start, area->end) &&
+    return !(area->advice & ADVICE_GROWS_DOWN) &&
+           pages_any(process->pages, area->start, area->end) &&
            (area_is_anonymous(area) || is_hosts_data(process, area));
 }
 
@@ -192,7 +194,7 @@ static int build(struct template *template, const struct image *image, struct ta
     TRY(start_blank(template, task));
     auto_fd int maps = open_at(AT_FDCWD, SHORT_TEXT("/proc/%d/maps", task->host), O_RDONLY);
     TRY(maps);
-    TRY(layout_read(-1, maps, own));
+    TRY(layout_read(-1, maps, false, own));
     TRY(stub_install(task, (*own)->vdso));
     TRY(choose_range(template, image, *own));
     TRY(map_staging(template, *own, task));

@@ -12,8 +12,8 @@
 static int clone_after(struct plan *plan, struct task *parent, uint64_t flags, pid_t id,
                        struct task *child)
 {
-    struct clone_args arguments = {.flags = flags,
-                                   .exit_signal = flags & CLONE_THREAD ? 0 : SIGCHLD,
+    struct clone_args arguments = {.flags = flags & ~(uint64_t)CSIGNAL,
+                                   .exit_signal = flags & CSIGNAL,
                                    .set_tid = plan_data(plan, &id, sizeof id),
                                    .set_tid_size = 1};
     remote_address at = plan_data(plan, &arguments, sizeof arguments);
@@ -28,7 +28,7 @@ static int clone_after(struct plan *plan, struct task *parent, uint64_t flags, p
 int clone_as(struct task *parent, uint64_t flags, pid_t id, struct task *child)
 {
     auto_plan struct plan plan = {0};
-    return clone_after(&plan, parent, flags, id, child);
+    return clone_after(&plan, parent, flags | (flags & CLONE_THREAD ? 0 : SIGCHLD), id, child);
 }
 
 static bool is_wanted(const struct image *image, pid_t id)
@@ -78,8 +78,8 @@ static int arrange_terminal(const struct tree *tree, struct process *leader, boo
     return plan_run(&plan, leader->tasks.at);
 }
 
-/* A process is a fork of its parent, and an orphan one of its session's leader. A fork costs what
- * it holds, so it gets only its own memory and that of those which will come from it. */
+/* A fork costs what it holds, so it gets only its own memory and that of those which will come from
+ * it. */
 static int fork_with_share(const struct tree *tree, size_t index, struct task *parent,
                            struct task *child)
 {
@@ -91,13 +91,23 @@ static int fork_with_share(const struct tree *tree, size_t index, struct task *p
     vec_push(&heirs, index);
     for (size_t done = 0; done < heirs.count; done++) {
         for (size_t i = 0; i < tree->image->processes.count; i++) {
-            pid_t source = all[i].parent == 1 ? all[i].status.session : all[i].parent;
-            if (!wanted[i] && (wanted[i] = source == all[heirs.at[done]].status.pid))
+            if (!wanted[i] && (wanted[i] = tree->descents[i].source == heirs.at[done]))
                 vec_push(&heirs, i);
         }
     }
     template_plan_passing_on(tree->template, tree->image, wanted, &plan);
-    return clone_after(&plan, parent, 0, all[index].status.pid, child);
+    return clone_after(&plan, parent, all[index].exit_signal & CSIGNAL, all[index].status.pid,
+                       child);
+}
+
+static int make_process(const struct tree *tree, size_t index, struct task *parent);
+
+static int make_children(const struct tree *tree, size_t parent, struct task *task, unsigned how)
+{
+    for (size_t i = 0; i < tree->image->processes.count; i++)
+        if (!tree->live[i] && tree->descents[i].source == parent && tree->descents[i].how == how)
+            TRY(make_process(tree, i, task));
+    return 0;
 }
 
 static int make_process(const struct tree *tree, size_t index, struct task *parent)
@@ -117,66 +127,61 @@ static int make_process(const struct tree *tree, size_t index, struct task *pare
     vec_push(&tree->processes->all, process);
     tree->live[index] = process;
     if (saved->status.session == saved->status.pid) {
+        TRY(make_children(tree, index, process->tasks.at, FORKED_BEFORE_SETSID));
         TRY(CALL(process->tasks.at, setsid, 0));
         TRY(arrange_terminal(tree, process, false));
     }
-    for (size_t i = index + 1; i < tree->image->processes.count; i++)
-        if (tree->image->processes.at[i].parent == saved->status.pid)
-            TRY(make_process(tree, i, process->tasks.at));
-    return 0;
+    return make_children(tree, index, process->tasks.at, FORKED);
 }
 
-static bool is_missing_root(const struct tree *tree, size_t index)
+/* It comes from a helper that then ends, while its parent alone takes in orphans. */
+static int make_adopted(const struct tree *tree, size_t index, struct task *in_session,
+                        pid_t last_helper)
 {
-    return !tree->live[index] && tree->image->processes.at[index].parent == 1;
-}
-
-static struct process *live_with_pid(const struct tree *tree, pid_t pid)
-{
-    const struct process_image *saved = image_find(tree->image, pid);
-    return saved ? tree->live[saved - tree->image->processes.at] : NULL;
-}
-
-/* Children of init whose session another leads come from a helper in that session, which then
- * ends. If the leader is dead, the helper stands in for it. */
-static int make_orphans(const struct tree *tree, pid_t session, struct task *entrant)
-{
-    struct process *leader = live_with_pid(tree, session);
+    struct process *parent =
+        processes_find(tree->processes, tree->image->processes.at[index].parent);
     scoped(task_kill) struct task helper = {0};
-    if (leader) {
-        TRY(clone_as(leader->tasks.at, CLONE_VM, spare_pid(tree, entrant->id), &helper));
-    } else {
-        TRY(clone_as(entrant, CLONE_VM, session, &helper));
-        TRY(CALL(&helper, setsid, 0));
+    TRY(clone_as(in_session, CLONE_VM, spare_pid(tree, last_helper), &helper));
+    TRY(make_process(tree, index, &helper));
+    if (!parent)
+        return 0;
+    TRY(CALL(parent->tasks.at, prctl, PR_SET_CHILD_SUBREAPER, 1));
+    task_kill(&helper);
+    return CALL(parent->tasks.at, prctl, PR_SET_CHILD_SUBREAPER, 0);
+}
+
+/* If the session's leader is gone, a helper stands in for it. */
+static int make_orphans(const struct tree *tree, const struct descent *first, struct task *entrant)
+{
+    struct task *source =
+        first->source == FROM_INIT ? entrant : tree->live[first->source]->tasks.at;
+    scoped(task_kill) struct task stand_in = {0};
+    if (source->id != first->session) {
+        TRY(clone_as(source, CLONE_VM, first->session, &stand_in));
+        TRY(CALL(source = &stand_in, setsid, 0));
     }
     for (size_t i = 0; i < tree->image->processes.count; i++)
-        if (is_missing_root(tree, i) && tree->image->processes.at[i].status.session == session)
-            TRY(make_process(tree, i, &helper));
+        if (!tree->live[i] && tree->descents[i].how == ADOPTED &&
+            tree->descents[i].session == first->session)
+            TRY(make_adopted(tree, i, source, entrant->id));
     return 0;
 }
 
-static int make_roots(const struct tree *tree, struct task *entrant)
+static int make_all(const struct tree *tree, struct task *entrant)
 {
-    const struct process_image *saved = tree->image->processes.at;
-    size_t count = tree->image->processes.count;
-    for (size_t i = 0; i < count; i++)
-        if (is_missing_root(tree, i) && saved[i].status.session == saved[i].status.pid)
-            TRY(make_process(tree, i, entrant));
-    /* The leader of one orphan's session can be the descendant of another orphan. */
+    TRY(make_children(tree, FROM_INIT, entrant, FORKED));
+    /* The source of one orphan can be the descendant of another. */
     for (bool progress = true; progress;) {
         progress = false;
-        for (size_t i = 0; i < count; i++) {
-            pid_t session = saved[i].status.session;
-            if (!is_missing_root(tree, i) ||
-                (image_find(tree->image, session) && !live_with_pid(tree, session)))
+        for (size_t i = 0; i < tree->image->processes.count; i++) {
+            const struct descent *own = &tree->descents[i];
+            if (tree->live[i] || own->how != ADOPTED ||
+                (own->source != FROM_INIT && !tree->live[own->source]))
                 continue;
-            TRY(make_orphans(tree, session, entrant));
+            TRY(make_orphans(tree, own, entrant));
             progress = true;
         }
     }
-    for (size_t i = 0; i < count; i++)
-        if (!tree->live[i])
-            return fail(-ENOTSUP, "the session of pid %d cannot be rebuilt", saved[i].status.pid);
     return 0;
 }
 
@@ -277,15 +282,17 @@ static int enter(const struct tree *tree, struct task *template, struct task *en
     return load_filter(tree->processes->jail, entrant);
 }
 
-int tree_grow(const struct tree *tree)
+int tree_grow(struct tree *tree)
 {
+    auto_free struct descent *descents = allocate(tree->image->processes.count, sizeof *descents);
+    TRY(ancestry_plan(tree->image, tree->descents = descents));
     size_t first = tree->processes->all.count;
     struct task template, entrant = {0};
     int result = template_hold(tree->template, &template);
     if (result == 0)
         result = enter(tree, &template, &entrant);
     if (result == 0)
-        result = make_roots(tree, &entrant);
+        result = make_all(tree, &entrant);
     task_kill(&entrant);
     template_let_go(&template);
     return result < 0 ? result : make_process_groups(tree, first);

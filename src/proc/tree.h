@@ -2,6 +2,7 @@
  * groups. */
 #pragma once
 
+#include "proc/ancestry.h"
 #include "proc/fd/pty.h"
 #include "proc/template.h"
 
@@ -12,8 +13,9 @@ struct tree {
     const struct terminals *terminals;
     /* For each saved process, the live one. Those that are NULL get made. */
     struct process **live;
+    struct descent *descents; /* likewise; tree_grow's own */
 };
 
-int tree_grow(const struct tree *tree);
+int tree_grow(struct tree *tree);
 /* Makes a held task clone itself under a given id. */
 int clone_as(struct task *parent, uint64_t flags, pid_t id, struct task *child);

@@ -32,6 +32,16 @@ int codec_result(const struct codec *codec)
     return codec->error ? codec->error : codec->reading && rest ? damaged() : 0;
 }
 
+bool codec_record_goes_on(const struct codec *codec)
+{
+    return !codec->reading || codec->next_byte < codec->bytes.count;
+}
+
+bool codec_part_goes_on(const struct codec *codec)
+{
+    return codec->medium->carry ? !codec->medium->is_format_1 : codec_record_goes_on(codec);
+}
+
 static const char *take(struct codec *codec, size_t size)
 {
     if (!codec_require(codec, size <= codec->bytes.count - codec->next_byte))

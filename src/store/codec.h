@@ -41,6 +41,7 @@ struct medium {
     /* Only the store has these. In an archive a part lies within its parent. */
     int (*put_part)(struct codec *part, uint64_t *reference);
     int (*get_part)(uint64_t reference, struct codec *part);
+    bool is_format_1; /* of an archive */
     /* Only an archive has this, for the content of files that the store would just refer to. */
     int (*carry)(void *context, struct stash **stash, char **path, uint64_t size);
 };
@@ -66,6 +67,12 @@ int codec_result(const struct codec *codec);
 /* Notes the result of a call, and returns whether all is well. */
 bool codec_try(struct codec *codec, int result);
 bool codec_require(struct codec *codec, bool condition);
+
+/* Format 2 adds fields at the ends of records, and a store has records of both formats. These say
+ * whether the added fields follow: at the end of a record, and of a part, which in an archive has
+ * no record of its own. */
+bool codec_record_goes_on(const struct codec *codec);
+bool codec_part_goes_on(const struct codec *codec);
 
 void codec_bytes(struct codec *codec, void *data, size_t size);
 #define codec_field(codec, field) codec_bytes(codec, &(field), sizeof(field))

@@ -8,7 +8,7 @@
 #define MANIFEST_WRITTEN "manifest"
 #define MANIFEST_DURABLE "manifest.durable"
 
-enum { STORE_VERSION = 1 };
+enum { STORE_VERSION = 2 };
 
 /* Appends a codec's record as the content of a manifest file. */
 void manifest_pack(const struct codec *codec, buffer *file);

@@ -4,6 +4,7 @@
 #include <sys/user.h>
 
 #include "base/scope.h"
+#include "proc/arch/continuation.h"
 
 typedef struct user_regs_struct registers;
 /* An address in another process. */
@@ -27,7 +28,7 @@ struct call {
 enum { CALL_KEEP = 0x40, CALL_MAY_FAIL = 0x80 };
 #define CALL_USE(argument) (1U << (argument))
 
-extern const char stub_code[], stub_trap[], stub_rest[], stub_code_end[];
+extern const char stub_code[], stub_trap[], stub_waited[], stub_stepped[], stub_code_end[];
 
 void arch_enter_stub(registers *regs, size_t skip, size_t calls, uint64_t kept);
 /* Whether the stub has ended; if so, how many calls it did not finish. */
@@ -38,23 +39,43 @@ int arch_enter_call(registers *regs, remote_address vdso, const struct call *cal
 int64_t arch_call_result(const registers *regs);
 void arch_leave_stack(registers *regs);
 
-/* The call that a thread sleeps in. After one interruption, the kernel no longer shows which. */
+/* 0 if it is in a call, where no rseq section can be. */
+remote_address arch_running_at(const registers *regs);
+void arch_go_to(registers *regs, remote_address address);
+void arch_set_arguments(registers *regs, const uint64_t *from);
+
+/* The kernel's own results for an interrupted call. Each says whether the call is made again when a
+ * handler runs first; with none, all are. */
+enum {
+    RESTART_IF_ASKED = -512,
+    RESTART_ALWAYS = -513,
+    RESTART_UNLESS_HANDLED = -514,
+    RESTART_BY_BLOCK = -516, /* by restart_syscall, from the kernel's record of the sleep */
+};
+bool arch_is_interruption(int64_t result);
+/* Whether a thread is stopped at the end of a call; if so, the call with its result. */
+bool arch_stopped_call(const registers *regs, struct call *call);
+
+/* The call that a thread was last interrupted in. */
 struct sleep_memo {
-    uint64_t number, address;
-    /* Of an epoll wait: the timeout that we gave it, and when it is due. */
-    int timeout;
-    int64_t deadline;
+    registers regs;
+    uint64_t number; /* which the kernel no longer shows after one RESTART_BY_BLOCK */
 };
 
+void arch_note_call(const registers *regs, struct sleep_memo *memo);
 /* Makes a call that our interruption failed start again, and brings `memo` up to date. */
 void arch_hide_interruption(registers *regs, struct sleep_memo *memo);
+void arch_restart_always(registers *regs);
 /* Makes registers fit for a thread that does not have the kernel's record of the sleep. */
 void arch_detach_from_sleep(registers *regs, const struct sleep_memo *memo);
 
-/* A write that has to wait returns what it has moved so far if the thread is stopped. This sends it
- * through the stub, which moves the rest. It returns false if the stack cannot be written. */
-bool arch_transfer_is_short(const registers *regs);
-bool arch_continue_transfer(pid_t task, registers *regs);
+/* For a stopped call: whether the stub makes it for a continuation, which is not over. */
+bool arch_is_continued(const registers *regs);
+remote_address arch_continuation_address(const registers *regs);
+/* Changes nothing if the stack cannot be written. */
+void arch_enter_continuation(pid_t task, registers *regs, struct continuation *rest);
+/* Takes the registers back to the program's own call, with all that is done as its result. */
+bool arch_leave_continuation(pid_t task, registers *regs, struct continuation *rest);
 
 int arch_read_vectors(pid_t task, buffer *state);
 int arch_write_vectors(pid_t task, const buffer *state);

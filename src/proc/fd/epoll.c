@@ -135,5 +135,20 @@ static void epoll_plan(struct plan *plan, const struct description *description,
     }
 }
 
+void epoll_plan_renewal(struct plan *plan, const struct fd_table *table, size_t process, int index)
+{
+    const slot_list *slots = &table->slots.at[process];
+    vec_each(holding, slots) {
+        const struct description *epoll = &table->descriptions.at[holding->description];
+        const struct entry *entries = (const void *)epoll->state.at;
+        if (epoll->kind != &epoll_kind || epoll->fd != holding->fd)
+            continue;
+        for (size_t i = 0; i < epoll->state.count / sizeof *entries; i++)
+            vec_each(slot, slots)
+                if (slot->description == index && slot->fd == entries[i].via)
+                    plan_entry(plan, epoll->fd, &entries[i]);
+    }
+}
+
 const struct fd_kind epoll_kind = {"an epoll", epoll_claims,       epoll_capture,
                                    epoll_make, .plan = epoll_plan, .equal = epoll_equal};

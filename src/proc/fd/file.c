@@ -29,7 +29,8 @@ static int file_create(const struct fd_context *context, const struct fd_table *
     int flags = description->flags & O_PATH
                     ? O_PATH
                     : description->flags & (O_ACCMODE | O_DIRECT | O_SYNC | O_NOATIME);
-    return open_in_root(context->jail->root, description->path, flags);
+    return open_in_root(context->jail->root,
+                        locator_find(context->processes->locator, description->path), flags);
 }
 
 const struct fd_kind file_kind = {"a file", file_claims, .create = file_create, .can_stay = true};

@@ -6,7 +6,8 @@
 #include "proc/fd/table.h"
 #include "proc/fd/watched.h"
 
-/* A description's state is one of these and a path for each watch. */
+/* A description's state is one of these and a path for each watch. For a deleted file that is
+ * "#" and its channel. */
 struct watch {
     int32_t number;
     uint32_t mask;
@@ -37,10 +38,31 @@ static struct listed parse(char *at)
     return listed;
 }
 
+/* The channel of a file with no name that is open, or -1. */
+static int find_deleted(const struct fd_table *table, uint64_t inode)
+{
+    vec_each(each, &table->descriptions)
+        if ((each->kind == &nameless_kind || each->kind == &deleted_dir_kind) &&
+            strtoull(description_field(each, "\nino:"), NULL, 10) == inode)
+            return each->channel;
+    return -1;
+}
+
+static int open_watched(const struct fd_context *context, const struct fd_table *table,
+                        const char *path)
+{
+    if (*path != '#')
+        return open_in_root(context->jail->root, path, O_PATH);
+    size_t channel = strtoul(path + 1, NULL, 10);
+    if (channel >= table->channels.count || !table->channels.at[channel].path)
+        return fail(-EBADMSG, "a watch is damaged");
+    int anchor = nameless_anchor(context, table, (int)channel);
+    return anchor < 0 ? anchor : reopen(anchor, O_PATH);
+}
+
 static int inotify_capture(const struct fd_context *context, struct fd_table *table,
                            struct description *description)
 {
-    (void)table;
     auto_fd int fd = description_borrow(description);
     TRY(fd);
     if (pipe_pending(fd))
@@ -53,6 +75,9 @@ static int inotify_capture(const struct fd_context *context, struct fd_table *ta
     vec_each(each, &all) {
         const char *path = watched_find(context->processes->watched, context->jail->root,
                                         each->device, each->inode);
+        int deleted = path ? -1 : find_deleted(table, each->inode);
+        const char *mark = SHORT_TEXT("#%d", deleted);
+        path = deleted < 0 ? path : mark;
         if (!path)
             return fail(-EAGAIN, "what its watch %d is on has no name", each->watch.number);
         buffer_add(&description->state, &each->watch, sizeof each->watch);
@@ -73,14 +98,13 @@ static int inotify_make(const struct fd_context *context, const struct fd_table 
 static int inotify_complete(const struct fd_context *context, const struct fd_table *table,
                             const struct description *description, int fd)
 {
-    (void)table;
     const buffer *state = &description->state;
     for (size_t at = 0; at + sizeof(struct watch) < state->count;) {
         struct watch watch;
         memcpy(&watch, state->at + at, sizeof watch);
         const char *path = state->at + at + sizeof watch;
         at += sizeof watch + strlen(path) + 1;
-        auto_fd int target = open_in_root(context->jail->root, path, O_PATH);
+        auto_fd int target = open_watched(context, table, path);
         TRY(target);
         if (ioctl(fd, _IOW('I', 0, int32_t) /* the next number */, watch.number) < 0 ||
             inotify_add_watch(fd, FD_PATH(target), watch.mask) < 0)

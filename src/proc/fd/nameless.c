@@ -1,9 +1,11 @@
 /* Files that have no name: deleted ones, those of O_TMPFILE, memfds and shared anonymous memory.
- * Their content is read at every checkpoint, and they are made anew at every restore. */
+ * Their content is read at every checkpoint, and they are made anew at every restore. One that
+ * lives on under another name is opened by that. */
 #include <sys/mman.h>
 
 #include "base/io.h"
 #include "proc/fd/table.h"
+#include "proc/fd/watched.h"
 #include "store/transfer.h"
 
 #define MEMFD "/memfd:"
@@ -11,8 +13,23 @@
 
 static bool nameless_claims(const struct description *description)
 {
-    return S_ISREG(description->mode) && path_is_deleted(description->path) &&
-           !path_below(description->path, "/proc") && !(description->flags & O_PATH);
+    return (S_ISREG(description->mode) || S_ISLNK(description->mode)) &&
+           path_is_deleted(description->path) && !path_below(description->path, "/proc");
+}
+
+static bool is_memfd(const char *path)
+{
+    return strncmp(path, MEMFD, strlen(MEMFD)) == 0;
+}
+
+void nameless_find_other_name(const struct processes *processes, struct channel *channel,
+                              const char *path, ino_t inode, const struct stat *status)
+{
+    if (channel->other_name || is_memfd(path) || !inode ||
+        !(status ? status->st_nlink : index_get(&processes->linked, inode)))
+        return;
+    const char *found = watched_find_moved(processes->watched, processes->jail->root, path, inode);
+    channel->other_name = found ? copy_string(found) : NULL;
 }
 
 /* Starts from the last checkpoint's pages for what seems the same file, so as to share them. */
@@ -33,24 +50,67 @@ static int begin_content(const struct fd_context *context, struct channel *chann
     return 0;
 }
 
+/* A program that runs cannot be written to, so it is read once. */
+static bool is_as_before(const struct fd_context *context, struct channel *channel)
+{
+    for (size_t i = 0; context->earlier && i < context->earlier->channels.count; i++) {
+        const struct channel *earlier = &context->earlier->channels.at[i];
+        if (earlier->is_program && earlier->inode == channel->inode &&
+            earlier->device == channel->device && earlier->size == channel->size &&
+            memcmp(&earlier->modified, &channel->modified, sizeof channel->modified) == 0) {
+            pages_drop(channel->content);
+            channel->content = pages_hold(earlier->content);
+            return true;
+        }
+    }
+    return false;
+}
+
+/* `handle` is any on the file. */
+static int capture_whole(const struct fd_context *context, struct channel *channel,
+                         const char *path, int handle)
+{
+    struct stat status;
+    if (fstat(handle, &status) < 0)
+        return fail_errno("examine %s", path);
+    TRY(begin_content(context, channel, path, channel->other_name ? 0 : (uint64_t)status.st_size));
+    channel->mode = status.st_mode;
+    channel->modified = status.st_mtim;
+    channel->user = status.st_uid;
+    channel->group = status.st_gid;
+    channel->is_whole = true;
+    char target[PATH_MAX];
+    if (S_ISLNK(status.st_mode) && read_link(handle, "", target) == 0)
+        return buffer_add_string(&channel->state.content, target), 0;
+    if (channel->other_name || (channel->is_program && is_as_before(context, channel)))
+        return 0;
+    auto_fd int fd = reopen(handle, O_RDONLY);
+    TRY(fd);
+    channel->seals = fcntl(fd, F_GET_SEALS);
+    return pages_load(&channel->content, 0, fd, 0, channel->size);
+}
+
 static int nameless_capture(const struct fd_context *context, struct fd_table *table,
                             struct description *description)
 {
     struct channel *channel = &table->channels.at[description->channel];
-    if (channel->path)
+    if (channel->is_whole)
         return 0;
-    struct stat status;
-    auto_fd int borrowed = description_borrow(description);
-    TRY(borrowed);
-    if (fstat(borrowed, &status) < 0 || status.st_nlink)
-        return fail(-EAGAIN, "%s has another name", description->path);
-    auto_fd int fd = reopen(borrowed, O_RDONLY);
+    auto_fd int fd = description_borrow(description);
+    return fd < 0 ? fd : capture_whole(context, channel, description->path, fd);
+}
+
+static int capture_program(const struct fd_context *context, struct channel *channel,
+                           const struct process *process)
+{
+    char path[PATH_MAX];
+    if (channel->is_whole)
+        return 0;
+    auto_fd int fd = open_at(process->dir, "exe", O_PATH);
     TRY(fd);
-    TRY(begin_content(context, channel, description->path, (uint64_t)status.st_size));
-    channel->mode = status.st_mode;
-    channel->seals = fcntl(fd, F_GET_SEALS);
-    channel->is_whole = true;
-    return pages_load(&channel->content, 0, fd, 0, channel->size);
+    TRY(read_link(process->dir, "exe", path));
+    channel->is_program = true;
+    return capture_whole(context, channel, path, fd);
 }
 
 static int capture_dir(struct channel *channel, const char *path)
@@ -67,6 +127,8 @@ int mapping_capture(const struct fd_context *context, struct fd_table *table,
     struct channel *channel = &table->channels.at[mapping->channel];
     uint64_t start = mapping->offset, end = start + mapping->size;
     char path[PATH_MAX];
+    if (!mapping->size && mapping->protection)
+        return capture_program(context, channel, mapping->holder);
     if (!mapping->size) {
         TRY(read_link(mapping->holder->dir, "cwd", path));
         return capture_dir(channel, path);
@@ -76,6 +138,8 @@ int mapping_capture(const struct fd_context *context, struct fd_table *table,
         return 0;
     TRY(begin_content(context, channel, MEMFD "shared (deleted)", end));
     const struct memory *memory = &mapping->holder->memory;
+    if (channel->other_name)
+        return 0;
     if (mapping->shared) {
         channel->read_start = start;
         channel->read_end = end;
@@ -89,57 +153,108 @@ int mapping_capture(const struct fd_context *context, struct fd_table *table,
 }
 
 /* Overlayfs has O_TMPFILE only from Linux 6.10, and that gives no path. */
-static int make_and_remove(int root, const char *path, bool is_dir)
+static int make_and_remove(int root, const char *path, mode_t type, const char *target)
 {
     const char *name = strrchr(path, '/') + 1;
     struct stat before;
     auto_fd int dir = open_parent_in_root(root, path, O_RDONLY);
     TRY(dir);
-    if (fstat(dir, &before) < 0 ||
-        (is_dir ? mkdirat(dir, name, 0700) : mknodat(dir, name, 0600, 0)) < 0)
+    if (fstat(dir, &before) < 0 || (S_ISDIR(type)   ? mkdirat(dir, name, 0700)
+                                    : S_ISLNK(type) ? symlinkat(target ? target : "", dir, name)
+                                                    : mknodat(dir, name, type | 0600, 0)) < 0)
         return fail_errno("make %s", path);
-    int fd = is_dir ? open_dir(dir, name) : open_at(dir, name, O_RDWR | O_NOFOLLOW);
-    unlinkat(dir, name, is_dir ? AT_REMOVEDIR : 0);
+    int fd = open_at(dir, name,
+                     O_NOFOLLOW | (S_ISDIR(type)   ? O_RDONLY
+                                   : S_ISLNK(type) ? O_PATH
+                                                   : O_RDWR));
+    unlinkat(dir, name, S_ISDIR(type) ? AT_REMOVEDIR : 0);
     futimens(dir, (struct timespec[]){before.st_atim, before.st_mtim});
     return fd;
 }
 
-static int make_empty(int root, const char *path, bool is_dir)
+int nameless_make(int root, const char *path, mode_t type, const char *target)
 {
     auto_free char *name = copy_string(path);
     *strrchr(name, ' ') = 0;
-    if (strncmp(name, MEMFD, strlen(MEMFD)) == 0) {
+    if (is_memfd(name)) {
         int fd = memfd_create(name + strlen(MEMFD), MFD_CLOEXEC | MFD_ALLOW_SEALING);
         return fd < 0 ? fail_errno("make a memfd") : fd;
     }
     /* Its own path may be taken by now, or have lost its directory. */
-    int fd = make_and_remove(root, name, is_dir);
+    int fd = make_and_remove(root, name, type, target);
     char passing[32] = "/tmp/.deltabox-";
     random_hex(passing + strlen(passing), 12);
-    return fd >= 0 ? fd : make_and_remove(root, passing, is_dir);
+    return fd >= 0 ? fd : make_and_remove(root, passing, type, target);
+}
+
+static int fill(const struct channel *channel, int fd)
+{
+    TRY(pages_store(channel->content, fd));
+    if (ftruncate(fd, (off_t)channel->size) < 0 ||
+        ((channel->user || channel->group) && fchown(fd, channel->user, channel->group) < 0) ||
+        (channel->mode && fchmod(fd, channel->mode & ALLPERMS) < 0) ||
+        (channel->modified.tv_sec &&
+         futimens(fd, (struct timespec[]){channel->modified, channel->modified}) < 0))
+        return fail_errno("restore %s", channel->path);
+    return 0;
+}
+
+static bool is_mapped_shared(const struct fd_table *table, int index)
+{
+    vec_each(mapping, &table->mappings)
+        if (mapping->channel == index && mapping->shared)
+            return true;
+    return false;
+}
+
+/* A file cannot be run while it is open for writing. The descriptor that made a memfd does not
+ * count as that. */
+static int make_anchor(int root, const struct channel *channel, bool is_written)
+{
+    if (channel->other_name) {
+        int fd = is_written ? open_in_root(root, channel->other_name, O_RDWR | O_NONBLOCK) : -1;
+        return fd >= 0 ? fd : open_in_root(root, channel->other_name, O_RDONLY | O_NONBLOCK);
+    }
+    mode_t type =
+        S_ISDIR(channel->mode) || S_ISLNK(channel->mode) ? channel->mode & S_IFMT : S_IFREG;
+    auto_fd int fd = nameless_make(root, channel->path, type, channel->state.content.at);
+    TRY(fd);
+    if (type == S_IFDIR)
+        fchmod(fd, channel->mode & ALLPERMS);
+    if (type == S_IFREG)
+        TRY(fill(channel, fd));
+    return type != S_IFREG || is_written || is_memfd(channel->path) ? take_fd(&fd)
+                                                                    : reopen(fd, O_RDONLY);
 }
 
 int nameless_anchor(const struct fd_context *context, const struct fd_table *table, int index)
 {
-    const struct channel *channel = &table->channels.at[index];
     int *anchor = &context->anchors[index];
-    if (*anchor >= 0)
-        return *anchor;
-    TRY(*anchor = make_empty(context->jail->root, channel->path, S_ISDIR(channel->mode)));
-    if (S_ISDIR(channel->mode))
-        return fchmod(*anchor, channel->mode & ALLPERMS), *anchor;
-    TRY(pages_store(channel->content, *anchor));
-    if (ftruncate(*anchor, (off_t)channel->size) < 0 ||
-        (channel->mode && fchmod(*anchor, channel->mode & ALLPERMS) < 0))
-        return fail_errno("restore %s", channel->path);
+    if (*anchor < 0)
+        *anchor = make_anchor(context->jail->root, &table->channels.at[index],
+                              is_mapped_shared(table, index));
     return *anchor;
+}
+
+static bool is_first_writer(const struct fd_table *table, const struct description *description)
+{
+    const struct description *first = table->descriptions.at;
+    while (first < description &&
+           (first->channel != description->channel || (first->flags & O_ACCMODE) != O_RDWR))
+        first++;
+    return first == description && (description->flags & O_ACCMODE) == O_RDWR;
 }
 
 static int nameless_create(const struct fd_context *context, const struct fd_table *table,
                            const struct description *description)
 {
     int anchor = nameless_anchor(context, table, description->channel);
-    return anchor < 0 ? anchor : reopen(anchor, description->flags & O_ACCMODE);
+    TRY(anchor);
+    if (!S_ISLNK(description->mode) &&
+        !(is_memfd(description->path) && is_first_writer(table, description)))
+        return reopen(anchor, description->flags & (O_ACCMODE | O_PATH));
+    int fd = fcntl(anchor, F_DUPFD_CLOEXEC, 0);
+    return fd < 0 ? fail_errno("copy it") : fd;
 }
 
 void nameless_seal(const struct fd_context *context, const struct fd_table *table)

@@ -1,10 +1,15 @@
 /* Descriptors that stand for a process: pidfds, namespaces, and files of /proc and /sys. Pids come
  * back the same. */
-#include <linux/capability.h>
+#include <sched.h>
 #include <sys/pidfd.h>
+#include <sys/wait.h>
 
 #include "base/io.h"
+#include "proc/credentials.h"
 #include "proc/fd/table.h"
+#include "proc/holder.h"
+
+enum { OF_THREAD = O_EXCL }; /* PIDFD_THREAD */
 
 static bool pidfd_claims(const struct description *description)
 {
@@ -12,60 +17,145 @@ static bool pidfd_claims(const struct description *description)
            strncmp(description->path, "pidfd:", 6) == 0;
 }
 
+static pid_t host_pid_of(const struct description *description)
+{
+    return (pid_t)strtol(description_field(description, "\nPid:"), NULL, 10);
+}
+
 static int pidfd_capture(const struct fd_context *context, struct fd_table *table,
                          struct description *description)
 {
     (void)table;
-    pid_t host_pid = (pid_t)strtol(description_field(description, "\nPid:"), NULL, 10);
     vec_each(process, &context->processes->all)
-        if ((*process)->host == host_pid)
-            return buffer_add(&description->state, &(*process)->status.pid, sizeof(pid_t)), 0;
-    return fail(-EAGAIN, "its process is gone, or is a thread");
+        vec_each(task, &(*process)->tasks)
+            if (task->host == host_pid_of(description))
+                return buffer_add(&description->state, &task->id, sizeof task->id), 0;
+    return fail(-EAGAIN, "its process is not among those that are saved");
 }
 
 static int pidfd_make(const struct fd_context *context, const struct fd_table *table,
                       const struct description *description)
 {
     (void)table;
-    const struct process *process =
-        processes_find(context->processes, *(const pid_t *)description->state.at);
-    int fd = pidfd_open(process ? process->host : -1, 0);
+    pid_t host_id = -1;
+    vec_each(process, &context->processes->all)
+        vec_each(task, &(*process)->tasks)
+            host_id = task->id == *(const pid_t *)description->state.at ? task->host : host_id;
+    int fd = pidfd_open(host_id, (unsigned)description->flags & OF_THREAD);
     return fd < 0 ? fail_errno("make it") : fd;
 }
 
-/* Threads are made after descriptors, and init's files are not the sandbox's to open. */
+static bool dead_pidfd_claims(const struct description *description)
+{
+    return pidfd_claims(description) && host_pid_of(description) < 0;
+}
+
+/* Returns a descriptor that `open` makes for a process inside, which then ends. */
+static int open_passing(const struct fd_context *context, const struct description *description,
+                        int (*open)(const struct fd_context *context,
+                                    const struct description *description, const struct task *task))
+{
+    struct process *holder = processes_find(context->processes, description->holder_pid);
+    struct task passing = {0};
+    int result =
+        holder ? helper_start(holder->tasks.at, &passing) : fail(-ESRCH, "it has no holder");
+    auto_fd int fd = result < 0 ? result : open(context, description, &passing);
+    if (holder)
+        TRY(helper_end(holder->tasks.at, &passing));
+    return take_fd(&fd);
+}
+
+static int open_pidfd(const struct fd_context *context, const struct description *description,
+                      const struct task *task)
+{
+    (void)context, (void)description;
+    int fd = pidfd_open(task->host, 0);
+    return fd < 0 ? fail_errno("make it") : fd;
+}
+
+/* Those of one process have one inode, and a dead one cannot be opened again. */
+static int dead_pidfd_make(const struct fd_context *context, const struct fd_table *table,
+                           const struct description *description)
+{
+    (void)table;
+    int *anchor = &context->anchors[description->channel];
+    if (*anchor < 0)
+        TRY(*anchor = open_passing(context, description, open_pidfd));
+    return fcntl(*anchor, F_DUPFD_CLOEXEC, 0);
+}
+
+/* What follows the pid in a path of /proc, or NULL. */
+static const char *below_pid(const char *path)
+{
+    const char *rest = path_below(path, "/proc");
+    size_t digits = rest && *rest ? strspn(rest + 1, "0123456789") : 0;
+    return digits ? rest + 1 + digits : NULL;
+}
+
+/* Of init's files, the sandbox can open only those that anybody can. */
 static bool proc_claims(const struct description *description)
 {
-    const char *path = description->path;
-    return (path_below(path, "/proc") || path_below(path, "/sys")) &&
-           !path_below(path, "/proc/1") && !strstr(path, "/task/") && !path_is_deleted(path) &&
-           (description->flags & O_ACCMODE) == O_RDONLY;
+    static const char *const public[] = {"",         "/stat", "/statm",  "/status",
+                                         "/cmdline", "/comm", "/cgroup", "/task"};
+    const char *path = description->path, *of_init = path_below(path, "/proc/1");
+    bool is_open_to_all = !of_init;
+    for (size_t i = 0; of_init && i < COUNT(public); i++)
+        is_open_to_all |= strcmp(of_init, public[i]) == 0;
+    return (path_below(path, "/proc") || path_below(path, "/sys")) && is_open_to_all &&
+           !strstr(path, "/.") && (description->flags & O_ACCMODE) == O_RDONLY;
+}
+
+/* What these files show depends on the capabilities that they were opened with. */
+static int open_powerless(const struct fd_context *context, const char *path, int flags)
+{
+    scoped(capabilities_take_back) struct capabilities own;
+    TRY(capabilities_set_aside(&own));
+    return open_in_root(context->jail->root, path, flags & O_PATH);
 }
 
 static int proc_open(const struct fd_context *context, const struct fd_table *table,
                      const struct description *description)
 {
-    /* What these files show depends on the capabilities that they were opened with. */
-    struct __user_cap_header_struct header = {_LINUX_CAPABILITY_VERSION_3, 0};
-    struct __user_cap_data_struct own[2], none[2];
-    if (syscall(SYS_capget, &header, own) < 0)
-        return fail_errno("read our capabilities");
-    memcpy(none, own, sizeof own);
-    none[0].effective = none[1].effective = 0;
-    if (syscall(SYS_capset, &header, none) < 0)
-        return fail_errno("set our capabilities aside");
-    int fd = file_kind.create(context, table, description);
-    syscall(SYS_capset, &header, own);
-    return fd;
+    (void)table;
+    return open_powerless(context, description->path, description->flags);
 }
 
 static int proc_capture(const struct fd_context *context, struct fd_table *table,
                         struct description *description)
 {
     auto_fd int fd = proc_open(context, table, description);
-    return fd < 0 ? fail_context(-EAGAIN, "it cannot be opened again") : 0;
+    if (fd == -ENOENT && below_pid(description->path))
+        description->kind = &dead_proc_kind;
+    else if (fd < 0)
+        return fail_context(-EAGAIN, "it cannot be opened again");
+    return 0;
 }
 
+static bool dead_proc_claims(const struct description *description)
+{
+    return path_is_deleted(description->path) && below_pid(description->path);
+}
+
+/* Every file of a process that is gone answers alike, and so does every directory. */
+static int open_proc_file(const struct fd_context *context, const struct description *description,
+                          const struct task *task)
+{
+    return open_powerless(
+        context, SHORT_TEXT("/proc/%d%s", task->id, S_ISDIR(description->mode) ? "" : "/stat"),
+        description->flags);
+}
+
+static int dead_proc_open(const struct fd_context *context, const struct fd_table *table,
+                          const struct description *description)
+{
+    (void)table;
+    return open_passing(context, description, open_proc_file);
+}
+
+const struct fd_kind dead_pidfd_kind = {"a pidfd", dead_pidfd_claims, .create = dead_pidfd_make,
+                                        .has_channel = true};
+const struct fd_kind dead_proc_kind = {"a file of the kernel's", dead_proc_claims,
+                                       .create = dead_proc_open};
 const struct fd_kind pidfd_kind = {"a pidfd", pidfd_claims, pidfd_capture, .create = pidfd_make};
 const struct fd_kind proc_kind = {"a file of the kernel's", proc_claims, proc_capture,
                                   .create = proc_open};

@@ -10,7 +10,7 @@ static bool pipe_claims(const struct description *description)
 static bool fifo_claims(const struct description *description)
 {
     return S_ISFIFO(description->mode) && *description->path == '/' &&
-           !path_is_deleted(description->path) && !(description->flags & O_DIRECT);
+           !(description->flags & (O_DIRECT | O_PATH));
 }
 
 static int channel_capture(const struct fd_context *context, struct fd_table *table,
@@ -28,16 +28,18 @@ static int channel_capture(const struct fd_context *context, struct fd_table *ta
 static int make_anchor(const struct fd_context *context, const struct channel *channel,
                        const struct description *description)
 {
+    const char *path = channel->other_name ? channel->other_name : description->path;
+    if (description->kind == &fifo_kind && !path_is_deleted(path))
+        return open_in_root(context->jail->root, path, O_RDWR);
     if (description->kind == &fifo_kind)
-        return open_in_root(context->jail->root, description->path, O_RDWR);
-    int ends[2];
+        return nameless_make(context->jail->root, path, S_IFIFO, NULL);
+    int *ends = context->pipe_ends + 2 * description->channel;
     vec_each(stream, context->streams)
         if (stream->id == channel->stream)
             return reopen(stream->fd, O_RDWR);
     if (pipe2(ends, O_CLOEXEC) < 0)
         return fail_errno("make a pipe");
-    close(ends[1]);
-    return ends[0];
+    return fcntl(ends[0], F_DUPFD_CLOEXEC, 0);
 }
 
 static int channel_create(const struct fd_context *context, const struct fd_table *table,
@@ -49,8 +51,19 @@ static int channel_create(const struct fd_context *context, const struct fd_tabl
         TRY(*anchor = make_anchor(context, channel, description));
         if (!channel->stream)
             TRY(pipe_restore(*anchor, &channel->state));
+        bool is_new = description->kind == &pipe_kind ||
+                      (path_is_deleted(description->path) && !channel->other_name);
+        if (is_new && !channel->stream) {
+            description_give(description, *anchor);
+            fchmod(*anchor, description->mode & ALLPERMS);
+        }
     }
-    return reopen(*anchor, (description->flags & O_ACCMODE) | O_NONBLOCK);
+    /* An end that is opened by name has this flag too. */
+    enum { LARGE_FILE = 0100000 };
+    int access = description->flags & O_ACCMODE;
+    int *own = &context->pipe_ends[2 * description->channel + (access == O_WRONLY)];
+    bool is_own = *own >= 0 && access != O_RDWR && !(description->flags & LARGE_FILE);
+    return is_own ? take_fd(own) : reopen(*anchor, access | O_NONBLOCK);
 }
 
 const struct fd_kind pipe_kind = {"a pipe",       pipe_claims,         channel_capture,

@@ -19,13 +19,15 @@ static int index_of(const struct description *description)
 
 static bool master_claims(const struct description *description)
 {
-    return S_ISCHR(description->mode) && strcmp(description->path, MASTER) == 0;
+    return S_ISCHR(description->mode) && !(description->flags & O_PATH) &&
+           strcmp(description->path, MASTER) == 0;
 }
 
 static bool slave_claims(const struct description *description)
 {
     const char *path = description->path;
-    return S_ISCHR(description->mode) &&
+    return S_ISCHR(description->mode) && !(description->flags & O_PATH) &&
+           strcmp(path, MASTER) != 0 &&
            (path_below(path, "/dev/pts") || strcmp(path, "/dev/tty") == 0);
 }
 
@@ -103,10 +105,10 @@ int terminals_capture_streams(const struct fd_context *context, struct fd_table 
         vec_each(terminal, &table->terminals)
             found = found || terminal->settings.index == index_of(description);
         if (!found)
-            return process_blame(description->holder,
-                                 fail(-ENOTSUP,
-                                      "its descriptor %d is the terminal of a pinned process",
-                                      description->fd));
+            return process_blame(
+                description->holder,
+                fail(-ENOTSUP, "its descriptor %d is the terminal of a process that is not saved",
+                     description->fd));
     }
     return 0;
 }

@@ -34,7 +34,20 @@ static int adopt_passed(const struct fd_context *context, struct fd_table *table
     return result < 0 ? result : 0;
 }
 
-/* Returns 1 if there was a message. All that waits in a TCP socket is one. */
+void socket_add_waiting(struct description *description, const char *bytes, size_t size)
+{
+    buffer_add(&description->state, &(struct waiting){.size = (uint32_t)size},
+               sizeof(struct waiting));
+    buffer_add(&description->state, bytes, size);
+}
+
+size_t socket_waiting_bytes(const struct description *description)
+{
+    size_t heads = sizeof(struct socket_state) + sizeof(struct waiting);
+    return description->state.count > heads ? description->state.count - heads : 0;
+}
+
+/* Returns one more than the size of a message, or 0 if there is none. */
 static int peek(const struct fd_context *context, struct fd_table *table,
                 struct description *description, int fd)
 {
@@ -60,7 +73,7 @@ static int peek(const struct fd_context *context, struct fd_table *table,
     waiting.from.size = message.msg_namelen;
     buffer_add(&description->state, &waiting, sizeof waiting);
     buffer_add(&description->state, bytes, waiting.size);
-    return 1;
+    return (int)got + 1;
 }
 
 int socket_capture_queue(const struct fd_context *context, struct fd_table *table,
@@ -68,24 +81,22 @@ int socket_capture_queue(const struct fd_context *context, struct fd_table *tabl
 {
     const struct socket_state *state = socket_state(description);
     struct pollfd readable = {.fd = fd, .events = POLLIN};
-    size_t pending = pipe_pending(fd), before = description->state.count + sizeof(struct waiting);
+    size_t pending = pipe_pending(fd);
     if (!pending &&
         (state->type != SOCK_DGRAM || poll(&readable, 1, 0) <= 0 || !(readable.revents & POLLIN)))
         return 0;
-    if (state->family != AF_UNIX && state->type == SOCK_STREAM) {
-        TRY(peek(context, table, description, fd));
-        return description->state.count == before + pending ? 0
-                                                            : fail(-EAGAIN, "it has urgent data");
-    }
+    bool is_stream = state->type == SOCK_STREAM;
     /* With an offset, each peek goes on where the last one ended. */
     int offset = -1, result;
     getsockopt(fd, SOL_SOCKET, SO_PEEK_OFF, &offset, &(socklen_t){sizeof offset});
     if (setsockopt(fd, SOL_SOCKET, SO_PEEK_OFF, &(int){0}, sizeof(int)) < 0)
         return fail_errno("look into it");
-    while ((result = peek(context, table, description, fd)) == 1)
+    /* A look past the end of a stream would take its error. */
+    while ((result = peek(context, table, description, fd)) > 0 &&
+           (!is_stream || (pending -= (size_t)result - 1)))
         ;
     setsockopt(fd, SOL_SOCKET, SO_PEEK_OFF, &offset, sizeof offset);
-    return result;
+    return result < 0 ? result : 0;
 }
 
 static void attach_passed(const struct fd_context *context, const int *passed, size_t count,
@@ -112,13 +123,38 @@ static int find_sender(const struct fd_context *context, const struct fd_table *
     return -1;
 }
 
-int socket_refill(const struct fd_context *context, const struct fd_table *table,
-                  const struct description *description, datagram_sender *send)
+int socket_sender(const struct fd_context *context, const struct fd_table *table,
+                  const struct description *description)
 {
-    auto_fd int ghost = take_fd(&context->ghosts[description - table->descriptions.at]);
-    int peer = socket_state(description)->role != SOCKET_CONNECTED ? -1
-               : description->peer < 0                             ? ghost
-                                       : context->made[description->peer];
+    unsigned role = socket_state(description)->role;
+    if (role != SOCKET_CONNECTED && role != SOCKET_UNACCEPTED)
+        return -1;
+    return description->peer < 0 ? context->ghosts[description - table->descriptions.at]
+                                 : context->made[description->peer];
+}
+
+/* The sender's buffer may have been larger when it sent this. */
+static int send_whole(int sender, struct msghdr *message)
+{
+    struct iovec *bytes = message->msg_iov;
+    ssize_t put = sendmsg(sender, message, MSG_DONTWAIT | MSG_NOSIGNAL);
+    if (put == (ssize_t)bytes->iov_len)
+        return 0;
+    if (put > 0) {
+        *bytes = (struct iovec){(char *)bytes->iov_base + put, bytes->iov_len - (size_t)put};
+        message->msg_controllen = 0;
+    }
+    struct buffer_size size = socket_buffer_size(sender, SO_SNDBUF);
+    socket_set_number(sender, SOL_SOCKET, SO_SNDBUF, INT_MAX / 2);
+    put = sendmsg(sender, message, MSG_DONTWAIT | MSG_NOSIGNAL);
+    socket_return_to_size(sender, size);
+    return put == (ssize_t)bytes->iov_len ? 0
+                                          : fail(-ENOBUFS, "what was waiting in it does not fit");
+}
+
+int socket_send_waiting(const struct fd_context *context, const struct fd_table *table,
+                        const struct description *description, int sender, datagram_sender *send)
+{
     const buffer *state = &description->state;
     struct waiting waiting;
     for (size_t at = sizeof(struct socket_state), passed = 0;
@@ -135,15 +171,14 @@ int socket_refill(const struct fd_context *context, const struct fd_table *table
                                  .msg_control = &control};
         if (waiting.passed)
             attach_passed(context, description->passed.at + passed, waiting.passed, &message);
-        if (peer < 0)
-            TRY(send(context, description, find_sender(context, table, description, &waiting.from),
-                     &waiting.from, &message));
-        else if (sendmsg(peer, &message, MSG_DONTWAIT | MSG_NOSIGNAL) != waiting.size)
-            return fail(-ENOBUFS, "what was waiting in it does not fit");
+        if (sender < 0 && send)
+            TRY(send(context, table, description,
+                     find_sender(context, table, description, &waiting.from), &waiting.from,
+                     &message));
+        else
+            TRY(send_whole(sender, &message));
         at += waiting.size;
         passed += waiting.passed;
     }
-    if (socket_state(description)->is_reset)
-        setsockopt(ghost, SOL_SOCKET, SO_LINGER, &(struct linger){true, 0}, sizeof(struct linger));
     return 0;
 }

@@ -5,6 +5,7 @@
 #include <sys/socket.h>
 
 #include "base/io.h"
+#include "proc/state.h"
 
 enum {
     /* Descriptors in flight must fit a socket's buffer. */
@@ -82,7 +83,9 @@ static int map_nameless(const struct fd_restore *restore, const struct fd_member
         remote_address inbox = plan_inbox(&plan);
         plan_add(&plan, close, 0);
         plan_add(&plan, recvmsg, first_free(member->saved), inbox, MSG_DONTWAIT);
-        if (!mapping->size)
+        if (!mapping->size && mapping->protection)
+            state_plan_exec_facts(&plan, member->image, true);
+        else if (!mapping->size)
             plan_add(&plan, fchdir, 0);
         else
             plan_add(&plan, mmap, mapping->start, mapping->size, mapping->protection,
@@ -140,15 +143,20 @@ static int create_all(const struct fd_restore *restore)
     return 0;
 }
 
-void fd_plan_inside(const struct fd_table *saved, size_t process, pid_t pid, bool are_kept,
-                    struct plan *plan)
+void fd_plan_inside(const struct processes *processes, const struct fd_table *saved, size_t process,
+                    pid_t pid, bool are_kept, struct plan *plan)
 {
+    bool has_owners = usage_has(processes->usage.reports, REPORT_OWNER);
+    /* A lease takes an owner, so it comes first. */
+    locks_plan(plan, saved, pid);
     vec_each(slot, &saved->slots.at[process]) {
         const struct description *held = &saved->descriptions.at[slot->description];
-        if (held->kind->plan && held->holder_pid == pid && held->fd == slot->fd)
+        if (held->holder_pid != pid || held->fd != slot->fd)
+            continue;
+        if (held->kind->plan)
             held->kind->plan(plan, held, are_kept);
+        owner_plan(plan, held, has_owners && (are_kept || slot->locked));
     }
-    locks_plan(plan, saved, pid);
 }
 
 /* Closing an inotify takes milliseconds, so one that has the same watches serves again. */
@@ -188,7 +196,7 @@ int fd_restore_finish(struct fd_restore *restore)
 {
     size_t descriptions = restore->saved->descriptions.count,
            channels = restore->saved->channels.count;
-    size_t count = 2 * descriptions + channels + restore->to_replace.count;
+    size_t count = 2 * descriptions + 3 * channels + restore->to_replace.count;
     if (!restore->to_replace.count)
         return 0;
     auto_free int *fds = allocate(count, sizeof *fds);
@@ -196,8 +204,9 @@ int fd_restore_finish(struct fd_restore *restore)
     restore->context.made = fds;
     restore->context.ghosts = fds + descriptions;
     restore->context.anchors = fds + 2 * descriptions;
+    restore->context.pipe_ends = fds + 2 * descriptions + channels;
     auto_free bool *kept = restore->kept = allocate(descriptions, sizeof *kept);
-    int result = replace_all(restore, fds + 2 * descriptions + channels);
+    int result = replace_all(restore, fds + 2 * descriptions + 3 * channels);
     for (size_t i = 0; i < count; i++)
         close_fd(&fds[i]);
     return result;

@@ -2,10 +2,11 @@
  * shape, else by making them all anew. */
 #pragma once
 
-#include "proc/fd/table.h"
+#include "proc/image.h"
 
 struct fd_member {
     struct process *process;
+    const struct process_image *image;
     const slot_list *saved;
     const slot_list *live; /* NULL for a process that was just rebuilt */
 };
@@ -25,5 +26,5 @@ int fd_restore_group(struct fd_restore *restore, const member_list *group);
 int fd_restore_finish(struct fd_restore *restore);
 void fd_restore_free(struct fd_restore *restore);
 /* Plans what only the process itself can do to its descriptors. */
-void fd_plan_inside(const struct fd_table *saved, size_t process, pid_t pid, bool are_kept,
-                    struct plan *plan);
+void fd_plan_inside(const struct processes *processes, const struct fd_table *saved, size_t process,
+                    pid_t pid, bool are_kept, struct plan *plan);

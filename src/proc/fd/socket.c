@@ -2,8 +2,6 @@
 
 #include <linux/netlink.h>
 #include <linux/sock_diag.h>
-#include <netinet/in.h>
-#include <netinet/tcp.h>
 #include <poll.h>
 #include <sched.h>
 #include <sys/ioctl.h>
@@ -12,61 +10,19 @@
 
 #include "base/io.h"
 
-enum { BUFFER_LOCKS = 72, SEND_LOCKED = 1, RECEIVE_LOCKED = 2 }; /* SO_BUF_LOCK */
-
-static const struct option {
-    int level, name;
-    bool before_bind;
-    int lock; /* saved only if the program set it, since setting it ends the kernel's tuning */
-} options[] = {
-    {SOL_SOCKET, SO_REUSEPORT, true, 0},
-    {IPPROTO_IPV6, IPV6_V6ONLY, true, 0},
-    {SOL_SOCKET, SO_SNDBUF, true, SEND_LOCKED},
-    {SOL_SOCKET, SO_RCVBUF, true, RECEIVE_LOCKED},
-    {SOL_SOCKET, SO_REUSEADDR, false, 0},
-    {SOL_SOCKET, SO_KEEPALIVE, false, 0},
-    {SOL_SOCKET, SO_BROADCAST, false, 0},
-    {SOL_SOCKET, SO_PASSCRED, false, 0},
-    {SOL_SOCKET, SO_OOBINLINE, false, 0},
-    {SOL_SOCKET, SO_RCVLOWAT, false, 0},
-    {SOL_SOCKET, SO_LINGER, false, 0},
-    {SOL_SOCKET, SO_RCVTIMEO, false, 0},
-    {SOL_SOCKET, SO_SNDTIMEO, false, 0},
-    {SOL_SOCKET, SO_TIMESTAMP, false, 0},
-    {IPPROTO_TCP, TCP_NODELAY, false, 0},
-    {IPPROTO_TCP, TCP_CORK, false, 0},
-    {IPPROTO_TCP, TCP_KEEPIDLE, false, 0},
-    {IPPROTO_TCP, TCP_KEEPINTVL, false, 0},
-    {IPPROTO_TCP, TCP_KEEPCNT, false, 0},
-    {IPPROTO_TCP, TCP_DEFER_ACCEPT, false, 0},
-    {IPPROTO_TCP, TCP_USER_TIMEOUT, false, 0},
-    {IPPROTO_IP, IP_TOS, false, 0},
-    {IPPROTO_IP, IP_TTL, false, 0},
-    {IPPROTO_IP, IP_PKTINFO, false, 0},
-    {IPPROTO_IP, IP_RECVERR, false, 0},
-    {IPPROTO_IPV6, IPV6_RECVPKTINFO, false, 0},
-};
-_Static_assert(COUNT(options) <= SOCKET_OPTIONS_MAX, "");
-
-static int get_int(int fd, int name)
-{
-    int value = 0;
-    getsockopt(fd, SOL_SOCKET, name, &value, &(socklen_t){sizeof value});
-    return value;
-}
-
-int socket_family(const struct description *description)
+int socket_family(const struct description *description, char protocol[32])
 {
     static const struct {
         const char *protocol;
         int family;
-    } known[] = {{"UNIX", AF_UNIX},  {"UNIX-STREAM", AF_UNIX}, {"TCP", AF_INET},
-                 {"TCPv6", AF_INET}, {"UDP", AF_INET},         {"UDPv6", AF_INET}};
-    char protocol[32] = "";
+    } known[] = {{"UNIX", AF_UNIX},      {"UNIX-STREAM", AF_UNIX}, {"TCP", AF_INET},
+                 {"TCPv6", AF_INET},     {"UDP", AF_INET},         {"UDPv6", AF_INET},
+                 {"NETLINK", AF_NETLINK}};
+    memset(protocol, 0, 32);
     if (!S_ISSOCK(description->mode) || description->flags & O_PATH)
         return 0;
     getxattr(SHORT_TEXT("/proc/%d/fd/%d", description->holder->host, description->fd),
-             "system.sockprotoname", protocol, sizeof protocol - 1);
+             "system.sockprotoname", protocol, 31);
     for (size_t i = 0; i < COUNT(known); i++)
         if (strcmp(protocol, known[i].protocol) == 0)
             return known[i].family;
@@ -81,39 +37,42 @@ static void get_address(int fd, struct address *address, bool remote)
         address->size = 0;
 }
 
-int socket_capture(struct description *description)
+int socket_capture(const struct fd_context *context, struct description *description)
 {
     int fd = description_borrow(description);
     TRY(fd);
-    struct socket_state state = {.family = get_int(fd, SO_DOMAIN), .type = get_int(fd, SO_TYPE)};
+    struct socket_state state = {.family = socket_number(fd, SOL_SOCKET, SO_DOMAIN),
+                                 .type = socket_number(fd, SOL_SOCKET, SO_TYPE)};
     get_address(fd, &state.local, false);
     get_address(fd, &state.remote, true);
-    int locks = get_int(fd, BUFFER_LOCKS);
-    for (size_t i = 0; i < COUNT(options); i++) {
-        const struct option *option = &options[i];
-        socklen_t size = sizeof state.options[i].value;
-        if ((state.family != AF_UNIX || option->level == SOL_SOCKET) &&
-            (!option->lock || locks & option->lock) &&
-            getsockopt(fd, option->level, option->name, state.options[i].value, &size) == 0)
-            state.options[i].size = size;
-    }
     buffer_add(&description->state, &state, sizeof state);
+    socket_read_options(context, description, fd);
     return fd;
 }
 
-void socket_set_options(const struct description *description, int fd, bool before_bind)
+size_t socket_add_unaccepted(struct fd_table *table, size_t listener, int client)
 {
-    const struct socket_state *state = socket_state(description);
-    for (size_t i = 0; i < COUNT(options); i++) {
-        int value[4];
-        if (!state->options[i].size || options[i].before_bind != before_bind)
-            continue;
-        memcpy(value, state->options[i].value, sizeof value);
-        if (options[i].lock)
-            value[0] /= 2; /* the kernel doubles it */
-        /* Some can be read but not set for a family, and are then at their default. */
-        setsockopt(fd, options[i].level, options[i].name, value, state->options[i].size);
-    }
+    const struct description *from = &table->descriptions.at[listener];
+    struct socket_state state = {.family = socket_state(from)->family,
+                                 .type = socket_state(from)->type,
+                                 .role = SOCKET_UNACCEPTED};
+    struct description waiting = {.kind = from->kind,
+                                  .path = copy_string("socket:"),
+                                  .info = copy_string(""),
+                                  .mode = from->mode,
+                                  .user = from->user,
+                                  .group = from->group,
+                                  .flags = O_RDWR,
+                                  .peer = client,
+                                  .channel = -1,
+                                  .holder_pid = from->holder_pid,
+                                  .fd = -1};
+    buffer_add(&waiting.state, &state, sizeof state);
+    size_t index = vec_push(&table->descriptions, waiting);
+    vec_push(&table->descriptions.at[listener].passed, (int)index);
+    if (client >= 0)
+        table->descriptions.at[client].peer = (int)index;
+    return index;
 }
 
 int socket_enter_network(const struct jail *jail)
@@ -123,11 +82,16 @@ int socket_enter_network(const struct jail *jail)
     return 0;
 }
 
-int socket_new(const struct fd_context *context, const struct socket_state *state)
+int socket_new(const struct fd_context *context, const struct description *description)
 {
+    const struct socket_state *state = socket_state(description);
     TRY(socket_enter_network(context->jail));
     int fd = socket(state->family, state->type | SOCK_CLOEXEC, 0);
-    return fd < 0 ? fail_errno("make a socket") : fd;
+    if (fd < 0)
+        return fail_errno("make a socket");
+    /* Only sockets of one user can share a port. */
+    description_give(description, fd);
+    return fd;
 }
 
 void socket_adopt_pair(const struct fd_context *context, const struct fd_table *table,
@@ -147,8 +111,10 @@ bool socket_is_as_saved(const struct description *saved, const struct descriptio
         (was->role != SOCKET_CONNECTED || was->type == SOCK_DGRAM || live->peer < 0 ||
          pipe_pending(fd) || ioctl(fd, TIOCOUTQ, &unsent) < 0 || unsent))
         return false;
-    return saved->state.count == sizeof *was && !was->sent_end && was->family == now->family &&
-           was->type == now->type && was->role == now->role && was->backlog == now->backlog &&
+    return saved->state.count == sizeof *was && !saved->stream.size && !saved->passed.count &&
+           !was->sent_end && !was->read_end && buffers_equal(&saved->options, &live->options) &&
+           was->family == now->family && was->type == now->type && was->role == now->role &&
+           was->backlog == now->backlog &&
            memcmp(was->options, now->options, sizeof was->options) == 0 &&
            poll(&(struct pollfd){fd, POLLIN | POLLPRI | POLLRDHUP, 0}, 1, 0) == 0;
 }

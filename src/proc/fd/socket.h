@@ -6,8 +6,6 @@
 
 #include "proc/fd/table.h"
 
-enum { SOCKET_OPTIONS_MAX = 32 };
-
 struct address {
     socklen_t size; /* 0 for none */
     union {
@@ -23,20 +21,22 @@ struct socket_state {
         SOCKET_LOOSE,
         SOCKET_LISTENING,
         SOCKET_CONNECTED,
-        SOCKET_PENDING /* not yet accepted by its `peer` */
+        SOCKET_PENDING,    /* unix: not yet accepted by its `peer` */
+        SOCKET_UNACCEPTED, /* the end that waits in a listener */
+        SOCKET_CONNECTING,
     } role;
     int backlog;
-    uint8_t read_end;   /* a datagram socket that has shut down reading */
-    uint8_t sent_end;   /* it has shut down writing */
-    uint8_t is_clogged; /* TCP: more waits than a new connection is sure to take */
-    uint8_t is_reset;
-    uint32_t link; /* unix: the inode of its peer */
+    uint8_t read_end, sent_end; /* it has shut down reading, or writing */
+    uint8_t has_error;          /* that its next call would get */
+    uint8_t is_reset : 1;
+    uint8_t is_over : 1; /* TCP: both sides have ended it */
+    uint32_t link;       /* unix: the inode of its peer */
     struct address local, remote;
-    uint64_t sent, received; /* TCP: bytes so far */
+    uint64_t sent, received; /* TCP: bytes so far, while it is captured */
     struct {
         socklen_t size;
         char value[16];
-    } options[SOCKET_OPTIONS_MAX];
+    } options[COMMON_OPTIONS];
 };
 
 static inline struct socket_state *socket_state(const struct description *description)
@@ -44,17 +44,36 @@ static inline struct socket_state *socket_state(const struct description *descri
     return (struct socket_state *)description->state.at;
 }
 
-/* 0 for what is not a socket. */
-int socket_family(const struct description *description);
+static inline const struct description *description_peer(const struct fd_table *table,
+                                                         const struct description *description)
+{
+    return description->peer < 0 ? NULL : &table->descriptions.at[description->peer];
+}
+
+/* 0 for what is not a socket, or of no kind that is saved. `protocol` gets the kernel's name. */
+int socket_family(const struct description *description, char protocol[32]);
 /* Saves addresses and options, and returns a borrowed descriptor. */
-int socket_capture(struct description *description);
+int socket_capture(const struct fd_context *context, struct description *description);
+/* Returns the index of a new description for a connection that waits in a listener. */
+size_t socket_add_unaccepted(struct fd_table *table, size_t listener, int client);
+/* The local port of a captured TCP socket; 0 for anything else. */
+unsigned inet_port(const struct description *description);
+
 int socket_capture_queue(const struct fd_context *context, struct fd_table *table,
                          struct description *description, int fd);
-/* Sends a socket what was waiting in it. `send` sends one datagram to a socket that has no peer. */
-typedef int datagram_sender(const struct fd_context *context, const struct description *receiver,
-                            int from, const struct address *name, struct msghdr *message);
-int socket_refill(const struct fd_context *context, const struct fd_table *table,
-                  const struct description *description, datagram_sender *send);
+void socket_add_waiting(struct description *description, const char *bytes, size_t size);
+/* Of a stream. */
+size_t socket_waiting_bytes(const struct description *description);
+/* The new descriptor of a connection's other end, or -1. */
+int socket_sender(const struct fd_context *context, const struct fd_table *table,
+                  const struct description *description);
+/* Sends a socket what was waiting in it: from `sender`, or if that is -1 each datagram by `send`.
+ */
+typedef int datagram_sender(const struct fd_context *context, const struct fd_table *table,
+                            const struct description *receiver, int from,
+                            const struct address *name, struct msghdr *message);
+int socket_send_waiting(const struct fd_context *context, const struct fd_table *table,
+                        const struct description *description, int sender, datagram_sender *send);
 /* Whether both are listeners, or ends of a connection inside, with the same settings and nothing
  * waiting in them. `live` has been captured from `fd`. */
 bool socket_is_as_saved(const struct description *saved, const struct description *live, int fd);
@@ -66,9 +85,21 @@ int socket_diagnose(const struct jail *jail, const void *request, size_t size, b
 
 /* Moves the keeper, which has no use for another, into the sandbox's network. */
 int socket_enter_network(const struct jail *jail);
-int socket_new(const struct fd_context *context, const struct socket_state *state);
+int socket_new(const struct fd_context *context, const struct description *description);
 /* Given two connected ends, stores them in `made`. It takes over both. `other`
  * stands for the description's peer, and becomes a ghost if that is gone. */
 void socket_adopt_pair(const struct fd_context *context, const struct fd_table *table,
                        const struct description *description, int own, int other);
+
+int socket_number(int fd, int level, int name);
+int socket_set_number(int fd, int level, int name, int value);
+void socket_read_options(const struct fd_context *context, struct description *description, int fd);
+/* Those that must come before a bind, or else all. */
 void socket_set_options(const struct description *description, int fd, bool before_bind);
+
+/* To go back to, after a buffer was larger for a while. */
+struct buffer_size {
+    int name, bytes, locks;
+};
+struct buffer_size socket_buffer_size(int fd, int name);
+void socket_return_to_size(int fd, struct buffer_size size);

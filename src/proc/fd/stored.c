@@ -7,7 +7,7 @@ _Static_assert(sizeof(struct socket_state) == 952 && sizeof(struct lock) == 40 &
                    sizeof(struct terminal_settings) == 104,
                "these are stored as they are, so a change needs a new format");
 
-enum { PASSED_MAX = 10000, TERMINAL_MAX = 4096 };
+enum { PASSED_MAX = 100000, TERMINAL_MAX = 4096 };
 
 static void visit_state(struct codec *codec, void *state)
 {
@@ -91,11 +91,51 @@ static bool socket_is_sound(const struct description *description)
             return false;
     return state->local.size <= sizeof state->local.storage &&
            state->remote.size <= sizeof state->remote.storage &&
-           (description->kind == &unix_kind
-                ? state->family == AF_UNIX
+           (description->kind == &unix_kind ? state->family == AF_UNIX
+            : description->kind == &netlink_kind
+                ? state->family == AF_NETLINK
                 : state->family == AF_INET || state->family == AF_INET6) &&
            (state->type == SOCK_STREAM || state->type == SOCK_DGRAM ||
-            state->type == SOCK_SEQPACKET);
+            state->type == SOCK_SEQPACKET ||
+            (state->type == SOCK_RAW && state->family == AF_NETLINK));
+}
+
+static bool are_callers_sound(const struct fd_table *table, const struct description *description)
+{
+    vec_each(passed, &description->passed)
+        if (socket_state(description)->role == SOCKET_LISTENING &&
+            table->descriptions.at[*passed].kind != description->kind)
+            return false;
+    return true;
+}
+
+static void visit_additions(struct codec *codec, struct fd_table *table)
+{
+    vec_each(description, &table->descriptions) {
+        struct stream_part *stream = &description->stream;
+        codec_field(codec, description->user);
+        codec_field(codec, description->group);
+        codec_field(codec, description->owner);
+        codec_buffer(codec, &description->options);
+        codec_field(codec, stream->size);
+        if (!stream->size)
+            continue;
+        codec_field(codec, stream->start);
+        codec_pages(codec, &stream->pages);
+        codec_require(codec, stream->start < PAGES_END && stream->size < PAGES_END - stream->start);
+    }
+    vec_each(channel, &table->channels) {
+        codec_field(codec, channel->modified);
+        codec_field(codec, channel->user);
+        codec_field(codec, channel->group);
+        codec_string(codec, &channel->other_name);
+    }
+    codec_vec(codec, &table->queues);
+    vec_each(queue, &table->queues) {
+        codec_string(codec, &queue->name);
+        codec_buffer(codec, &queue->content);
+        codec_require(codec, queue->name);
+    }
 }
 
 static bool is_sound(const struct fd_table *table, const struct description *description)
@@ -111,8 +151,10 @@ static bool is_sound(const struct fd_table *table, const struct description *des
                            : description->channel != -1) ||
         (!kind->can_stay && !description->info))
         return false;
-    if (kind == &unix_kind || kind == &inet_kind)
-        return socket_is_sound(description);
+    if (kind == &unix_kind || kind == &inet_kind || kind == &netlink_kind)
+        return socket_is_sound(description) && are_callers_sound(table, description);
+    if (kind == &mqueue_kind || kind == &dead_proc_kind)
+        return true;
     if ((kind == &nameless_kind || kind == &deleted_dir_kind) &&
         !table->channels.at[description->channel].path)
         return false;
@@ -149,6 +191,8 @@ void fd_table_visit(struct codec *codec, void *part)
         codec_buffer(codec, &terminal->printed);
         codec_require(codec, (unsigned)terminal->settings.index < TERMINAL_MAX);
     }
+    if (codec_part_goes_on(codec))
+        visit_additions(codec, table);
     for (size_t i = 0; codec->reading && !codec->error && i < table->descriptions.count; i++)
         codec_require(codec, is_sound(table, &table->descriptions.at[i]));
 }

@@ -2,8 +2,10 @@
 
 #include <linux/kcmp.h>
 #include <search.h>
+#include <sys/mman.h>
 #include <sys/pidfd.h>
 
+#include "base/host.h"
 #include "base/io.h"
 #include "proc/fd/census.h"
 #include "proc/fd/pty.h"
@@ -11,9 +13,11 @@
 
 /* Records name a kind by its place here. */
 static const struct fd_kind *const kinds[] = {
-    &file_kind,        &pipe_kind,   &fifo_kind,  &nameless_kind, &eventfd_kind,  &timerfd_kind,
-    &signalfd_kind,    &epoll_kind,  &inet_kind,  &unix_kind,     &pidfd_kind,    &proc_kind,
-    &deleted_dir_kind, &master_kind, &slave_kind, &inotify_kind,  &namespace_kind};
+    &file_kind,     &pipe_kind,      &fifo_kind,        &nameless_kind, &eventfd_kind,
+    &timerfd_kind,  &signalfd_kind,  &epoll_kind,       &inet_kind,     &unix_kind,
+    &pidfd_kind,    &proc_kind,      &deleted_dir_kind, &master_kind,   &slave_kind,
+    &inotify_kind,  &namespace_kind, &netlink_kind,     &mqueue_kind,   &dead_pidfd_kind,
+    &dead_proc_kind};
 
 const struct fd_kind *fd_kind_numbered(uint8_t number)
 {
@@ -30,6 +34,7 @@ uint8_t fd_kind_number(const struct fd_kind *kind)
 
 /* Finds earlier descriptions and channels without comparing with each. */
 struct reader {
+    const struct processes *processes;
     struct fd_table *table;
     const stream_list *streams;
     void *descriptions, *channels;
@@ -61,48 +66,76 @@ static int intern(void **tree, struct key key)
     return found->index;
 }
 
-/* On an overlay, /proc/PID/maps and stat give a file different devices and inode numbers. Its path
- * and the number in fdinfo are as in maps. */
-static dev_t device_by_path(const char *path)
+static int add_channel(struct reader *reader, dev_t device, ino_t inode, int index)
 {
-    dev_t hash = 0;
-    while (*path)
-        hash = (hash ^ (unsigned char)*path++) * 0x100000001b3;
-    return hash;
+    int found = intern(&reader->channels, (struct key){device, inode, 0, 0, index});
+    if (found == (int)reader->table->channels.count)
+        vec_push(&reader->table->channels, (struct channel){.device = device, .inode = inode});
+    return found;
 }
 
 static int find_channel(struct reader *reader, const struct description *description)
 {
-    struct channel channel = {.device = description->device, .inode = description->inode};
-    int next = (int)reader->table->channels.count;
-    int index = intern(&reader->channels, (struct key){channel.device, channel.inode, 0, 0, next});
-    if (index < next)
-        return index;
+    int index = add_channel(reader, description->device, description->inode,
+                            (int)reader->table->channels.count);
     vec_each(stream, reader->streams)
-        if (description->kind == &pipe_kind && stream->inode == channel.inode)
-            channel.stream = stream->id;
-    return (int)vec_push(&reader->table->channels, channel);
+        if (description->kind == &pipe_kind && stream->inode == description->inode)
+            reader->table->channels.at[index].stream = stream->id;
+    return index;
 }
 
-static int add_description(struct reader *reader, struct description description, const char *info)
+/* On an overlay, /proc/PID/maps and stat can give a file different devices and inode numbers. Its
+ * path and the number in fdinfo are as in maps. So a file with no name is known by both pairs. */
+static int find_nameless(struct reader *reader, dev_t device, ino_t inode, const char *path,
+                         ino_t listed_inode)
+{
+    dev_t hash = 0;
+    while (*path)
+        hash = (hash ^ (unsigned char)*path++) * 0x100000001b3;
+    struct key **known =
+        tfind(&(struct key){device, inode, 0, 0, 0}, &reader->channels, by_identity);
+    int index = add_channel(reader, hash, listed_inode,
+                            known ? (*known)->index : (int)reader->table->channels.count);
+    return add_channel(reader, device, inode, index);
+}
+
+static void find_kind(const struct reader *reader, struct description *description)
+{
+    char protocol[32];
+    description->family = socket_family(description, protocol);
+    if (mqueue_is_behind(reader->processes, description))
+        description->family = FAMILY_OF_QUEUES;
+    /* The later kinds are the more particular. */
+    for (size_t i = COUNT(kinds); i-- > 0 && !description->kind;)
+        if (kinds[i]->claims(description))
+            description->kind = kinds[i];
+    if (!description->kind && *protocol) {
+        free(description->path);
+        description->path = format_string("a socket of the protocol %s", protocol);
+    }
+}
+
+static int add_description(struct reader *reader, struct description description, const char *info,
+                           const struct stat *status)
 {
     char path[PATH_MAX];
     TRY(read_link(description.holder->fd_dir, SHORT_TEXT("%d", description.fd), path));
+    TRY(owner_read(reader->processes, &description));
     description.path = copy_string(path);
-    description.family = socket_family(&description);
-    for (size_t i = 0; i < COUNT(kinds) && !description.kind; i++)
-        if (kinds[i]->claims(&description))
-            description.kind = kinds[i];
-    if (description.kind && !description.kind->can_stay)
-        description.info = copy_string(info);
-    if (description.kind == &deleted_dir_kind)
-        description.device = device_by_path(path);
-    if (description.kind == &nameless_kind) {
-        description.device = device_by_path(path);
-        description.inode = strtoull(description_field(&description, "\nino:"), NULL, 10);
-    }
-    bool is_channel = description.kind && description.kind->has_channel;
-    description.channel = is_channel ? find_channel(reader, &description) : -1;
+    description.info = (char *)info;
+    find_kind(reader, &description);
+    const struct fd_kind *kind = description.kind;
+    ino_t listed = strtoull(description_field(&description, "\nino:"), NULL, 10);
+    description.info = kind && !kind->can_stay ? copy_string(info) : NULL;
+    description.channel = -1;
+    if (kind == &nameless_kind || kind == &deleted_dir_kind)
+        description.channel = find_nameless(reader, status->st_dev, status->st_ino, path, listed);
+    else if (kind && kind->has_channel)
+        description.channel = find_channel(reader, &description);
+    if ((kind == &nameless_kind || kind == &fifo_kind) && path_is_deleted(path))
+        nameless_find_other_name(reader->processes,
+                                 &reader->table->channels.at[description.channel], path, listed,
+                                 status);
     vec_push(&reader->table->descriptions, description);
     return 0;
 }
@@ -130,13 +163,16 @@ static int read_slot(struct reader *reader, const struct process *process, struc
     struct description description = {.device = status.st_dev,
                                       .inode = status.st_ino,
                                       .mode = status.st_mode,
+                                      .user = status.st_uid,
+                                      .group = status.st_gid,
+                                      .stamp = file_stamp_of(&status),
                                       .flags = flags & ~O_CLOEXEC,
                                       .position = position,
                                       .peer = -1,
                                       .holder_pid = process->status.pid,
                                       .holder = process,
                                       .fd = slot->fd};
-    return add_description(reader, description, info.at);
+    return add_description(reader, description, info.at, &status);
 }
 
 static int read_directory(struct reader *reader, const struct process *process)
@@ -146,10 +182,39 @@ static int read_directory(struct reader *reader, const struct process *process)
     TRY(read_link(process->dir, "cwd", path));
     if (!path_is_deleted(path) || fstatat(process->dir, "cwd", &status, 0) < 0)
         return 0;
-    int channel = find_channel(
-        reader, &(struct description){.device = device_by_path(path), .inode = status.st_ino});
+    int channel = find_nameless(reader, status.st_dev, status.st_ino, path, status.st_ino);
     vec_push(&reader->table->mappings,
              (struct mapping){process, process->status.pid, .channel = channel});
+    return 0;
+}
+
+/* The program comes before its mappings, which then need not be read. */
+static int read_mappings(struct reader *reader, const struct process *process)
+{
+    char program[PATH_MAX];
+    TRY(read_link(process->dir, "exe", program));
+    vec_each(area, &process->memory.layout->areas) {
+        if (area->kind != AREA_NAMELESS)
+            continue;
+        struct mapping mapping = {process, process->status.pid, .protection = PROT_EXEC};
+        mapping.channel = find_nameless(reader, area->device, area->inode, area->path, area->inode);
+        if (strcmp(area->path, program) == 0)
+            vec_push(&reader->table->mappings, mapping);
+        if (strcmp(area->path, program) == 0)
+            *program = 0;
+        vec_push(&reader->table->mappings,
+                 (struct mapping){process, process->status.pid, area->start,
+                                  area->end - area->start, area->offset, area->protection,
+                                  mapping.channel, area->shared});
+        /* Only real root may follow this link. */
+        struct stat status;
+        const char *link = SHORT_TEXT("map_files/%lx-%lx", area->start, area->end);
+        if (area->shared)
+            nameless_find_other_name(
+                reader->processes, &reader->table->channels.at[mapping.channel], area->path,
+                area->inode,
+                host.privileged && fstatat(process->dir, link, &status, 0) == 0 ? &status : NULL);
+    }
     return 0;
 }
 
@@ -162,24 +227,15 @@ static int read_slots(struct reader *reader, const struct process *process, slot
         TRY(read_slot(reader, process, &slot));
         vec_push(slots, slot);
     }
-    vec_each(area, &process->memory.layout->areas) {
-        if (area->kind != AREA_NAMELESS)
-            continue;
-        int channel =
-            find_channel(reader, &(struct description){.device = device_by_path(area->path),
-                                                       .inode = area->inode});
-        vec_push(&reader->table->mappings,
-                 (struct mapping){process, process->status.pid, area->start,
-                                  area->end - area->start, area->offset, area->protection, channel,
-                                  area->shared});
-    }
+    if (process->memory.layout->has_nameless)
+        TRY(read_mappings(reader, process));
     return read_directory(reader, process);
 }
 
 int fd_table_read(const struct processes *processes, const stream_list *streams,
                   struct fd_table *table)
 {
-    struct reader reader = {.table = table, .streams = streams};
+    struct reader reader = {processes, table, .streams = streams};
     int result = 0;
     for (size_t i = 0; i < processes->all.count && result == 0; i++) {
         const struct process *process = processes->all.at[i];
@@ -195,7 +251,7 @@ int fd_table_read(const struct processes *processes, const stream_list *streams,
 int fd_table_adopt(const struct fd_context *context, struct fd_table *table, int fd)
 {
     vec_push(context->peeked, fd);
-    struct reader reader = {.table = table, .streams = context->streams};
+    struct reader reader = {context->processes, table, .streams = context->streams};
     for (int i = 0; i < (int)table->descriptions.count; i++) {
         const struct description *each = &table->descriptions.at[i];
         if (syscall(SYS_kcmp, each->holder->host, getpid(), KCMP_FILE, each->fd, fd) == 0)
@@ -213,22 +269,37 @@ int fd_table_adopt(const struct fd_context *context, struct fd_table *table, int
     tdestroy(reader.channels, free);
     TRY(result);
     const struct fd_kind *kind = table->descriptions.at[slot.description].kind;
-    if (!kind || kind->plan || slot.locked)
+    if (!kind || kind->plan || slot.locked ||
+        table->descriptions.at[slot.description].flags & O_ASYNC)
         return fail(-EAGAIN, "a descriptor that cannot be saved waits in it to be received");
     return slot.description;
 }
 
-static int capture(const struct fd_context *context, struct fd_table *table,
-                   struct description *description)
+/* In words, where /proc has a code. */
+static int refuse(const struct description *description)
 {
-    if (!description->kind || description->flags & O_ASYNC)
-        return fail(-ENOTSUP, "its descriptor %d is %s%s, which cannot be saved", description->fd,
-                    description->path, description->kind ? " with O_ASYNC" : "");
-    int result =
-        description->kind->capture ? description->kind->capture(context, table, description) : 0;
-    return result < 0 ? fail_context(result, "its descriptor %d, %s", description->fd,
-                                     description->kind->name)
-                      : 0;
+    static const char anonymous[] = "anon_inode:";
+    const char *path = description->path, *kind = "";
+    if (strncmp(path, anonymous, strlen(anonymous)) == 0)
+        path += strlen(anonymous), kind = "the kernel's object ";
+    else if (S_ISFIFO(description->mode))
+        path = "", kind = "a pipe in packet mode";
+    else if (S_ISCHR(description->mode) || S_ISBLK(description->mode))
+        kind = "the device ";
+    else if (path_below(path, "/proc") || path_below(path, "/sys"))
+        kind = "the kernel's file ";
+    return process_blame(description->holder,
+                         fail(-ENOTSUP, "its descriptor %d is %s%s, which cannot be saved",
+                              description->fd, kind, path));
+}
+
+int description_blame(const struct fd_table *table, size_t index, int code)
+{
+    const struct description *description = &table->descriptions.at[index];
+    if (code >= 0)
+        return code;
+    error_prefix("its descriptor %d, %s", description->fd, description->kind->name);
+    return process_blame(description->holder, code);
 }
 
 static int capture_all(const struct fd_context *context, struct fd_table *table)
@@ -240,17 +311,20 @@ static int capture_all(const struct fd_context *context, struct fd_table *table)
             vec_reserve(&table->descriptions,
                         strtoul(description_field(next, "scm_fds:"), NULL, 10));
         struct description *description = &table->descriptions.at[i];
-        TRY(process_blame(description->holder, capture(context, table, description)));
+        if (!description->kind)
+            return refuse(description);
+        if (description->kind->capture)
+            TRY(description_blame(table, i,
+                                  description->kind->capture(context, table, description)));
     }
     TRY(terminals_capture_streams(context, table));
-    TRY(unix_pair_up(table));
+    TRY(mqueues_capture(context->processes, table));
+    TRY(unix_pair_up(context, table));
     return inet_pair_up(context, table);
 }
 
 int fd_table_capture(const struct fd_context *context, struct fd_table *table)
 {
-    vec_each(lock, &table->locks)
-        TRY(lock_check(lock));
     auto_fds fd_list peeked = {0};
     scoped(unix_census_free) struct unix_census census = {0};
     struct fd_context own = *context;
@@ -278,12 +352,16 @@ void description_free(struct description *description)
     free(description->path);
     free(description->info);
     vec_free(&description->state);
+    vec_free(&description->options);
+    pages_drop(description->stream.pages);
     vec_free(&description->passed);
 }
 
 void fd_table_copy(struct fd_table *to, const struct fd_table *from)
 {
     vec_assign(&to->channels, &from->channels);
+    vec_each(channel, &to->channels)
+        channel->other_name = channel->other_name ? copy_string(channel->other_name) : NULL;
     vec_assign(&to->mappings, &from->mappings);
     vec_assign(&to->locks, &from->locks);
     vec_each(description, &from->descriptions)
@@ -300,6 +378,11 @@ void fd_table_free(struct fd_table *table)
     vec_each(description, &table->descriptions)
         description_free(description);
     vec_free(&table->locks);
+    vec_each(queue, &table->queues) {
+        free(queue->name);
+        vec_free(&queue->content);
+    }
+    vec_free(&table->queues);
     vec_each(terminal, &table->terminals) {
         vec_free(&terminal->typed);
         vec_free(&terminal->printed);
@@ -308,6 +391,7 @@ void fd_table_free(struct fd_table *table)
     vec_each(channel, &table->channels) {
         vec_free(&channel->state.content);
         free(channel->path);
+        free(channel->other_name);
         pages_drop(channel->content);
     }
     vec_free(&table->mappings);
@@ -324,11 +408,18 @@ int description_borrow(const struct description *description)
     return fd < 0 ? fail_errno("borrow descriptor %d", description->fd) : fd;
 }
 
+void description_give(const struct description *saved, int fd)
+{
+    if (saved->user || saved->group)
+        (void)!fchown(fd, saved->user, saved->group);
+}
+
 int description_place(const struct description *saved, int fd)
 {
     if (saved->flags & O_PATH)
         return 0;
-    bool seeks = *saved->path == '/' && (S_ISREG(saved->mode) || S_ISDIR(saved->mode));
+    bool seeks = *saved->path == '/' && saved->kind != &dead_proc_kind &&
+                 (S_ISREG(saved->mode) || S_ISDIR(saved->mode));
     if (fcntl(fd, F_SETFL, saved->flags & ~O_ASYNC) < 0 ||
         (seeks && lseek(fd, saved->position, SEEK_SET) < 0))
         return fail_errno("restore the position and flags of %s", saved->path);

@@ -30,10 +30,16 @@ struct channel {
     uint64_t size, read_start, read_end;
     mode_t mode;
     int seals;
-    bool is_whole; /* it was read through a descriptor, and not just where it is mapped */
+    struct timespec modified;
+    uid_t user;
+    gid_t group;
+    char *other_name; /* by which it lives on, so that it has no content of its own here */
+    bool is_program;  /* of a live process */
+    bool is_whole;    /* it was read through a descriptor, and not just where it is mapped */
 };
 
-/* A mapping of a file with no name. One of size 0 is a deleted working directory. */
+/* A mapping of a file with no name. One of size 0 is a deleted working directory, or if it is
+ * executable the deleted program. */
 struct mapping {
     const struct process *holder; /* valid while the processes stay frozen */
     pid_t pid;
@@ -43,17 +49,39 @@ struct mapping {
     bool shared;
 };
 
+/* Whom a description signals; see owner.c. */
+struct owner {
+    int type;
+    pid_t id;
+    int signal;
+};
+
+/* Bytes of a TCP connection, at their offsets in all that it has carried. */
+struct stream_part {
+    struct pages *pages;
+    uint64_t start, size;
+};
+
+enum { FAMILY_OF_QUEUES = -1 };
+
 struct description {
     const struct fd_kind *kind; /* NULL if it cannot be saved */
     char *path;
     dev_t device;
     ino_t inode;
     mode_t mode;
+    uid_t user;
+    gid_t group;
+    struct file_stamp stamp; /* of a live one */
     int flags;
     off_t position;
-    int family;      /* of a live socket; see socket_family */
-    char *info;      /* its fdinfo, unless it is a plain file or a pipe */
-    buffer state;    /* in its kind's own form */
+    struct owner owner;
+    int family;     /* of a live socket, see socket_family; or FAMILY_OF_QUEUES */
+    bool has_input; /* a live socket has data, or connections, waiting in it */
+    char *info;     /* its fdinfo, unless it is a plain file or a pipe */
+    buffer state;   /* in its kind's own form */
+    buffer options; /* the rare ones of a socket */
+    struct stream_part stream;
     int peer;        /* the index of a socket's other end, or -1 */
     int channel;     /* an index, or -1 */
     VEC(int) passed; /* the descriptions that wait in a socket, in order */
@@ -91,7 +119,13 @@ struct saved_terminal {
     buffer typed, printed; /* and not yet read */
 };
 
+struct named_queue {
+    char *name;
+    buffer content;
+};
+
 struct fd_table {
+    VEC(struct named_queue) queues;
     VEC(struct saved_terminal) terminals;
     VEC(struct lock) locks;
     VEC(struct mapping) mappings;
@@ -107,6 +141,7 @@ struct fd_context {
     const stream_list *streams;
     /* While creating: each description so far, and for each channel one that keeps it alive. */
     int *made, *anchors;
+    int *pipe_ends;    /* for each channel, the two that made it and no description has yet */
     int *ghosts;       /* for each description, a stand-in for a peer that is gone */
     fd_list *watchers; /* gets each inotify */
     /* While capturing: the descriptors that were peeked at in sockets. */
@@ -142,7 +177,8 @@ struct fd_kind {
 
 extern const struct fd_kind file_kind, nameless_kind, pipe_kind, fifo_kind, eventfd_kind,
     timerfd_kind, signalfd_kind, epoll_kind, inet_kind, unix_kind, pidfd_kind, proc_kind,
-    deleted_dir_kind, master_kind, slave_kind, inotify_kind, namespace_kind;
+    deleted_dir_kind, master_kind, slave_kind, inotify_kind, namespace_kind, netlink_kind,
+    mqueue_kind, dead_pidfd_kind, dead_proc_kind;
 
 /* Lists the descriptors of frozen processes, of any kind. */
 int fd_table_read(const struct processes *processes, const stream_list *streams,
@@ -164,27 +200,50 @@ struct description description_copy(const struct description *description);
 void description_free(struct description *description);
 /* Gives `fd` the saved position and status flags. */
 int description_place(const struct description *saved, int fd);
+/* Gives a new pipe or socket its saved user and group. */
+void description_give(const struct description *saved, int fd);
+/* Puts its holder, its number and its kind before the current error, if `code` is one. */
+int description_blame(const struct fd_table *table, size_t index, int code);
 /* Our own descriptor for a live description. */
 int description_borrow(const struct description *description);
 /* What follows a key in its fdinfo, or "". */
 const char *description_field(const struct description *description, const char *key);
 
 void locks_read(struct fd_table *table, pid_t pid, int fd, const char *info);
-int lock_check(const struct lock *lock);
 void locks_plan(struct plan *plan, const struct fd_table *table, pid_t pid);
+/* Our own opening of a file would break its lease, so the holders give theirs up meanwhile. */
+void leases_set_aside(const struct processes *processes, const struct fd_table *table);
+void leases_take_again(const struct processes *processes, const struct fd_table *table);
+
+int owner_read(const struct processes *processes, struct description *description);
+/* For its holder. */
+void owner_plan(struct plan *plan, const struct description *description, bool may_have_another);
+/* Plans, for a process, watching a description again that has been replaced by another. */
+void epoll_plan_renewal(struct plan *plan, const struct fd_table *table, size_t process, int index);
+
+bool mqueue_is_behind(const struct processes *processes, const struct description *description);
+int mqueues_capture(const struct processes *processes, struct fd_table *table);
+int mqueues_restore(const struct processes *processes, const struct fd_table *table);
+
 /* These find the other end of each connection, once all are captured. */
 int inet_pair_up(const struct fd_context *context, struct fd_table *table);
-int unix_pair_up(struct fd_table *table);
+int unix_pair_up(const struct fd_context *context, struct fd_table *table);
 
 /* Our own work on the files must raise no event, so queues that were empty are emptied again. */
 void inotify_hold_quiet(const struct fd_table *table, fd_list *held);
 void inotify_hush(fd_list *held);
 bool inotify_same_watches(const struct description *saved, const struct description *live);
 
+/* For a file that was opened or mapped by a name which is gone. `status` is NULL if it cannot be
+ * had. */
+void nameless_find_other_name(const struct processes *processes, struct channel *channel,
+                              const char *path, ino_t inode, const struct stat *status);
 /* Comes after the capture of memory, which tells what a private mapping has of its own. */
 int mapping_capture(const struct fd_context *context, struct fd_table *table,
                     const struct mapping *mapping);
 /* The channel's new file, which stays the context's. */
 int nameless_anchor(const struct fd_context *context, const struct fd_table *table, int index);
+/* Makes a file of any type, opens it, and takes its name away. */
+int nameless_make(int root, const char *path, mode_t type, const char *target);
 /* Seals come last, as they can forbid the mappings that were made before them. */
 void nameless_seal(const struct fd_context *context, const struct fd_table *table);

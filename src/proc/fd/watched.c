@@ -5,6 +5,7 @@
 #include <sys/sysmacros.h>
 
 #include "base/io.h"
+#include "store/hash.h"
 
 enum { NOTED_MAX = 1 << 20, SEARCHED_MAX = 200000, SEARCH_DEPTH_MAX = 64 };
 
@@ -49,7 +50,7 @@ static struct identity identify(int root, const char *path)
     if (fd < 0 || fstat(fd, &status) < 0 ||
         read_file(AT_FDCWD, SHORT_TEXT("/proc/self/fdinfo/%d", fd), &info) < 0)
         return (struct identity){0};
-    auto_fd int parent = S_ISREG(status.st_mode) ? open_parent_in_root(root, path, O_PATH) : -1;
+    auto_fd int parent = !S_ISDIR(status.st_mode) ? open_parent_in_root(root, path, O_PATH) : -1;
     if (parent >= 0)
         fstat(parent, &status);
     const char *inode = strstr(info.at, "\nino:");
@@ -82,6 +83,7 @@ struct search {
     struct identity wanted;
     size_t left;
     const char *done; /* a directory that has been searched */
+    bool is_file;     /* so a directory lists its number, and other names need no look */
 };
 
 static bool is_at(const struct search *search, const char *path)
@@ -90,22 +92,43 @@ static bool is_at(const struct search *search, const char *path)
     return by_identity(&found, &search->wanted) == 0;
 }
 
+static char *search_below(struct search *search, const char *dir, int depth);
+
+struct listing {
+    struct search *search;
+    const char *dir;
+    string_list subdirs;
+    char *found;
+};
+
+static int look_at(void *context, int dir, const struct dirent64 *entry)
+{
+    (void)dir;
+    struct listing *listing = context;
+    struct search *search = listing->search;
+    bool may_be = !search->is_file || entry->d_ino == search->wanted.inode;
+    if (!search->left)
+        return -ENOENT;
+    search->left--;
+    auto_free char *path =
+        may_be || may_be_dir(entry) ? format_string("%s/%s", listing->dir, entry->d_name) : NULL;
+    if (may_be && is_at(search, path))
+        return listing->found = copy_string(path), -EEXIST;
+    if (may_be_dir(entry) && strcmp(path, search->done) != 0)
+        vec_push(&listing->subdirs, copy_string(path));
+    return 0;
+}
+
 static char *search_below(struct search *search, const char *dir, int depth)
 {
     auto_fd int fd = depth < SEARCH_DEPTH_MAX ? open_in_root(search->root, dir, O_DIRECTORY) : -1;
-    auto_strings string_list names = {0};
-    if (fd < 0 || list_dir(fd, &names) < 0)
-        return NULL;
-    char *found = NULL;
-    for (size_t i = 0; i < 2 * names.count && !found && search->left; i++, search->left--) {
-        auto_free char *path =
-            format_string("%s/%s", dir, names.at[i < names.count ? i : i - names.count]);
-        if (i < names.count)
-            found = is_at(search, path) ? copy_string(path) : NULL;
-        else if (strcmp(path, search->done) != 0)
-            found = search_below(search, path, depth + 1);
-    }
-    return found;
+    struct listing listing = {search, dir, {0}, NULL};
+    if (fd >= 0)
+        each_name(fd, look_at, &listing);
+    for (size_t i = 0; i < listing.subdirs.count && !listing.found && search->left; i++)
+        listing.found = search_below(search, listing.subdirs.at[i], depth + 1);
+    string_list_free(&listing.subdirs);
+    return listing.found;
 }
 
 /* In ever wider circles, for as long as they stay on its mount. */
@@ -129,10 +152,31 @@ static char *search_around(struct search *search, const char *old_path)
 
 const char *watched_find(struct watched *watched, int root, uint64_t device, uint64_t inode)
 {
-    struct search search = {root, {device, inode}, SEARCHED_MAX, ""};
+    struct search search = {root, {device, inode}, SEARCHED_MAX, "", false};
     struct note **note = tfind(&search.wanted, &watched->notes, by_identity);
     if (!note || is_at(&search, (*note)->path))
         return note ? (*note)->path : NULL;
     auto_free char *moved = search_around(&search, (*note)->path);
     return moved ? remember(watched, search.wanted, moved) : NULL;
+}
+
+/* A search that found nothing is noted by a mark of the old path, and is not made again. */
+const char *watched_find_moved(struct watched *watched, int root, const char *old_path,
+                               uint64_t inode)
+{
+    struct search search = {root, {0, inode}, SEARCHED_MAX, "", true};
+    auto_free char *dir = copy_string(old_path);
+    for (char *slash; !search.wanted.device && (slash = strrchr(dir, '/'));) {
+        *slash = 0;
+        search.wanted.device = identify(root, *dir ? dir : "/").device;
+    }
+    struct note **note = tfind(&search.wanted, &watched->notes, by_identity);
+    if (note && is_at(&search, (*note)->path))
+        return (*note)->path;
+    const char *missed = SHORT_TEXT("?%lx", checksum(old_path, strlen(old_path), 0));
+    if (note && strcmp((*note)->path, missed) == 0)
+        return NULL;
+    auto_free char *found = search_around(&search, old_path);
+    const char *noted = remember(watched, search.wanted, found ? found : missed);
+    return found ? noted : NULL;
 }

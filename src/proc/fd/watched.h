@@ -12,3 +12,6 @@ void watched_free(struct watched *watched);
 void watched_note(struct watched *watched, int root, int fd);
 /* `device` is as the kernel encodes it. The path is good until the next call. NULL: not found. */
 const char *watched_find(struct watched *watched, int root, uint64_t device, uint64_t inode);
+/* Another name, near `old_path`, of an inode that had that one. */
+const char *watched_find_moved(struct watched *watched, int root, const char *old_path,
+                               uint64_t inode);

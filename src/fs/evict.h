@@ -1,0 +1,22 @@
+/* Takes large new directories out of a live mount whole, which a rewind would empty name by name.
+ * The mount stays, and with it the device numbers that running programs remember. */
+#pragma once
+
+#include "fs/files.h"
+
+struct eviction {
+    struct stash *stash; /* has them now */
+    VEC(struct evicted {
+        size_t volume;
+        char *path;
+        struct node *node;
+    }) dirs;
+};
+
+/* Takes out those that are as they look (see plain.h), and that `state` does not have. No process
+ * may go on using their files. */
+void files_evict(struct files *files, const struct file_state *state, struct eviction *eviction);
+/* Adds them to a state that was captured without them. */
+void eviction_graft(const struct eviction *eviction, struct file_state *state);
+void eviction_put_back(const struct files *files, struct eviction *eviction);
+void eviction_free(struct eviction *eviction);
