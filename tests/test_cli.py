@@ -157,5 +157,6 @@ def test_killed_init_and_template_lose_no_checkpoint(sb):
     with pytest.warns(RuntimeWarning):
         undo = sb.rollback(saved).undo
     assert repl("n") == 1
-    sb.rollback(undo)
+    with pytest.warns(RuntimeWarning, match="has the files alone"):
+        sb.rollback(undo)
     assert sb.read_file("work") == b"mine"

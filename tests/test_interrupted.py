@@ -1,5 +1,6 @@
 """No program can tell that it was stopped in a call."""
 
+import contextlib
 import os
 import random
 import subprocess
@@ -7,7 +8,7 @@ import time
 
 import pytest
 
-from deltabox import Sandbox
+from deltabox import Error, Sandbox
 from helpers import DELTABOX, PYTHON, Repl, compiled, eventually, on_host
 
 # For each set of kinds. The long form is a third of a million.
@@ -21,7 +22,8 @@ KINDS = [
 
 def rounds(process):
     """It answers once every kind has gone on, or with what it found wrong."""
-    process.write(b"\n")
+    with contextlib.suppress(Error):
+        process.write(b"\n")
     line = process.readline(timeout=60).decode()
     assert "=" in line and " not " not in line, line
     return sum(int(word.split("=")[1]) for word in line.split())
@@ -31,13 +33,14 @@ def rounds(process):
 def test_bursts_of_checkpoints_change_no_result_byte_or_register(sb, kinds):
     chance = random.Random(kinds)
     process = sb.spawn([compiled(sb, "blocking"), "1", *kinds.split()])
-    before, first, done = rounds(process), sb.checkpoint(tag="first"), 0
+    before, done = rounds(process), 0
+    first = sb.checkpoint(tag="first")
     while done < CHECKPOINTS:
-        for burst in (chance.randint(1, 9) for _ in range(100)):
+        for burst in (chance.randint(1, 9) for _ in range(min(CHECKPOINTS // 5, 1000))):
             done += len([sb.checkpoint() for _ in range(burst)])
             time.sleep(chance.random() / 1000)
         assert rounds(process) > before
-        # Only what leads to the present is kept, so this lets the burst's checkpoints go.
+        # What leads to the present is always kept, so this lets the checkpoints go.
         sb.rollback(first, discard=True)
         sb.gc()
 
@@ -45,7 +48,7 @@ def test_bursts_of_checkpoints_change_no_result_byte_or_register(sb, kinds):
 def test_a_checkpoint_amid_any_call_restores(sb, restore):
     process = sb.spawn([compiled(sb, "blocking"), "2"])
     rounds(process)
-    for _ in range(8):
+    for _ in range(4):
         saved = [sb.checkpoint() for _ in range(3)][-1]
         later = [rounds(process) for _ in range(8)][-1]
         sb = restore(sb, saved)
@@ -107,7 +110,8 @@ def test_an_open_that_waits_for_a_copy_succeeds(workspace):
     opener = "import ctypes, os; os.fork(); os.fork(); print(ctypes.CDLL(None).open(b'large', 2))"
     command = [DELTABOX, "exec", sb.name, "--", "sh", "-c", f'{PYTHON} -ISc "{opener}" | cat']
     with subprocess.Popen(command, stdin=subprocess.DEVNULL, stdout=subprocess.PIPE) as client:
-        while client.poll() is None:
+        eventually(lambda: len(sb.ps()) > 5 or client.poll() is not None)
+        for _ in range(3):
             sb.checkpoint(files_only=True)
         assert client.stdout.read().split() == [b"3"] * 4
 

@@ -36,7 +36,7 @@ static int mount_volume(struct files *files, size_t index, int dir)
     const struct layer *top = files->floor.layers[index];
     for (const struct layer *layer = top; layer->below; layer = layer->below)
         vec_push(&files->lowers, stash_hold(layer->stash));
-    struct overlay overlay = {&files->family->bases[index], top, upper, work, dir};
+    struct overlay overlay = {&files->family->bases[index], top, upper, work, dir, &files->wrappers[index]};
     return files->mounts[index] = overlay_mount(&overlay);
 }
 
@@ -47,6 +47,7 @@ int files_mount(struct files *files, const struct family *family, int dir, struc
                             .uppers = -1,
                             .watch.inotify = -1};
     memset(files->mounts, -1, sizeof files->mounts);
+    memset(files->wrappers, -1, sizeof files->wrappers);
     memset(files->anchors, -1, sizeof files->anchors);
     TRY(file_state_reach(state, family));
     file_state_assign(&files->floor, state);
@@ -113,6 +114,7 @@ void files_release(struct files *files)
     for (size_t i = 0; i < VOLUME_MAX; i++) {
         close_fd(&files->mounts[i]);
         close_fd(&files->anchors[i]);
+        close_fd(&files->wrappers[i]);
     }
     close_fd(&files->uppers);
     vec_each(stash, &files->lowers)

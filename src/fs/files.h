@@ -12,7 +12,7 @@ struct files {
     const struct family *family;
     int uppers;
     bool is_resumed;
-    int mounts[VOLUME_MAX], anchors[VOLUME_MAX];
+    int mounts[VOLUME_MAX], anchors[VOLUME_MAX], wrappers[VOLUME_MAX];
     struct file_state floor;    /* what the lower directories show */
     VEC(struct stash *) lowers; /* those directories, which a merge takes out of `floor` */
     struct file_state now;      /* true but for what the watcher has marked */

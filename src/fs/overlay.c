@@ -98,7 +98,7 @@ int overlay_mount(const struct overlay *overlay)
     const struct base *base = overlay->base;
     if (!base->has_store)
         return mount_over(overlay, base->is_hosts ? base->path : FD_PATH(base->stash->dir));
-    auto_fd int wrapper = wrap(overlay);
+    int wrapper = *overlay->wrapper = wrap(overlay);
     int mount = wrapper < 0 ? wrapper : mount_over(overlay, FD_PATH(wrapper));
     fault_point("amid-mount");
     overlay_clear_scratch(overlay->scratch);

@@ -8,6 +8,7 @@ struct overlay {
     const struct layer *layer;
     int upper, work;
     int scratch; /* a directory for mounts that are needed for a moment */
+    int *wrapper; /* gets the mount that a base with the store below it is seen through */
 };
 
 int overlay_mount(const struct overlay *overlay);

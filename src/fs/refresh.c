@@ -65,8 +65,10 @@ void files_refresh(struct files *files)
             base->is_hosts && !base->is_image ? open_dir(files->uppers, volume_name(i)) : -1;
         if (upper >= 0)
             each_name(upper, check_dir, &(struct level){files, i, "", &is_stale});
-        if (is_stale)
-            look_again(files->mounts[i]);
+        if (!is_stale)
+            continue;
+        look_again(files->mounts[i]);
+        look_again(files->wrappers[i]);
     }
     files->refresh_at = start + 20 * (monotonic_ns() - start);
 }

@@ -6,6 +6,7 @@
 #include <termios.h>
 
 #include "base/io.h"
+#include "proc/fd/socket.h"
 
 #define SECOND 1000000000LL
 #define MILLISECOND 1000000LL
@@ -51,7 +52,6 @@ struct mending {
     const struct process *process;
     const struct task *task;
     struct call call;
-    bool was_waiting; /* it was continued, and its last step had done nothing yet */
     remote_address at;
     struct continuation rest;
 };
@@ -127,13 +127,6 @@ static bool get_other_events(struct mending *mending)
     return true;
 }
 
-static int socket_number(int fd, int option)
-{
-    int value = 0;
-    getsockopt(fd, SOL_SOCKET, option, &value, &(socklen_t){sizeof value});
-    return value;
-}
-
 /* How many bytes the call would have waited for: all that it asks for, or some least number. */
 static uint64_t bytes_awaited(const struct transfer *transfer, int fd, uint64_t flags)
 {
@@ -146,12 +139,12 @@ static uint64_t bytes_awaited(const struct transfer *transfer, int fd, uint64_t 
         return MOVED_MAX;
     if (flags & (MSG_DONTWAIT | MSG_PEEK | MSG_OOB) || fcntl(fd, F_GETFL) & O_NONBLOCK)
         return 0;
-    if (S_ISSOCK(status.st_mode) && socket_number(fd, SO_TYPE) != SOCK_STREAM)
+    if (S_ISSOCK(status.st_mode) && socket_number(fd, SOL_SOCKET, SO_TYPE) != SOCK_STREAM)
         return 0;
     if (transfer->events == POLLOUT)
         return S_ISREG(status.st_mode) ? 0 : MOVED_MAX;
     if (S_ISSOCK(status.st_mode))
-        return flags & MSG_WAITALL ? MOVED_MAX : (uint64_t)socket_number(fd, SO_RCVLOWAT);
+        return flags & MSG_WAITALL ? MOVED_MAX : (uint64_t)socket_number(fd, SOL_SOCKET, SO_RCVLOWAT);
     bool counts = tcgetattr(fd, &modes) == 0 && !(modes.c_lflag & ICANON) && !modes.c_cc[VTIME];
     return counts ? modes.c_cc[VMIN] : 0;
 }
@@ -237,7 +230,7 @@ static bool repeat_for_rest(struct mending *mending, int size, size_t item, uint
     return done < whole;
 }
 
-/* recvmmsg leaves its interruption as the socket's error, for the next call to fail with. */
+/* Some kernels leave recvmmsg's interruption as the socket's error, for the next call to get. */
 static bool move_messages(struct mending *mending, const struct transfer *transfer, int fd,
                           uint64_t flags)
 {
@@ -245,8 +238,11 @@ static bool move_messages(struct mending *mending, const struct transfer *transf
         !repeat_for_rest(mending, transfer->size, sizeof(struct mmsghdr), IOV_MAX))
         return false;
     if (transfer->events == POLLOUT)
-        return socket_number(fd, SO_TYPE) != SOCK_STREAM;
-    return socket_number(fd, SO_ERROR) || mending->was_waiting;
+        return socket_number(fd, SOL_SOCKET, SO_TYPE) != SOCK_STREAM;
+    struct timespec left = {1, 0};
+    int error = socket_number(fd, SOL_SOCKET, SO_ERROR);
+    task_read(mending->task, mending->call.arguments[4], &left, sizeof left);
+    return (left.tv_sec || left.tv_nsec) && (!error || error == EINTR || -error == RESTART_IF_ASKED);
 }
 
 static bool move_rest(struct mending *mending, const struct transfer *transfer, int fd)
@@ -294,7 +290,7 @@ static bool plan_transfer(struct mending *mending, const struct transfer *transf
         return false;
     /* A poll would wait for more than is missing, or for room that is not needed. */
     struct termios modes;
-    bool has_mark = socket_number(fd, SO_RCVLOWAT) > 1 || tcgetattr(fd, &modes) == 0;
+    bool has_mark = socket_number(fd, SOL_SOCKET, SO_RCVLOWAT) > 1 || tcgetattr(fd, &modes) == 0;
     if (transfer->shape != FROM_FILE && !(transfer->events == POLLIN && has_mark))
         wait_by_poll(mending, transfer, fd);
     return true;
@@ -334,7 +330,6 @@ void interrupted_continue(const struct process *process, struct task *task)
     struct continuation earlier = {0};
     arch_stopped_call(&regs, &mending.call);
     if (arch_is_continued(&regs)) {
-        mending.was_waiting = mending.call.result < 0;
         if (!arch_leave_continuation(task->host, &regs, &earlier))
             return;
         arch_stopped_call(&regs, &mending.call);

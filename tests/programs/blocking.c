@@ -369,12 +369,14 @@ static void *call_for_ever(void *context)
 {
     for (struct pair *pair = context;; pair->rounds++)
         pair->kind->call(pair);
+    return NULL;
 }
 
 static void *feed_for_ever(void *context)
 {
     for (struct pair *pair = context;; usleep((useconds_t)some(pair, 1, 3000)))
         pair->kind->feed(pair);
+    return NULL;
 }
 
 static bool is_wanted(const char *name, char **wanted)

@@ -34,7 +34,10 @@ class Worker(threading.Thread):
 
 
 def tcp_pair():
-    return socket.create_connection(door.getsockname()).detach(), door.accept()[0].detach()
+    ends = socket.create_connection(door.getsockname()), door.accept()[0]
+    for end in ends:  # so that what is written has arrived when it is counted
+        end.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+    return [end.detach() for end in ends]
 
 
 MAKERS = [
