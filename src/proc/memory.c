@@ -47,16 +47,38 @@ static int take_userfault(struct memory *memory, int pidfd, struct task *task)
     return result;
 }
 
+/* Chromium keeps everything out of the low addresses by a mapping that it never uses. */
+static bool is_only_reserved(const struct layout *layout, int proc_dir)
+{
+    uint64_t entries[(STUB_END - STUB_START) / PAGE_BYTES], used = 0;
+    const struct area *area = layout->areas.at;
+    while (area < vec_last(&layout->areas) && area->end <= STUB_START)
+        area++;
+    if (area->start > STUB_START || area->end < STUB_END || !area_is_anonymous(area) || area->protection)
+        return false;
+    auto_fd int pagemap = open_at(proc_dir, "pagemap", O_RDONLY);
+    if (pread(pagemap, entries, sizeof entries, STUB_START / PAGE_BYTES * sizeof *entries) != sizeof entries)
+        return false;
+    for (size_t i = 0; i < COUNT(entries); i++)
+        used |= entries[i] >> 62; /* present or swapped */
+    return !used;
+}
+
+int memory_ensure_stub(struct memory *memory, int proc_dir, struct task *task)
+{
+    if (memory->layout->has_stub)
+        return 0;
+    TRY(stub_install(task, memory->layout->vdso, is_only_reserved(memory->layout, proc_dir)));
+    return memory_read_layout(memory, proc_dir);
+}
+
 int memory_attach(struct memory *memory, int proc_dir, int pidfd, struct task *task)
 {
     if (memory->bytes < 0)
         TRY(memory->bytes = open_at(proc_dir, "mem", O_RDWR));
     if (memory->tracker.pagemap < 0)
         TRY(memory->tracker.pagemap = open_at(proc_dir, "pagemap", O_RDONLY));
-    if (!memory->layout->has_stub) {
-        TRY(stub_install(task, memory->layout->vdso));
-        TRY(memory_read_layout(memory, proc_dir));
-    }
+    TRY(memory_ensure_stub(memory, proc_dir, task));
     return memory->tracker.userfault < 0 ? take_userfault(memory, pidfd, task) : 0;
 }
 

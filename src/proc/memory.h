@@ -24,6 +24,7 @@ void memory_init(struct memory *memory, pid_t pid);
 /* Reads the layout. Gives -ESRCH if the process has replaced its memory by exec since last time. */
 int memory_read_layout(struct memory *memory, int proc_dir);
 void memory_close(struct memory *memory);
+int memory_ensure_stub(struct memory *memory, int proc_dir, struct task *task);
 /* Installs the stub and the tracker, unless they are there. */
 int memory_attach(struct memory *memory, int proc_dir, int pidfd, struct task *task);
 

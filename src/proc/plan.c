@@ -218,16 +218,20 @@ int call_without_stub(struct task *task, remote_address vdso, const struct call 
     return arch_call_result(&regs) < 0 ? fail_errno("system call %lu", call->number) : 0;
 }
 
-int stub_install(struct task *task, remote_address vdso)
+int stub_install(struct task *task, remote_address vdso, bool may_replace)
 {
+    int fixed = may_replace ? MAP_FIXED : MAP_FIXED_NOREPLACE;
     struct call map = {SYS_mmap,
                        {STUB_START, STUB_END - STUB_START, PROT_READ | PROT_EXEC,
-                        MAP_PRIVATE | MAP_ANONYMOUS | MAP_FIXED_NOREPLACE | MAP_NORESERVE, -1},
+                        MAP_PRIVATE | MAP_ANONYMOUS | fixed | MAP_NORESERVE, -1},
                        0,
                        0};
     struct call unlock = {
         SYS_mprotect, {STUB_CALLS, STUB_END - STUB_CALLS, PROT_READ | PROT_WRITE}, 0, 0};
     int result = call_without_stub(task, vdso, &map);
+    if (result == -EEXIST)
+        return fail(-ENOTSUP, "it uses the addresses from %#x to %#x, which deltabox needs",
+                    STUB_START, STUB_END);
     if (result < 0)
         return fail_context(result, "map deltabox's page at %#x", STUB_START);
     TRY(call_without_stub(task, vdso, &unlock));

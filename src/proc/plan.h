@@ -56,5 +56,5 @@ int stub_stop_job(struct task *task, int signal);
 int plan_leave(struct plan *plan, struct task *task);
 /* One call, by way of the vdso. */
 int call_without_stub(struct task *task, remote_address vdso, const struct call *call);
-/* Maps the stub into a process that does not have it. */
-int stub_install(struct task *task, remote_address vdso);
+/* Maps the stub into a process that does not have it. With `may_replace`, over what is there. */
+int stub_install(struct task *task, remote_address vdso, bool may_replace);

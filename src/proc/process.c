@@ -150,12 +150,9 @@ static int read_layout(struct process *process)
 static bool ensure_stub(const struct processes *processes, struct process *process,
                         struct task *task)
 {
-    struct memory *memory = &process->memory;
-    if (process_check_callable(processes, process) < 0 ||
-        (!process->is_inspected && read_layout(process) < 0))
-        return false;
-    return memory->layout->has_stub ||
-           (stub_install(task, memory->layout->vdso) == 0 && read_layout(process) == 0);
+    return process_check_callable(processes, process) == 0 &&
+           (process->is_inspected || read_layout(process) == 0) &&
+           memory_ensure_stub(&process->memory, process->dir, task) == 0;
 }
 
 void process_mend_calls(const struct processes *processes, struct process *process)

@@ -195,7 +195,7 @@ static int build(struct template *template, const struct image *image, struct ta
     auto_fd int maps = open_at(AT_FDCWD, SHORT_TEXT("/proc/%d/maps", task->host), O_RDONLY);
     TRY(maps);
     TRY(layout_read(-1, maps, false, own));
-    TRY(stub_install(task, (*own)->vdso));
+    TRY(stub_install(task, (*own)->vdso, false));
     TRY(choose_range(template, image, *own));
     TRY(map_staging(template, *own, task));
     return fill_staging(template, task);

@@ -289,7 +289,8 @@ static void wait_in_vain(struct pair *pair)
     epoll = epoll ? epoll : epoll_create1(0);
     int64_t start = now();
     REQUIRE(time_out(pair, (long)(pair->rounds % 10), epoll));
-    REQUIRE(now() - start >= WAIT_MS * 1000000L);
+    /* A socket's timeout counts ticks, which can jump in a virtual machine. */
+    REQUIRE(pair->rounds % 10 == 9 || now() - start >= WAIT_MS * 1000000L);
 }
 
 static void take_semaphore(struct pair *pair)
