@@ -156,6 +156,7 @@ server_sources = files(
   'proc/arch/machine.c',
   'proc/arch/stub.S',
   'proc/arch/x86_64.c',
+  'proc/asleep.c',
   'proc/capture.c',
   'proc/credentials.c',
   'proc/cull.c',

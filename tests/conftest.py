@@ -88,13 +88,17 @@ def sb(workspace):
 
 @pytest.fixture(params=["rewind", "rebuild", "fork"])
 def restore(request):
-    """Goes to a checkpoint by one of the three paths, and returns the sandbox that is there."""
+    """Goes to a checkpoint by one of the three paths, and returns the sandbox that is there.
 
-    def go(sandbox, checkpoint):
+    A rewind must rebuild no process, unless the test says that some have `changed` beyond one.
+    """
+
+    def go(sandbox, checkpoint, changed=False):
         if request.param == "fork":
             return sandbox.fork(1, checkpoint)[0]
         result = sandbox.rollback(checkpoint, discard=True, rebuild=request.param == "rebuild")
         assert result.remounted == (request.param == "rebuild")
+        assert request.param == "rebuild" or changed or result.rebuilt == 0
         return sandbox
 
     return go

@@ -69,23 +69,25 @@ def test_damage_is_refused_and_leaves_nothing(sb, store, tmp_path):
         result = cli("import", path)
         assert result.returncode == 1 and result.stderr.count("\n") == 1
     assert len(list(store.glob("[fs]*/*"))) == 2
-    path.write_bytes(whole[:16] + b"\x02" + whole[17:])
-    assert "format 2, and this deltabox reads up to 1" in cli("import", path).stderr
+    path.write_bytes(whole[:16] + b"\x03" + whole[17:])
+    assert "format 3, and this deltabox reads up to 2" in cli("import", path).stderr
 
 
-def test_mapped_files_of_the_host_must_have_the_same_content(tmp_path, monkeypatch, workspace):
+def test_a_program_of_the_host_travels_with_its_process(tmp_path, monkeypatch, workspace):
     monkeypatch.setenv("HOME", str(tmp_path))
     shutil.copy("/bin/sleep", tmp_path / "sleep")
     sb = Sandbox.create(workspace)
-    sb.spawn([tmp_path / "sleep", "300"])
+    pid = sb.spawn([tmp_path / "sleep", "300"]).pid
     sb.export(tmp_path / "archive")
     sb.destroy()
-    on_host(tmp_path, "touch -d yesterday sleep")
-    with Sandbox.import_archive(tmp_path / "archive") as there:
-        assert len(there.fork()[0].ps()) == 1
-    on_host(tmp_path, "cp sleep new; echo >> new; mv new sleep")
-    with pytest.raises(deltabox.Error, match="sleep, which differs on this host"):
-        Sandbox.import_archive(tmp_path / "archive")
+    for change, name in [
+        ("touch -d yesterday sleep", "sleep"),
+        ("cp /bin/true new; mv new sleep", "sleep (deleted)"),
+    ]:
+        on_host(tmp_path, change)
+        with Sandbox.import_archive(tmp_path / "archive") as there:
+            shown = sh(there, f"cmp /proc/{pid}/exe /bin/sleep; readlink /proc/{pid}/exe")
+            assert shown == f"{tmp_path}/{name}"
 
 
 def test_clocks_of_a_machine_that_was_up_longer(tmp_path, workspace, use_store):

@@ -91,12 +91,6 @@ for _ in range(os.sysconf('SC_PHYS_PAGES') * 4096 // 2 // size):
     "100000 POSIX timers": """import ctypes; libc, timer = ctypes.CDLL(None), ctypes.c_int()
 for _ in range(100_002): libc.syscall(226, timer); libc.syscall(222, 1, 0, ctypes.byref(timer))""",
     "nested more than 1000": "for _ in range(1001): os.mkdir('d'); os.chdir('d')\nos.chdir('/')",
-    "more on its way": """import socket; server = socket.create_server(('127.0.0.1', 0))
-a, b = socket.create_connection(server.getsockname()), server.accept()[0]
-a.setblocking(False)
-try:
-    while a.send(bytes(1 << 20)): pass
-except BlockingIOError: pass""",
     **({"64 groups": "os.setgroups(range(65))"} if IS_ROOT else {}),
 }
 

@@ -133,9 +133,10 @@ def test_much_written_memory_is_saved_while_the_process_runs(sb, restore):
     assert repl.inside(restore(sb, saved))(question) == expected
 
 
-def test_a_changed_host_file_is_named(sb, tmp_path, monkeypatch, workspace):
+def test_a_changed_host_file_too_large_to_copy_is_named(tmp_path, monkeypatch, workspace):
     monkeypatch.setenv("HOME", str(tmp_path))
     shutil.copy("/bin/sleep", tmp_path / "sleep")
+    os.truncate(tmp_path / "sleep", 2 << 30)
     sb = Sandbox.create(workspace)
     sb.spawn([tmp_path / "sleep", "300"])
     sb.write_file("a", "saved")
@@ -185,8 +186,8 @@ def test_a_newer_format_is_refused(sb, store):
     ok("daemon", "stop")
     path = store / "sandboxes" / sb.name / "manifest.durable"
     data = path.read_bytes()
-    path.write_bytes(data[:8] + b"\x02" + data[9:])
-    assert "format 2, and this deltabox reads up to 1" in cli("log", sb.name).stderr
+    path.write_bytes(data[:8] + b"\x03" + data[9:])
+    assert "format 3, and this deltabox reads up to 2" in cli("log", sb.name).stderr
     path.write_bytes(data)
     assert sb.read_file("a") == b"first\n"
 

@@ -9,7 +9,7 @@ import time
 import pytest
 
 from deltabox import Error, Sandbox
-from helpers import DELTABOX, PYTHON, Repl, compiled, eventually, on_host
+from helpers import DELTABOX, PATIENCE, PYTHON, Repl, compiled, eventually, on_host
 
 # For each set of kinds. The long form is a third of a million.
 CHECKPOINTS = int(os.environ.get("DELTABOX_TEST_CHECKPOINTS", "500"))
@@ -102,6 +102,17 @@ def test_a_handler_still_ends_a_call_despite_sa_restart(sb, restore, call, resul
 def test_a_timeout_ends_though_checkpoints_never_stop(sb, wait):
     repl = Repl(sb, BLOCKED, f"start(lambda: {wait})")
     eventually(lambda: sb.checkpoint() and repl("len(results)"))
+
+
+def test_a_timeout_counts_the_time_before_the_first_checkpoint(sb):
+    """The call shows what is left in its argument, so nothing here depends on speed."""
+    repl = Repl(sb, BLOCKED, "start(lambda: libc.epoll_wait(libc.epoll_create1(0), data, 1, 900000))")
+    eventually(lambda: repl("sleeps()"))
+    time.sleep(0.5)
+    sb.checkpoint()
+    eventually(lambda: repl("sleeps()"))
+    left = repl("open(f'/proc/self/task/{caller.native_id}/syscall').read().split()[4]")
+    assert 900000 - PATIENCE * 1000 < int(left, 16) < 899510
 
 
 def test_an_open_that_waits_for_a_copy_succeeds(workspace):

@@ -9,13 +9,15 @@ import deltabox
 from deltabox import Sandbox
 from helpers import PYTHON, Repl, cli, eventually, ok, sh
 
+STARTED_BY_ROOT = "DELTABOX_TEST_XFS" in os.environ
+
 
 def limited(workspace, **limits):
-    """A user who runs the suite alone may have no cgroup, and must then be refused."""
+    """Root has cgroups, and hands some to the rootless suite. A user alone may have none."""
     try:
         return Sandbox.create(workspace, **limits)
     except deltabox.Error as error:
-        assert "cannot limit" in str(error)
+        assert "cannot limit" in str(error) and not STARTED_BY_ROOT
         pytest.skip("no cgroup is delegated to this user")
 
 

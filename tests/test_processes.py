@@ -312,11 +312,11 @@ def test_a_busy_tree_survives_being_saved_at_any_moment(sb):
 @pytest.mark.parametrize(
     ("setup", "undo", "named"),
     [
-        ("import socket; x = socket.socket(16, 3)", "x.close()", "is socket:"),
+        ("x = os.pipe2(os.O_DIRECT)", "os.close(x[0]); os.close(x[1])", "a pipe in packet mode"),
         (
-            "import socket; x = socket.create_server(('', 0)); y = socket.create_connection(x.getsockname())",
-            "x.close(); y.close()",
-            "waits to be accepted",
+            "import socket; x = socket.socket(2, 2); x.sendto(b'.', socket.MSG_MORE, ('127.0.0.1', 9))",
+            "x.close()",
+            "has begun a datagram",
         ),
     ],
 )
@@ -335,7 +335,8 @@ def test_what_cannot_be_saved_is_named_and_nothing_is_lost(sb, setup, undo, name
     assert repl("n") == 0
     sb.rollback(second)
     assert repl("n") == 1
-    sb.rollback(left)
+    with pytest.warns(RuntimeWarning, match=named):
+        sb.rollback(left)
     assert (sb.ps(), sb.read_file("a")) == ([], b"mine")
 
 

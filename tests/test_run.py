@@ -103,7 +103,7 @@ def test_hook_payloads(sb, agent):
     assert "Edit: " in hook("UserPromptSubmit", prompt="go on")["additionalContext"]
     assert hook("UserPromptSubmit") is None
     sb.spawn(
-        ["python3", "-c", "import socket; s = socket.socket(16, 3); print(flush=True); input()"]
+        ["python3", "-c", "import os; os.pipe2(os.O_DIRECT); print(flush=True); input()"]
     ).readline()
     assert "files alone" in hook("PreToolUse", tool_name="Bash")["additionalContext"]
     assert "JSON" in cli("hook", agent, "--sandbox", sb.name, input="{").stderr

@@ -81,7 +81,7 @@ def test_a_large_change_can_be_undone_and_redone(sb, with_process):
     sh(sb, MANY.format("x") + ";" + MANY.format("y"))
     after = manifest(sb)
     back = sb.rollback(start)
-    assert back.remounted and manifest(sb) == before
+    assert back.remounted != with_process and manifest(sb) == before
     sb.rollback(back.undo)
     assert manifest(sb) == after
     assert not repl or repl("n") == 1
@@ -210,6 +210,7 @@ def test_a_full_disk(tmp_path, workspace, background):
     with_own_mounts(
         tmp_path,
         f"""mkdir store; mount -t tmpfs -o size=40M,nr_inodes=2000 none store; cd project
+        used() {{ echo $(($(df --output=used ../store | tail -1) - $(du -cs ../store/host-files | tail -1 | cut -f1))); }}
         deltabox create box; {background}
         deltabox exec box -- sh -c 'echo saved > a'; deltabox checkpoint box --tag good
         for fill in 'cat /dev/urandom > big' 'mkdir d; while true > d/$((n += 1)); do :; done'; do
@@ -220,10 +221,10 @@ def test_a_full_disk(tmp_path, workspace, background):
             deltabox gc box
             test "$(deltabox exec box -- sh -c 'cat a; ls' | xargs)" = 'saved a dir'
             for _ in $(seq 600); do
-                [ $(df --output=pcent ../store | tr -dc 0-9) -ge 9 -o ! -d ../store/reserve ] || break
+                [ $(used) -ge 3600 -o ! -d ../store/reserve ] || break
                 sleep 0.05
             done
-            test $(df --output=pcent ../store | tr -dc 0-9) -lt 9
+            test $(used) -lt 3600
             test -d ../store/reserve
         done""",
     )

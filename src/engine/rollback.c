@@ -170,10 +170,16 @@ static int by_rewind(struct pause *pause, struct rollback *rollback)
 {
     struct sandbox *sandbox = pause->sandbox;
     int result = rewind_instance(pause, rollback, true);
-    if (result < 0 && result != -E2BIG)
+    if (result == 0)
+        return 0;
+    if (result != -E2BIG)
         fprintf(stderr, "%s: rebuilt, as a rewind failed: %s\n", sandbox->name, error_text());
-    if (result < 0)
-        result = remount(pause, rollback);
+    bool was_only_slow = result == -E2BIG;
+    result = remount(pause, rollback);
+    if (result < 0 && was_only_slow && pause_survey_again(pause) == 0) {
+        pause->has_evicted = true; /* for all that is known */
+        result = rewind_instance(pause, rollback, false);
+    }
     return result < 0 ? give_up(sandbox, result) : 0;
 }
 

@@ -5,6 +5,7 @@
 #include <sys/wait.h>
 
 #include "base/io.h"
+#include "proc/asleep.h"
 #include "proc/refuse.h"
 
 enum { PATIENCE_SECONDS = 10 };
@@ -37,6 +38,7 @@ static int await_stops(const struct process *process)
 /* A task that has ended, or is about to, counts as dead. */
 static int seize(const struct process *process, struct task *task)
 {
+    asleep_note(process, task);
     int result = task_seize(task, false);
     if (result == 0)
         return 0;
@@ -119,6 +121,8 @@ static int stop(struct process *process)
         TRY(seize_threads(process));
     }
     drop_ended_threads(process);
+    vec_each(task, &process->tasks)
+        asleep_settle(process, task);
     process->tasks.at->id = process->status.pid;
     process->tasks.at->leads_threads = process->tasks.count > 1;
     if (process->tasks.at->state == TASK_DEAD)

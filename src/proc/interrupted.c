@@ -144,7 +144,8 @@ static uint64_t bytes_awaited(const struct transfer *transfer, int fd, uint64_t 
     if (transfer->events == POLLOUT)
         return S_ISREG(status.st_mode) ? 0 : MOVED_MAX;
     if (S_ISSOCK(status.st_mode))
-        return flags & MSG_WAITALL ? MOVED_MAX : (uint64_t)socket_number(fd, SOL_SOCKET, SO_RCVLOWAT);
+        return flags & MSG_WAITALL ? MOVED_MAX
+                                   : (uint64_t)socket_number(fd, SOL_SOCKET, SO_RCVLOWAT);
     bool counts = tcgetattr(fd, &modes) == 0 && !(modes.c_lflag & ICANON) && !modes.c_cc[VTIME];
     return counts ? modes.c_cc[VMIN] : 0;
 }
@@ -242,7 +243,8 @@ static bool move_messages(struct mending *mending, const struct transfer *transf
     struct timespec left = {1, 0};
     int error = socket_number(fd, SOL_SOCKET, SO_ERROR);
     task_read(mending->task, mending->call.arguments[4], &left, sizeof left);
-    return (left.tv_sec || left.tv_nsec) && (!error || error == EINTR || -error == RESTART_IF_ASKED);
+    return (left.tv_sec || left.tv_nsec) &&
+           (!error || error == EINTR || -error == RESTART_IF_ASKED);
 }
 
 static bool move_rest(struct mending *mending, const struct transfer *transfer, int fd)
@@ -306,6 +308,14 @@ static bool plan_rest(struct mending *mending)
     if (call->result > 0 && !(gets_events(call) && get_other_events(mending)))
         return false;
     return timed ? shorten_timeout(mending, timed) : call->result > 0;
+}
+
+bool interrupted_may_time_out(uint64_t number)
+{
+    for (size_t i = 0; i < COUNT(timed_calls); i++)
+        if (timed_calls[i].number == number)
+            return timed_calls[i].form <= IN_TIMESPEC;
+    return transfer_of(&(struct call){.number = number});
 }
 
 bool interrupted_may_continue(const struct task *task)

@@ -14,6 +14,8 @@
 
 #include "proc/process.h"
 
+/* Whether a call of this number can have a timeout that would start over. */
+bool interrupted_may_time_out(uint64_t number);
 /* Whether a held task is at a call that may have to be continued. */
 bool interrupted_may_continue(const struct task *task);
 /* Continues it if need be. The process has the stub. */

@@ -157,6 +157,7 @@ void task_release(struct task *task)
             if (task->owed & 1)
                 syscall(SYS_tkill, task->host, signal);
         ptrace(PTRACE_DETACH, task->host, 0, 0);
+        task->released_at = monotonic_ns();
     }
     if (task->state != TASK_DEAD)
         task->state = TASK_FREE;

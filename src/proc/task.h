@@ -20,6 +20,12 @@ struct task {
     /* Monotonic times. Its call began no later than the first. The second is 0 once it has other
      * registers than it was stopped with. */
     int64_t asleep_since, held_at;
+    int64_t released_at;
+    struct last_run { /* see asleep.h */
+        int64_t at;   /* by the clock of its CPU; 0 if unknown */
+        unsigned long sleeps;
+        int cpu;
+    } last_run;
     pid_t newborn; /* the last child or thread that it made for us */
 };
 

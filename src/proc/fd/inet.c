@@ -52,6 +52,19 @@ static void find_last_peer(struct socket_state *state, int fd)
         state->remote.size = size;
 }
 
+/* What the kernel would have sent while the socket was in repair mode is never counted. Such a
+ * socket, known by having more acknowledged or queued than that count, may have sent any amount. */
+static uint64_t count_sent(int fd, const struct tcp_info *info)
+{
+    enum { SYN = 1 };
+    int queued = 0;
+    uint64_t sent = info->tcpi_bytes_sent - info->tcpi_bytes_retrans + info->tcpi_notsent_bytes;
+    if (!info->tcpi_unacked && !info->tcpi_notsent_bytes)
+        return info->tcpi_bytes_acked > sent + SYN ? UINT64_MAX : sent;
+    ioctl(fd, SIOCOUTQ, &queued);
+    return tcp_info_of(fd).tcpi_bytes_acked + (uint64_t)queued > sent + SYN ? UINT64_MAX : sent;
+}
+
 static void capture_tcp(struct description *description, int fd)
 {
     struct socket_state *state = socket_state(description);
@@ -77,7 +90,7 @@ static void capture_tcp(struct description *description, int fd)
     state->is_reset = state->is_over && events & POLLERR;
     state->sent_end = info.tcpi_state != ESTABLISHED && info.tcpi_state != CLOSE_WAIT;
     state->read_end = tcp_is_open_to_peer(&info) && events & POLLRDHUP;
-    state->sent = info.tcpi_bytes_sent - info.tcpi_bytes_retrans + info.tcpi_notsent_bytes;
+    state->sent = count_sent(fd, &info);
     state->received = tcp_is_open_to_peer(&info) ? info.tcpi_bytes_received : UINT64_MAX;
     description->has_input = events & (POLLIN | POLLPRI) || pipe_pending(fd);
 }
