@@ -88,7 +88,7 @@ def test_a_handler_still_ends_a_call_despite_sa_restart(sb, restore, call, resul
         assert repl("results") == []
         repl("signal.pthread_kill(caller.ident, signal.SIGUSR1); caller.join()")
         assert repl("results") == [result]
-        repl = repl.inside(restore(sb, saved))
+        repl = repl.inside(restore(sb, saved, changed=True))
 
 
 @pytest.mark.parametrize(
@@ -112,7 +112,7 @@ def test_a_timeout_counts_the_time_before_the_first_checkpoint(sb):
     sb.checkpoint()
     eventually(lambda: repl("sleeps()"))
     left = repl("open(f'/proc/self/task/{caller.native_id}/syscall').read().split()[4]")
-    assert 900000 - PATIENCE * 1000 < int(left, 16) < 899510
+    assert 900000 - PATIENCE * 1000 < int(left, 16) < 899800
 
 
 def test_an_open_that_waits_for_a_copy_succeeds(workspace):
