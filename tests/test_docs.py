@@ -22,13 +22,19 @@ BLOCKS = {
 }
 # What the examples take for granted.
 SETTING = """
-printf 'import sys\\nfor line in sys.stdin: print(line.strip())\\nimport time; time.sleep(300)\\n' > worker.py
-printf 'test:\\n\\tpython3 -c pass\\n' > Makefile; install /bin/true try-a-fix.sh
+printf 'import sys\\nfor n, _ in enumerate(sys.stdin): print(n)\\nimport time; time.sleep(300)\\n' > worker.py
+printf 'test:\\n\\tpython3 -c pass\\n' > Makefile; echo touch fix > try-a-fix.sh; chmod +x try-a-fix.sh
 ln -s project ../my-project; ln -s project ../repo
 """
 BOX = (
     "deltabox create box; deltabox checkpoint box --tag first; deltabox checkpoint box --tag later;"
 )
+# What follows an example that has these words, and fails unless it has really gone back.
+CHECKS = {
+    "deltabox rollback": "deltabox exec box -- test -e worker.py; deltabox ps box | grep worker.py",
+    "sb.speculate(": "    assert passed and sb.exec('test -e fix').exit_code == 1",
+    "sb.rollback(": "    repl.write(b'step\\n'); assert repl.readline() == b'0\\n'",
+}
 
 
 def run_shell(directory, script):
@@ -50,6 +56,7 @@ def run_shell(directory, script):
 @pytest.mark.parametrize("name", BLOCKS)
 def test_example(name, project, images, use_store, tmp_path):  # noqa: F811
     language, text = BLOCKS[name]
+    text += "".join(check + "\n" for words, check in CHECKS.items() if words in text)
     use_store("own")
     ok("ls")
     on_host(project, f"{SETTING} cp {images}/app.tar .")

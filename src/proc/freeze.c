@@ -200,7 +200,7 @@ static int freeze_child(struct freezer *freezer, pid_t host_pid, const struct pr
     }
     freezer->unsettled |= gone;
     if (gone || (parent == 1 && process_is_zombie(process)))
-        return 0;
+        return freezer->processes->has_unreaped = true, 0;
     freezer->unsettled = process->seen = process->may_adopt = true;
     process->parent = parent;
     vec_push(&freezer->order, process);
@@ -335,7 +335,8 @@ void processes_thaw(struct processes *processes)
 
 int processes_kill_unseen(struct processes *processes)
 {
-    bool any = false;
+    bool any = processes->has_unreaped;
+    processes->has_unreaped = false;
     vec_each(process, &processes->all)
         if (!(*process)->seen)
             any = true, pidfd_send_signal((*process)->pidfd, SIGKILL, NULL, 0);

@@ -38,6 +38,7 @@ struct processes {
     process_list pinned;  /* frozen with the rest, and never saved */
     process_list refused; /* see refuse.h; some of them may be running */
     bool has_pins;        /* a pinned command has been started */
+    bool has_unreaped;    /* a freeze met a dead child of init, whose pid may still be taken */
     pid_t agent;          /* inside, or 0 */
     struct watched *watched;
     struct usage usage;
