@@ -95,6 +95,16 @@ def test_a_setting_comes_back(sb, restore, name):
     assert repl.inside(restore(sb, saved, changed=name in NOT_REWOUND))(ask) == expected
 
 
+def test_the_login_id(sb, restore):
+    """Only real root can set it, and only if the suite was not started from a login."""
+    repl, ask = Repl(sb, LIBC), "text('/proc/self/loginuid')"
+    states = [(repl(ask), sb.checkpoint())]
+    repl("with __import__('contextlib').suppress(OSError): put('/proc/self/loginuid', '7')")
+    states.append((repl(ask), sb.checkpoint()))
+    for expected, saved in states:
+        assert repl.inside(restore(sb, saved, changed=True))(ask) == expected
+
+
 def test_advice_on_a_whole_mapping_of_a_large_process(sb):
     repl = Repl(sb, LIBC, "heap = b'.' * (160 << 20); area = mmap.mmap(-1, 1 << 20)")
     sb.checkpoint()

@@ -3,6 +3,7 @@
 #include <sys/mman.h>
 #include <sys/prctl.h>
 
+#include "base/host.h"
 #include "base/io.h"
 
 enum { BARRIER_REGISTRATIONS = 512, IO_PRIORITY_OF_THREAD = 1 };
@@ -14,7 +15,9 @@ static const struct {
 } files[] = {
     {"oom_score_adj", offsetof(struct process_settings, oom_score), 8, ""},
     {"coredump_filter", offsetof(struct process_settings, dump_filter), 16, "0x"},
+    {"loginuid", offsetof(struct process_settings, login), 16, ""},
 };
+enum { LOGIN = 2 }; /* only real root can set it, and nobody inside can set it again */
 
 static const cpu_set_t *all_processors(void)
 {
@@ -78,6 +81,8 @@ static int read_future_locks(const struct process *process, int64_t *flags)
 
 static void read_text(const struct process *process, size_t index, char *to)
 {
+    if (index == LOGIN && !host_has_all_ids())
+        return;
     auto_fd int fd = openat(process->dir, files[index].name, O_RDONLY | O_CLOEXEC);
     if (fd < 0 || read(fd, to, files[index].size - 1) < 0)
         *to = 0;
@@ -101,6 +106,13 @@ bool settings_same_scheduling(const struct task *task, int nice,
     struct scheduling now;
     return read_scheduling(task, &now) == 0 && now.nice == nice && now.policy == saved->policy &&
            now.priority == saved->priority && now.flags == saved->flags;
+}
+
+bool settings_same_login(const struct process *process, const struct process_settings *settings)
+{
+    char now[sizeof settings->login] = "";
+    read_text(process, LOGIN, now);
+    return !*settings->login || !*now || strncmp(now, settings->login, sizeof now) == 0;
 }
 
 void settings_plan_new_process(struct plan *plan, const struct process_settings *settings)
@@ -135,7 +147,7 @@ void settings_plan_process(struct plan *plan, const struct process *process,
         const char *saved = (const char *)settings + files[i].offset;
         char now[sizeof settings->dump_filter] = "";
         read_text(process, i, now);
-        if (!*saved || strncmp(saved, now, files[i].size) == 0)
+        if (!*saved || !*now || strncmp(saved, now, files[i].size) == 0)
             continue;
         const char *text = SHORT_TEXT("%s%.*s", files[i].prefix, (int)files[i].size, saved);
         remote_address path = plan_string(plan, SHORT_TEXT("/proc/self/%s", files[i].name));

@@ -24,7 +24,7 @@ struct thread_settings {
 
 struct process_settings {
     int64_t huge_pages_off, barriers, locks_future;
-    char oom_score[8], dump_filter[16]; /* as their files have them */
+    char oom_score[8], dump_filter[16], login[16]; /* as their files have them */
 };
 
 /* Each returns the index of its first call. */
@@ -38,6 +38,7 @@ int settings_take_process(const struct plan *plan, size_t first, const struct pr
 /* Whether a thread is scheduled as saved. It may have no right to go back to that. */
 bool settings_same_scheduling(const struct task *task, int nice,
                               const struct thread_settings *settings);
+bool settings_same_login(const struct process *process, const struct process_settings *settings);
 /* What only a rebuilt process needs, since a change starts a new lineage. The first is for while it
  * has one thread, and the second for once it has its memory. */
 void settings_plan_new_process(struct plan *plan, const struct process_settings *settings);

@@ -204,8 +204,8 @@ bool state_can_rewind(const struct process *process, const struct process_image 
                   sizeof(struct credentials)) == 0 &&
            read_link(process->dir, "exe", program) == 0 && strcmp(program, image->program) == 0 &&
            same_threads(process, image) && can_restore_limits(process, image) &&
-           check_root(process) == 0 && !image->timers.count && timers_list(process, &timers) == 0 &&
-           !timers.count;
+           settings_same_login(process, &image->settings) && check_root(process) == 0 &&
+           !image->timers.count && timers_list(process, &timers) == 0 && !timers.count;
 }
 
 void state_plan_exec_facts(struct plan *plan, const struct process_image *image, bool has_program)

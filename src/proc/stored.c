@@ -9,7 +9,7 @@ _Static_assert(sizeof(registers) == 216 && sizeof(struct thread_answers) == 56 &
                    sizeof(struct rseq_area) == 24 && sizeof(struct process_answers) == 2152 &&
                    sizeof(struct exec_facts) == 616 && sizeof(struct credentials) == 336 &&
                    sizeof(struct posix_timer) == 104 && sizeof(struct machine) == 32 &&
-                   sizeof(struct thread_settings) == 200 && sizeof(struct process_settings) == 48 &&
+                   sizeof(struct thread_settings) == 200 && sizeof(struct process_settings) == 64 &&
                    sizeof(struct usage) == 24 && sizeof(struct sysv_undo) == 16,
                "these are stored as they are, so a change needs a new format");
 
