@@ -5,6 +5,7 @@
 #include <dlfcn.h>
 #include <sys/xattr.h>
 
+#include "base/host.h"
 #include "base/io.h"
 #include "fs/entry.h"
 #include "fs/layer.h"
@@ -96,9 +97,11 @@ static struct node *describe(struct archive_entry *entry, const char *name)
     node->target = S_ISLNK(node->mode) ? copy_string(target ? target : "") : NULL;
     const void *value;
     size_t size;
+    /* Where all files belong to root, an ACL can name nobody else. */
+    bool has_others = host.privileged || host.spare_ids;
     for (lib.archive_entry_xattr_reset(entry);
          lib.archive_entry_xattr_next(entry, &key, &value, &size) == ARCHIVE_OK;)
-        if (xattr_is_saved(key))
+        if (xattr_is_saved(key) && (has_others || !strstr(key, "system.posix_acl_")))
             xattrs_add(&node->xattrs, key, value, size);
     return node;
 }
