@@ -5,9 +5,6 @@ import random
 import shutil
 import subprocess
 
-import pytest
-
-import deltabox
 from deltabox import Sandbox
 from helpers import DELTABOX, IS_ROOT, SOURCE, Repl, cli, eventually, manifest, ok, on_host, sh
 

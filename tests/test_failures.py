@@ -12,13 +12,16 @@ from helpers import Repl, commands, manifest, ok, sh
 UNSAVABLE = {
     "a pipe in packet mode": "ends = os.pipe2(os.O_DIRECT)",
     "being traced": "import ctypes; assert ctypes.CDLL(None).ptrace(0x4206, child.pid, 0, 0) == 0",
-    "main thread has ended": "import ctypes; half = os.fork() or (threading.Thread(target=time.sleep, args=[300]).start(), ctypes.CDLL(None).syscall(60, 0))\n"
+    "main thread has ended": "import ctypes; half = os.fork() or (threading.Thread(target=time.sleep,"
+    " args=[300]).start(), ctypes.CDLL(None).syscall(60, 0))\n"
     "while open(f'/proc/{half}/stat').read().split()[2] != 'Z': time.sleep(0.001)",
 }
 
 
 def unsavable(sb, words="a pipe in packet mode"):
-    return Repl(sb, "import subprocess; child = subprocess.Popen(['sleep', '300'])", UNSAVABLE[words])
+    return Repl(
+        sb, "import subprocess; child = subprocess.Popen(['sleep', '300'])", UNSAVABLE[words]
+    )
 
 
 def hook(sb, event, *arguments):

@@ -158,7 +158,9 @@ def test_an_acl_that_names_another_group(tmp_path, own_store):
     rules = [(1, 7, -1), (4, 5, -1), (8, 5, 4), (16, 5, -1), (32, 5, -1)]
     acl = struct.pack("i", 2) + b"".join(struct.pack("hhi", *rule) for rule in rules)
     entry = member("journal", tarfile.DIRTYPE)
-    entry.pax_headers["SCHILY.xattr.system.posix_acl_default"] = acl.decode(errors="surrogateescape")
+    entry.pax_headers["SCHILY.xattr.system.posix_acl_default"] = acl.decode(
+        errors="surrogateescape"
+    )
     with tarfile.open(tmp_path / "acl.tar", "w") as tar:
         tar.addfile(entry)
     ok("image", "import", tmp_path / "acl.tar", "acl")

@@ -106,7 +106,9 @@ def test_a_timeout_ends_though_checkpoints_never_stop(sb, wait):
 
 def test_a_timeout_counts_the_time_before_the_first_checkpoint(sb):
     """The call shows what is left in its argument, so nothing here depends on speed."""
-    repl = Repl(sb, BLOCKED, "start(lambda: libc.epoll_wait(libc.epoll_create1(0), data, 1, 900000))")
+    repl = Repl(
+        sb, BLOCKED, "start(lambda: libc.epoll_wait(libc.epoll_create1(0), data, 1, 900000))"
+    )
     eventually(lambda: repl("sleeps()"))
     time.sleep(0.5)
     sb.checkpoint()

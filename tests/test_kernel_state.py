@@ -38,7 +38,10 @@ ABSENT = {
     "a later prctl": ("call(157, 65, 1)", errno.EINVAL),
     "the same with high bits": ("call(157, 65 + (1 << 32), 1)", errno.EINVAL),
     "dnotify": ("call(72, os.open('.', 0), 1026, 1)", errno.EINVAL),
-    "a socket option": ("call(54, (s := socket.socket()).fileno(), 1, 60, b'\\1\\0\\0\\0', 4)", errno.ENOPROTOOPT),
+    "a socket option": (
+        "call(54, (s := socket.socket()).fileno(), 1, 60, b'\\1\\0\\0\\0', 4)",
+        errno.ENOPROTOOPT,
+    ),
     "one out of range": ("call(54, s.fileno(), 0, 0x10002, b'\\1\\0\\0\\0', 4)", errno.ENOPROTOOPT),
     "a family": ("call(41, 38, 5, 0)", errno.EAFNOSUPPORT),
 }
@@ -54,21 +57,51 @@ def test_what_the_table_lacks_is_answered_as_by_an_older_kernel(sb):
 # Each is how to set it, how to ask for it, and how to change it again.
 SETTINGS = {
     "membarrier": ("call(324, 16)", "[call(324, 8), call(324, 32)]", "call(324, 64)"),
-    "scheduling": ("os.sched_setscheduler(0, os.SCHED_BATCH, os.sched_param(0))", "os.sched_getscheduler(0)", "os.sched_setscheduler(0, os.SCHED_IDLE, os.sched_param(0))"),
-    "affinity": ("all = sorted(os.sched_getaffinity(0)); os.sched_setaffinity(0, all[-1:])", "sorted(os.sched_getaffinity(0))", "os.sched_setaffinity(0, all)"),
+    "scheduling": (
+        "os.sched_setscheduler(0, os.SCHED_BATCH, os.sched_param(0))",
+        "os.sched_getscheduler(0)",
+        "os.sched_setscheduler(0, os.SCHED_IDLE, os.sched_param(0))",
+    ),
+    "affinity": (
+        "all = sorted(os.sched_getaffinity(0)); os.sched_setaffinity(0, all[-1:])",
+        "sorted(os.sched_getaffinity(0))",
+        "os.sched_setaffinity(0, all)",
+    ),
     "I/O priority": ("call(251, 1, 0, 3 << 13)", "call(252, 1, 0)", "call(251, 1, 0, 2 << 13 | 5)"),
-    "oom_score_adj": ("put('/proc/self/oom_score_adj', '400')", "text('/proc/self/oom_score_adj')", "put('/proc/self/oom_score_adj', '900')"),
-    "coredump_filter": ("put('/proc/self/coredump_filter', '0x17')", "text('/proc/self/coredump_filter')", "put('/proc/self/coredump_filter', '1')"),
+    "oom_score_adj": (
+        "put('/proc/self/oom_score_adj', '400')",
+        "text('/proc/self/oom_score_adj')",
+        "put('/proc/self/oom_score_adj', '900')",
+    ),
+    "coredump_filter": (
+        "put('/proc/self/coredump_filter', '0x17')",
+        "text('/proc/self/coredump_filter')",
+        "put('/proc/self/coredump_filter', '1')",
+    ),
     "timer slack": ("call(157, 29, 777)", "call(157, 30)", "call(157, 29, 999)"),
     "huge pages": ("call(157, 41, 1)", "call(157, 42)", "call(157, 41, 0)"),
     "keeping capabilities": ("call(157, 8, 1)", "call(157, 7)", "call(157, 8, 0)"),
     "mlockall": ("call(151, 6)", "advice(address(fresh := mmap.mmap(-1, 4096)))", "call(152)"),
-    "advice": ("area = mmap.mmap(-1, 1 << 20, 2); area.madvise(10)", "advice(address(area))", "area.madvise(11); area.madvise(16)"),
-    "mlock": ("area = mmap.mmap(-1, 8192); call(149, address(area), 8192)", "advice(address(area))", "call(150, address(area), 8192)"),
-    "growing down": ("low = call(9, 1 << 40, 8192, 3, 0x122, -1)", "advice(low)", "call(11, low, 8192)"),
+    "advice": (
+        "area = mmap.mmap(-1, 1 << 20, 2); area.madvise(10)",
+        "advice(address(area))",
+        "area.madvise(11); area.madvise(16)",
+    ),
+    "mlock": (
+        "area = mmap.mmap(-1, 8192); call(149, address(area), 8192)",
+        "advice(address(area))",
+        "call(150, address(area), 8192)",
+    ),
+    "growing down": (
+        "low = call(9, 1 << 40, 8192, 3, 0x122, -1)",
+        "advice(low)",
+        "call(11, low, 8192)",
+    ),
     "SEM_UNDO": (
-        "sems = call(64, 0, 2, 0o600); call(65, sems, struct.pack('Hhh', 1, 300, 0x1000), 1); call(65, sems, struct.pack('Hhh', 1, 5, 0), 1)",
-        "[call(66, sems, 1, 12), call(65, sems, struct.pack('Hhh' * 4, 1, -305, 0x800, 1, 32468, 0x1000, 1, -32468, 0, 1, -1, 0x800), 4),"
+        "sems = call(64, 0, 2, 0o600); call(65, sems, struct.pack('Hhh', 1, 300, 0x1000), 1);"
+        " call(65, sems, struct.pack('Hhh', 1, 5, 0), 1)",
+        "[call(66, sems, 1, 12), call(65, sems, struct.pack('Hhh' * 4, 1, -305, 0x800, 1, 32468, 0x1000, 1,"
+        " -32468, 0, 1, -1, 0x800), 4),"
         " call(65, sems, struct.pack('Hhh' * 4, 1, -305, 0x800, 1, 32469, 0x1000, 1, -32469, 0, 1, -1, 0x800), 4)]",
         "call(65, sems, struct.pack('Hhh', 1, -7, 0x1000), 1)",
     ),
@@ -77,8 +110,16 @@ SETTINGS = {
         "[pool.submit(call, 107).result(), call(107)]",
         "pool.submit(call, 117, -1, 0, -1).result()",
     ),
-}  # fmt: skip
-NOT_REWOUND = ["membarrier", "scheduling", "huge pages", "keeping capabilities", "mlockall", "SEM_UNDO", "a thread's ids"]
+}
+NOT_REWOUND = [
+    "membarrier",
+    "scheduling",
+    "huge pages",
+    "keeping capabilities",
+    "mlockall",
+    "SEM_UNDO",
+    "a thread's ids",
+]
 if not IS_ROOT:
     del SETTINGS["a thread's ids"]  # there is only one
 
@@ -153,7 +194,7 @@ AIO = """
 context, data = ctypes.c_ulong(), ctypes.create_string_buffer(5); file = os.open('a', os.O_RDONLY)
 assert call(206, 8, ctypes.byref(context)) == 0
 def submit(tag, operation=0, fd=file, argument=ctypes.addressof(data), size=5):
-    request = ctypes.create_string_buffer(struct.pack('QIIHhIQQqQII', tag, 0, 0, operation, 0, fd, argument, size, 0, 0, 0, 0))
+    request = ctypes.create_string_buffer(struct.pack('Q8xH2xIQQ24x', tag, operation, fd, argument, size))
     return call(209, context.value, 1, ctypes.byref(ctypes.c_void_p(ctypes.addressof(request))))
 def take():
     event = ctypes.create_string_buffer(32)
@@ -174,9 +215,12 @@ def test_message_queues_and_a_segment_marked_for_removal(sb, restore):
         sb,
         LIBC,
         "old = call(68, 77, 0o1600); [call(69, old, struct.pack('l', n) + b'v%d' % n, 2, 0) for n in (2, 1)]",
-        "new, gone, closed = (call(240, n, os.O_RDWR | os.O_CREAT | os.O_NONBLOCK, 0o600, 0) for n in (b'new', b'gone', b'closed'))",
-        "call(241, b'gone'); [call(242, q, b'p%d' % n, 2, n, 0) for q in (new, gone, closed) for n in (1, 2)]; os.close(closed)",
-        "segment = call(29, 0, 8192, 0o600); at = call(30, segment, 0, 0); call(31, segment, 0, 0); ctypes.memset(at, 7, 1)",
+        "new, gone, closed = (call(240, n, os.O_RDWR | os.O_CREAT | os.O_NONBLOCK, 0o600,"
+        " 0) for n in (b'new', b'gone', b'closed'))",
+        "call(241, b'gone'); [call(242, q, b'p%d' % n, 2, n, 0) for q in (new, gone, closed) for n in (1,"
+        " 2)]; os.close(closed)",
+        "segment = call(29, 0, 8192, 0o600); at = call(30, segment, 0, 0); call(31, segment, 0, 0);"
+        " ctypes.memset(at, 7, 1)",
         "call(10, at + 4096, 4096, 1); into = ctypes.create_string_buffer(8192)",
         "posix = lambda q: call(243, q, into, 8192, 0, 0) > 0 and into.raw[:2].decode()",
         "system_v = lambda: call(70, call(68, 77, 0), into, 99, 0, 0o4000) > 0 and into.raw[8:10].decode()",
@@ -200,13 +244,16 @@ def test_a_process_that_reserves_the_low_addresses(sb, restore):
 
 REFUSED = {
     "its descriptor \\d+ is a pipe in packet mode": "ends = os.pipe2(os.O_DIRECT)",
-    "a netlink socket: an answer waits": "s = socket.socket(16, 3); s.send(struct.pack('IHHII', 32, 18, 0x301, 1, 0) + bytes(16))",
+    "a netlink socket: an answer waits": "s = socket.socket(16, 3);"
+    " s.send(struct.pack('IHHII', 32, 18, 0x301, 1, 0) + bytes(16))",
     "a seccomp filter of its own": "code = ctypes.create_string_buffer(struct.pack('HBBI', 6, 0, 0, 0x7fff0000));"
-    " (t := threading.Thread(target=lambda: (call(157, 22, 2, struct.pack('HP', 1, ctypes.addressof(code))), done.set(), time.sleep(300)))).start(); done.wait()",
-    "descriptors or a directory of its own": "threading.Thread(target=lambda: (call(272, 0x400), done.set(), time.sleep(300))).start(); done.wait()",
+    " (t := threading.Thread(target=lambda: (call(157, 22, 2, struct.pack('HP', 1, ctypes.addressof(code))),"
+    " done.set(), time.sleep(300)))).start(); done.wait()",
+    "descriptors or a directory of its own": "threading.Thread(target=lambda: (call(272, 0x400), done.set(),"
+    " time.sleep(300))).start(); done.wait()",
     "by Linux AIO": AIO + "assert submit(1, 5, os.pipe()[0], select.POLLIN, 0) == 1",
     "which deltabox needs": "call(9, 0x100000, 8192, 3, 0x32, -1)",
-}  # fmt: skip
+}
 
 
 @pytest.mark.parametrize("words", REFUSED)
@@ -232,7 +279,11 @@ def test_threads_under_the_newest_c_library(workspace, restore):
     sb = Sandbox.create(workspace, ro=[newest])
     loader = [libraries / "ld-linux-x86-64.so.2", "--library-path", libraries]
     worker = sb.spawn([*loader, PYTHON, "-I", "-c", program("repl")])
-    repl = Repl(sb, "import os, concurrent.futures as f; pool, n = f.ThreadPoolExecutor(3), [1]", pid=worker.pid)
+    repl = Repl(
+        sb,
+        "import os, concurrent.futures as f; pool, n = f.ThreadPoolExecutor(3), [1]",
+        pid=worker.pid,
+    )
     version = re.findall(r"\d+", repl("os.confstr('CS_GNU_LIBC_VERSION')"))
     assert tuple(map(int, version)) >= (2, 42)
     step = "pool.submit(lambda: n.append(0) or len(n)).result()"

@@ -46,7 +46,9 @@ def test_more_on_its_way_than_fits(sb, restore, end, size):
     assert before_and_after(sb, restore, repl, question) == [None, True, True]
 
 
-@pytest.mark.parametrize("where", ["", "socket.AF_UNIX, 's'", "socket.AF_UNIX, '\\0s'", "socket.AF_INET6, ('::1', 0)"])
+@pytest.mark.parametrize(
+    "where", ["", "socket.AF_UNIX, 's'", "socket.AF_UNIX, '\\0s'", "socket.AF_INET6, ('::1', 0)"]
+)
 def test_connections_that_wait_to_be_accepted(sb, restore, where):
     repl = Repl(
         sb,
@@ -82,17 +84,23 @@ def test_clients_of_a_listener_that_is_full_or_defers(sb, restore):
 LISTENERS = {
     "gone": "server = listen(1, 's'); client = call(server); os.unlink('s')",
     "renamed": "server = listen(1, 's'); os.rename('s', 'dir/t'); client = socket.socket(1); client.connect('dir/t')",
-    "linked": "server = listen(1, 's'); os.link('s', 't'); os.unlink('s'); client = socket.socket(1); client.connect('t')",
-    "free": "far = socket.socket(); far.setsockopt(0, 15, 1); far.bind(('192.0.2.1', 80 * 100)); server = listen(); client = call(server)",
-    "shared": "server = socket.create_server(('127.0.0.1', 8000), reuse_port=True); client = call(server); held = server.accept();"
-    " client = call(server); other = socket.create_server(('0.0.0.0', 8000), reuse_port=True); server.setsockopt(1, 15, 0)",
-}  # fmt: skip
+    "linked": "server = listen(1, 's'); os.link('s', 't'); os.unlink('s'); client = socket.socket(1);"
+    " client.connect('t')",
+    "free": "far = socket.socket(); far.setsockopt(0, 15, 1); far.bind(('192.0.2.1', 80 * 100));"
+    " server = listen(); client = call(server)",
+    "shared": "server = socket.create_server(('127.0.0.1', 8000), reuse_port=True); client = call(server);"
+    " held = server.accept();"
+    " client = call(server); other = socket.create_server(('0.0.0.0', 8000), reuse_port=True);"
+    " server.setsockopt(1, 15, 0)",
+}
 
 
 @pytest.mark.parametrize("name", LISTENERS)
 def test_odd_listeners(sb, restore, name):
     repl = Repl(sb, SOCKETS, LISTENERS[name])
-    question = "[client.send(b'x'), server.accept()[0].recv(1), sorted(os.listdir() + os.listdir('dir'))]"
+    question = (
+        "[client.send(b'x'), server.accept()[0].recv(1), sorted(os.listdir() + os.listdir('dir'))]"
+    )
     assert before_and_after(sb, restore, repl, question)[:2] == [1, "b'x'"]
 
 
@@ -102,20 +110,67 @@ def test_a_socket_that_was_linked_into_place_can_be_reached(sb, restore):
 
 
 STATES = {
-    "refused": ("s = socket.socket(); s.setblocking(False); s.connect_ex(('127.0.0.1', 9))", "s.getsockopt(1, socket.SO_ERROR)", errno.ECONNREFUSED),
-    "reset": ("server = listen(); s = call(server); t = server.accept()[0]; t.send(b'x'); s.send(b'y'); t.close()", "[s.recv(9), error(s.recv, 9)]", ["b'x'", errno.ECONNRESET]),
-    "unix reset": ("s, t = socket.socketpair(); t.send(b'x'); s.send(b'y'); t.close()", "[s.recv(9), error(s.recv, 9)]", ["b'x'", errno.ECONNRESET]),
-    "UDP refused": ("s = socket.socket(2, 2); s.connect(('127.0.0.1', 9)); s.send(b'x')", "s.getsockopt(1, socket.SO_ERROR)", errno.ECONNREFUSED),
-    "UDP shutdown": ("s = socket.socket(2, 2); s.connect(('127.0.0.1', 9)); s.shutdown(1)", "error(s.send, b'x')", errno.EPIPE),
-    "TCP shutdown": ("server = listen(); s = call(server); t = server.accept(); s.shutdown(0)", "s.recv(9)", "b''"),
-    "filter": ("code = ctypes.create_string_buffer(struct.pack('HBBI', 6, 0, 0, 10)); s = socket.socket(2, 2); s.bind(('127.0.0.1', 0));"
-               " s.setsockopt(1, 26, struct.pack('HP', 1, ctypes.addressof(code)))", "[s.sendto(b'12345', s.getsockname()), s.recv(9)]", [5, "b'12'"]),
-    "multicast": ("s = socket.socket(2, 2); join = socket.inet_aton('239.1.2.3') + socket.inet_aton('127.0.0.1'); s.setsockopt(0, 35, join)", "error(s.setsockopt, 0, 35, join)", errno.EADDRINUSE),
-    "multicast 6": ("s = socket.socket(10, 2); join = socket.inet_pton(10, 'ff02::fb') + struct.pack('i', 1); s.setsockopt(41, 20, join)", "error(s.setsockopt, 41, 20, join)", errno.EADDRINUSE),
-    "rare options": ("s = socket.socket(); s.setsockopt(6, 7, 3); s.setsockopt(1, 12, 5); s.setsockopt(6, 13, b'reno')", "[s.getsockopt(6, 7), s.getsockopt(1, 12), s.getsockopt(6, 13, 4)]", [3, 5, "b'reno'"]),
-    "netlink": ("s = socket.socket(16, 3); s.bind((4242, 0x11)); s.setsockopt(270, 11, 1)",
-                "[s.getsockname(), s.getsockopt(270, 11), s.send(struct.pack('IHHII', 32, 18, 0x301, 1, 0) + bytes(16)), b'lo\\0' in s.recv(9999)]", [[4242, 0x11], 1, 32, True]),
-}  # fmt: skip
+    "refused": (
+        "s = socket.socket(); s.setblocking(False); s.connect_ex(('127.0.0.1', 9))",
+        "s.getsockopt(1, socket.SO_ERROR)",
+        errno.ECONNREFUSED,
+    ),
+    "reset": (
+        "server = listen(); s = call(server); t = server.accept()[0]; t.send(b'x'); s.send(b'y'); t.close()",
+        "[s.recv(9), error(s.recv, 9)]",
+        ["b'x'", errno.ECONNRESET],
+    ),
+    "unix reset": (
+        "s, t = socket.socketpair(); t.send(b'x'); s.send(b'y'); t.close()",
+        "[s.recv(9), error(s.recv, 9)]",
+        ["b'x'", errno.ECONNRESET],
+    ),
+    "UDP refused": (
+        "s = socket.socket(2, 2); s.connect(('127.0.0.1', 9)); s.send(b'x')",
+        "s.getsockopt(1, socket.SO_ERROR)",
+        errno.ECONNREFUSED,
+    ),
+    "UDP shutdown": (
+        "s = socket.socket(2, 2); s.connect(('127.0.0.1', 9)); s.shutdown(1)",
+        "error(s.send, b'x')",
+        errno.EPIPE,
+    ),
+    "TCP shutdown": (
+        "server = listen(); s = call(server); t = server.accept(); s.shutdown(0)",
+        "s.recv(9)",
+        "b''",
+    ),
+    "filter": (
+        "code = ctypes.create_string_buffer(struct.pack('HBBI', 6, 0, 0, 10)); s = socket.socket(2, 2);"
+        " s.bind(('127.0.0.1', 0));"
+        " s.setsockopt(1, 26, struct.pack('HP', 1, ctypes.addressof(code)))",
+        "[s.sendto(b'12345', s.getsockname()), s.recv(9)]",
+        [5, "b'12'"],
+    ),
+    "multicast": (
+        "s = socket.socket(2, 2); join = socket.inet_aton('239.1.2.3') + socket.inet_aton('127.0.0.1');"
+        " s.setsockopt(0, 35, join)",
+        "error(s.setsockopt, 0, 35, join)",
+        errno.EADDRINUSE,
+    ),
+    "multicast 6": (
+        "s = socket.socket(10, 2); join = socket.inet_pton(10, 'ff02::fb') + struct.pack('i', 1);"
+        " s.setsockopt(41, 20, join)",
+        "error(s.setsockopt, 41, 20, join)",
+        errno.EADDRINUSE,
+    ),
+    "rare options": (
+        "s = socket.socket(); s.setsockopt(6, 7, 3); s.setsockopt(1, 12, 5); s.setsockopt(6, 13, b'reno')",
+        "[s.getsockopt(6, 7), s.getsockopt(1, 12), s.getsockopt(6, 13, 4)]",
+        [3, 5, "b'reno'"],
+    ),
+    "netlink": (
+        "s = socket.socket(16, 3); s.bind((4242, 0x11)); s.setsockopt(270, 11, 1)",
+        "[s.getsockname(), s.getsockopt(270, 11), s.send(struct.pack('IHHII', 32, 18, 0x301, 1,"
+        " 0) + bytes(16)), b'lo\\0' in s.recv(9999)]",
+        [[4242, 0x11], 1, 32, True],
+    ),
+}
 
 
 @pytest.mark.parametrize("name", STATES)
@@ -130,7 +185,8 @@ def test_signal_driven_input(sb, restore, ends):
         sb,
         SOCKETS,
         f"out, into = {ends}; signal.pthread_sigmask(signal.SIG_BLOCK, [40])",
-        "fcntl.fcntl(out, fcntl.F_SETOWN, os.getpid()); fcntl.fcntl(out, 10, 40); fcntl.fcntl(out, fcntl.F_SETFL, os.O_ASYNC)",
+        "fcntl.fcntl(out, fcntl.F_SETOWN, os.getpid()); fcntl.fcntl(out, 10, 40);"
+        " fcntl.fcntl(out, fcntl.F_SETFL, os.O_ASYNC)",
     )
     saved = sb.checkpoint()
     repl("fcntl.fcntl(out, fcntl.F_SETOWN, 0); fcntl.fcntl(out, 10, 41)")

@@ -210,7 +210,8 @@ def test_a_full_disk(tmp_path, workspace, background):
     with_own_mounts(
         tmp_path,
         f"""mkdir store; mount -t tmpfs -o size=40M,nr_inodes=2000 none store; cd project
-        used() {{ echo $(($(df --output=used ../store | tail -1) - $(du -cs ../store/host-files | tail -1 | cut -f1))); }}
+        copies() {{ du -cs ../store/host-files | tail -1 | cut -f1; }}
+        used() {{ echo $(($(df --output=used ../store | tail -1) - $(copies))); }}
         deltabox create box; {background}
         deltabox exec box -- sh -c 'echo saved > a'; deltabox checkpoint box --tag good
         for fill in 'cat /dev/urandom > big' 'mkdir d; while true > d/$((n += 1)); do :; done'; do

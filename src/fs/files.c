@@ -36,7 +36,8 @@ static int mount_volume(struct files *files, size_t index, int dir)
     const struct layer *top = files->floor.layers[index];
     for (const struct layer *layer = top; layer->below; layer = layer->below)
         vec_push(&files->lowers, stash_hold(layer->stash));
-    struct overlay overlay = {&files->family->bases[index], top, upper, work, dir, &files->wrappers[index]};
+    struct overlay overlay = {&files->family->bases[index], top, upper, work, dir,
+                              &files->wrappers[index]};
     return files->mounts[index] = overlay_mount(&overlay);
 }
 

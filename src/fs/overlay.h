@@ -7,7 +7,7 @@ struct overlay {
     const struct base *base;
     const struct layer *layer;
     int upper, work;
-    int scratch; /* a directory for mounts that are needed for a moment */
+    int scratch;  /* a directory for mounts that are needed for a moment */
     int *wrapper; /* gets the mount that a base with the store below it is seen through */
 };
 

@@ -54,10 +54,12 @@ static bool is_only_reserved(const struct layout *layout, int proc_dir)
     const struct area *area = layout->areas.at;
     while (area < vec_last(&layout->areas) && area->end <= STUB_START)
         area++;
-    if (area->start > STUB_START || area->end < STUB_END || !area_is_anonymous(area) || area->protection)
+    if (area->start > STUB_START || area->end < STUB_END || !area_is_anonymous(area) ||
+        area->protection)
         return false;
     auto_fd int pagemap = open_at(proc_dir, "pagemap", O_RDONLY);
-    if (pread(pagemap, entries, sizeof entries, STUB_START / PAGE_BYTES * sizeof *entries) != sizeof entries)
+    if (pread(pagemap, entries, sizeof entries, STUB_START / PAGE_BYTES * sizeof *entries) !=
+        sizeof entries)
         return false;
     for (size_t i = 0; i < COUNT(entries); i++)
         used |= entries[i] >> 62; /* present or swapped */
