@@ -31,7 +31,7 @@ void deltabox_on_notice(void (*handler)(const char *text));
 
 struct deltabox_options {
     const char *name;      /* NULL: one is made up */
-    const char *workspace; /* NULL: the current directory */
+    const char *workspace; /* NULL: the current directory, or the top of its git repository */
     size_t store_limit;    /* bytes of checkpoints past which no more are taken; 0: 64 GiB */
     const char *policy;    /* JSON, as in a policy file; NULL for the defaults */
     const char *config;    /* the path of such a file, which `policy` adds to */
@@ -153,9 +153,26 @@ int deltabox_read_file(deltabox *sandbox, const char *path, struct deltabox_outp
 int deltabox_copy_in(deltabox *sandbox, const char *host_path, const char *path);
 int deltabox_copy_out(deltabox *sandbox, const char *path, const char *host_path);
 
-/* These run the deltabox command, and git. A side of a diff is a checkpoint, "base" or "now"; NULL
- * means from "base" to "now". `paths` ends with NULL, and may be NULL for all. A conflict gives
- * -EEXIST and writes nothing. Then too `json` gets what `deltabox commit --json` prints. */
+/* Review. These run the deltabox command, and git. Options may be NULL, and one that the verb of
+ * the same name does not have is an error. `json` gets what that verb prints with --json. */
+
+struct deltabox_review {
+    const char *const *paths, *const *exclude; /* each ends with NULL, and may be NULL */
+    bool ignored;                              /* also the files that git ignores */
+    bool dry_run;
+    bool undo;             /* take back the last commit */
+    const char *from, *to; /* of a diff: a checkpoint, "base" or "now"; NULL for "base" and "now" */
+    const char *branch;    /* put the work there, and leave the working tree and the index alone */
+    const char *conflicts; /* "markers", "host" or "sandbox" */
+};
+
+int deltabox_status(deltabox *sandbox, const struct deltabox_review *options, char **json);
+int deltabox_diff_with(deltabox *sandbox, const struct deltabox_review *options,
+                       struct deltabox_output *patch);
+/* A conflict gives -EEXIST and writes nothing. Then too `json` gets the report. */
+int deltabox_commit_with(deltabox *sandbox, const struct deltabox_review *options, char **json);
+int deltabox_sync(deltabox *sandbox, const struct deltabox_review *options, char **json);
+/* The same with the most used options. */
 int deltabox_diff(deltabox *sandbox, const char *from, const char *to,
                   struct deltabox_output *patch);
 int deltabox_commit(deltabox *sandbox, const char *const *paths, bool dry_run, char **json);

@@ -29,7 +29,8 @@ AFTER += r"""
 def commit(sb, *arguments, code=0):
     result = cli("commit", sb.name, "--json", *arguments)
     assert result.returncode == code, result.stderr
-    return {key: sorted(paths) for key, paths in json.loads(result.stdout).items() if paths}
+    report = json.loads(result.stdout)
+    return {key: sorted(paths) for key, paths in report.items() if paths and key != "refs"}
 
 
 @pytest.fixture
@@ -107,18 +108,13 @@ def test_chosen_paths(sb, workspace):
     }
     assert ok("diff", sb.name, "--name-status").splitlines() == ["M\ta", "A\tnew/y/f"]
     assert "there is no" in cli("commit", sb.name, "missing").stderr
-    assert ok("commit", sb.name, "../a", cwd=workspace / "dir") == "written\ta"
+    assert ok("commit", sb.name, "../a", cwd=workspace / "dir").splitlines() == [
+        "Committed: 0 added, 1 changed, 0 deleted",
+        "changed\ta",
+        f"To undo: deltabox commit {sb.name} --undo",
+    ]
     commit(sb)
     assert host_manifest(workspace) == manifest(sb)
-
-
-def test_both_sides_make_a_git_commit(workspace):
-    repository(workspace)
-    sb = Sandbox.create(workspace)
-    sh(sb, f"echo s > a; {GIT} commit -qam sandbox")
-    on_host(workspace, f"echo h > dir/b; {GIT} commit -qam host")
-    assert ".git/refs/heads/main" in commit(sb, code=1)["conflicts"]
-    on_host(workspace, 'test "$(git log -1 --format=%s main)" = host; git fsck')
 
 
 def test_a_refreshed_index_is_no_change(workspace):
@@ -138,7 +134,8 @@ def test_a_refreshed_index_is_no_change(workspace):
 
 @pytest.mark.parametrize(
     "point",
-    ["recorded:1", *(f"{kind}:{n}" for kind in ("drafted", "renamed") for n in range(1, 20, 2))],
+    ["recorded:1", "synced:1", "applied:1"]
+    + [f"{kind}:{n}" for kind in ("drafted", "renamed") for n in range(1, 20, 2)],
 )
 def test_killed_half_way(swapped, workspace, point):
     before, after = host_manifest(workspace), manifest(swapped)
@@ -158,6 +155,104 @@ def test_killed_half_way(swapped, workspace, point):
     assert host_manifest(workspace) == after
 
 
+@pytest.mark.parametrize("point", ["recorded:1", "drafted:9", "synced:1", "renamed:6", "applied:1"])
+def test_killed_and_undone(swapped, workspace, point):
+    before = host_manifest(workspace)
+    killing = os.environ | {"DELTABOX_FAULT": f"commit-{point}"}
+    assert cli("commit", swapped.name, env=killing).returncode == -9
+    commit(swapped, "--undo")
+    assert host_manifest(workspace) == before
+
+
+def test_an_edit_that_a_killed_commit_never_reached_does_not_block_the_undo(sb, workspace):
+    sh(sb, "echo sandbox | tee a dir/b")
+    killing = os.environ | {"DELTABOX_FAULT": "commit-renamed:1"}
+    assert cli("commit", sb.name, env=killing).returncode == -9
+    on_host(workspace, "grep sandbox a; echo host >> dir/b")
+    assert commit(sb, "--undo") == {"written": ["a"]}
+    on_host(workspace, 'test "$(cat a dir/b | xargs) $(ls -A dir)" = "first second host b"')
+
+
+@pytest.mark.parametrize("way_out", ["--undo", "--conflicts=host"])
+def test_an_edit_during_a_commit(workspace, tmp_path, way_out):
+    """The commit runs git when its plan is made and before it writes, and this git edits."""
+    repository(workspace)
+    sb = Sandbox.create(workspace)
+    sh(sb, f"echo sandbox | tee a dir/b; {GIT} commit -qm work a")
+    (tmp_path / "git").write_text(
+        f'#!/bin/sh\ncase "$*" in *index-pack*) echo host >> {workspace}/dir/b; esac\n'
+        'exec /usr/bin/git "$@"'
+    )
+    (tmp_path / "git").chmod(0o755)
+    result = cli("commit", sb.name, env=os.environ | {"PATH": f"{tmp_path}:/usr/bin"})
+    assert result.returncode == 1 and "failed\tdir/b" in result.stderr
+    assert commit(sb, code=1) == {"conflicts": ["dir/b"]}
+    commit(sb, way_out)
+    assert (workspace / "dir/b").read_text() == "second\nhost\n"
+    assert (workspace / "a").read_text() == ("first\n" if way_out == "--undo" else "sandbox\n")
+
+
+@pytest.mark.parametrize("ending", ["\n", "\r\n"])
+@pytest.mark.parametrize(
+    ("option", "middle"),
+    [
+        ("--conflicts=markers", "<<<<<<< host|h|=======|s|>>>>>>> sandbox"),
+        ("--conflicts=host", "h"),
+        ("--conflicts=sandbox", "s"),
+        ("--exclude=a", None),
+    ],
+)
+def test_each_way_out_of_a_conflict(workspace, option, middle, ending):
+    def text(first, middle, last):
+        return f"{first}|2|3|4|{middle}|6|7|8|{last}|".replace("|", ending).encode()
+
+    (workspace / "a").write_bytes(text(1, 5, 9))
+    sb = Sandbox.create(workspace)
+    (workspace / "a").write_bytes(text("h", "h", 9))
+    sb.write_file("a", text(1, "s", "s"))
+    sb.write_file("new", "new")
+    result = cli("commit", sb.name)
+    assert result.stdout == "conflict\ta\tchanged on both sides\n"
+    assert "--conflicts markers" in result.stderr and "--exclude PATH" in result.stderr
+    commit(sb, option)
+    assert (workspace / "a").read_bytes() == (text("h", middle, "s") if middle else text("h", "h", 9))
+    assert (workspace / "new").exists()
+    assert commit(sb, code=0 if middle else 1) == ({} if middle else {"conflicts": ["a"]})
+
+
+@pytest.mark.parametrize("side", ["host", "sandbox"])
+def test_a_side_is_kept_where_there_are_no_lines(workspace, side):
+    on_host(workspace, "echo 1 > gone; echo 1 > edited")
+    sb = Sandbox.create(workspace)
+    on_host(workspace, r"printf '\0h' > a; rm -r dir gone; echo h > edited; echo h > both")
+    sh(sb, r"printf '\0s' > a; echo s | tee dir/new gone both; rm edited dir/b")
+    wanted = host_manifest(workspace) if side == "host" else manifest(sb)
+    assert commit(sb, "--conflicts=markers", code=1) == {"conflicts": ["a", "dir", "edited", "gone"]}
+    commit(sb, "--conflicts", side)
+    contents = [{k: v.get("content") for k, v in m.items()} for m in (host_manifest(workspace), wanted)]
+    assert contents[0] == contents[1] and commit(sb) == {}
+    assert "takes markers" in cli("commit", sb.name, "--conflicts=both").stderr
+
+
+def test_a_path_that_is_too_long_stays_behind_alone(sb, workspace):
+    sh(sb, "echo 2 > a; d=$(printf %0200d 0); for i in $(seq 25); do mkdir $d; cd $d; done; echo > f")
+    assert "+2" in cli("diff", sb.name).stdout and ok("diff", sb.name, "--", "a")
+    report = commit(sb, code=1)
+    assert report["written"] == ["a"] and len(report["failed"]) == 1
+    assert sorted(os.listdir(workspace)) == ["a", "dir"] and commit(sb, "a") == {}
+
+
+def test_a_file_that_filled_the_store_does_not_hold_back_another(tmp_path, workspace):
+    with_own_mounts(
+        tmp_path,
+        """mkdir disk; mount -t tmpfs -o size=40M none disk; export DELTABOX_HOME=$PWD/disk/store
+        cd project; deltabox create box
+        deltabox exec box -- sh -c 'echo new > a; cat /dev/urandom > filler; true'
+        deltabox commit box a; grep new a; deltabox commit box --undo; grep first a
+        deltabox commit box --exclude filler; grep new a""",
+    )
+
+
 def test_onto_a_full_disk(tmp_path):
     with_own_mounts(
         tmp_path,
@@ -166,6 +261,7 @@ def test_onto_a_full_disk(tmp_path):
         deltabox create box; deltabox exec box -- sh -c 'seq 400000 > a; echo new > z'
         if deltabox commit box 2> ../error; then false; fi
         grep 'No space left' ../error; seq 1000 | cmp - a; test "$(ls -A | xargs)" = 'a filler z'
+        grep new z
         rm filler; deltabox commit box; seq 400000 | cmp - a; grep new z""",
     )
 

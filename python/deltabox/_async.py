@@ -181,6 +181,8 @@ class AsyncSandbox:
     write_file = _in_thread(Sandbox.write_file)
     copy_in = _in_thread(Sandbox.copy_in)
     copy_out = _in_thread(Sandbox.copy_out)
+    status = _in_thread(Sandbox.status)
+    sync_from_host = _in_thread(Sandbox.sync)
     diff = _in_thread(Sandbox.diff)
     commit = _in_thread(Sandbox.commit)
     export = _in_thread(Sandbox.export)

@@ -20,7 +20,7 @@ class RolledBack(Error):
 
 
 class Conflict(Error):
-    """The host changed `paths` in another way, so a commit wrote nothing."""
+    """Both sides changed `paths` in different ways, so a commit or a sync wrote nothing."""
 
     def __init__(self, message: str, paths: tuple[str, ...] = ()) -> None:
         super().__init__(message)

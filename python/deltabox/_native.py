@@ -73,6 +73,20 @@ class Io(ctypes.Structure):
     )
 
 
+class Review(ctypes.Structure):
+    _fields_ = (
+        ("paths", ctypes.POINTER(c_char_p)),
+        ("exclude", ctypes.POINTER(c_char_p)),
+        ("ignored", c_bool),
+        ("dry_run", c_bool),
+        ("undo", c_bool),
+        ("start", c_char_p),
+        ("end", c_char_p),
+        ("branch", c_char_p),
+        ("conflicts", c_char_p),
+    )
+
+
 class Output(ctypes.Structure):
     _fields_ = (("data", c_void_p), ("size", c_size_t), ("truncated", c_bool))
 

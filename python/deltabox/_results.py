@@ -1,6 +1,7 @@
 """What calls return."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
+from typing import Any
 
 
 @dataclass(frozen=True)
@@ -24,6 +25,14 @@ class Commit:
     merged: list[str]
     withheld: list[str]
     """What could run on the host later. To commit one, give its path."""
+    marked: list[str] = field(default_factory=list)
+    """The files that now have conflict markers."""
+    ignored: list[str] = field(default_factory=list)
+    """What stayed behind because git ignores it."""
+    refs: list[dict[str, Any]] = field(default_factory=list)
+    """What became of each branch and tag."""
+    checkpoint: Checkpoint | None = None
+    """The state before a sync that changed something."""
 
 
 @dataclass(frozen=True)

@@ -11,7 +11,7 @@ import warnings
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from ctypes import byref, c_void_p
-from typing import Any
+from typing import Any, Literal
 
 from . import _native as native
 from ._errors import Conflict, Error, NotFound
@@ -20,6 +20,8 @@ from ._process import Process
 from ._results import Checkpoint, Commit, ExecResult, Rollback
 
 CommandLine = str | Sequence[StrPath]
+Paths = StrPath | Sequence[StrPath]
+Resolution = Literal["markers", "host", "sandbox"]
 
 
 def _command(
@@ -50,6 +52,21 @@ def _name(checkpoint: Checkpoint | str | None) -> bytes | None:
     return string(checkpoint.id if isinstance(checkpoint, Checkpoint) else checkpoint)
 
 
+def _paths(paths: Paths) -> ctypes.Array[ctypes.c_char_p]:
+    return native.strings([paths] if isinstance(paths, str | bytes | os.PathLike) else paths)
+
+
+def _review(paths: Paths, exclude: Paths, **fields: object) -> native.Review:
+    return native.Review(_paths(paths), _paths(exclude), **fields)
+
+
+def _commit(report: dict[str, Any]) -> Commit:
+    lists = (report[key] for key in ("written", "merged", "withheld", "marked", "ignored", "refs"))
+    written, merged, withheld, marked, ignored, refs = lists
+    checkpoint = Checkpoint(report["checkpoint"]) if "checkpoint" in report else None
+    return Commit(written, merged, withheld, marked, ignored, refs, checkpoint)
+
+
 def _streaming(handler: Callable[[int, bytes], object], failures: list[BaseException]) -> Any:
     """An exception cannot pass through C, so it ends the command and waits in `failures`."""
 
@@ -74,7 +91,8 @@ class Sandbox:
     def create(
         cls, workspace: StrPath | None = None, *, name: str | None = None, **policy: Any
     ) -> Sandbox:
-        """Makes a sandbox over a copy of `workspace`, by default the current directory.
+        """Makes a sandbox over a copy of `workspace`, by default the current directory, or the top
+        of its git repository.
 
         The other keywords are `config`, `store_limit`, and the keys of a policy file: `image`,
         `allow`, `publish`, `proxy`, `ro`, `hide`, `env`, `user`, `memory`, `cpus`, `pids`, `disk`,
@@ -264,21 +282,64 @@ class Sandbox:
         check(lib.deltabox_fork(self._handle, _name(checkpoint), count, pointers))
         return [type(self)(pointer) for pointer in pointers]
 
-    def diff(self, start: Checkpoint | str = "base", end: Checkpoint | str = "now") -> bytes:
+    def status(self, *, ignored: bool = False) -> dict[str, Any]:
+        """What a commit would do and what would stay behind, as `deltabox status --json` has it."""
+        return self._review(lib.deltabox_status, native.Review(ignored=ignored))
+
+    def diff(
+        self,
+        start: Checkpoint | str = "base",
+        end: Checkpoint | str = "now",
+        *,
+        paths: Paths = (),
+        exclude: Paths = (),
+        ignored: bool = False,
+    ) -> bytes:
         """The changes to the workspace, as a patch that git applies."""
         patch = native.Output()
-        check(lib.deltabox_diff(self._handle, _name(start), _name(end), byref(patch)))
+        options = _review(paths, exclude, ignored=ignored, start=_name(start), end=_name(end))
+        check(lib.deltabox_diff_with(self._handle, byref(options), byref(patch)))
         return patch.take()
 
-    def commit(self, *paths: StrPath, dry_run: bool = False) -> Commit:
-        """Merges the changes, or those at these paths, into the real directory."""
+    def commit(
+        self,
+        *paths: StrPath,
+        exclude: Paths = (),
+        ignored: bool = False,
+        branch: str | None = None,
+        conflicts: Resolution | None = None,
+        dry_run: bool = False,
+        undo: bool = False,
+    ) -> Commit:
+        """Merges the files and git commits, or the files at these paths, into the real directory.
+
+        With `branch` the work goes onto that branch alone. `undo` takes back the last commit.
+        """
+        options = _review(paths, exclude, ignored=ignored, dry_run=dry_run, undo=undo)
+        options.branch, options.conflicts = string(branch), string(conflicts)
+        return _commit(self._review(lib.deltabox_commit_with, options))
+
+    def sync(
+        self,
+        *paths: StrPath,
+        exclude: Paths = (),
+        ignored: bool = False,
+        conflicts: Resolution | None = None,
+        dry_run: bool = False,
+    ) -> Commit:
+        """Merges the host's later edits and git commits in, after the result's `checkpoint`."""
+        options = _review(paths, exclude, ignored=ignored, dry_run=dry_run)
+        options.conflicts = string(conflicts)
+        return _commit(self._review(lib.deltabox_sync, options))
+
+    def _review(self, function: Callable[..., int], options: native.Review) -> dict[str, Any]:
         text = ctypes.c_char_p()
-        result = lib.deltabox_commit(self._handle, native.strings(paths), dry_run, byref(text))
+        result = function(self._handle, byref(options), byref(text))
         if result == -errno.EEXIST:
             raise Conflict(native.last_error(), tuple(native.take_json(text)["conflicts"]))
         check(result)
-        report = native.take_json(text)
-        return Commit(report["written"], report["merged"], report["withheld"])
+        report: dict[str, Any] = native.take_json(text)
+        return report
 
     def tag(self, tag: str, checkpoint: Checkpoint | str | None = None) -> None:
         check(lib.deltabox_tag(self._handle, string(tag), _name(checkpoint)))

@@ -7,8 +7,8 @@
 #include "base/fields.h"
 #include "base/io.h"
 #include "base/text.h"
-#include "review/commit.h"
 #include "review/patch.h"
+#include "review/report.h"
 
 enum {
     FORKS_MOST = 64,
@@ -28,7 +28,7 @@ struct tool {
     const char *name, *description;
     int (*run)(struct tool_call *call);
     bool only_reads;
-    struct parameter parameters[5];
+    struct parameter parameters[7];
 };
 
 const char tools_instructions[] =
@@ -36,7 +36,7 @@ const char tools_instructions[] =
     "services in about a millisecond. Take one before a risky step, and roll back to undo the step "
     "whole, with what it installed or started. Fork to try ideas side by side.";
 
-/* Diff and commit use state of the whole process. */
+/* Reviews use state of the whole process. */
 static pthread_mutex_t reviewing = PTHREAD_MUTEX_INITIALIZER;
 
 static const char *text_of(const struct tool_call *call, const char *name)
@@ -173,22 +173,90 @@ static int run_fork(struct tool_call *call)
     return 0;
 }
 
+static void request_free(struct review_request *request)
+{
+    string_list_free(&request->scope.paths);
+    string_list_free(&request->scope.excluded);
+}
+
+static struct review_request request_of(const struct tool_call *call)
+{
+    struct review_request request = {call->sandbox->name, call->sandbox,
+                                     .scope.with_ignored = field_flag(call->arguments, "ignored"),
+                                     .conflicts = text_of(call, "conflicts"),
+                                     .branch = text_of(call, "branch"), .is_models = true};
+    field_list(call->arguments, "paths", &request.scope.paths);
+    field_list(call->arguments, "exclude", &request.scope.excluded);
+    return request;
+}
+
+/* `finish` makes the call's result from a review that succeeded. */
+static int review_for(struct tool_call *call, int (*run)(const struct review_request *, struct review *),
+                      int (*finish)(struct tool_call *, const struct review *))
+{
+    scoped(request_free) struct review_request request = request_of(call);
+    struct review review = REVIEW_NONE;
+    pthread_mutex_lock(&reviewing);
+    int result = run(&request, &review);
+    if (result == 0)
+        result = finish(call, &review);
+    auto_free char *why = copy_string(error_text());
+    review_free(&review);
+    pthread_mutex_unlock(&reviewing);
+    return result < 0 ? fail(result, "%s", why) : 0;
+}
+
+static int give_status(struct tool_call *call, const struct review *review)
+{
+    return status_json(review, PATHS_SHOWN, &call->result);
+}
+
+static int give_commit(struct tool_call *call, const struct review *review)
+{
+    call->result = commit_json(review, PATHS_SHOWN);
+    return review_verdict(review, call->tool->name);
+}
+
+static int give_work(struct tool_call *call, const struct review *review)
+{
+    auto_free char *work = describe_work(review);
+    return json_object_set_new(call->result, "discarded", work ? json_string(work) : json_null());
+}
+
+static int run_status(struct tool_call *call)
+{
+    return review_for(call, review_status, give_status);
+}
+
+static int run_commit(struct tool_call *call)
+{
+    return review_for(call, review_commit, give_commit);
+}
+
+static int run_sync(struct tool_call *call)
+{
+    return review_for(call, review_sync, give_commit);
+}
+
 /* The handle stays, since another call may be using it. */
 static int run_destroy(struct tool_call *call)
 {
     if (call->sandbox == call->tools->own)
         return fail(-EPERM, "only a fork can be destroyed");
+    call->result = json_pack("{ss}", "destroyed", call->sandbox->name);
+    review_for(call, review_status, give_work);
     TRY(deltabox_destroy(call->sandbox));
     ++*call->tools->forks_left;
-    call->result = json_pack("{ss}", "destroyed", call->sandbox->name);
     return 0;
 }
 
 static int write_diff(const struct tool_call *call, int fd)
 {
     scoped(session_close) struct session session;
-    TRY(session_compare(&session, call->sandbox, text_of(call, "from"), text_of(call, "to")));
-    return patch_write(&session, field_flag(call->arguments, "stat"), fd);
+    scoped(request_free) struct review_request request = request_of(call);
+    TRY(session_compare(&session, call->sandbox,
+                        &(struct question){FOR_DIFF, text_of(call, "from"), text_of(call, "to"), &request.scope, NULL}));
+    return patch_write(&session, field_flag(call->arguments, "stat") ? PATCH_STAT : PATCH_WHOLE, fd);
 }
 
 static int run_diff(struct tool_call *call)
@@ -229,27 +297,15 @@ static int run_log(struct tool_call *call)
     return 0;
 }
 
-/* It names no path, so what could run on the host stays withheld. */
-static int run_commit(struct tool_call *call)
-{
-    scoped(commit_plan_free) struct commit_plan plan = {0};
-    pthread_mutex_lock(&reviewing);
-    int result = commit_run(
-        &(struct commit_request){call->sandbox->name, call->sandbox, {0}, false, false}, &plan);
-    pthread_mutex_unlock(&reviewing);
-    TRY(result);
-    if (plan.conflicts.count)
-        return fail(-EEXIST, "nothing was written: the host has changed %s in another way",
-                    plan.conflicts.at[0]);
-    call->result = commit_json(&plan, PATHS_SHOWN);
-    return 0;
-}
-
 #define SANDBOX                                                                                    \
     {                                                                                              \
         "sandbox", "string", "A fork's name. Default: the main sandbox.", false                    \
     }
 // clang-format off
+#define PATHS {"paths", "array", "Only these files and directories.", false}
+#define IGNORED {"ignored", "boolean", "Also the files that git ignores.", false}
+#define MERGING PATHS, IGNORED, {"exclude", "array", "Paths to leave out.", false}, \
+    {"conflicts", "string", "markers, host or sandbox: mark conflicts, or keep that side. Default: write nothing.", false}
 static const struct tool all_tools[] = {
     {"exec", "Run a shell command in the sandbox. Long output keeps its beginning and end.", run_exec, false,
      {{"command", "string", "Run by /bin/sh.", true},
@@ -272,13 +328,18 @@ static const struct tool all_tools[] = {
      {{"count", "integer", "Default: 1.", false},
       {"checkpoint", "string", "An id or a tag. Default: the present.", false}, SANDBOX}},
     {"destroy", "Delete a fork.", run_destroy, false, {{"sandbox", "string", "The fork's name.", true}}},
+    {"status", "Summarize the changed files, new commits and branches, and what would not come home.", run_status, true,
+     {IGNORED, SANDBOX}},
+    {"sync", "Merge the user's later edits and commits into the sandbox, after a checkpoint.", run_sync, false,
+     {MERGING, SANDBOX}},
     {"diff", "Show changes to the project as a patch.", run_diff, true,
      {{"from", "string", "A checkpoint. Default: the project as it was.", false},
       {"to", "string", "A checkpoint. Default: the present.", false},
-      {"stat", "boolean", "Only count the changed lines of each file.", false}, SANDBOX}},
+      {"stat", "boolean", "Only count the changed lines of each file.", false}, PATHS, IGNORED, SANDBOX}},
     {"log", "List 50 checkpoints, newest first. One that is named for a tool call was taken before it.", run_log, true,
      {{"skip", "integer", "How many of the newest to leave out.", false}, SANDBOX}},
-    {"commit", "Merge the changes into the user's real directory.", run_commit, false, {SANDBOX}},
+    {"commit", "Merge the changes into the user's real directory.", run_commit, false,
+     {MERGING, {"branch", "string", "Put the work on this git branch, and leave the files alone.", false}, SANDBOX}},
 };
 // clang-format on
 
@@ -308,7 +369,8 @@ json_t *tools_describe(const struct toolbox *tools)
         {
             json_object_set_new(
                 properties, each->name,
-                json_pack("{ss ss}", "type", each->type, "description", each->description));
+                json_pack("{ss ss so*}", "type", each->type, "description", each->description, "items",
+                          *each->type == 'a' ? json_pack("{ss}", "type", "string") : NULL));
             if (each->is_required)
                 json_array_append_new(required, json_string(each->name));
         }
@@ -329,6 +391,12 @@ static bool fits(const struct parameter *parameter, const json_t *value)
         return json_is_string(value) &&
                (strlen(json_string_value(value)) == json_string_length(value) ||
                 strcmp(parameter->name, "content") == 0);
+    if (*parameter->type == 'a') {
+        bool all_fit = json_is_array(value);
+        for (size_t i = 0; i < json_array_size(value); i++)
+            all_fit &= fits(&(struct parameter){"", "string", "", true}, json_array_get(value, i));
+        return all_fit;
+    }
     if (*parameter->type == 'b')
         return json_is_boolean(value);
     return json_is_number(value) && json_number_value(value) >= 0 &&

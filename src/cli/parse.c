@@ -39,6 +39,20 @@ static int take_option(struct invocation *call, int code, const char *word)
     return code == '?' ? fail(-EINVAL, "%s has no option %s", verb->name, word) : 0;
 }
 
+/* A "--" before any operand only ends the options, and a second may follow. */
+static void take_rest(struct invocation *call, char **rest)
+{
+    bool in_paths = call->verb->takes_paths && call->operands.count;
+    for (; *rest; rest++) {
+        if (call->verb->takes_paths && !in_paths && strcmp(*rest, "--") == 0)
+            in_paths = true;
+        else if (in_paths)
+            vec_push(&call->paths, *rest);
+        else
+            vec_push(&call->operands, *rest);
+    }
+}
+
 int invocation_parse(struct invocation *call, int argc, char **argv)
 {
     const struct verb *verb = call->verb;
@@ -55,8 +69,7 @@ int invocation_parse(struct invocation *call, int argc, char **argv)
         else
             TRY(take_option(call, code, word));
     }
-    while (optind < argc)
-        vec_push(&call->operands, argv[optind++]);
+    take_rest(call, argv + optind);
     size_t count = vec_push(&call->operands, NULL);
     call->operands.count = count;
     if (!call->help && (count < verb->least || count > verb->most))
@@ -67,6 +80,7 @@ int invocation_parse(struct invocation *call, int argc, char **argv)
 void invocation_free(struct invocation *call)
 {
     vec_free(&call->operands);
+    vec_free(&call->paths);
     for (size_t i = 0; i < OPTIONS_MAX; i++)
         vec_free(&call->values[i]);
     deltabox_close(call->sandbox);

@@ -22,7 +22,7 @@
     {"config", 0, "FILE", "start from a policy in JSON"}, \
     {"store-limit", 0, "SIZE", "take no more checkpoints past this (default: 64G)"}
 #define CREATE_OPTIONS \
-    {"workspace", 'w', "DIR", "the directory (default: the current one)"}, \
+    {"workspace", 'w', "DIR", "the directory (default: the current one, or its repository)"}, \
     {"image", 0, "IMAGE", "use an image in place of the host's system"}, \
     POLICY_OPTIONS
 // clang-format on

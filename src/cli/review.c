@@ -1,24 +1,44 @@
-/* diff and commit. */
+/* status, diff, commit and sync. */
 #include "cli/review.h"
 
 #include "base/io.h"
 #include "base/text.h"
 #include "cli/terminal.h"
 #include "cli/verbs.h"
-#include "review/patch.h"
 
-int changes_json(const struct session *session, json_t **list)
+static struct scope scope_of(const struct invocation *call, string_list paths)
 {
-    *list = json_array();
-    vec_each(change, &session->changes) {
-        int status = change_status(change);
-        const char *path = session_path(session, change->path);
-        TRY(status);
-        if (status)
-            json_array_append_new(*list, json_pack("{ss so}", "status", SHORT_TEXT("%c", status),
-                                                   "path", bytes_json(path, strlen(path))));
-    }
+    return (struct scope){paths, *option_values(call, "exclude"), option_value(call, "ignored")};
+}
+
+int run_status(const struct invocation *call)
+{
+    scoped(review_free) struct review review = REVIEW_NONE;
+    json_auto_t *status = NULL;
+    TRY(review_status(&(struct review_request){call->operands.at[0], call->sandbox, .scope = scope_of(call, (string_list){0})},
+                      &review));
+    TRY(status_json(&review, call->json ? SIZE_MAX : ROWS_SHOWN, &status));
+    if (call->json)
+        return print_json(json_incref(status));
+    print_status(stdout, status);
     return 0;
+}
+
+void tell_of_work(const char *name)
+{
+    scoped(review_free) struct review review = REVIEW_NONE;
+    struct review_request request = {.name = name};
+    int result = deltabox_connect(name, &request.sandbox);
+    if (result == 0)
+        result = review_status(&request, &review);
+    deltabox_close(request.sandbox);
+    auto_free char *work = result == 0 ? describe_work(&review) : NULL;
+    if (work)
+        fprintf(stderr, "deltabox: removing \"%s\" with work that was not committed: %s\n", name, work);
+    else if (result < 0 && request.sandbox)
+        fprintf(stderr, "deltabox: removing \"%s\", which may hold work: %s\n", name, deltabox_error());
+    else if (result < 0 && result != -ENOENT && result != -EINVAL)
+        fprintf(stderr, "deltabox: removing \"%s\", which may hold work but does not start\n", name);
 }
 
 static int list_changes(const struct session *session)
@@ -33,13 +53,13 @@ static int list_changes(const struct session *session)
     return 0;
 }
 
-int show_patch(const struct session *session, bool stat)
+int show_patch(const struct session *session, enum patch_form form)
 {
     if (!isatty(STDOUT_FILENO))
-        return patch_write(session, stat, STDOUT_FILENO);
+        return patch_write(session, form, STDOUT_FILENO);
     auto_fd int fd = open_at(session->scratch->dir, "patch", O_RDWR | O_CREAT);
     TRY(fd);
-    TRY(patch_write(session, stat, fd));
+    TRY(patch_write(session, form, fd));
     lseek(fd, 0, SEEK_SET);
     page_patch(take_fd(&fd));
     return 0;
@@ -47,10 +67,14 @@ int show_patch(const struct session *session, bool stat)
 
 int check_patch_is_whole(const struct session *session)
 {
-    vec_each(change, &session->changes)
+    vec_each(change, &session->changes) {
+        const char *path = session_path(session, change->path);
+        if (change->kind == CHANGE_TOO_LONG)
+            return fail(-ENAMETOOLONG, "the patch leaves out %.200s..., whose path is too long", path);
         if (!change_fits_patch(change) && change_status(change))
-            return fail(-EFBIG, "the patch leaves out %s, and any other file over %s",
-                        session_path(session, change->path), SIZE_TEXT(PATCH_FILE_MAX));
+            return fail(-EFBIG, "the patch leaves out %s, and any other file over %s", path,
+                        SIZE_TEXT(PATCH_FILE_MAX));
+    }
     return 0;
 }
 
@@ -58,72 +82,89 @@ int run_diff(const struct invocation *call)
 {
     scoped(session_close) struct session session;
     json_auto_t *list = NULL;
+    struct scope scope = scope_of(call, call->paths);
     const char *from = call->operands.at[1], *to = from ? call->operands.at[2] : NULL;
-    TRY(session_compare(&session, call->sandbox, from, to));
+    TRY(session_compare(&session, call->sandbox, &(struct question){FOR_DIFF, from, to, &scope, NULL}));
     if (call->json) {
         TRY(changes_json(&session, &list));
         return print_json(json_incref(list));
     }
     if (option_value(call, "name-status"))
         return list_changes(&session);
-    TRY(show_patch(&session, option_value(call, "stat")));
+    TRY(show_patch(&session, option_value(call, "stat") ? PATCH_STAT : PATCH_WHOLE));
     return check_patch_is_whole(&session);
 }
 
-static void print_paths(FILE *to, const char *label, const string_list *paths)
+struct operation {
+    int (*run)(const struct review_request *request, struct review *review);
+    const char *verb, *option; /* as it is repeated */
+    const char *done, *planned;
+};
+
+static const struct operation commit = {review_commit, "commit", "", "Committed", "Would commit"},
+                              undo = {review_undo, "commit", " --undo", "Undone", "Would undo"},
+                              synchronize = {review_sync, "sync", "", "Synced", "Would sync"};
+
+static void print_way_back(const struct review *review)
 {
-    vec_each(path, paths) {
-        auto_free char *quoted = git_quoted(*path);
-        fprintf(to, "%s\t%s\n", label, quoted);
-    }
+    const char *name = review->session.name;
+    if (*review->checkpoint)
+        printf("To undo: deltabox rollback %s %s%s\n", name, review->checkpoint,
+               review->is_files_only ? " (which has the files alone, and ends the processes)" : "");
+    else if (review->is_done)
+        printf("To undo: deltabox commit %s --undo\n", name);
 }
 
-static void report(const struct commit_plan *plan, json_t **json)
+static int run_and_report(const struct operation *operation, const struct review_request *request,
+                          json_t **json)
 {
-    if (json) {
-        *json = commit_json(plan, SIZE_MAX);
-    } else if (plan->conflicts.count) {
-        print_paths(stdout, "conflict", &plan->conflicts);
-    } else {
-        print_paths(stdout, "written", &plan->written);
-        print_paths(stdout, "merged", &plan->merged);
-    }
-    fflush(stdout);
-    if (plan->withheld.count)
-        fputs("deltabox: these could run on the host later; to commit one, give its path:\n",
-              stderr);
-    print_paths(stderr, "withheld", &plan->withheld);
-}
-
-int commit_and_report(const struct commit_request *request, json_t **json)
-{
-    scoped(commit_plan_free) struct commit_plan plan = {0};
-    int result = commit_run(request, &plan);
+    scoped(review_free) struct review review = REVIEW_NONE;
+    int result = operation->run(request, &review);
     progress_end();
     TRY(result);
-    report(&plan, json);
-
-    if (plan.conflicts.count)
-        return fail(-EEXIST,
-                    "nothing was written: the host has changed %zu of the paths in another way",
-                    plan.conflicts.count);
-    return 0;
+    if (json) {
+        *json = commit_json(&review, SIZE_MAX);
+    } else if (!review.files.counts[FATE_CONFLICT]) {
+        print_written(&review, request->dry_run ? operation->planned : operation->done, request->dry_run);
+        print_way_back(&review);
+    }
+    if (!json)
+        print_left(&review, request->dry_run);
+    if (!json && !review.is_done && !review.files.outcomes.count && !request->dry_run && operation != &undo)
+        fprintf(stderr, "deltabox: there is nothing to %s\n", operation->verb);
+    return review_verdict(&review, SHORT_TEXT("deltabox %s %s%s", operation->verb, request->name, operation->option));
 }
 
-int run_commit(const struct invocation *call)
+int commit_and_report(deltabox *sandbox, json_t **json)
 {
-    struct commit_request request = {.name = call->operands.at[0],
-                                     .paths = {call->operands.at + 1, call->operands.count - 1, 0},
-                                     .dry_run = option_value(call, "dry-run"),
-                                     .undo = option_value(call, "undo")};
+    return run_and_report(&commit, &(struct review_request){.name = sandbox->name, .sandbox = sandbox}, json);
+}
+
+/* An undo needs no sandbox. */
+static int run_operation(const struct operation *operation, const struct invocation *call)
+{
+    struct review_request request = {
+        .name = call->operands.at[0],
+        .scope = scope_of(call, (string_list){call->operands.at + 1, call->operands.count - 1, 0}),
+        .conflicts = option_value(call, "conflicts"),
+        .branch = option_value(call, "branch"),
+        .dry_run = option_value(call, "dry-run")};
     json_t *json = NULL;
-    if (request.undo && request.paths.count)
-        return fail(-EINVAL, "--undo takes back a whole commit, and no paths");
     int result = deltabox_connect(request.name, &request.sandbox);
-    if (result == 0 || request.undo)
-        result = commit_and_report(&request, call->json ? &json : NULL);
+    if (result == 0 || operation == &undo)
+        result = run_and_report(operation, &request, call->json ? &json : NULL);
     deltabox_close(request.sandbox);
     if (json)
         print_json(json);
     return result;
+}
+
+int run_commit(const struct invocation *call)
+{
+    return run_operation(option_value(call, "undo") ? &undo : &commit, call);
+}
+
+int run_sync(const struct invocation *call)
+{
+    return run_operation(&synchronize, call);
 }

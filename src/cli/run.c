@@ -7,20 +7,17 @@
 #include "base/text.h"
 #include "cli/review.h"
 #include "cli/supervise.h"
-#include "review/patch.h"
 
-enum { PATHS_SHOWN = 20 };
-
-static json_t *ask_for(int (*report)(deltabox *sandbox, char **json), deltabox *sandbox)
+static json_t *ask_for(int (*list)(deltabox *sandbox, char **json), deltabox *sandbox)
 {
     auto_free char *text = NULL;
-    return report(sandbox, &text) < 0 ? json_array() : json_loads(text, 0, NULL);
+    return list(sandbox, &text) < 0 ? json_array() : json_loads(text, 0, NULL);
 }
 
-static void summarize(const struct supervision *run, const json_t *changes, const json_t *refusals)
+static void summarize(const struct supervision *run, const json_t *status, const json_t *refusals)
 {
     json_auto_t *log = ask_for(deltabox_log, run->sandbox);
-    size_t count = json_array_size(changes);
+    size_t count = json_array_size(json_object_get(status, "files"));
     if (run->timed_out)
         fprintf(stderr, "deltabox: the agent was ended after %gs\n", run->timeout);
     if (json_array_size(refusals))
@@ -29,14 +26,8 @@ static void summarize(const struct supervision *run, const json_t *changes, cons
                 run->sandbox->name);
     if (count && run->launch.kind->has_hooks && json_array_size(log) == 1)
         fputs("deltabox: the agent ran no hook, so its steps have no checkpoints\n", stderr);
-    fprintf(stderr, "deltabox: %zu file%s changed\n", count, count == 1 ? "" : "s");
-    for (size_t i = 0; i < count && i < PATHS_SHOWN; i++) {
-        const json_t *row = json_array_get(changes, i);
-        auto_free char *path = printable(field_text(row, "path"));
-        fprintf(stderr, "  %s  %s\n", field_text(row, "status"), path);
-    }
-    if (count > PATHS_SHOWN)
-        fprintf(stderr, "  and %zu more\n", count - PATHS_SHOWN);
+    fputs("deltabox: ", stderr);
+    print_status(stderr, status);
 }
 
 /* What was typed for the agent must not count as an answer. */
@@ -52,8 +43,8 @@ static char ask(void)
 static int view(deltabox *sandbox)
 {
     scoped(session_close) struct session session;
-    TRY(session_compare(&session, sandbox, NULL, NULL));
-    return show_patch(&session, false);
+    TRY(session_compare(&session, sandbox, &(struct question){.purpose = FOR_DIFF}));
+    return show_patch(&session, PATCH_WHOLE);
 }
 
 /* After a commit the sandbox stays, with what a commit does not take: packages and services. */
@@ -64,43 +55,48 @@ static int let_user_choose(deltabox *sandbox)
         if (answer == 'k')
             return 0;
         if (answer == 'd')
-            return deltabox_destroy(sandbox) < 0 ? -EIO : 1;
+            return tell_of_work(sandbox->name), deltabox_destroy(sandbox) < 0 ? -EIO : 1;
         if (answer == 'c')
-            return commit_and_report(
-                &(struct commit_request){sandbox->name, sandbox, {0}, false, false}, NULL);
+            return commit_and_report(sandbox, NULL);
         if (answer == 'v')
             TRY(view(sandbox));
     }
 }
 
-static int take_stock(deltabox *sandbox, int patch, json_t **changes)
+static int write_patch(const struct session *session, int patch)
 {
-    scoped(session_close) struct session session;
-    TRY(session_compare(&session, sandbox, NULL, NULL));
-    TRY(changes_json(&session, changes));
-    if (patch < 0)
-        return 0;
     if (ftruncate(patch, 0) < 0 && errno != EINVAL)
         return fail_errno("write the patch");
-    TRY(patch_write(&session, false, patch));
-    return check_patch_is_whole(&session);
+    TRY(patch_write(session, PATCH_WHOLE, patch));
+    return check_patch_is_whole(session);
+}
+
+static int report(const struct supervision *run, const struct invocation *call, int patch, int code)
+{
+    scoped(review_free) struct review review = REVIEW_NONE;
+    json_auto_t *changes = NULL;
+    json_auto_t *status = NULL;
+    TRY(review_status(&(struct review_request){.name = run->sandbox->name, .sandbox = run->sandbox}, &review));
+    TRY(patch < 0 ? 0 : write_patch(&review.session, patch));
+    TRY(status_json(&review, ROWS_SHOWN, &status));
+    json_auto_t *refusals = ask_for(deltabox_refusals, run->sandbox);
+    summarize(run, status, refusals);
+    if (!call->json)
+        return 0;
+    TRY(changes_json(&review.session, &changes));
+    return print_json(json_pack("{ss si sb sO sO sO}", "name", run->sandbox->name, "exit_code", code,
+                                "timed_out", run->timed_out, "changes", changes, "status", status,
+                                "refusals", refusals));
 }
 
 /* Returns 1 if the sandbox is gone. */
 static int conclude(const struct supervision *run, const struct invocation *call, int patch,
                     int code)
 {
-    json_auto_t *changes = NULL;
-    TRY(take_stock(run->sandbox, patch, &changes));
-    json_auto_t *refusals = ask_for(deltabox_refusals, run->sandbox);
-    summarize(run, changes, refusals);
-    if (call->json)
-        return print_json(json_pack("{ss si sb sO sO}", "name", run->sandbox->name, "exit_code",
-                                    code, "timed_out", run->timed_out, "changes", changes,
-                                    "refusals", refusals));
+    TRY(report(run, call, patch, code));
     bool has_user =
         isatty(STDIN_FILENO) && isatty(STDERR_FILENO) && tcgetpgrp(STDIN_FILENO) == getpgrp();
-    return has_user ? let_user_choose(run->sandbox) : 0;
+    return has_user && !call->json ? let_user_choose(run->sandbox) : 0;
 }
 
 int run_run(const struct invocation *call)
@@ -122,6 +118,6 @@ int run_run(const struct invocation *call)
     int code = supervise(&run);
     int result = code < 0 ? code : conclude(&run, call, patch, code);
     if (result != 1)
-        fprintf(stderr, "deltabox: \"%s\" is kept, for deltabox diff|commit|rm %s\n", name, name);
+        fprintf(stderr, "deltabox: \"%s\" is kept, for deltabox status|diff|commit|rm %s\n", name, name);
     return result < 0 ? result : code;
 }

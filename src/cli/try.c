@@ -170,9 +170,7 @@ static int conclude(const struct contest *contest, const struct invocation *call
     if (!winner)
         fputs("deltabox: no attempt passed the check\n", stderr);
     else if (option_value(call, "commit"))
-        result =
-            commit_and_report(&(struct commit_request){winner->name, winner, {0}, false, false},
-                              call->json ? &commit : NULL);
+        result = commit_and_report(winner, call->json ? &commit : NULL);
     else if (!call->json)
         puts(winner->name);
     if (call->json)

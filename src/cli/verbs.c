@@ -4,6 +4,7 @@
 
 #include "base/io.h"
 #include "cli/policy.h"
+#include "cli/review.h"
 
 int print_result(const struct invocation *call, const char *key, const char *value)
 {
@@ -79,6 +80,7 @@ static int run_rm(const struct invocation *call)
 {
     json_auto_t *removed = json_array();
     vec_each(name, &call->operands) {
+        tell_of_work(*name);
         if (deltabox_remove(*name) < 0)
             fprintf(stderr, "deltabox: %s\n", deltabox_error());
         else
@@ -111,6 +113,12 @@ static int run_daemon(const struct invocation *call)
 }
 
 // clang-format off
+#define WITH_IGNORED {"ignored", 0, NULL, "also the files that git ignores"}
+#define EXCLUDE {"exclude", 0, "PATH", "leave this out; may be repeated"}
+#define MERGE_OPTIONS \
+    {"dry-run", 'n', NULL, "say what would happen, and write nothing"}, WITH_IGNORED, EXCLUDE, \
+    {"conflicts", 0, "HOW", "markers, host or sandbox: mark them, or keep that side"}
+
 const struct verb verbs[] = {
     {"run", "-- CMD...", "Run an agent in a new sandbox, with a checkpoint before each tool call",
      .least = 1, .most = SIZE_MAX, .takes_command = true, .run = run_run,
@@ -160,16 +168,24 @@ const struct verb verbs[] = {
      .options = {{"count", 'n', "N", "how many (default: 1)"}}},
     {"log", "NAME", "Draw the tree of checkpoints",
      .least = 1, .most = 1, .opens_sandbox = true, .run = run_log},
-    {"diff", "NAME [FROM [TO]]", "Show changes as a patch (default: from \"base\" to \"now\")",
-     .least = 1, .most = 3, .opens_sandbox = true, .run = run_diff,
-     .example = "diff box good now --stat",
+    {"status", "NAME", "Show what a commit would do, and what would stay behind",
+     .least = 1, .most = 1, .opens_sandbox = true, .run = run_status,
+     .options = {WITH_IGNORED}},
+    {"diff", "NAME [FROM [TO]] [-- PATH...]", "Show changes as a patch (default: from \"base\" to \"now\")",
+     .least = 1, .most = 3, .opens_sandbox = true, .takes_paths = true, .run = run_diff,
+     .example = "diff box good now --stat -- src",
      .options = {{"stat", 0, NULL, "count the changed lines of each file"},
-                 {"name-status", 0, NULL, "list the changed files"}}},
-    {"commit", "NAME [PATH...]", "Merge the sandbox's changes into the real directory",
+                 {"name-status", 0, NULL, "list the changed files"},
+                 WITH_IGNORED, EXCLUDE}},
+    {"commit", "NAME [PATH...]", "Merge the sandbox's files and git commits into the real directory",
      .least = 1, .most = SIZE_MAX, .run = run_commit,
      .example = "commit box src",
-     .options = {{"dry-run", 'n', NULL, "say what would happen, and write nothing"},
+     .options = {MERGE_OPTIONS,
+                 {"branch", 0, "BRANCH", "put the work on this branch, and leave the files alone"},
                  {"undo", 0, NULL, "take back the sandbox's last commit"}}},
+    {"sync", "NAME [PATH...]", "Merge the host's later edits and git commits into the sandbox",
+     .least = 1, .most = SIZE_MAX, .run = run_sync,
+     .options = {MERGE_OPTIONS}},
     {"cp", "SRC DST", "Copy files in or out; write the side inside as NAME:PATH",
      .least = 2, .most = 2, .run = run_cp,
      .example = "cp box:out.log ."},

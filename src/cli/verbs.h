@@ -18,6 +18,7 @@ struct verb_option {
 struct invocation {
     const struct verb *verb;
     string_list operands;            /* ends with a NULL that is not counted */
+    string_list paths;               /* after "--", for a verb that takes them */
     string_list values[OPTIONS_MAX]; /* for each option, every time that it was given */
     bool json, help;
     deltabox *sandbox;
@@ -28,6 +29,7 @@ struct verb {
     size_t least, most; /* operands */
     bool opens_sandbox; /* that its first operand names */
     bool takes_command; /* from the last operand that it needs */
+    bool takes_paths;   /* after its operands and "--" */
     const char *example;
     /* Returns the exit code, or a negative errno with a message. */
     int (*run)(const struct invocation *call);
@@ -56,6 +58,8 @@ int run_mcp(const struct invocation *call);
 int run_hook(const struct invocation *call);
 int run_completion(const struct invocation *call);
 int run_manual(const struct invocation *call);
+int run_status(const struct invocation *call);
+int run_sync(const struct invocation *call);
 int run_diff(const struct invocation *call);
 int run_commit(const struct invocation *call);
 int run_cp(const struct invocation *call);

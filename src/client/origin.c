@@ -26,18 +26,45 @@ static char *follow(const char *dir, const char *file, const char *prefix)
     return realpath(joined, NULL);
 }
 
+char *host_git_dir(const char *top)
+{
+    auto_free char *dot_git = format_string("%s/.git", top);
+    auto_free char *head = format_string("%s/HEAD", dot_git);
+    return access(head, F_OK) == 0 ? realpath(dot_git, NULL) : follow(top, ".git", "gitdir: ");
+}
+
+char *host_common_dir(const char *git_dir)
+{
+    char *common = follow(git_dir, "commondir", "");
+    return common ? common : copy_string(git_dir);
+}
+
 /* The git directory of a linked worktree or a submodule, if it lies outside. */
 static char *find_repository(const char *workspace)
 {
     auto_free char *own = follow(workspace, ".git", "gitdir: ");
-    auto_free char *common = own ? follow(own, "commondir", "") : NULL;
-    const char *found = common ? common : own;
+    auto_free char *found = own ? host_common_dir(own) : NULL;
     if (!found || path_below(found, workspace))
         return NULL;
     /* A commit writes there, so it has to be git's and not just any directory that a file names. */
     auto_free char *objects = format_string("%s/objects", found);
     auto_free char *head = format_string("%s/HEAD", found);
     return access(objects, F_OK) == 0 && access(head, F_OK) == 0 ? copy_string(found) : NULL;
+}
+
+/* A repository at home or at the root holds dotfiles, and is no project's. */
+char *default_workspace(void)
+{
+    const char *given_home = getenv("HOME");
+    auto_free char *home = given_home ? realpath(given_home, NULL) : NULL;
+    auto_free char *dir = realpath(".", NULL);
+    for (size_t up = 0; dir && strlen(dir) > 1 && !(home && path_below(home, dir)); up++) {
+        auto_free char *git_dir = host_git_dir(dir);
+        if (git_dir)
+            return copy_string(up ? dir : ".");
+        *strrchr(dir, '/') = 0;
+    }
+    return copy_string(".");
 }
 
 int origin_pack(buffer *paths, const char *workspace)

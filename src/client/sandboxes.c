@@ -11,8 +11,13 @@ int deltabox_create(const struct deltabox_options *options, deltabox **sandbox)
     auto_message struct message reply = {0};
     auto_free char *store = NULL;
     const char *name;
-    const char *workspace = options && options->workspace ? options->workspace : ".";
+    bool is_named = options && options->workspace;
+    auto_free char *workspace = is_named ? copy_string(options->workspace) : default_workspace();
+    auto_free char *here = is_named || *workspace == '.' ? NULL : realpath(".", NULL);
     TRY(options_pack(options, "create", workspace, &request));
+    if (here)
+        json_object_set_new(json_object_get(request.body, "policy"), "start",
+                            json_string(path_below(here, workspace)));
     TRY(origin_pack(&request.bytes, workspace));
     TRY(origin_attach_root(&request));
     TRY(home_find(&store));

@@ -2,37 +2,9 @@
 #include "base/io.h"
 #include "base/text.h"
 #include "daemon/requests.h"
+#include "engine/changes.h"
 #include <signal.h>
 #include <sys/prctl.h>
-
-/* The client gives a directory, and the reply's bytes are the workspace's path. */
-int serve_changes(struct request *request)
-{
-    struct sandbox *sandbox = request->sandbox;
-    const char *from = "base", *to = "now";
-    int for_commit = false;
-    TRY(message_unpack(&request->in, "{s?s s?s s?b}", "from", &from, "to", &to, "commit",
-                       &for_commit));
-    if (request->in.fd_count != 1)
-        return fail(-EBADMSG, "malformed request: it needs a directory");
-    buffer_add_string(&request->out.bytes, sandbox->family.workspace);
-    int dir = request->in.fds[0];
-    return for_commit ? sandbox_offer_commit(sandbox, dir)
-                      : sandbox_write_diff(sandbox, from, to, dir);
-}
-
-int serve_committed(struct request *request)
-{
-    struct sandbox *sandbox = request->sandbox;
-    const char *commit;
-    int undone = false;
-    TRY(message_unpack(&request->in, "{ss s?b}", "commit", &commit, "undone", &undone));
-    saver_note(sandbox, SAVE_AT_ONCE);
-    if (!undone)
-        return commits_accept(&sandbox->commits, &sandbox->family, commit, &request->in.bytes);
-    commits_undo(&sandbox->commits, commit);
-    return 0;
-}
 
 int serve_copy(struct request *request)
 {
@@ -78,8 +50,10 @@ int serve_gc(struct request *request)
 {
     auto_vec string_list wanted = {0};
     unpack_strings(&request->in.bytes, &wanted);
+    commits_tidy(&request->sandbox->commits);
     int dropped = sandbox_gc(request->sandbox, &wanted);
     TRY(dropped);
+    sandbox_prune_bases(request->sandbox);
     request->out.body = json_pack("{si}", "dropped", dropped);
     return 0;
 }

@@ -127,6 +127,7 @@ static const struct {
     {"ps", serve_ps, "list the processes of", WITH_JAIL},
     {"changes", serve_changes, "compare the files of", AFTER_TROUBLE},
     {"committed", serve_committed, "record a commit of", AFTER_TROUBLE},
+    {"synced", serve_synced, "sync", WITH_JAIL},
     {"copy", serve_copy, "copy files of", WITH_JAIL},
     {"gc", serve_gc, "collect the garbage of", AFTER_TROUBLE},
     {"tag", serve_tag, "tag", AFTER_TROUBLE},

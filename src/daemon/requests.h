@@ -36,6 +36,7 @@ int serve_log(struct request *request);
 int serve_ps(struct request *request);
 int serve_changes(struct request *request);
 int serve_committed(struct request *request);
+int serve_synced(struct request *request);
 int serve_copy(struct request *request);
 int serve_gc(struct request *request);
 int serve_tag(struct request *request);

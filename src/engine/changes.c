@@ -1,58 +1,132 @@
-/* Hands out the changes between two states of the files, for diff and commit. */
-#include "base/error.h"
-#include "engine/pause.h"
+/* Hands out the changes between two states of the files. */
+#include "engine/changes.h"
 
-static int resolve(struct sandbox *sandbox, const char *name, struct file_state *state)
+#include "base/io.h"
+#include "engine/pause.h"
+#include "fs/change_files.h"
+#include "fs/git_mirror.h"
+#include "fs/host_tree.h"
+#include "fs/partial.h"
+
+struct states {
+    struct file_state from, to;
+    struct file_state own; /* the sandbox's, which is `to` but for a sync */
+};
+
+static void states_release(struct states *states)
+{
+    file_state_release(&states->from);
+    file_state_release(&states->to);
+    file_state_release(&states->own);
+}
+
+/* Leaves the base for later, since that depends on the other side. */
+static int resolve(struct sandbox *sandbox, const char *name, const struct selection *selection,
+                   struct file_state *state)
 {
     struct checkpoint *checkpoint = NULL;
     if (strcmp(name, "now") == 0) {
         scoped(pause_end) struct pause pause;
         pause_begin(&pause, sandbox);
-        return files_capture(&sandbox->live->files, state);
+        return selection ? files_capture_selected(&sandbox->live->files, selection, state)
+                         : files_capture(&sandbox->live->files, state);
     }
-    if (strcmp(name, "base") != 0)
-        TRY(history_open(&sandbox->history, name, &checkpoint));
-    file_state_assign(state, checkpoint ? &checkpoint->files : &sandbox->commits.base);
+    if (strcmp(name, "base") == 0)
+        return 0;
+    TRY(history_open(&sandbox->history, name, &checkpoint));
+    file_state_assign(state, &checkpoint->files);
     return 0;
 }
 
-static int collect(const struct sandbox *sandbox, size_t volume, const struct file_state *from,
-                   const struct file_state *to, bool with_git, change_list *changes)
+static void resolve_base(const struct commits *commits, const char *name,
+                         const struct file_state *other, struct file_state *state)
 {
-    const struct base *base = &sandbox->family.bases[volume];
-    return changes_collect(changes, base->stash, base->path, from->trees[volume], to->trees[volume],
-                           with_git);
+    if (strcmp(name, "base") == 0)
+        file_state_assign(state, commits_base(commits, commits_sync_of(commits, other)));
 }
 
-static bool is_leaf(const struct node *node)
+static int read_host(const struct sandbox *sandbox, const struct comparison *comparison,
+                     struct states *states)
 {
-    return node->mode && !node_is_dir(node);
-}
-
-int sandbox_write_diff(struct sandbox *sandbox, const char *from_name, const char *to_name, int dir)
-{
-    scoped(file_state_release) struct file_state from = {0};
-    scoped(file_state_release) struct file_state to = {0};
-    scoped(changes_free) change_list changes = {0};
-    TRY(resolve(sandbox, from_name, &from));
-    TRY(resolve(sandbox, to_name, &to));
-    TRY(collect(sandbox, sandbox->family.count - 1, &from, &to, false, &changes));
-    /* A patch has no directories, and they take long to make and remove. */
-    scoped(changes_free) change_list shown = {0};
-    vec_each(change, &changes)
-        if (is_leaf(change->old) || is_leaf(change->new))
-            changes_add(&shown, change->path, change->old, change->new, NO_PARENT);
-    return changes_write(&shown, dir);
-}
-
-int sandbox_offer_commit(struct sandbox *sandbox, int dir)
-{
-    struct commits *commits = &sandbox->commits;
-    changes_free(&commits->offered);
-    TRY(resolve(sandbox, "now", &commits->offered_state));
+    file_state_assign(&states->to, &states->from);
     for (size_t i = 0; i < sandbox->family.count; i++)
         if (sandbox->family.bases[i].is_snapshot)
-            TRY(collect(sandbox, i, &commits->base, &commits->offered_state, true,
-                        &commits->offered));
-    return changes_write(&commits->offered, dir);
+            TRY(host_tree_update(&sandbox->family, comparison->host_root, &comparison->selection, i,
+                                 &states->to.trees[i]));
+    return 0;
+}
+
+static int resolve_all(struct sandbox *sandbox, const struct comparison *comparison,
+                       struct states *states)
+{
+    TRY(resolve(sandbox, comparison->from, NULL, &states->from));
+    TRY(resolve(sandbox, comparison->to, &comparison->selection, &states->to));
+    if (comparison->purpose != FOR_BRANCH)
+        resolve_base(&sandbox->commits, comparison->from, &states->to, &states->from);
+    resolve_base(&sandbox->commits, comparison->to, &states->from, &states->to);
+    file_state_assign(&states->own, &states->to);
+    return comparison->purpose == FOR_SYNC ? read_host(sandbox, comparison, states) : 0;
+}
+
+/* Files that were only touched are compared once, and not at every review. */
+static int collect_retimed(struct commits *commits, const struct selection *selection,
+                           struct tree_view from, const struct tree_view *to, change_list *changes)
+{
+    size_t volume = from.family->count - 1;
+    if (commits->retimed_from != from.trees[volume]) {
+        node_release(&commits->retimed);
+        node_release(&commits->retimed_from);
+        commits->retimed_from = node_hold(from.trees[volume]);
+    }
+    auto_node struct node *earlier = commits->retimed;
+    from.trees[volume] = earlier ? earlier : from.trees[volume];
+    return selection_collect(selection, &from, to, volume, changes, &commits->retimed);
+}
+
+static int collect(struct sandbox *sandbox, const struct comparison *comparison,
+                   const struct tree_view *from, const struct tree_view *to, change_list *changes)
+{
+    const struct selection *selection = &comparison->selection;
+    size_t workspace = sandbox->family.count - 1;
+    for (size_t i = 0; i < workspace; i++) {
+        bool is_git_dir = sandbox->family.bases[i].is_snapshot;
+        if (is_git_dir && selection->with_git)
+            TRY(selection_collect(selection, from, to, i, changes, NULL));
+        if (!is_git_dir && comparison->purpose == FOR_STATUS)
+            TRY(outside_collect(from, to, i, changes));
+    }
+    if (comparison->purpose <= FOR_STATUS)
+        return collect_retimed(&sandbox->commits, selection, *from, to, changes);
+    return selection_collect(selection, from, to, workspace, changes, NULL);
+}
+
+static void keep_offer(struct commits *commits, change_list *changes, const struct states *states)
+{
+    changes_free(&commits->offered);
+    commits->offered = *changes;
+    *changes = (change_list){0};
+    file_state_assign(&commits->offered_state, &states->to);
+    file_state_assign(&commits->seen, &states->own);
+}
+
+int sandbox_compare(struct sandbox *sandbox, struct comparison *comparison, int dir)
+{
+    enum purpose purpose = comparison->purpose;
+    comparison->selection.with_git = purpose != FOR_DIFF && purpose != FOR_BRANCH;
+    comparison->selection.with_times = purpose == FOR_COMMIT;
+    comparison->selection.copies_new_repositories = purpose == FOR_SYNC;
+    scoped(states_release) struct states states = {0};
+    scoped(changes_free) change_list changes = {0};
+    TRY(resolve_all(sandbox, comparison, &states));
+    struct tree_view from = view_of_state(&sandbox->family, &states.from),
+                     to = view_of_state(&sandbox->family, &states.to),
+                     own = view_of_state(&sandbox->family, &states.own);
+    TRY(collect(sandbox, comparison, &from, &to, &changes));
+    TRY(changes_write(&changes, dir));
+    if (purpose == FOR_BRANCH)
+        return git_mirror_write(comparison->repository, &from, &own, false, dir, "git-branch");
+    TRY(git_mirrors_write(&changes, &from, &own, purpose != FOR_STATUS, dir));
+    if (purpose == FOR_COMMIT || purpose == FOR_SYNC)
+        keep_offer(&sandbox->commits, &changes, &states);
+    return 0;
 }

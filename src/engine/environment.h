@@ -10,6 +10,9 @@ struct wish {
     string_list inherited; /* the caller's own, which may hold secrets */
 };
 
+/* Where relative paths begin: the directory of the workspace that the user was in, while it exists.
+ * The caller frees it. */
+char *environment_start(const struct sandbox *sandbox);
 /* Fills in the command's user and strings. */
 int environment_build(const struct sandbox *sandbox, const struct wish *wish,
                       struct command *command);

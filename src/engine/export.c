@@ -115,7 +115,8 @@ static int describe(const struct exporter *exporter, const struct sandbox *sandb
 static int load_snapshots(const struct sandbox *sandbox, struct cargo *cargo)
 {
     const struct family *family = &sandbox->family;
-    file_state_assign(&cargo->base, &sandbox->commits.base);
+    const char *sync = commits_sync_of(&sandbox->commits, &cargo->checkpoint->files);
+    file_state_assign(&cargo->base, commits_base(&sandbox->commits, sync));
     if (repository_of(family))
         TRY(tree_load(repository_of(family)->stash, ".", ".", &cargo->snapshots[0]));
     return tree_load(family->bases[family->count - 1].stash, ".", ".", &cargo->snapshots[1]);

@@ -110,9 +110,6 @@ int sandbox_rollback(struct sandbox *sandbox, struct rollback *rollback);
 /* Takes one report from a readable listener of the jail. */
 void sandbox_serve_call(struct sandbox *sandbox, int listener);
 
-/* These write a list of changes into `dir`. A state is a checkpoint, "base" or "now". */
-int sandbox_write_diff(struct sandbox *sandbox, const char *from, const char *to, int dir);
-int sandbox_offer_commit(struct sandbox *sandbox, int dir);
 int sandbox_transfer(struct sandbox *sandbox, int host_root, const char *host_path,
                      const char *path, bool inward);
 

@@ -1,5 +1,6 @@
 /* Copies files between the host and a sandbox, as cp -a would. */
 #include "base/io.h"
+#include "engine/environment.h"
 #include "engine/pause.h"
 #include "fs/copy.h"
 
@@ -74,9 +75,9 @@ static int transfer(int from_root, const char *from, int to_root, const char *to
 int sandbox_transfer(struct sandbox *sandbox, int host_root, const char *host_path,
                      const char *path, bool inward)
 {
+    auto_free char *start = environment_start(sandbox);
     auto_free char *inside =
-        *path == '/' ? copy_string(path)
-                     : format_string("%s/%s", sandbox->family.workspace, *path ? path : ".");
+        *path == '/' ? copy_string(path) : format_string("%s/%s", start, *path ? path : ".");
     int root = sandbox->live->jail.root;
     scoped(pause_end) struct pause pause;
     pause_begin(&pause, sandbox);

@@ -119,6 +119,20 @@ static int save_content(const struct scan *scan, int dir, const struct place *pl
     return result < 0 ? fail_context(result, "%s", place->path + 1) : 0;
 }
 
+/* The entry stays marked. The scan that reads it can then share content with the last that did. */
+static void keep_for_later(struct node *node, const struct node *old)
+{
+    if (node_is_dir(node) && node_is_dir(old)) {
+        node->opaque = old->opaque;
+        node_share_children(node, old);
+    } else if (node->unread && old && S_ISREG(old->mode)) {
+        node->content = pages_hold(old->content);
+        if (old->source)
+            node_refer(node, old->source, old->source_path);
+        node->unread = true;
+    }
+}
+
 static int scan_entry(const struct scan *scan, int dir, const struct place *place,
                       struct node **ret)
 {
@@ -127,7 +141,9 @@ static int scan_entry(const struct scan *scan, int dir, const struct place *plac
     /* An overlay can give two names of one copied-up inode different numbers. */
     if (node->link_group)
         node->link_group = link_salt ^ (place->spot ? place->spot->inode : node->link_group);
-    if (node_is_dir(node))
+    if (place->spot && place->spot->is_deferred)
+        keep_for_later(node, place->old);
+    else if (node_is_dir(node))
         TRY(scan_dir(scan, dir, place, node));
     else if (node->unread && scan->blobs)
         TRY(save_content(scan, dir, place, node));

@@ -183,10 +183,13 @@ static int settle(struct watch *watch, struct spot *spot, int parent, bool rearm
             return fail_errno("examine %s", spot->name);
         forget_children(watch, spot);
         leave_inode(watch, spot);
+        spot->is_deferred = false;
         spot->is_dir = exists && S_ISDIR(status.st_mode);
         if (!exists || S_ISCHR(status.st_mode)) /* a whiteout */
             return 0;
         spot->inode = status.st_ino;
+        if ((spot->is_deferred = watch->defers && watch->defers(watch->context, spot)))
+            return 0;
         spot->is_plain = watch->plain && plain_dirs_have(watch->plain, status.st_ino);
         if (spot->is_plain || (watch->plain && !spot->is_dir && status.st_nlink == 1))
             return 0;
@@ -241,20 +244,23 @@ void watch_keep_marks(struct watch *watch)
 
 static void clear(struct watch *watch, struct spot *spot)
 {
-    for (struct spot *child = spot->marked, *next; child; child = next) {
-        next = child->next_marked;
-        clear(watch, child);
-        if (!child->watch && !child->is_dir)
-            forget(watch, child);
-    }
+    struct spot *first = spot->marked;
     spot->marked = NULL;
     spot->is_marked = spot->names_marked = spot->replaced = false;
+    for (struct spot *child = first, *next; child; child = next) {
+        next = child->next_marked;
+        clear(watch, child);
+        if (!child->watch && !child->is_dir && !child->is_deferred)
+            forget(watch, child);
+    }
+    if (spot->is_deferred)
+        mark_replaced(spot), watch->new_names++;
 }
 
 void watch_clear(struct watch *watch)
 {
-    clear(watch, &watch->root);
     watch->marks = watch->new_names = 0;
+    clear(watch, &watch->root);
 }
 
 void watch_suspect(struct watch *watch, const char *volume, const char *path)

@@ -21,6 +21,7 @@ struct spot {
     bool names_marked; /* so are the other names of its inode */
     bool replaced;     /* the name may lead to another inode than before */
     bool is_dir;
+    bool is_deferred; /* see `defers` */
     bool is_plain;    /* see plain.h; it has no spots below it */
     bool is_unshared; /* a directory that does not merge with the lower one of its name */
 };
@@ -31,6 +32,9 @@ struct watch {
     size_t marks, new_names; /* since the last clearing */
     /* Set once no more writes will come, so that only hard links need a watch. */
     const inode_list *plain;
+    /* If set, it picks marked entries that a capture leaves unread. They stay marked. */
+    bool (*defers)(void *context, const struct spot *spot);
+    void *context;
     void *inodes; /* a tsearch tree of the first name of each watch */
     struct spot root;
     const char *xattr_prefix;

@@ -1,10 +1,13 @@
 /* Files that would make the host run something later. A commit takes them only by name. */
 #pragma once
 
-#include "fs/changes.h"
+#include "review/session.h"
 
-/* By its path alone. `in_git` says that the path starts inside a git directory. */
-bool path_is_guarded(const char *path, bool in_git);
-bool change_is_guarded(const struct change *change, const char *path, bool in_git);
-/* Whether a path leads through a git directory. */
-bool path_is_gits(const char *path);
+/* Also reads the settings of the repositories that are nested among the session's changes. */
+int guard_prepare(struct session *session);
+/* Why a change is withheld, or NULL. */
+const char *guard_reason(const struct session *session, const struct change *change);
+/* Whether the user gave its path, or that of a directory which is guarded as a whole. */
+bool guard_is_lifted(const struct session *session, const struct change *change);
+/* The git directory that a new .git file names, or NULL. The caller frees it. */
+char *module_of(const struct change *change);

@@ -4,7 +4,8 @@
 
 #include "base/io.h"
 #include "base/text.h"
-#include "fs/content.h"
+#include "fs/versions.h"
+#include "review/git.h"
 
 static unsigned git_mode(const struct node *node)
 {
@@ -16,6 +17,8 @@ static unsigned git_mode(const struct node *node)
 int change_status(const struct change *change)
 {
     unsigned old = git_mode(change->old), new = git_mode(change->new);
+    if (change->kind != CHANGE_FILE || strcasecmp(change->new->name, ".git") == 0)
+        return 0;
     if (!old || !new)
         return old ? 'D' : new ? 'A' : 0;
     if (old != new)
@@ -29,57 +32,82 @@ bool change_fits_patch(const struct change *change)
     return change->old->size <= PATCH_FILE_MAX && change->new->size <= PATCH_FILE_MAX;
 }
 
-static int write_text(int fd, char *text)
+/* Small files gather in memory, and a large one goes straight to the stream. */
+struct import_stream {
+    int fd;
+    buffer pending;
+};
+
+static int flush(struct import_stream *stream)
 {
-    int result = write_all(fd, text, strlen(text));
-    free(text);
-    return result;
+    size_t count = stream->pending.count;
+    stream->pending.count = 0;
+    return write_all(stream->fd, stream->pending.at, count);
 }
 
-static int import_entry(int stream, const char *path, const struct node *node)
+static int import_entry(struct import_stream *stream, const char *path, const struct node *node)
 {
     auto_free char *quoted = git_quoted(path);
     off_t size = node->target ? (off_t)strlen(node->target) : node->size;
-    TRY(write_text(stream, format_string("M %o inline %s\ndata %lld\n%s", git_mode(node), quoted,
-                                         (long long)size, node->target ? node->target : "")));
-    auto_fd int source = node->target ? -1 : content_open(node);
-    for (off_t at = 0; !node->target && at < size;)
-        if (sendfile(stream, source, &at, (size_t)(size - at)) <= 0)
+    buffer_print(&stream->pending, "M %o inline %s\ndata %lld\n%s", git_mode(node), quoted,
+                 (long long)size, node->target ? node->target : "");
+    if (node->size <= CONTENT_SMALL)
+        return version_append(node, &stream->pending);
+    TRY(flush(stream));
+    auto_fd int source = version_open(node);
+    for (off_t at = 0; at < size;)
+        if (sendfile(stream->fd, source, &at, (size_t)(size - at)) <= 0)
             return fail_errno("copy %s", path);
     return 0;
 }
 
-/* Each side becomes a commit that has only the changed files. */
-static int import_side(const struct session *session, int stream, bool new)
+static bool is_in_patch(const struct change *change)
 {
-    TRY(write_text(stream, format_string("commit refs/heads/%s\ncommitter <> 0 +0000\ndata 0\n",
-                                         new ? "new" : "old")));
+    return change->kind == CHANGE_FILE && strcasecmp(change->new->name, ".git") != 0 &&
+           (git_mode(change->old) || git_mode(change->new)) && change_fits_patch(change);
+}
+
+/* Each side becomes a commit that has only the changed files. */
+static int import_side(const struct session *session, struct import_stream *stream, bool new)
+{
+    buffer_print(&stream->pending, "commit refs/heads/%s\ncommitter <> 0 +0000\ndata 0\n",
+                 new ? "new" : "old");
     vec_each(change, &session->changes) {
         const struct node *node = new ? change->new : change->old;
-        if (git_mode(node) && change_fits_patch(change))
+        if (git_mode(node) && is_in_patch(change))
             TRY(import_entry(stream, session_path(session, change->path), node));
     }
-    return 0;
+    return flush(stream);
 }
 
-static int run(const struct session *session, const char *const *arguments, int input, int output)
+static int import(const struct session *session, int fd)
 {
-    int code = git_run(session, arguments, NULL, (int[]){input, output}, 2);
-    return code > 0 ? -EIO : code;
+    struct import_stream stream = {fd, {0}};
+    int result = import_side(session, &stream, false);
+    if (result == 0)
+        result = import_side(session, &stream, true);
+    vec_free(&stream.pending);
+    lseek(fd, 0, SEEK_SET);
+    return result;
 }
 
-int patch_write(const struct session *session, bool stat, int output)
+int patch_write(const struct session *session, enum patch_form form, int output)
 {
-    if (!session->changes.count)
+    static const char *const options[] = {"--binary", "--stat", "--numstat"};
+    bool is_empty = true;
+    vec_each(change, &session->changes)
+        is_empty &= !is_in_patch(change);
+    if (is_empty)
         return 0;
-    auto_fd int stream = open_at(session->scratch->dir, "stream", O_RDWR | O_CREAT);
+    auto_fd int stream = open_at(session->scratch->dir, "stream", O_RDWR | O_CREAT | O_TRUNC);
     TRY(stream);
-    TRY(import_side(session, stream, false));
-    TRY(import_side(session, stream, true));
-    lseek(stream, 0, SEEK_SET);
-    TRY(run(session, (const char *[]){"git", "fast-import", "--quiet", NULL}, stream, output));
-    return run(session,
-               (const char *[]){"git", "diff-tree", "-r", stat ? "--stat" : "--binary",
-                                "refs/heads/old", "refs/heads/new", "--", NULL},
-               stream, output);
+    TRY(session_make_repository(session));
+    TRY(import(session, stream));
+    struct git git = {.dir = session->scratch_path};
+    int files[] = {stream, output};
+    TRY(git_checked(git_with_files(&git, GIT_ARGS("fast-import", "--quiet", "--force"), files, 2)));
+    return git_checked(git_with_files(&git,
+                                      GIT_ARGS("diff-tree", "-r", form == PATCH_COUNTS ? "-z" : "-r",
+                                               options[form], "refs/heads/old", "refs/heads/new", "--"),
+                                      files, 2));
 }

@@ -9,5 +9,9 @@ enum { PATCH_FILE_MAX = 256 << 20 };
 /* 'A', 'D', 'M' or 'T' as in git, or 0 for a change that git would not see. */
 int change_status(const struct change *change);
 bool change_fits_patch(const struct change *change);
-/* Writes the patch, or with `stat` its summary. */
-int patch_write(const struct session *session, bool stat, int output);
+enum patch_form {
+    PATCH_WHOLE,
+    PATCH_STAT,
+    PATCH_COUNTS, /* as git's --numstat -z */
+};
+int patch_write(const struct session *session, enum patch_form form, int output);

@@ -1,90 +1,75 @@
 #include "review/plan.h"
 
 #include "base/io.h"
-#include "fs/content.h"
+#include "fs/apply.h"
 #include "review/guarded.h"
-#include "review/merge.h"
 
 /* One of the session's changes. */
 struct step {
     struct node *ours, *result;
     int verdict;
-    bool chosen, in_git;
+    const char *withheld; /* why */
+    bool chosen;
+    bool is_dropped;                    /* with all below it, in favour of ours */
     bool holds_writes, holds_leftovers; /* of a directory */
-    size_t action;
+    size_t removals, action;
 };
 
 struct planner {
+    const struct plan_rules *rules;
     const struct session *session;
-    const string_list *chosen;
-    bool is_undo;
+    struct stash *root; /* of ours */
     struct step *steps;
-    struct commit_plan *plan;
+    struct file_plan *plan;
 };
 
-static struct stash *host_root(void)
-{
-    static struct stash *root;
-    return root ? root : (root = stash_adopt(open_at(AT_FDCWD, "/", O_PATH)));
-}
-
-int host_parent(const char *path)
-{
-    return open_parent_in_root(host_root()->dir, path, O_PATH);
-}
-
-/* Loads the host's entry at a path, following no symlink. If its parent is missing, so is it. */
-static int host_entry(const char *path, struct node **ret)
-{
-    const char *name = strrchr(path, '/') + 1;
-    auto_fd int parent = host_parent(path);
-    if (parent == -ENOENT || parent == -ENOTDIR || parent == -ELOOP)
-        return *ret = node_new(name, 0), 0;
-    TRY(parent);
-    TRY(node_load(parent, name, ret));
-    if ((*ret)->unread)
-        node_refer(*ret, host_root(), path);
-    return 0;
-}
-
-void commit_plan_free(struct commit_plan *plan)
+void file_plan_free(struct file_plan *plan)
 {
     changes_free(&plan->actions);
+    vec_free(&plan->origins);
     vec_free(&plan->accepted);
-    string_list_free(&plan->written);
-    string_list_free(&plan->merged);
-    string_list_free(&plan->conflicts);
-    string_list_free(&plan->withheld);
+    vec_each(outcome, &plan->outcomes) {
+        free(outcome->path);
+        free(outcome->reason);
+    }
+    vec_free(&plan->outcomes);
 }
 
-static void note(const struct planner *planner, string_list *list, const char *path)
+void plan_note(struct file_plan *plan, const struct session *session, enum fate fate,
+               const char *path, const char *reason)
 {
-    vec_push(list, copy_string(session_path(planner->session, path)));
+    vec_push(&plan->outcomes,
+             (struct outcome){copy_string(session_path(session, path)),
+                              reason ? copy_string(reason) : NULL, fate, 'M', false, NO_PARENT});
+    plan->counts[fate]++;
 }
 
-/* Decides whether a change is part of this commit. */
+static void note(const struct planner *planner, enum fate fate, size_t index, const char *reason)
+{
+    const struct change *change = &planner->session->changes.at[index];
+    const struct node *ours = planner->steps[index].ours;
+    const struct node *old = ours && fate <= FATE_MARKED ? ours : change->old;
+    plan_note(planner->plan, planner->session, fate, change->path, reason);
+    struct outcome *outcome = vec_last(&planner->plan->outcomes);
+    outcome->status = !change->new->mode ? 'D' : old->mode ? 'M' : 'A';
+    outcome->is_dir = node_is_dir(change->new->mode ? change->new : change->old);
+    outcome->change = index;
+}
+
+/* Decides whether a change is part of this commit. A sync leaves git's settings as they are. */
 static int choose(const struct planner *planner, const struct change *change, struct step *step)
 {
-    const char *shown = session_path(planner->session, change->path);
-    bool outside = *shown == '/'; /* the git directory of a linked worktree */
-    const char *top = change->path;
-    for (const struct change *up = change; up->parent != NO_PARENT;)
-        top = (up = &planner->session->changes.at[up->parent])->path;
-    const char *within = path_below(change->path, top);
-    bool named = false;
-    step->in_git = outside || path_is_gits(change->path);
-    step->chosen = !planner->chosen->count;
-    vec_each(path, planner->chosen) {
-        const char *rest = path_below(change->path, *path), *given = path_below(*path, top);
-        step->chosen |= rest || (node_is_dir(change->new) && path_below(*path, change->path));
-        named |= rest && (!*rest || (given && path_is_guarded(given, outside)));
-    }
-    if (!step->chosen || named || planner->is_undo || !change_is_guarded(change, within, outside))
+    const struct plan_rules *rules = planner->rules;
+    step->chosen = rules->merger.is_sync ? change->kind == CHANGE_FILE : change->kind < CHANGE_IGNORED;
+    if (!step->chosen || !change_has_content(change) || rules->guard == GUARD_NOTHING)
+        return 0;
+    const char *reason = guard_reason(planner->session, change);
+    if (!reason || (rules->guard != GUARD_ALWAYS && guard_is_lifted(planner->session, change)))
         return 0;
     step->chosen = false;
     int matters = change_matters(change);
     if (matters > 0 && (!node_is_dir(change->old) || change->new->mode))
-        note(planner, &planner->plan->withheld, change->path);
+        step->withheld = reason;
     return matters < 0 ? matters : 0;
 }
 
@@ -96,100 +81,166 @@ static bool acts(const struct step *step)
 static int judge(const struct planner *planner, size_t index)
 {
     const struct change *change = &planner->session->changes.at[index];
+    const buffer *made = planner->rules->made;
     struct step *step = &planner->steps[index];
     TRY(choose(planner, change, step));
-    TRY(host_entry(change->path, &step->ours));
-    if (step->chosen)
-        TRY(step->verdict =
-                merge_entry(planner->session, change, step->ours, step->in_git, &step->result));
+    if (!step->chosen || (change->kind == CHANGE_GIT_DATA && !node_is_dir(change->new)))
+        return 0;
+    TRY(root_entry(planner->root, change->path, &step->ours));
+    if (change_has_content(change))
+        TRY(step->verdict = merge_entry(&planner->rules->merger, change, step->ours, &step->result));
+    if (step->verdict == VERDICT_CONFLICT && made && index < made->count && !made->at[index])
+        step->verdict = VERDICT_NOTHING;
     return 0;
 }
 
-/* Whether the host's directory has more than the entries that are about to be removed. */
-static int has_leftovers(const struct change *change, size_t removals)
+/* Whether our directory has more than the entries that are about to be removed. */
+static int has_leftovers(const struct planner *planner, const char *path, size_t removals)
 {
-    auto_fd int dir = open_in_root(host_root()->dir, change->path, O_DIRECTORY);
+    auto_fd int dir = open_in_root(planner->root->dir, path, O_DIRECTORY);
     auto_strings string_list names = {0};
     TRY(dir);
     TRY(list_dir(dir, &names));
     vec_each(name, &names)
-        removals += strcmp(*name, COMMIT_DRAFT) == 0;
+        removals += is_draft(*name);
     return names.count > removals;
 }
 
+static int settle_removal(const struct planner *planner, const struct change *change,
+                          struct step *step)
+{
+    int leftovers = has_leftovers(planner, change->path, step->removals);
+    TRY(leftovers);
+    bool keeps_ours = !step->result->mode || planner->rules->merger.resolution == RESOLVE_OURS;
+    if (leftovers)
+        step->verdict = keeps_ours ? VERDICT_NOTHING : VERDICT_CONFLICT;
+    step->chosen &= !step->holds_leftovers;
+    return 0;
+}
+
+/* There is something to write in a directory that we no longer have. */
+static void settle_missing_dir(const struct planner *planner, const struct change *change,
+                               struct step *step)
+{
+    enum resolution resolution = planner->rules->merger.resolution;
+    bool restores = resolution == RESOLVE_THEIRS && change_has_content(change);
+    step->is_dropped = resolution == RESOLVE_OURS;
+    step->verdict = restores ? VERDICT_TAKE : step->is_dropped ? VERDICT_NOTHING : VERDICT_CONFLICT;
+    if (restores) {
+        node_drop(step->result);
+        step->result = node_hold(change->new);
+    }
+}
+
+/* A directory is not made just for what stays behind, and in git's an empty one has a meaning. */
+static bool is_made_in_vain(const struct change *change, const struct step *step)
+{
+    return acts(step) && !step->ours->mode && node_is_dir(step->result) && !step->holds_writes &&
+           (step->holds_leftovers || change->kind == CHANGE_SETTING);
+}
+
 /* Children are settled first, since a directory's fate depends on theirs. */
-static int settle(const struct planner *planner, size_t index, size_t *removals)
+static int settle(const struct planner *planner, size_t index)
 {
     const struct change *change = &planner->session->changes.at[index];
     struct step *step = &planner->steps[index];
-    if (acts(step) && node_is_dir(step->ours) && !node_is_dir(step->result)) {
-        int leftovers = has_leftovers(change, removals[index]);
-        TRY(leftovers);
-        if (leftovers)
-            step->verdict = step->result->mode ? VERDICT_CONFLICT : VERDICT_NOTHING;
-        step->chosen &= !step->holds_leftovers;
+    if (acts(step) && node_is_dir(step->ours) && !node_is_dir(step->result))
+        TRY(settle_removal(planner, change, step));
+    if (is_made_in_vain(change, step))
+        step->verdict = VERDICT_NOTHING, step->chosen = false;
+    if (step->holds_writes && !node_is_dir(acts(step) ? step->result : step->ours)) {
+        /* Settings can be named once the repository is there. */
+        if (change_has_content(change))
+            settle_missing_dir(planner, change, step);
+        else
+            step->is_dropped = true;
     }
-    if (step->holds_writes && !node_is_dir(acts(step) ? step->result : step->ours))
-        step->verdict = VERDICT_CONFLICT;
     if (change->parent == NO_PARENT)
         return 0;
     struct step *parent = &planner->steps[change->parent];
     parent->holds_leftovers |= !step->chosen;
-    parent->holds_writes |= acts(step) && step->result->mode;
-    removals[change->parent] += acts(step) && !step->result->mode && step->ours->mode;
+    parent->holds_writes |= (acts(step) && step->result->mode) ||
+                            (change->kind == CHANGE_REPOSITORY && step->chosen &&
+                             !change->old->mode && parent->result);
+    parent->removals += acts(step) && !step->result->mode && step->ours->mode;
     return 0;
 }
 
-bool action_unlocks(const struct change *action)
+static int check_writable(const struct planner *planner, const struct change *change)
 {
-    return node_is_dir(action->old) && !(action->old->mode & S_IWUSR) &&
-           (!node_is_dir(action->new) || action->new->mode &S_IWUSR);
-}
-
-static int check_writable(const struct change *change)
-{
-    auto_fd int parent = host_parent(change->path);
+    auto_fd int parent = open_parent_in_root(planner->root->dir, change->path, O_PATH);
     if (parent >= 0 && faccessat(parent, ".", W_OK | X_OK, AT_EACCESS) < 0)
         return fail_errno("cannot write %s", change->path);
     return 0;
 }
 
+static const char *conflict_reason(const struct planner *planner, const struct change *change,
+                                   const struct node *ours)
+{
+    bool is_sync = planner->rules->merger.is_sync;
+    if (!ours->mode || !change->new->mode)
+        return !ours->mode == is_sync ? "deleted in the sandbox, changed on the host"
+                                      : "deleted on the host, changed in the sandbox";
+    if ((ours->mode ^ change->new->mode) & S_IFMT)
+        return "of another type on each side";
+    return change->old->mode ? "changed on both sides" : "added on both sides";
+}
+
+static void note_what_stays(const struct planner *planner, size_t index)
+{
+    const struct change *change = &planner->session->changes.at[index];
+    const struct step *step = &planner->steps[index];
+    if (step->withheld)
+        note(planner, FATE_WITHHELD, index, step->withheld);
+    else if (step->verdict == VERDICT_CONFLICT)
+        note(planner, FATE_CONFLICT, index, conflict_reason(planner, change, step->ours));
+    else if (change->kind == CHANGE_IGNORED)
+        note(planner, FATE_IGNORED, index, NULL);
+    else if (change->kind == CHANGE_TOO_LONG)
+        note(planner, FATE_FAILED, index, "its path is too long");
+    else if (change->kind == CHANGE_OUTSIDE && strcmp(change->path, SYNC_MARK) != 0)
+        note(planner, FATE_OUTSIDE, index, NULL);
+}
+
 static int add_action(const struct planner *planner, size_t index)
 {
     const struct change *change = &planner->session->changes.at[index];
-    struct commit_plan *plan = planner->plan;
+    struct file_plan *plan = planner->plan;
     struct step *step = &planner->steps[index];
-    size_t parent = change->parent == NO_PARENT ? NO_PARENT : planner->steps[change->parent].action;
-    step->action = parent;
-    buffer_add(&plan->accepted, &(char){(char)step->chosen}, 1);
-    if (step->verdict == VERDICT_CONFLICT)
-        note(planner, &plan->conflicts, change->path);
-    if (!acts(step))
+    const struct step *above = change->parent == NO_PARENT ? NULL : &planner->steps[change->parent];
+    size_t parent = step->action = above ? above->action : NO_PARENT;
+    step->is_dropped |= above && above->is_dropped;
+    bool waits = step->is_dropped && change->kind == CHANGE_SETTING;
+    buffer_add(&plan->accepted, &(char){(char)(step->chosen && !waits)}, 1);
+    note_what_stays(planner, index);
+    if (!acts(step) || step->is_dropped)
         return 0;
     step->action = plan->actions.count;
     changes_add(&plan->actions, change->path, step->ours, step->result, parent);
-    if (step->verdict == VERDICT_TOUCH)
+    vec_push(&plan->origins, index);
+    if (step->verdict == VERDICT_TOUCH ||
+        (node_is_dir(step->ours) && step->ours->mode == step->result->mode))
         return 0;
-    if (node_is_dir(step->ours) && node_is_dir(step->result)) {
-        if (step->ours->mode != step->result->mode)
-            note(planner, &plan->written, change->path);
-        return 0;
-    }
-    note(planner, step->verdict == VERDICT_MERGED ? &plan->merged : &plan->written, change->path);
-    return parent != NO_PARENT && action_unlocks(&plan->actions.at[parent])
-               ? 0
-               : check_writable(change);
+    note(planner,
+         step->verdict == VERDICT_TAKE     ? FATE_WRITTEN
+         : step->verdict == VERDICT_MERGED ? FATE_MERGED
+                                           : FATE_MARKED,
+         index, NULL);
+    bool is_free = planner->rules->only_asks ||
+                   (node_is_dir(step->ours) && node_is_dir(step->result)) ||
+                   (parent != NO_PARENT && action_unlocks(&plan->actions.at[parent]));
+    return is_free ? 0 : check_writable(planner, change);
 }
 
-static int check_chosen(const struct planner *planner)
+int paths_check(const struct session *session)
 {
-    vec_each(path, planner->chosen) {
+    vec_each(path, &session->paths) {
         auto_node struct node *ours = NULL;
         bool known = false;
-        vec_each(change, &planner->session->changes)
+        vec_each(change, &session->changes)
             known |= path_below(change->path, *path) != NULL;
-        if (!known && (host_entry(*path, &ours) < 0 || !ours->mode ||
-                       !path_below(*path, planner->session->workspace)))
+        if (!known && (root_entry(session->host, *path, &ours) < 0 || !ours->mode ||
+                       !path_below(*path, session->workspace)))
             return fail(-ENOENT, "there is no %s in the workspace", *path);
     }
     return 0;
@@ -197,26 +248,49 @@ static int check_chosen(const struct planner *planner)
 
 static int plan_all(const struct planner *planner, size_t count)
 {
-    auto_free size_t *removals = allocate(count, sizeof *removals);
-    TRY(check_chosen(planner));
     for (size_t i = 0; i < count; i++)
         TRY(judge(planner, i));
     for (size_t i = count; i-- > 0;)
-        TRY(settle(planner, i, removals));
+        TRY(settle(planner, i));
     for (size_t i = 0; i < count; i++)
         TRY(add_action(planner, i));
     return 0;
 }
 
-int commit_plan(const struct session *session, const string_list *chosen, bool is_undo,
-                struct commit_plan *plan)
+int files_plan(const struct plan_rules *rules, struct file_plan *plan)
 {
+    const struct session *session = rules->merger.session;
     size_t count = session->changes.count;
     auto_free struct step *steps = allocate(count, sizeof *steps);
-    int result = plan_all(&(struct planner){session, chosen, is_undo, steps, plan}, count);
+    struct stash *root = rules->merger.is_sync ? session->inside : session->host;
+    int result = plan_all(&(struct planner){rules, session, root, steps, plan}, count);
     for (size_t i = 0; i < count; i++) {
         node_drop(steps[i].ours);
         node_drop(steps[i].result);
     }
     return result;
+}
+
+void plan_reject(struct file_plan *plan, const struct session *session, size_t change)
+{
+    const change_list *changes = &session->changes;
+    for (size_t i = change;
+         i < changes->count && path_below(changes->at[i].path, changes->at[change].path); i++)
+        plan->accepted.at[i] = false;
+}
+
+void plan_note_failures(struct file_plan *plan, const struct session *session,
+                        const string_list *failures)
+{
+    auto_free const char **by_change = allocate(session->changes.count, sizeof(char *));
+    for (size_t i = 0; i < failures->count; i++)
+        if ((by_change[plan->origins.at[i]] = failures->at[i]))
+            plan->accepted.at[plan->origins.at[i]] = false;
+    vec_each(outcome, &plan->outcomes) {
+        if (outcome->change == NO_PARENT || !by_change[outcome->change])
+            continue;
+        plan->counts[outcome->fate]--;
+        plan->counts[outcome->fate = FATE_FAILED]++;
+        outcome->reason = copy_string(by_change[outcome->change]);
+    }
 }

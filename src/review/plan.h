@@ -1,26 +1,55 @@
-/* Decides all of a commit before anything is written. */
+/* Decides what becomes of every changed file, before anything is written. */
 #pragma once
 
-#include "review/session.h"
+#include "review/merge.h"
 
-struct commit_plan {
-    /* From the host's present version of each entry to the one it should have. */
-    change_list actions;
-    buffer accepted; /* for each of the session's changes, whether the base moves on by it */
-    string_list written, merged, conflicts, withheld;
+enum fate {
+    FATE_WRITTEN,
+    FATE_MERGED,
+    FATE_MARKED,
+    FATE_CONFLICT,
+    FATE_WITHHELD,
+    FATE_IGNORED,
+    FATE_FAILED,
+    FATE_OUTSIDE,
+    FATES,
 };
 
-/* `chosen` are absolute paths; with none, everything is. For an undo nothing is guarded. */
-int commit_plan(const struct session *session, const string_list *chosen, bool is_undo,
-                struct commit_plan *plan);
-void commit_plan_free(struct commit_plan *plan);
+struct outcome {
+    char *path; /* as it is shown */
+    char *reason;
+    enum fate fate;
+    char status; /* 'A', 'M' or 'D' */
+    bool is_dir;
+    size_t change; /* NO_PARENT for none */
+};
 
-/* Whether it makes a read-only directory writable, or removes it. */
-bool action_unlocks(const struct change *action);
+struct file_plan {
+    /* From the present version of each entry to the one it should have. */
+    change_list actions;
+    VEC(size_t) origins; /* for each action, its change */
+    buffer accepted;     /* for each of the session's changes, whether the base moves on by it */
+    VEC(struct outcome) outcomes;
+    size_t counts[FATES];
+};
 
-/* The host's directory that holds a path, by way of no symlink. */
-int host_parent(const char *path);
+struct plan_rules {
+    struct merger merger;
+    enum { GUARD_UNLESS_NAMED, GUARD_ALWAYS, GUARD_NOTHING } guard;
+    bool only_asks; /* it does not matter whether the user may write */
+    /* For an undo: changes whose byte is 0 may never have been made, and then are no conflict. */
+    const buffer *made;
+};
 
-/* Makes the changes. Each entry goes from old to new in one step, so that it can be killed. */
-int commit_apply(const change_list *actions);
-#define COMMIT_DRAFT ".deltabox-commit"
+int files_plan(const struct plan_rules *rules, struct file_plan *plan);
+void file_plan_free(struct file_plan *plan);
+/* Adds an outcome of no action. `path` is absolute, and `reason` may be NULL. */
+void plan_note(struct file_plan *plan, const struct session *session, enum fate fate,
+               const char *path, const char *reason);
+/* Takes in which actions could not be made, so that the base stays behind for those. */
+void plan_note_failures(struct file_plan *plan, const struct session *session,
+                        const string_list *failures);
+/* Leaves a change, and all below it, for a later commit. */
+void plan_reject(struct file_plan *plan, const struct session *session, size_t change);
+/* Fails for a path of the session that neither side has. */
+int paths_check(const struct session *session);

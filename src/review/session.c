@@ -1,11 +1,11 @@
 #include "review/session.h"
 
-#include <spawn.h>
-#include <sys/wait.h>
+#include <sys/file.h>
 
 #include "base/home.h"
 #include "base/io.h"
-#include "fs/content.h"
+#include "fs/change_files.h"
+#include "fs/paths.h"
 
 #define SCRATCHES "scratch"
 
@@ -17,11 +17,10 @@ int session_open(struct session *session)
     TRY(store);
     TRY(session->scratches = make_dir(store, SCRATCHES));
     TRY(stash_create(session->scratches, &session->scratch));
-    auto_fd int objects = make_dir(session->scratch->dir, "objects");
-    TRY(objects);
-    auto_fd int refs = make_dir(session->scratch->dir, "refs");
-    TRY(refs);
-    return write_file(session->scratch->dir, "HEAD", "ref: refs/heads/new\n");
+    session->scratch_path =
+        format_string("%s/" SCRATCHES "/%s", session->store, session->scratch->name);
+    session->host = stash_adopt(open_at(AT_FDCWD, "/", O_PATH));
+    return session->host->dir < 0 ? session->host->dir : 0;
 }
 
 void session_close(struct session *session)
@@ -30,28 +29,83 @@ void session_close(struct session *session)
     if (session->scratch)
         remove_tree(session->scratches, session->scratch->name);
     stash_release(&session->scratch);
+    stash_release(&session->host);
+    stash_release(&session->inside);
     stash_sweep(session->scratches);
     close_fd(&session->scratches);
+    host_settings_free(&session->settings);
+    string_list_free(&session->paths);
+    string_list_free(&session->excluded);
+    free(session->scratch_path);
     free(session->store);
+    free(session->name);
     free(session->workspace);
 }
 
-int session_fetch(struct session *session, deltabox *sandbox, json_t *fields)
+int session_begin(struct session *session, deltabox *sandbox)
 {
-    json_object_set_new(fields, "verb", json_string("changes"));
-    auto_message struct message request = {.body = fields, .fd_count = 1};
-    auto_message struct message reply = {0};
-    TRY(request.fds[0] = open_dir(session->scratch->dir, "."));
-    TRY(handle_exchange(sandbox, &request, &reply));
-    session->workspace = copy_string(reply.bytes.at);
-    return changes_read(&session->changes, session->scratch);
+    auto_vec buffer workspace = {0};
+    TRY(session_open(session));
+    session->name = copy_string(sandbox->name);
+    auto_fd int dir = handle_open_dir(sandbox);
+    if (dir < 0 || read_file(dir, SANDBOX_WORKSPACE, &workspace) < 0)
+        return fail(-ENOENT, "there is no sandbox \"%s\"", sandbox->name);
+    session->workspace = copy_string(workspace.at);
+    return host_settings_read(&session->settings, session->workspace);
 }
 
-int session_compare(struct session *session, deltabox *sandbox, const char *from, const char *to)
+/* A relative path starts from the current directory if that is in the workspace, else from the
+ * workspace. Dots are resolved as text, since the path may exist only in the sandbox. */
+static void add_paths(const struct session *session, const string_list *given, string_list *paths,
+                      buffer *packed)
 {
-    TRY(session_open(session));
-    json_t *states = json_pack("{ss ss}", "from", from ? from : "base", "to", to ? to : "now");
-    return session_fetch(session, sandbox, states);
+    auto_free char *here = getcwd(NULL, 0);
+    const char *start = here && path_below(here, session->workspace) ? here : session->workspace;
+    vec_each(path, given) {
+        vec_push(paths, path_resolve(start, *path));
+        buffer_add_string(packed, *vec_last(paths));
+    }
+}
+
+/* Rootless, a keeper's ids are those of its namespace, and all that it hands out is the user's. */
+static void adopt_owners(const change_list *changes)
+{
+    uid_t user = geteuid();
+    gid_t group = getegid();
+    vec_each(change, changes) {
+        change->old->uid = change->new->uid = user;
+        change->old->gid = change->new->gid = group;
+    }
+}
+
+int session_fetch(struct session *session, deltabox *sandbox, const struct question *question)
+{
+    const struct scope *scope = question->scope ? question->scope : &(struct scope){0};
+    json_t *body = json_pack("{ss si si sb}", "verb", "changes", "purpose", question->purpose,
+                             "paths", (int)scope->paths.count, "ignored", scope->with_ignored);
+    body = with_text(body, "from", question->from ? question->from : "base");
+    body = with_text(body, "to", question->to ? question->to : "now");
+    auto_message struct message request = {.body = body, .fds = {-1, -1}, .fd_count = 2};
+    auto_message struct message reply = {0};
+    buffer_add_string(&request.bytes, session->settings.global_ignores);
+    buffer_add_string(&request.bytes, question->repository ? question->repository : "");
+    add_paths(session, &scope->paths, &session->paths, &request.bytes);
+    add_paths(session, &scope->excluded, &session->excluded, &request.bytes);
+    TRY(request.fds[0] = open_dir(session->scratch->dir, "."));
+    TRY(request.fds[1] = open_at(AT_FDCWD, "/", O_PATH));
+    TRY(handle_exchange(sandbox, &request, &reply));
+    if (reply.fd_count)
+        session->inside = stash_adopt(take_fd(&reply.fds[0]));
+    TRY(changes_read(&session->changes, session->scratch));
+    if (geteuid() != 0)
+        adopt_owners(&session->changes);
+    return 0;
+}
+
+int session_compare(struct session *session, deltabox *sandbox, const struct question *question)
+{
+    TRY(session_begin(session, sandbox));
+    return session_fetch(session, sandbox, question);
 }
 
 const char *session_path(const struct session *session, const char *path)
@@ -60,57 +114,24 @@ const char *session_path(const struct session *session, const char *path)
     return !rest ? path : *rest ? rest + 1 : ".";
 }
 
-int same_content(const struct node *a, const struct node *b)
+int session_make_repository(const struct session *session)
 {
-    if ((a->mode ^ b->mode) & S_IFMT)
-        return 0;
-    if (S_ISLNK(a->mode))
-        return strcmp(a->target, b->target) == 0;
-    return S_ISREG(a->mode) ? content_compare(a, b) : 1;
+    auto_fd int objects = make_dir(session->scratch->dir, "objects");
+    auto_fd int refs = make_dir(session->scratch->dir, "refs");
+    TRY(objects < 0 ? objects : refs);
+    return write_file(session->scratch->dir, "HEAD", "ref: refs/heads/new\n");
 }
 
-static int spawn_git(pid_t *pid, char **arguments, char **environment, const char *dir,
-                     const int *files, size_t count)
+int session_lock(const struct session *session)
 {
-    posix_spawn_file_actions_t actions;
-    posix_spawn_file_actions_init(&actions);
-    posix_spawn_file_actions_addchdir_np(&actions, dir);
-    /* By way of high numbers, since a file may have the number that another is to get. */
-    for (int i = 0; i < (int)count; i++)
-        posix_spawn_file_actions_adddup2(&actions, files[i], 200 + i);
-    for (int i = 0; i < (int)count; i++)
-        posix_spawn_file_actions_adddup2(&actions, 200 + i, i < 2 ? i : i + 1);
-    posix_spawn_file_actions_addopen(&actions, 2, "git-errors", O_WRONLY | O_CREAT | O_TRUNC, 0600);
-    errno = posix_spawnp(pid, "git", &actions, NULL, arguments, environment);
-    int result = errno ? fail_errno("run git, which diffs and merges text") : 0;
-    posix_spawn_file_actions_destroy(&actions);
-    return result;
+    auto_fd int store = open_dir(AT_FDCWD, session->store);
+    TRY(store);
+    auto_fd int records = make_dir(store, "commits");
+    TRY(records);
+    return flock(records, LOCK_EX) < 0 ? fail_errno("wait for another commit") : take_fd(&records);
 }
 
-int git_run(const struct session *session, const char *const *arguments, const char *setting,
-            const int *files, size_t count)
+int root_entry(struct stash *root, const char *path, struct node **ret)
 {
-    static const char configuration[] =
-        "GIT_CONFIG_PARAMETERS='core.compression=1' 'core.protectNTFS=false' 'core.fsync=none' "
-        "'core.bare=true' 'fastimport.unpackLimit=0'";
-    /* Or glibc gives back, and faults in again, the memory of zlib for each file. */
-    static const char keep_memory[] = "MALLOC_TRIM_THRESHOLD_=16777216";
-    const char *environment[] = {"GIT_DIR=.",
-                                 "GIT_CONFIG_NOSYSTEM=1",
-                                 "GIT_ATTR_NOSYSTEM=1",
-                                 configuration,
-                                 keep_memory,
-                                 setting,
-                                 NULL};
-    auto_free char *dir =
-        format_string("%s/" SCRATCHES "/%s", session->store, session->scratch->name);
-    pid_t pid;
-    int status;
-    TRY(spawn_git(&pid, (char **)arguments, (char **)environment, dir, files, count));
-    if (TEMP_FAILURE_RETRY(waitpid(pid, &status, 0)) < 0)
-        return fail_errno("wait for git");
-    auto_vec buffer errors = {0};
-    if (status && read_file(session->scratch->dir, "git-errors", &errors) == 0)
-        error_set(0, "git %s failed: %.*s", arguments[1], (int)strcspn(errors.at, "\n"), errors.at);
-    return WIFEXITED(status) ? WEXITSTATUS(status) : 128 + WTERMSIG(status);
+    return tree_entry(root, NULL, path, ret);
 }

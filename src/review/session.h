@@ -1,30 +1,51 @@
-/* What diff and commit share: a scratch directory in the store, and the changes fetched into it.
- * They run in the user's own process, with the user's own rights on the host. */
+/* What status, diff, commit and sync share: a scratch directory in the store, and the changes
+ * fetched into it. They run in the user's own process, with the user's own rights on the host. */
 #pragma once
 
 #include "client/handle.h"
-#include "fs/changes.h"
+#include "engine/changes.h"
+#include "review/settings.h"
 
-struct session {
-    char *store;
-    int scratches;
-    struct stash *scratch;
-    char *workspace;
-    change_list changes;
+/* Which changes a user asks about. */
+struct scope {
+    string_list paths, excluded; /* as they were given */
+    bool with_ignored;
 };
 
+struct session {
+    char *store, *name; /* the second is the sandbox's */
+    int scratches;
+    struct stash *scratch;
+    char *scratch_path;
+    char *workspace;
+    struct host_settings settings;
+    string_list paths, excluded; /* absolute */
+    change_list changes;
+    struct stash *host, *inside; /* their root directories; the second for a branch or a sync */
+};
+
+struct question {
+    enum purpose purpose;
+    const char *from, *to; /* NULL for "base" and "now" */
+    const struct scope *scope;
+    const char *repository;
+};
+
+/* Close it even on failure. */
 int session_open(struct session *session);
 void session_close(struct session *session);
-/* Sends a "changes" request with these fields, which it takes over. */
-int session_fetch(struct session *session, deltabox *sandbox, json_t *fields);
-/* Opens a session with the changes between two states, which are "base" and "now" if NULL. */
-int session_compare(struct session *session, deltabox *sandbox, const char *from, const char *to);
+/* Opens it, and reads what a question needs to know of the host. */
+int session_begin(struct session *session, deltabox *sandbox);
+int session_fetch(struct session *session, deltabox *sandbox, const struct question *question);
+/* Both of those. */
+int session_compare(struct session *session, deltabox *sandbox, const struct question *question);
 /* Relative to the workspace, if it lies in it. */
 const char *session_path(const struct session *session, const char *path);
+/* Makes the scratch directory an empty git directory. */
+int session_make_repository(const struct session *session);
+/* Waits until no other commit or sync of the store runs. The result holds the lock, and is the
+ * directory of the records for undo. */
+int session_lock(const struct session *session);
 
-/* Whether two entries have the same type and content. Returns 1, 0 or an error. */
-int same_content(const struct node *a, const struct node *b);
-/* Runs git in an empty repository, with no configuration of the user's. `files` become its
- * descriptors 0, 1, 3 and so on. Returns its exit code. */
-int git_run(const struct session *session, const char *const *arguments, const char *setting,
-            const int *files, size_t count);
+/* The entry at an absolute path, by way of no symlink. If its parent is missing, so is it. */
+int root_entry(struct stash *root, const char *path, struct node **ret);

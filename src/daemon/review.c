@@ -1,0 +1,82 @@
+/* The requests behind status, diff, commit and sync. */
+#include "base/fields.h"
+#include "base/io.h"
+#include "base/text.h"
+#include "daemon/requests.h"
+#include "engine/changes.h"
+#include "store/reserve.h"
+
+/* The request's strings are the user's ignore rules, a repository, the paths and those excluded. */
+static int read_comparison(const struct message *request, string_list *strings,
+                           struct comparison *comparison)
+{
+    int purpose, paths, with_ignored;
+    TRY(message_unpack(request, "{si ss ss si sb}", "purpose", &purpose, "from", &comparison->from,
+                       "to", &comparison->to, "paths", &paths, "ignored", &with_ignored));
+    unpack_strings(&request->bytes, strings);
+    if (purpose < 0 || purpose >= PURPOSES || paths < 0 || strings->count < 2 + (size_t)paths ||
+        request->fd_count != 2)
+        return fail(-EBADMSG, "malformed request: it needs a purpose, paths and two directories");
+    comparison->purpose = (enum purpose)purpose;
+    comparison->repository = strings->at[1];
+    comparison->host_root = request->fds[1];
+    comparison->selection = (struct selection){
+        .paths = {strings->at + 2, (size_t)paths, 0},
+        .excluded = {strings->at + 2 + paths, strings->count - 2 - (size_t)paths, 0},
+        .global_ignores = strings->at[0],
+        .with_ignored = with_ignored};
+    return 0;
+}
+
+/* The client gives a directory to fill. For a branch or a sync it gets the sandbox's root to read. */
+int serve_changes(struct request *request)
+{
+    struct sandbox *sandbox = request->sandbox;
+    auto_vec string_list strings = {0};
+    struct comparison comparison = {0};
+    TRY(read_comparison(&request->in, &strings, &comparison));
+    if (comparison.purpose == FOR_COMMIT)
+        reserve_release_if_full(sandbox->dir);
+    if (comparison.purpose >= FOR_BRANCH) {
+        if (!sandbox->live->jail.init)
+            return fail(-ESRCH, "it has lost its processes; roll it back to go on");
+        TRY(request->out.fds[0] = open_at(sandbox->live->jail.root, ".", O_PATH));
+        request->out.fd_count = 1;
+    }
+    return sandbox_compare(sandbox, &comparison, request->in.fds[0]);
+}
+
+int serve_committed(struct request *request)
+{
+    struct sandbox *sandbox = request->sandbox;
+    const char *record;
+    TRY(message_unpack(&request->in, "{ss}", "commit", &record));
+    saver_note(sandbox, SAVE_AT_ONCE);
+    return field_flag(request->in.body, "undone")
+               ? sandbox_undo_commit(sandbox, record)
+               : sandbox_accept_commit(sandbox, record, &request->in.bytes);
+}
+
+static int checkpoint_before_sync(struct sandbox *sandbox, struct checkpoint **ret)
+{
+    struct checkpoint_options options = {.message = "before sync"};
+    int result = sandbox_checkpoint(sandbox, &options, ret);
+    options.files_only = result == -ENOTSUP || result == -EBUSY;
+    TRY(options.files_only ? sandbox_checkpoint(sandbox, &options, ret) : result);
+    return request_open_checkpoint(sandbox, SHORT_TEXT("%s", (*ret)->id), NULL, ret);
+}
+
+int serve_synced(struct request *request)
+{
+    struct sandbox *sandbox = request->sandbox;
+    struct checkpoint *before = NULL;
+    if (request->in.fd_count != 1)
+        return fail(-EBADMSG, "malformed request: it needs a directory");
+    TRY(sandbox_check_offer(sandbox, &request->in.bytes));
+    TRY(checkpoint_before_sync(sandbox, &before));
+    TRY(sandbox_accept_sync(sandbox, before, request->in.fds[0], &request->in.bytes));
+    saver_note(sandbox, SAVE_AT_ONCE);
+    request->out.body =
+        json_pack("{ss sb}", "checkpoint", before->id, "files_only", before->files_only);
+    return 0;
+}

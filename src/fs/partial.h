@@ -1,0 +1,13 @@
+/* A capture for a review, which does not read what the review leaves out: node_modules, a cache in
+ * home, or all but the one path that was named. */
+#pragma once
+
+#include "fs/files.h"
+#include "fs/selection.h"
+
+/* In the state, such a file is `unread` and such a directory lacks its changes. So the state can be
+ * compared under the same selection, and must not be restored. */
+int files_capture_selected(struct files *files, const struct selection *selection,
+                           struct file_state *state);
+/* The mounted volumes as they are. No node from it may outlive `room`. */
+struct tree_view view_of_mounts(const struct files *files, struct stash room[VOLUME_MAX]);
