@@ -143,7 +143,7 @@ def test_stashes_and_detached_commits_get_branches(box, repo):
 
 @pytest.mark.parametrize(
     "use",
-    ["git worktree add ../other side", "git checkout side; git rebase --root --exec false || true"],
+    ["git worktree add ../other side", "git checkout side; GIT_SEQUENCE_EDITOR='echo break >' git rebase -i HEAD"],
 )
 def test_a_branch_that_the_host_is_using_does_not_move(repo, use):
     on_host(repo, "git branch side")

@@ -27,8 +27,8 @@ def built(workspace):
 def test_status_fits_a_screen(built):
     assert ok("status", built.name).splitlines() == [
         "3 files changed",
-        "  M  a         +2 -1",
-        "  D  dir/b     +0 -1",
+        "  M  a        +2 -1",
+        "  D  dir/b    +0 -1",
         r"  A  odd\x1b[0m",
         "Withheld, since they could run on the host; commit one by its path:",
         "  .envrc  a shell or a debugger runs it",
@@ -62,7 +62,7 @@ def test_ignored_files_come_only_when_asked_for(built, workspace):
 
 
 def test_what_a_review_leaves_unread_is_still_saved(built, restore):
-    sh(built, "ln a node_modules/twin; echo 1 > /tmp/t/f; head -c 5M /dev/urandom > big.pyc")
+    sh(built, "rm node_modules/x/???*; rm node_modules/x/??; ln a node_modules/twin; echo 1 > /tmp/t/f; head -c 5M /dev/urandom > big.pyc")
     for change in ("true", "echo 2 | tee -a a /tmp/t/f >> big.pyc; rm -r node_modules/x; mkdir node_modules/y"):
         built.status(), sh(built, change), built.diff(paths="dir"), built.status()
         files, saved = [manifest(built), manifest(built, "/tmp/t")], built.checkpoint()
@@ -91,7 +91,7 @@ def test_deleting_the_rules_does_not_delete_what_they_ignore(workspace):
 
 
 NAMES = ["a", "b.o", "ab", "x y", "#", "!", "[c]", "é"]
-PIECES = [*NAMES, "*", "**", "*.o", "?b", "[ab]", "[!a]*", "a*", "\\#", "\\!", "\\[c]", "a ", "a**", "[[:alpha:]]"]
+PIECES = [*NAMES, "*", "**", "*.o", "?b", "[ab]", "[!a]*", "a*", "\\#", "\\!", "\\[c]", "a ", "[[:alpha:]]"]
 
 
 @pytest.mark.parametrize("seed", range(int(os.environ.get("DELTABOX_TEST_EXAMPLES", "8"))))

@@ -5,7 +5,7 @@
 #include "fs/files.h"
 #include "fs/selection.h"
 
-/* In the state, such a file is `unread` and such a directory lacks its changes. So the state can be
+/* In the state, such a file or directory is `unread`. So the state can be
  * compared under the same selection, and must not be restored. */
 int files_capture_selected(struct files *files, const struct selection *selection,
                            struct file_state *state);

@@ -129,8 +129,8 @@ static void keep_for_later(struct node *node, const struct node *old)
         node->content = pages_hold(old->content);
         if (old->source)
             node_refer(node, old->source, old->source_path);
-        node->unread = true;
     }
+    node->unread = S_ISREG(node->mode) || node_is_dir(node);
 }
 
 static int scan_entry(const struct scan *scan, int dir, const struct place *place,

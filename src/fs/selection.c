@@ -152,6 +152,22 @@ static int is_unchanged(struct collector *collector, const struct pair *pair)
     return alike;
 }
 
+static int find_difference(struct walk *walk, struct pair *pair)
+{
+    if (node_is_dir(pair->to) && pair->from->mode == pair->to->mode && !pair->to->unread)
+        return walk_children(walk, pair);
+    return S_ISREG(pair->to->mode) && node_same_attributes(pair->from, pair->to) &&
+                   content_same(pair->from, pair->to)
+               ? 0
+               : -EEXIST;
+}
+
+/* Looks into what is ignored only as far as the first change, and reads no file. */
+static bool differs(const struct collector *collector, struct pair *pair)
+{
+    return find_difference(&(struct walk){.base = collector->walk.base, .visit = find_difference}, pair) < 0;
+}
+
 static int collect_below(struct collector *collector, struct pair *pair, enum place inner)
 {
     size_t index = collector->changes->count - 1, parent = collector->parent;
@@ -185,6 +201,8 @@ static int collect(struct walk *walk, struct pair *pair)
     /* A capture leaves only those unread that are left out, unless their rules changed meanwhile. */
     if (pair->to->unread && kind <= CHANGE_SETTING)
         kind = CHANGE_IGNORED;
+    if (kind == CHANGE_IGNORED && !differs(collector, pair))
+        return 0;
     struct change *change =
         changes_add(collector->changes, path, pair->from, pair->to, collector->parent);
     change->kind = kind;

@@ -147,7 +147,7 @@ int merge_entry(const struct merger *merger, const struct change *change, const 
         return verdict;
     const struct node *wanted = *result;
     /* A directory is always listed, since what is written in it changes its time. */
-    if (node_is_dir(wanted) || is_relinked(change))
+    if (node_is_dir(wanted) || (is_relinked(change) && wanted->mode))
         return verdict;
     bool same_time = verdict >= VERDICT_MERGED || merger->is_sync ||
                      memcmp(&ours->mtime, &wanted->mtime, sizeof ours->mtime) == 0;

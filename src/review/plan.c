@@ -135,8 +135,9 @@ static void settle_missing_dir(const struct planner *planner, const struct chang
 /* A directory is not made just for what stays behind, and in git's an empty one has a meaning. */
 static bool is_made_in_vain(const struct change *change, const struct step *step)
 {
-    return acts(step) && !step->ours->mode && node_is_dir(step->result) && !step->holds_writes &&
-           (step->holds_leftovers || change->kind == CHANGE_SETTING);
+    if (!acts(step) || !node_is_dir(step->result) || step->holds_writes)
+        return false;
+    return change->kind == CHANGE_SETTING || (!step->ours->mode && step->holds_leftovers);
 }
 
 /* Children are settled first, since a directory's fate depends on theirs. */
@@ -147,7 +148,7 @@ static int settle(const struct planner *planner, size_t index)
     if (acts(step) && node_is_dir(step->ours) && !node_is_dir(step->result))
         TRY(settle_removal(planner, change, step));
     if (is_made_in_vain(change, step))
-        step->verdict = VERDICT_NOTHING, step->chosen = false;
+        step->verdict = VERDICT_NOTHING, step->chosen = step->ours->mode;
     if (step->holds_writes && !node_is_dir(acts(step) ? step->result : step->ours)) {
         /* Settings can be named once the repository is there. */
         if (change_has_content(change))

@@ -172,19 +172,24 @@ int repository_receive(const struct repository *repository, const struct session
 
 int repository_find_footings(struct repository *repository)
 {
+    auto_vec buffer targets = {0};
+    auto_vec buffer commits = {0};
     auto_vec buffer revisions = {0};
     auto_vec buffer listed = {0};
     vec_each(step, &repository->steps)
         if (*step->new)
-            buffer_print(&revisions, "%s\n", step->new);
-    if (!revisions.count || repository->is_new)
+            buffer_print(&targets, "%s^{}\n", step->new);
+    if (!targets.count || repository->is_new)
         return 0;
+    TRY(git_run(&repository->ours, GIT_ARGS("cat-file", "--batch-check=%(objectname)"), &targets, &commits));
+    buffer_add(&revisions, commits.at, commits.count);
     TRY(list_common(repository, &revisions));
     TRY(git_run(&repository->ours, GIT_ARGS("rev-list", "--boundary", "--stdin"), &revisions, &listed));
-    vec_each(step, &repository->steps)
-        if (*step->new && !strstr(listed.at, step->new))
-            vec_push(&repository->footings, copy_string(step->new));
     size_t at = 0;
+    for (char *commit; (commit = next_piece(&commits, &at, '\n'));)
+        if (!strstr(listed.at, commit))
+            vec_push(&repository->footings, copy_string(commit));
+    at = 0;
     for (char *line; (line = next_piece(&listed, &at, '\n'));)
         if (*line == '-')
             vec_push(&repository->footings, copy_string(line + 1));

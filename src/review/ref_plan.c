@@ -20,25 +20,6 @@ static bool same(const char *a, const char *b)
     return strcmp(a, b) == 0;
 }
 
-bool branch_is_held(const struct repository *repository, const char *name)
-{
-    const struct ref *ref = refs_find(&repository->our_refs, name);
-    auto_strings string_list checkouts = {0};
-    bool is_held = ref && ref->is_checked_out;
-    if (is_branch(name))
-        checkouts_list(repository->ours.dir, &checkouts);
-    vec_each(checkout, &checkouts) {
-        auto_free char *dir = format_string("%s%s", repository->ours.dir, *checkout);
-        auto_free char *head = read_line(dir, "HEAD");
-        auto_free char *rebased = checkout_rebases(dir);
-        /* Git does not count an unborn branch, nor any in a mirror, which is bare. */
-        bool counts = !ref || repository->is_sync;
-        is_held |= (rebased && same(rebased, name)) ||
-                   (counts && head && strncmp(head, "ref: ", 5) == 0 && same(head + 5, name));
-    }
-    return is_held;
-}
-
 static bool is_blocked(const struct repository *repository, const char *name)
 {
     vec_each(ref, &repository->our_refs.all)

@@ -10,5 +10,3 @@ int repositories_plan(const struct session *session, bool is_sync, bool with_ind
                       struct file_plan *files, repository_list *repositories);
 /* Counts the commits that the steps bring, and finds their subjects. */
 int steps_describe(struct repository *repository);
-/* Whether a checkout of ours has this branch, or is rebasing it. */
-bool branch_is_held(const struct repository *repository, const char *name);

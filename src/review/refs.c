@@ -10,14 +10,13 @@ static int by_name(const void *a, const void *b)
 
 int refs_read(const struct git *git, struct refs *refs)
 {
-    static const char format[] = "--format=%(objectname) %(refname) %(if)%(symref)%(then)S%(else)"
-                                 "%(if)%(worktreepath)%(then)W%(end)%(end)";
+    static const char format[] = "--format=%(objectname) %(refname) %(symref)";
     TRY(git_run(git, GIT_ARGS("for-each-ref", format), NULL, &refs->text));
     size_t at = 0;
     for (char *line; (line = next_piece(&refs->text, &at, '\n'));) {
         const char *oid = strsep(&line, " "), *name = strsep(&line, " ");
-        if (line && *line != 'S')
-            vec_push(&refs->all, (struct ref){name, oid, *line == 'W'});
+        if (line && !*line)
+            vec_push(&refs->all, (struct ref){name, oid});
     }
     if (refs->all.count)
         qsort(refs->all.at, refs->all.count, sizeof *refs->all.at, by_name);

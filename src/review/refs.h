@@ -7,7 +7,6 @@ enum { OID_SIZE = 65 }; /* in hexadecimal, with a NUL; "" stands for none */
 
 struct ref {
     const char *name, *oid;
-    bool is_checked_out;
 };
 
 struct refs {

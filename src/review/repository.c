@@ -20,14 +20,20 @@ static int find_long_name(void *context, int dir, const struct dirent64 *entry)
     return inner < 0 ? 0 : each_name(inner, find_long_name, context);
 }
 
+/* For what `git init` writes, and nobody edits. */
+static bool has_setting(const struct repository *repository, const char *line)
+{
+    auto_free char *config = path_resolve(repository->path, "config");
+    auto_vec buffer text = {0};
+    return read_file(AT_FDCWD, config, &text) == 0 && strcasestr(text.at, line);
+}
+
 /* The host's own settings say so. For a new repository, the names of its objects do. */
 static bool uses_sha256(const struct repository *repository)
 {
-    auto_free char *config = path_resolve(repository->path, "config");
-    auto_free char *objects = path_resolve(repository->mirror, "objects");
-    auto_vec buffer text = {0};
     if (!repository->is_new)
-        return read_file(AT_FDCWD, config, &text) == 0 && strcasestr(text.at, "objectformat = sha256");
+        return has_setting(repository, "objectformat = sha256");
+    auto_free char *objects = path_resolve(repository->mirror, "objects");
     auto_fd int dir = open_dir(AT_FDCWD, objects);
     return each_name(dir, find_long_name, NULL) == -EEXIST;
 }
@@ -76,6 +82,29 @@ static int examine_host(struct repository *repository, const struct session *ses
     return 0;
 }
 
+int repository_read_ours(struct repository *repository)
+{
+    auto_strings string_list names = {0};
+    TRY(refs_read(&repository->ours, &repository->our_refs));
+    checkouts_list(repository->ours.dir, &names);
+    for (size_t i = has_setting(repository, "bare = true"); i < names.count; i++) {
+        auto_free char *dir = NULL;
+        struct git git = git_of_checkout(&repository->ours, names.at[i], &dir);
+        struct head head = {0};
+        TRY(head_read(&git, &repository->our_refs, &head));
+        vec_push(&repository->held, head.name);
+        char *rebased = checkout_rebases(dir);
+        if (rebased)
+            vec_push(&repository->held, rebased);
+    }
+    return 0;
+}
+
+bool branch_is_held(const struct repository *repository, const char *name)
+{
+    return is_branch(name) && string_list_has(&repository->held, name);
+}
+
 int repository_load(struct repository *repository, const struct session *session, const char *path,
                     const char *mirrors, bool is_sync)
 {
@@ -104,7 +133,7 @@ int repository_load(struct repository *repository, const struct session *session
         TRY(refs_read(&repository->base, &repository->base_refs));
     TRY(refs_read(&repository->theirs, &repository->their_refs));
     if (!repository->is_new)
-        TRY(refs_read(&repository->ours, &repository->our_refs));
+        TRY(repository_read_ours(repository));
     return 1;
 }
 
@@ -123,6 +152,7 @@ void repository_free(struct repository *repository)
         edits_free(&checkout->edits);
     }
     string_list_free(&repository->footings);
+    string_list_free(&repository->held);
     vec_free(&repository->steps);
     vec_free(&repository->checkouts);
     refs_free(&repository->base_refs);

@@ -41,6 +41,7 @@ struct repository {
     char *base_mirror, *mirror;
     struct git base, theirs, ours;
     struct refs base_refs, their_refs, our_refs;
+    string_list held;
     bool is_sync, is_sha256;
     bool is_new; /* the host has yet to make it */
     string_list footings; /* the commits of the host that the steps build on */
@@ -52,6 +53,8 @@ typedef VEC(struct repository) repository_list;
 /* Reads the three sides, given the name of the mirrors. Returns 0 if there are none, and else 1. */
 int repository_load(struct repository *repository, const struct session *session, const char *path,
                     const char *mirrors, bool is_sync);
+/* Reads our refs, and which of them are held. */
+int repository_read_ours(struct repository *repository);
 void repository_free(struct repository *repository);
 void repositories_free(repository_list *repositories);
 /* The git that has the objects of both sides. */
@@ -65,6 +68,8 @@ void step_write(const struct repository *repository, struct ref_step *step, cons
                 const char *oid);
 /* What a ref of ours is once the steps so far are made. */
 const char *repository_value_after(const struct repository *repository, const char *name);
+/* Whether a checkout of ours has this branch, or is rebasing it. */
+bool branch_is_held(const struct repository *repository, const char *name);
 /* Whether it would change anything. */
 bool repository_acts(const struct repository *repository);
 /* Where a checkout of the host has its files, if that is in the workspace. The caller frees it. */

@@ -5,7 +5,6 @@
 #include "review/old_record.h"
 #include "review/undo_record.h"
 #include "review/ref_apply.h"
-#include "review/ref_plan.h"
 
 static bool same(const char *a, const char *b)
 {
@@ -116,7 +115,7 @@ static int reverse(struct repository *repository)
     auto_free char *head = read_line(path, "HEAD");
     if (!head)
         return 0;
-    TRY(refs_read(&repository->ours, &repository->our_refs));
+    TRY(repository_read_ours(repository));
     vec_each(checkout, &done.checkouts)
         TRY(plan_checkout(&done, repository, checkout));
     vec_each(step, &done.steps)
