@@ -269,6 +269,26 @@ def test_starting_below_the_top(repo):
     assert Sandbox.connect(home).status()["workspace"] == str(repo / "dir")
 
 
+@pytest.mark.parametrize(
+    "swap",
+    [
+        "mv y x",
+        "cp -p y x",
+        "rm x; ln y x",
+        "mv x t; mv y x; mv t y",
+        "echo 2 > x; touch -r y x",
+        "ln -s . here; mv y here/x",
+        "cd ..; mv one t; mv two one; cd one",
+    ],
+)
+def test_git_inside_sees_a_file_that_takes_the_place_of_its_like(repo, swap):
+    on_host(repo, "mkdir one two; echo 1 > one/x; echo 2 | tee one/y two/x; touch -d '1 hour ago' one/* two/*")
+    on_host(repo, "git add .; git commit -m twins")
+    sb = Sandbox.create(repo)
+    assert sh(sb, f"cd one; {swap}; git status -s x; git status -s x").split() == ["M", "x"] * 2
+    assert sh(sb.fork()[0], "git diff-index --name-only HEAD a dir one/x") == "one/x"
+
+
 SUBMODULE = "git -c protocol.file.allow=always submodule add"
 
 

@@ -2,7 +2,9 @@
  * any file, work. */
 #include "jail/calls.h"
 
+#include "base/host.h"
 #include "base/io.h"
+#include "engine/git_stat.h"
 #include "engine/pause.h"
 #include "fs/lift.h"
 #include "proc/reenter.h"
@@ -68,7 +70,8 @@ void sandbox_serve_call(struct sandbox *sandbox, int listener)
     struct reported_call call;
     if (call_receive(&sandbox->live->jail, listener, &call) <= 0)
         return;
-    if (call.rule->report == REPORT_RENAME)
+    git_stat_note_call(sandbox, &call);
+    if (call.rule->report == REPORT_RENAME && !host.privileged)
         serve_rename(sandbox, &call);
     else
         processes_serve_report(&sandbox->live->processes, &call);

@@ -8,6 +8,7 @@
 #include <sys/syscall.h>
 #include <sys/uio.h>
 
+#include "base/host.h"
 #include "base/io.h"
 
 /* Linux 6.6: the two sides hand over on one CPU. */
@@ -29,19 +30,24 @@ static bool read_path(pid_t task, uint64_t address, char path[PATH_MAX])
     return got > 0 && memchr(path, 0, (size_t)got);
 }
 
-/* The kernel decides what a call may do, so a task gains nothing by changing the path meanwhile. */
-static int open_named(const struct jail *jail, pid_t task, int dir, uint64_t address, int flags)
+char *call_path(pid_t task, int dir, uint64_t address)
 {
     char name[PATH_MAX], start[PATH_MAX] = "";
     if (!read_path(task, address, name))
-        return -1;
+        return NULL;
     if (*name != '/')
         read_link(AT_FDCWD,
                   dir == AT_FDCWD ? SHORT_TEXT("/proc/%d/cwd", task)
                                   : SHORT_TEXT("/proc/%d/fd/%d", task, dir),
                   start);
-    auto_free char *path = format_string("%s/%s", start, name);
-    return open_following(jail->root, path, O_PATH | flags);
+    return format_string("%s/%s", start, name);
+}
+
+/* The kernel decides what a call may do, so a task gains nothing by changing the path meanwhile. */
+static int open_named(const struct jail *jail, pid_t task, int dir, uint64_t address, int flags)
+{
+    auto_free char *path = call_path(task, dir, address);
+    return path ? open_following(jail->root, path, O_PATH | flags) : -1;
 }
 
 static bool answer(const struct reported_call *call, int error, uint32_t flags)
@@ -102,7 +108,7 @@ int call_receive(const struct jail *jail, int listener, struct reported_call *ca
         return fail_errno("hear of a call");
     *call = (struct reported_call){
         listener, note.id, (pid_t)note.pid, note.data, kernel_rule_for(&note.data), {-1, -1}};
-    if (call->rule->report == REPORT_RENAME)
+    if (call->rule->report == REPORT_RENAME && !host.privileged)
         return open_renamed(jail, call);
     if (call->rule->report == REPORT_TAG)
         return guard_tag(call);

@@ -19,5 +19,7 @@ struct reported_call {
 void calls_listen(struct jail *jail, int listener);
 /* Returns 1 unless the call is answered already. */
 int call_receive(const struct jail *jail, int listener, struct reported_call *call);
+/* The absolute path that a task names, or NULL. The caller frees it. */
+char *call_path(pid_t task, int dir, uint64_t address);
 /* Returns false if the call was interrupted meanwhile. */
 bool call_allow(struct reported_call *call);

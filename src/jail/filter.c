@@ -43,8 +43,7 @@ static uint32_t action_of(const struct kernel_rule *rule)
 {
     if (rule->treatment == STATE_ABSENT)
         return SECCOMP_RET_ERRNO | (uint32_t)rule->error;
-    bool is_heard = rule->report && (rule->report != REPORT_RENAME || !host.privileged);
-    return is_heard ? SECCOMP_RET_USER_NOTIF : SECCOMP_RET_ALLOW;
+    return rule->report ? SECCOMP_RET_USER_NOTIF : SECCOMP_RET_ALLOW;
 }
 
 /* The keeper waits while its stub or init makes a call, and so could not answer a report. */

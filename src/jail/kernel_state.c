@@ -87,6 +87,7 @@ static const struct kernel_choice barriers = {0, UINT32_MAX, ABSENT(0, EINVAL), 
 static const struct kernel_choice limits = {0, UINT32_MAX, SAVED(0), RULES(
     REPORTED(RLIMIT_LOCKS, REPORT_TAG))};
 static const struct kernel_choice new_tag = {2, UINT32_MAX, REPORTED(0, REPORT_TAG), RULES(NONE(0))};
+static const struct kernel_choice given_times = {2, UINT32_MAX, REPORTED(0, REPORT_TIMES), RULES(NONE(0))};
 static const struct kernel_choice limits_of_any = {1, UINT32_MAX, SAVED(0), RULES(
     BY(RLIMIT_LOCKS, new_tag))};
 
@@ -115,7 +116,7 @@ const struct kernel_choice system_calls = {BY_NUMBER, UINT32_MAX, ABSENT(0, ENOS
     NONE(SYS_ftruncate), NONE(SYS_fallocate), NONE(SYS_chmod), NONE(SYS_fchmod),
     NONE(SYS_fchmodat), NONE(452 /* fchmodat2 */), NONE(SYS_chown), NONE(SYS_fchown),
     NONE(SYS_lchown), NONE(SYS_fchownat), NONE(SYS_utime), NONE(SYS_utimes),
-    NONE(SYS_futimesat), NONE(SYS_utimensat), NONE(SYS_setxattr), NONE(SYS_lsetxattr),
+    NONE(SYS_futimesat), BY(SYS_utimensat, given_times), NONE(SYS_setxattr), NONE(SYS_lsetxattr),
     NONE(SYS_fsetxattr), NONE(SYS_getxattr), NONE(SYS_lgetxattr), NONE(SYS_fgetxattr),
     NONE(SYS_listxattr), NONE(SYS_llistxattr), NONE(SYS_flistxattr), NONE(SYS_removexattr),
     NONE(SYS_lremovexattr), NONE(SYS_fremovexattr), NONE(463 /* setxattrat */),

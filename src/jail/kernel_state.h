@@ -22,7 +22,8 @@ enum treatment {
 enum report {
     REPORT_NONE,
     REPORT_WATCH,    /* the kernel does not tell the path of an inotify watch */
-    REPORT_RENAME,   /* rootless only; see fs/lift.h */
+    REPORT_RENAME,   /* see fs/lift.h and engine/git_stat.h */
+    REPORT_TIMES,    /* see engine/git_stat.h */
     REPORT_ADVICE,   /* flags of a mapping, which only smaps shows */
     REPORT_SETTING,  /* what a rewind cannot undo */
     REPORT_TAG,      /* the limit that marks the descendants of a command */

@@ -27,6 +27,7 @@ cli_sources += files(
   '../cli/summary.c',
   '../daemon/review.c',
   '../engine/bases.c',
+  '../engine/git_stat.c',
   '../fs/apply.c',
   '../fs/change_files.c',
   '../fs/git_index.c',
