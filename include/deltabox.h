@@ -97,7 +97,7 @@ int deltabox_import(const struct deltabox_options *options, int fd, deltabox **s
 struct deltabox_command {
     const char *const *argv;
     const char *const *env; /* "K=V" on top of the caller's own, less its secrets; may be NULL */
-    const char *cwd;        /* relative to the workspace; may be NULL */
+    const char *cwd;        /* relative to where commands start; may be NULL */
     double timeout;         /* seconds; 0 for none */
     /* A terminal of this size, if not 0, for all three streams. All output is then on stream 1. */
     unsigned short rows, columns;
@@ -149,7 +149,7 @@ int deltabox_run_pid(const deltabox_run *run);
 int deltabox_write_file(deltabox *sandbox, const char *path, const void *data, size_t size);
 int deltabox_read_file(deltabox *sandbox, const char *path, struct deltabox_output *content);
 
-/* Like cp -a, but copies are the user's and not setuid. A path inside starts at the workspace. */
+/* Like cp -a, but copies are the user's and not setuid. A path inside starts where commands do. */
 int deltabox_copy_in(deltabox *sandbox, const char *host_path, const char *path);
 int deltabox_copy_out(deltabox *sandbox, const char *path, const char *host_path);
 

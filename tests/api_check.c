@@ -29,6 +29,19 @@ static void check_review(deltabox *sandbox)
     CHECK(deltabox_commit(sandbox, NULL, false, &json) == 0 && strstr(json, "\"new\""));
     free(patch.data);
     free(json);
+    CHECK(deltabox_commit_with(sandbox, &(struct deltabox_review){.undo = true}, &json) == 0);
+    free(json);
+    CHECK(deltabox_status(sandbox, NULL, &json) == 0 && strstr(json, "\"path\":\"new\""));
+    free(json);
+    struct deltabox_review others = {.exclude = (const char *[]){"new", NULL}};
+    CHECK(deltabox_diff_with(sandbox, &others, &patch) == 0 && !strstr(patch.data, "+text"));
+    free(patch.data);
+    CHECK(deltabox_sync(sandbox, &(struct deltabox_review){.branch = "b"}, &json) < 0 &&
+          strstr(deltabox_error(), "no option"));
+    CHECK(deltabox_sync(sandbox, NULL, &json) == 0 && strstr(json, "\"written\":[]"));
+    free(json);
+    CHECK(deltabox_commit_with(sandbox, NULL, &json) == 0 && strstr(json, "\"new\""));
+    free(json);
 }
 
 int main(int argc, char **argv)

@@ -22,6 +22,8 @@ CALLS = [
     ("commit", {"sandbox": "fork"}),
     ("destroy", {"sandbox": "fork"}),
     ("log", {}),
+    ("sync", {"paths": ["a"]}),
+    ("status", {}),
 ]
 
 
@@ -41,12 +43,13 @@ def test_an_official_client_drives_every_tool(workspace, runner, suffix, mode, v
     assert "+é" in results[3]["patch"] and results[7]["stdout"] == "first\n1\n"
     assert results[8] == {"content": "é\n"} and (workspace / "a").read_text() == "é\n"
     assert [row["tags"] for row in results[11]["checkpoints"] if row["current"]] == [["good"]]
+    assert results[12]["written"] == ["a"] and results[13]["files"] == []
     assert len(json.loads(ok("ls", "--json"))) == 1
 
 
 @pytest.fixture
-def server(sb):
-    command = [DELTABOX, "mcp", "--sandbox", sb.name]
+def server(sb, request):
+    command = [DELTABOX, "mcp", "--sandbox", sb.name, *getattr(request, "param", [])]
     with subprocess.Popen(
         command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, bufsize=1, text=True
     ) as process:
@@ -80,6 +83,20 @@ def test_a_model_reaches_no_further(server, workspace):
     assert "64 forks" in call(server, "fork", count=1e9)
     assert "plain string" in call(server, "exec", command="a\0b")
     assert "no file" in call(server, "read_file", path=os.environ["DELTABOX_HOME"] + "/daemon.log")
+
+
+@pytest.mark.parametrize("server", [["--allow-commit"]], indirect=True)
+def test_a_model_reviews_and_commits(server, sb, workspace):
+    call(server, "exec", command="echo s | tee a dir/b .envrc")
+    (workspace / "a").write_text("h\n")
+    assert call(server, "status") == sb.status()
+    assert "dir/b" not in call(server, "diff", paths=["a"])["patch"]
+    assert "plain array" in call(server, "diff", paths=[1])
+    assert "--conflicts markers" in call(server, "commit")
+    assert call(server, "commit", paths=[".envrc"])["withheld"] == [".envrc"]
+    assert call(server, "commit", conflicts="markers", exclude=["dir"])["marked"] == ["a"]
+    fork = call(server, "fork")["names"][0]
+    assert call(server, "destroy", sandbox=fork)["discarded"] == "2 changed files"
 
 
 def test_output_is_bounded(server, sb):
