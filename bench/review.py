@@ -91,7 +91,10 @@ def measure(top: Path, dirs: int, change: str) -> None:
         for verb, arguments in gits.items():
             before = befores.get(verb, lambda: None)
             row = {f"git {arguments[0]}": median(partial(run, copy, "git", *arguments))}
-            show(verb, row | {key: median(partial(call, verb), before) for key, call in through.items()})
+            show(
+                verb,
+                row | {key: median(partial(call, verb), before) for key, call in through.items()},
+            )
 
 
 def main() -> None:

@@ -8,7 +8,18 @@ import subprocess
 import pytest
 
 from deltabox import Sandbox
-from helpers import DELTABOX, GIT, cli, manifest, ok, on_host, repository, sh, with_own_mounts
+from helpers import (
+    DELTABOX,
+    GIT,
+    IS_ROOT,
+    cli,
+    manifest,
+    ok,
+    on_host,
+    repository,
+    sh,
+    with_own_mounts,
+)
 from programs.manifest import manifest as host_manifest
 
 KINDS = {
@@ -215,7 +226,9 @@ def test_each_way_out_of_a_conflict(workspace, option, middle, ending):
     assert result.stdout == "conflict\ta\tchanged on both sides\n"
     assert "--conflicts markers" in result.stderr and "--exclude PATH" in result.stderr
     commit(sb, option)
-    assert (workspace / "a").read_bytes() == (text("h", middle, "s") if middle else text("h", "h", 9))
+    assert (workspace / "a").read_bytes() == (
+        text("h", middle, "s") if middle else text("h", "h", 9)
+    )
     assert (workspace / "new").exists()
     assert commit(sb, code=0 if middle else 1) == ({} if middle else {"conflicts": ["a"]})
 
@@ -227,15 +240,22 @@ def test_a_side_is_kept_where_there_are_no_lines(workspace, side):
     on_host(workspace, r"printf '\0h' > a; rm -r dir gone; echo h > edited; echo h > both")
     sh(sb, r"printf '\0s' > a; echo s | tee dir/new gone both; rm edited dir/b")
     wanted = host_manifest(workspace) if side == "host" else manifest(sb)
-    assert commit(sb, "--conflicts=markers", code=1) == {"conflicts": ["a", "dir", "edited", "gone"]}
+    assert commit(sb, "--conflicts=markers", code=1) == {
+        "conflicts": ["a", "dir", "edited", "gone"]
+    }
     commit(sb, "--conflicts", side)
-    contents = [{k: v.get("content") for k, v in m.items()} for m in (host_manifest(workspace), wanted)]
+    contents = [
+        {k: v.get("content") for k, v in m.items()} for m in (host_manifest(workspace), wanted)
+    ]
     assert contents[0] == contents[1] and commit(sb) == {}
     assert "takes markers" in cli("commit", sb.name, "--conflicts=both").stderr
 
 
 def test_a_path_that_is_too_long_stays_behind_alone(sb, workspace):
-    sh(sb, "echo 2 > a; d=$(printf %0200d 0); for i in $(seq 25); do mkdir $d; cd $d; done; echo > f")
+    sh(
+        sb,
+        "echo 2 > a; d=$(printf %0200d 0); for i in $(seq 25); do mkdir $d; cd $d; done; echo > f",
+    )
     assert "+2" in cli("diff", sb.name).stdout and ok("diff", sb.name, "--", "a")
     report = commit(sb, code=1)
     assert report["written"] == ["a"] and len(report["failed"]) == 1
@@ -250,6 +270,24 @@ def test_a_file_that_filled_the_store_does_not_hold_back_another(tmp_path, works
         deltabox exec box -- sh -c 'echo new > a; cat /dev/urandom > filler; true'
         deltabox commit box a; grep new a; deltabox commit box --undo; grep first a
         deltabox commit box --exclude filler; grep new a""",
+    )
+
+
+@pytest.mark.skipif(not IS_ROOT, reason="it needs a loop device")
+def test_a_power_cut_loses_neither_version(tmp_path):
+    """Syncing another file commits the journal, and with it the renames but no unsynced data."""
+    with_own_mounts(
+        tmp_path,
+        """mkdir disk; truncate -s 100M image; mkfs.ext4 -q image; mount -o loop image disk
+        export DELTABOX_HOME=$PWD/disk/store; top=$PWD; mkdir disk/project; cd disk/project
+        seq 5000 > a; echo old > b; sync -f .; deltabox create box
+        deltabox exec box -- sh -c 'seq 6000 > a; echo new > b'
+        DELTABOX_FAULT=commit-renamed:2 deltabox commit box || true
+        touch ../other; sync ../other; cp --sparse=always $top/image $top/cut
+        cd $top; deltabox rm box; deltabox daemon stop; umount -l disk; mount -o loop cut disk
+        cd disk/project; seq 6000 | cmp - a; grep new b
+        deltabox commit box --undo; seq 5000 | cmp - a; grep old b; test "$(ls -A | xargs)" = 'a b'
+        trap 'deltabox daemon stop' EXIT; deltabox rm box || true""",
     )
 
 

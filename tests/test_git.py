@@ -22,11 +22,15 @@ def identity(monkeypatch):
 
 def out(directory, script):
     """The words that a script prints on the host."""
-    return " ".join(subprocess.check_output(["bash", "-ec", script], cwd=directory, text=True).split())
+    return " ".join(
+        subprocess.check_output(["bash", "-ec", script], cwd=directory, text=True).split()
+    )
 
 
 def log(directory, revision="HEAD"):
-    return out(directory, f"git fsck --no-dangling >&2; git log --topo-order --format=%s {revision} --")
+    return out(
+        directory, f"git fsck --no-dangling >&2; git log --topo-order --format=%s {revision} --"
+    )
 
 
 def refs(report):
@@ -55,12 +59,21 @@ def no_old_records(store):
     [
         ("rm -rf .git", [""]),
         ("rm -rf .git; echo 'gitdir: /elsewhere' > .git", [""]),
-        ("git stash clear; git branch -D unpushed; git tag -d v1", ["unpushed", "refs/tags/v1", "refs/stash"]),
-        ("git branch -f unpushed HEAD~; git reflog expire --expire=now --all; git gc --prune=now", ["unpushed"]),
+        (
+            "git stash clear; git branch -D unpushed; git tag -d v1",
+            ["unpushed", "refs/tags/v1", "refs/stash"],
+        ),
+        (
+            "git branch -f unpushed HEAD~; git reflog expire --expire=now --all; git gc --prune=now",
+            ["unpushed"],
+        ),
     ],
 )
 def test_what_is_deleted_inside_is_shown_and_not_applied(repo, harm, shown):
-    on_host(repo, "git commit --allow-empty -m 2; git branch unpushed; git tag v1; echo 3 > a; git stash")
+    on_host(
+        repo,
+        "git commit --allow-empty -m 2; git branch unpushed; git tag v1; echo 3 > a; git stash",
+    )
     sb = Sandbox.create(repo)
     sh(sb, f"{harm}; echo 2 > dir/b")
     before = host_manifest(repo / ".git")
@@ -78,9 +91,17 @@ def test_a_history_that_was_begun_anew_lands_aside(box, repo):
 def test_commits_branches_tags_head_and_index_follow_and_go_back(box, repo):
     state = "git for-each-ref; git symbolic-ref HEAD; git ls-files --stage; git status --short"
     before = out(repo, state)
-    sh(box, "echo 1 > a; git commit -am one; git tag -am v1 v1; git checkout -b topic; git mv dir/b c")
+    sh(
+        box,
+        "echo 1 > a; git commit -am one; git tag -am v1 v1; git checkout -b topic; git mv dir/b c",
+    )
     sh(box, "git commit -m two; echo staged > a; git add a; echo more >> a; git gc")
-    assert refs(box.status()) == {"main": "advanced", "topic": "created", "refs/tags/v1": "created", "HEAD": "moved"}
+    assert refs(box.status()) == {
+        "main": "advanced",
+        "topic": "created",
+        "refs/tags/v1": "created",
+        "HEAD": "moved",
+    }
     assert "topic: new, 2 commits\n      two\n      one" in ok("status", "box")
     for _ in range(2):
         box.commit()
@@ -97,10 +118,14 @@ def test_both_sides_use_git(repo):
     on_host(repo, "echo '*.pyc' > .gitignore; git add .; git commit --amend -m start")
     sb = Sandbox.create(repo)
     sh(sb, "git checkout -b agent; echo s | tee a x.pyc; git commit -am agent")
-    on_host(repo, "echo h | tee dir/b x.pyc; git commit -am user; echo h > new; git add new; git gc")
+    on_host(
+        repo, "echo h | tee dir/b x.pyc; git commit -am user; echo h > new; git add new; git gc"
+    )
     assert sb.commit().written == ["a"]
     assert (log(repo), log(repo, "agent")) == ("user start", "agent start")
-    assert out(repo, "git branch --show-current; git status --short; cat x.pyc") == "main M a A new h"
+    assert (
+        out(repo, "git branch --show-current; git status --short; cat x.pyc") == "main M a A new h"
+    )
 
 
 def test_both_sides_stage(box, repo):
@@ -122,7 +147,9 @@ def test_a_branch_that_both_moved_lands_aside(box, repo):
     assert log(repo, "deltabox/box/main-2") == "three one start"
 
 
-@pytest.mark.parametrize(("host", "inside"), [("fix", "fix"), ("fix", "fix/it"), ("deltabox fix", "fix")])
+@pytest.mark.parametrize(
+    ("host", "inside"), [("fix", "fix"), ("fix", "fix/it"), ("deltabox fix", "fix")]
+)
 def test_both_sides_make_a_name(tmp_path, host, inside):
     (top := tmp_path / "objects/project").mkdir(parents=True)
     repository(top, "touch a")
@@ -134,7 +161,10 @@ def test_both_sides_make_a_name(tmp_path, host, inside):
 
 
 def test_stashes_and_detached_commits_get_branches(box, repo):
-    sh(box, "echo 1 > a; git stash; echo 2 > a; git stash; git checkout --detach; git commit --allow-empty -m loose")
+    sh(
+        box,
+        "echo 1 > a; git stash; echo 2 > a; git stash; git checkout --detach; git commit --allow-empty -m loose",
+    )
     on_host(repo, "git commit --allow-empty -m host")
     landed = [row["to"] for row in box.commit().refs]
     assert sorted(out(repo, f"git show {name}:a") for name in landed) == ["1", "2", "first"]
@@ -143,7 +173,10 @@ def test_stashes_and_detached_commits_get_branches(box, repo):
 
 @pytest.mark.parametrize(
     "use",
-    ["git worktree add ../other side", "git checkout side; GIT_SEQUENCE_EDITOR='echo break >' git rebase -i HEAD"],
+    [
+        "git worktree add ../other side",
+        "git checkout side; GIT_SEQUENCE_EDITOR='echo break >' git rebase -i HEAD",
+    ],
 )
 def test_a_branch_that_the_host_is_using_does_not_move(repo, use):
     on_host(repo, "git branch side")
@@ -167,7 +200,9 @@ def test_an_undo_keeps_a_branch_that_alone_has_the_hosts_commits(repo):
     sh(sb, "git branch agent $(git commit-tree -p mine -m agent HEAD:)")
     sb.commit()
     on_host(repo, "git branch -D mine")
-    assert refs(sb.commit(undo=True)) == {"agent": "kept"} and log(repo, "agent") == "agent mine start"
+    assert (
+        refs(sb.commit(undo=True)) == {"agent": "kept"} and log(repo, "agent") == "agent mine start"
+    )
 
 
 @pytest.mark.parametrize("lock", ["index", "HEAD", "refs/heads/main"])
@@ -177,7 +212,11 @@ def test_gits_locks_are_honoured(box, repo, lock):
         (repo / f".git/{lock}.lock").touch()
         before = host_manifest(repo)
         result = cli("commit", "box", *options)
-        assert result.returncode == 1 and f"{lock}.lock" in result.stderr and host_manifest(repo) == before
+        assert (
+            result.returncode == 1
+            and f"{lock}.lock" in result.stderr
+            and host_manifest(repo) == before
+        )
         (repo / f".git/{lock}.lock").unlink()
         ok("commit", "box", *options)
         assert log(repo) == wanted
@@ -187,7 +226,10 @@ def test_gits_locks_are_honoured(box, repo, lock):
 @pytest.mark.parametrize("point", ["recorded", "refs", "head", "applied"])
 def test_killed_amid_git(box, repo, point, way_out):
     sh(box, "echo 1 > a; git commit -am one; git checkout -b topic; echo 2 > a; git commit -am two")
-    assert cli("commit", "box", env=os.environ | {"DELTABOX_FAULT": f"commit-{point}:1"}).returncode == -9
+    assert (
+        cli("commit", "box", env=os.environ | {"DELTABOX_FAULT": f"commit-{point}:1"}).returncode
+        == -9
+    )
     ok("commit", "box", *way_out)
     assert out(repo, "git status --short --branch") == ("## main" if way_out else "## topic")
     assert log(repo) == ("start" if way_out else "two one start")
@@ -196,9 +238,22 @@ def test_killed_amid_git(box, repo, point, way_out):
 def test_nothing_of_the_sandbox_runs_on_the_host(box, repo, tmp_path):
     run = f"touch {tmp_path}/ran"
     sh(box, "echo '* filter=x diff=x merge=x' > .gitattributes; git add .; git commit -m work")
-    sh(box, f"for key in core.fsmonitor filter.x.clean diff.x.textconv uploadpack.packObjectsHook; do git config $key '{run}'; done")
-    sh(box, f"cd .git/hooks; for h in reference-transaction post-index-change; do echo '{run}' > $h; chmod +x $h; done")
-    for arguments in (["status"], ["diff"], ["commit", "--branch=b"], ["commit"], ["sync"], ["commit", "--undo"]):
+    sh(
+        box,
+        f"for key in core.fsmonitor filter.x.clean diff.x.textconv uploadpack.packObjectsHook; do git config $key '{run}'; done",
+    )
+    sh(
+        box,
+        f"cd .git/hooks; for h in reference-transaction post-index-change; do echo '{run}' > $h; chmod +x $h; done",
+    )
+    for arguments in (
+        ["status"],
+        ["diff"],
+        ["commit", "--branch=b"],
+        ["commit"],
+        ["sync"],
+        ["commit", "--undo"],
+    ):
         ok(*arguments, "box")
     assert log(repo, "b") == "work start" and not (tmp_path / "ran").exists()
 
@@ -225,7 +280,10 @@ def test_the_sandbox_cannot_borrow_objects_of_the_host(repo, tmp_path):
     (secret := tmp_path / "secret").mkdir()
     repository(secret, "echo secret > f")
     sb = Sandbox.create(repo, hide=[secret])
-    sh(sb, f"echo {secret}/.git/objects > .git/objects/info/alternates; ln -s {secret}/.git/objects/?? .git/objects || true")
+    sh(
+        sb,
+        f"echo {secret}/.git/objects > .git/objects/info/alternates; ln -s {secret}/.git/objects/?? .git/objects || true",
+    )
     sh(sb, f"echo {out(secret, 'git rev-parse HEAD')} > .git/refs/heads/loot")
     assert cli("commit", sb.name).returncode == 1 and out(repo, "git branch") == "* main"
 
@@ -238,9 +296,23 @@ def test_withholding_follows_the_configuration(repo):
         ln -s ../../dir/check .git/hooks/pre-push; git init -q nested; git -C nested config core.hooksPath h""",
     )
     sb = Sandbox.create(repo)
-    guarded = [".devcontainer/devcontainer.json", ".git/rebase-merge/git-rebase-todo", ".pre-commit-config.yaml"]
-    guarded += ["dir/check", "dir/clean.sh", "later.ini", "nested/h/pre-commit", "shared.ini", "tools/hooks/pre-commit"]
-    sh(sb, f"for f in {' '.join(guarded)} tools/plain; do mkdir -p $(dirname $f); echo '#x' > $f; done")
+    guarded = [
+        ".devcontainer/devcontainer.json",
+        ".git/rebase-merge/git-rebase-todo",
+        ".pre-commit-config.yaml",
+    ]
+    guarded += [
+        "dir/check",
+        "dir/clean.sh",
+        "later.ini",
+        "nested/h/pre-commit",
+        "shared.ini",
+        "tools/hooks/pre-commit",
+    ]
+    sh(
+        sb,
+        f"for f in {' '.join(guarded)} tools/plain; do mkdir -p $(dirname $f); echo '#x' > $f; done",
+    )
     assert sorted(row["path"] for row in sb.status()["withheld"] if row["reason"]) == guarded
     assert sorted(sb.commit().withheld) == guarded
     assert out(repo, "grep -rlx '#x' .; ls .git | grep rebase || true") == "./tools/plain"
@@ -255,8 +327,10 @@ def test_a_symlink_cannot_lead_git_to_hooks(repo):
 
 
 def test_starting_below_the_top(repo):
+    on_host(repo, """touch secret; echo '{"hide": ["../secret"]}' > dir/.deltabox.json""")
     ok("create", "box", cwd=repo / "dir")
     sb = Sandbox.connect("box")
+    assert sh(sb, "ls ..").split() == ["a", "dir"]
     assert sh(sb, "pwd; echo 1 > ../a; git commit -qam sibling") == str(repo / "dir")
     ok("cp", "box:b", "../copy", cwd=repo)
     assert sb.read_file("b") == (repo / "../copy").read_bytes() == b"second\n"
@@ -282,7 +356,10 @@ def test_starting_below_the_top(repo):
     ],
 )
 def test_git_inside_sees_a_file_that_takes_the_place_of_its_like(repo, swap):
-    on_host(repo, "mkdir one two; echo 1 > one/x; echo 2 | tee one/y two/x; touch -d '1 hour ago' one/* two/*")
+    on_host(
+        repo,
+        "mkdir one two; echo 1 > one/x; echo 2 | tee one/y two/x; touch -d '1 hour ago' one/* two/*",
+    )
     on_host(repo, "git add .; git commit -m twins")
     sb = Sandbox.create(repo)
     assert sh(sb, f"cd one; {swap}; git status -s x; git status -s x").split() == ["M", "x"] * 2
@@ -296,12 +373,24 @@ def test_submodules_nested_repositories_and_worktrees(repo, tmp_path):
     (tmp_path / "library").mkdir()
     repository(tmp_path / "library", "touch f")
     on_host(repo, f"{SUBMODULE} ../library old; git commit -m module; git clone ../library nested")
-    on_host(repo, "git worktree add tree; git clone --bare ../library bare.git; printf '/tree\\n/nested\\n' > .git/info/exclude")
+    on_host(
+        repo,
+        "git worktree add tree; git clone --bare ../library bare.git; printf '/tree\\n/nested\\n' > .git/info/exclude",
+    )
     sb = Sandbox.create(repo)
-    sh(sb, f"{SUBMODULE} ./nested new || {SUBMODULE} $PWD/nested new; git clone --depth 1 file://$PWD cloned")
+    sh(
+        sb,
+        f"{SUBMODULE} ./nested new || {SUBMODULE} $PWD/nested new; git clone --depth 1 file://$PWD cloned",
+    )
     places = ["old", "new", "nested", "tree", "cloned"]
-    sh(sb, f"for d in {' '.join(places)}; do (cd $d; echo $d > f; git add f; git commit -m $d); done")
-    sh(sb, "git -C nested push ../bare.git main; git add old new; git commit -m modules; git worktree add /tmp/w; git -C /tmp/w commit --allow-empty -m w")
+    sh(
+        sb,
+        f"for d in {' '.join(places)}; do (cd $d; echo $d > f; git add f; git commit -m $d); done",
+    )
+    sh(
+        sb,
+        "git -C nested push ../bare.git main; git add old new; git commit -m modules; git worktree add /tmp/w; git -C /tmp/w commit --allow-empty -m w",
+    )
     sb.commit(ignored=True)
     for place in places:
         assert log(repo / place).startswith(place) and out(repo / place, "git status --short") == ""
@@ -318,7 +407,9 @@ def test_a_repository_that_was_made_inside(sb, workspace, options):
     assert sb.commit().withheld == [".git/config"]
     sh(sb, "echo 2 > a; git commit -am two")
     sb.commit()
-    assert log(workspace) == "two one" and out(workspace, "git status --short --branch") == "## trunk"
+    assert (
+        log(workspace) == "two one" and out(workspace, "git status --short --branch") == "## trunk"
+    )
 
 
 def test_lfs_objects_come_home_checked(box, repo):
@@ -336,13 +427,20 @@ def test_lfs_objects_come_home_checked(box, repo):
 
 
 def test_onto_a_branch(box, repo):
-    sh(box, "echo 1 > a; touch brief; git add .; git commit -m agent; rm brief dir/b; echo 2 > dir/new")
+    sh(
+        box,
+        "echo 1 > a; touch brief; git add .; git commit -m agent; rm brief dir/b; echo 2 > dir/new",
+    )
     sh(box, "echo '*.o' > .gitignore; touch x.o .envrc; chmod +x a; ln -s a link")
     on_host(repo, "echo host > a; git add a")
     state = "git status --short --branch; cksum .git/index a"
     before = out(repo, state)
     report = box.commit(branch="review")
-    assert (report.withheld, report.ignored, refs(report)) == ([".envrc"], ["x.o"], {"review": "created"})
+    assert (report.withheld, report.ignored, refs(report)) == (
+        [".envrc"],
+        ["x.o"],
+        {"review": "created"},
+    )
     listing = "git ls-tree -r --format='%(objectmode) %(path)' review"
     assert out(repo, listing) == "100644 .gitignore 100755 a 100644 dir/new 120000 link"
     assert log(repo, "review") == "Uncommitted work of the sandbox box agent start"
@@ -361,7 +459,10 @@ def test_root_leaves_a_users_repository_the_users(repo):
     owner = 65534 if IS_ROOT else os.getuid()
     on_host(repo, f"chown -R {owner} .")
     sb = Sandbox.create(repo)
-    sh(sb, "echo 1 > a; git -c safe.directory='*' --git-dir=.git commit -am one; git --git-dir=.git branch x/y")
+    sh(
+        sb,
+        "echo 1 > a; git -c safe.directory='*' --git-dir=.git commit -am one; git --git-dir=.git branch x/y",
+    )
     assert refs(sb.commit()) == {"main": "advanced", "x/y": "created"}
     assert out(repo, f"find .git ! -uid {owner}") == ""
 
@@ -370,9 +471,22 @@ def test_root_leaves_a_users_repository_the_users(repo):
 @pytest.mark.parametrize("version", [1, 2])
 def test_the_undo_record_of_each_version(tmp_path, use_store, version, host_builds):
     """tests/samples/make-undo says what is in it."""
-    subprocess.run(["tar", "-xpf", SOURCE / f"tests/samples/undo-{version}.tar.gz", "--no-same-owner", "-C", tmp_path], check=True)
+    subprocess.run(
+        [
+            "tar",
+            "-xpf",
+            SOURCE / f"tests/samples/undo-{version}.tar.gz",
+            "--no-same-owner",
+            "-C",
+            tmp_path,
+        ],
+        check=True,
+    )
     repo = tmp_path / "project"
-    for file in (*use_store("store").glob("commits/*/*/changes-*"), *tmp_path.glob("store/commits/*/*/repositories")):
+    for file in (
+        *use_store("store").glob("commits/*/*/changes-*"),
+        *tmp_path.glob("store/commits/*/*/repositories"),
+    ):
         file.write_bytes(file.read_bytes().replace(b"/tmp/deltabox-undo-sample", bytes(tmp_path)))
     on_host(repo, "git status" + "; git commit --allow-empty -m user" * host_builds)
     agents = out(repo, "git rev-parse main")

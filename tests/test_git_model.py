@@ -60,7 +60,9 @@ echo; grep -rhx 'host-[0-9]*' --exclude-dir=.git .; true"""
 class Model:
     def __init__(self, workspace, seed):
         self.workspace, self.rng, self.log = workspace, random.Random(seed), []
-        repository(workspace, "echo trees > .gitignore" if seed % 2 else "echo trees >> .git/info/exclude")
+        repository(
+            workspace, "echo trees > .gitignore" if seed % 2 else "echo trees >> .git/info/exclude"
+        )
         self.sb = Sandbox.create(workspace)
         self.written = set()  # by the host
         self.given = set()  # of those, to the sandbox as it is now
@@ -70,7 +72,9 @@ class Model:
         self.state = self.survey()
 
     def survey(self):
-        found = subprocess.run(["sh", "-c", SURVEY], cwd=self.workspace, capture_output=True, text=True)
+        found = subprocess.run(
+            ["sh", "-c", SURVEY], cwd=self.workspace, capture_output=True, text=True
+        )
         assert found.returncode == 0, found.stderr
         return [set(part.splitlines()) for part in re.split(r"(?m)^\n", found.stdout)]
 
@@ -97,11 +101,15 @@ class Model:
         result = cli(verb, self.sb.name, "--json", *options, env=os.environ | variables)
         self.log.append(f"    {result.returncode} {result.stdout.strip()} {result.stderr.strip()}")
         report = json.loads(result.stdout or "{}")
-        expected = report.get("conflicts") or re.search("no commit to undo|name another", result.stderr)
+        expected = report.get("conflicts") or re.search(
+            "no commit to undo|name another", result.stderr
+        )
         assert result.returncode in (0, -9) or expected
         self.state = self.survey()
         assert objects <= self.state[0]
-        assert {commit for commit in commits if " host-" in commit} - self.delivered <= self.state[1]
+        assert {commit for commit in commits if " host-" in commit} - self.delivered <= self.state[
+            1
+        ]
         assert lines - may_lose <= self.state[2]
         self.returned |= self.state[2] - lines
         self.delivered |= self.state[1] - commits

@@ -19,7 +19,10 @@ def listed(sb, *arguments):
 def built(workspace):
     repository(workspace, r"printf 'node_modules\n*.pyc\n' > .gitignore")
     sb = Sandbox.create(workspace)
-    sh(sb, "mkdir -p node_modules/x dir/cache /tmp/t; touch node_modules/x/{1..300} dir/cache/b.pyc .envrc")
+    sh(
+        sb,
+        "mkdir -p node_modules/x dir/cache /tmp/t; touch node_modules/x/{1..300} dir/cache/b.pyc .envrc",
+    )
     sh(sb, r"printf '1\n2\n' > a; rm dir/b; printf '\0' > $'odd\e[0m'")
     return sb
 
@@ -44,7 +47,17 @@ def test_status_fits_a_screen(built):
 
 
 def test_run_ends_with_the_same_summary(workspace):
-    result = cli("run", "--name", "box", "--json", "--", "sh", "-c", "echo 1 >> a; touch .envrc", cwd=workspace)
+    result = cli(
+        "run",
+        "--name",
+        "box",
+        "--json",
+        "--",
+        "sh",
+        "-c",
+        "echo 1 >> a; touch .envrc",
+        cwd=workspace,
+    )
     assert ok("status", "box") in result.stderr
     assert json.loads(result.stdout)["status"] == Sandbox.connect("box").status()
 
@@ -62,24 +75,45 @@ def test_ignored_files_come_only_when_asked_for(built, workspace):
 
 
 def test_what_a_review_leaves_unread_is_still_saved(built, restore):
-    sh(built, "rm node_modules/x/???*; rm node_modules/x/??; ln a node_modules/twin; echo 1 > /tmp/t/f; head -c 5M /dev/urandom > big.pyc")
-    for change in ("true", "echo 2 | tee -a a /tmp/t/f >> big.pyc; rm -r node_modules/x; mkdir node_modules/y"):
+    sh(
+        built,
+        "rm node_modules/x/???*; rm node_modules/x/??; ln a node_modules/twin; echo 1 > /tmp/t/f; head -c 5M /dev/urandom > big.pyc",
+    )
+    for change in (
+        "true",
+        "echo 2 | tee -a a /tmp/t/f >> big.pyc; rm -r node_modules/x; mkdir node_modules/y",
+    ):
         built.status(), sh(built, change), built.diff(paths="dir"), built.status()
         files, saved = [manifest(built), manifest(built, "/tmp/t")], built.checkpoint()
-        sh(built, "rm -r node_modules /tmp/t; mkdir node_modules; touch node_modules/z; echo > big.pyc")
+        sh(
+            built,
+            "rm -r node_modules /tmp/t; mkdir node_modules; touch node_modules/z; echo > big.pyc",
+        )
         built.status()
         built = restore(built, saved)
         assert [manifest(built), manifest(built, "/tmp/t")] == files
 
 
 @pytest.mark.parametrize(
-    "form", ["true", "git update-index --index-version 4", "git update-index --split-index", "git add -Nf dir/new"]
+    "form",
+    [
+        "true",
+        "git update-index --index-version 4",
+        "git update-index --split-index",
+        "git add -Nf dir/new",
+    ],
 )
 def test_a_tracked_file_is_never_ignored(workspace, form):
-    repository(workspace, "mkdir dir/deep; touch dir/deep/gone dir/new; git add dir/b dir/deep; echo dir > .gitignore")
+    repository(
+        workspace,
+        "mkdir dir/deep; touch dir/deep/gone dir/new; git add dir/b dir/deep; echo dir > .gitignore",
+    )
     on_host(workspace, f"{form}; touch dir/mine")
     sb = Sandbox.create(workspace)
-    sh(sb, "echo 1 | tee dir/b dir/forced dir/other; git add -f dir/forced; git rm dir/deep/gone; rm dir/mine")
+    sh(
+        sb,
+        "echo 1 | tee dir/b dir/forced dir/other; git add -f dir/forced; git rm dir/deep/gone; rm dir/mine",
+    )
     assert listed(sb) == ["dir/b", "dir/deep/gone", "dir/forced"]
 
 
@@ -91,7 +125,21 @@ def test_deleting_the_rules_does_not_delete_what_they_ignore(workspace):
 
 
 NAMES = ["a", "b.o", "ab", "x y", "#", "!", "[c]", "é"]
-PIECES = [*NAMES, "*", "**", "*.o", "?b", "[ab]", "[!a]*", "a*", "\\#", "\\!", "\\[c]", "a ", "[[:alpha:]]"]
+PIECES = [
+    *NAMES,
+    "*",
+    "**",
+    "*.o",
+    "?b",
+    "[ab]",
+    "[!a]*",
+    "a*",
+    "\\#",
+    "\\!",
+    "\\[c]",
+    "a ",
+    "[[:alpha:]]",
+]
 
 
 @pytest.mark.parametrize("seed", range(int(os.environ.get("DELTABOX_TEST_EXAMPLES", "8"))))
@@ -102,7 +150,12 @@ def test_it_ignores_what_git_does(tmp_path, seed):
         return "/".join(rng.choices(names, k=rng.randint(1, most)))
 
     def rules():
-        lines = (rng.choice(["", "", "!", "/"]) + path(PIECES, rng.choice([1, 3])) + rng.choice(["", "", "/"]) for _ in range(4))
+        lines = (
+            rng.choice(["", "", "!", "/"])
+            + path(PIECES, rng.choice([1, 3]))
+            + rng.choice(["", "", "/"])
+            for _ in range(4)
+        )
         return (rng.choice(["", "\ufeff"]) + rng.choice(["\n", "\r\n"]).join(lines)).encode()
 
     subprocess.run(["git", "init", "-q", top], check=True)
@@ -110,11 +163,44 @@ def test_it_ignores_what_git_does(tmp_path, seed):
     (top / ".git/info/exclude").write_bytes(rules())
     on_host(top, f"git config core.excludesFile {tmp_path}/global")
     sb = Sandbox.create(top)
-    sb.exec(["sh", "-c", 'for f; do mkdir -p "./$(dirname "$f")" && touch "./$f"; done', "sh", *(path(NAMES, 4) for _ in range(120))])
+    sb.exec(
+        [
+            "sh",
+            "-c",
+            'for f; do mkdir -p "./$(dirname "$f")" && touch "./$f"; done',
+            "sh",
+            *(path(NAMES, 4) for _ in range(120)),
+        ]
+    )
     for _ in range(6):
-        sb.exec(["sh", "-c", 'cat > "$0/.gitignore"', rng.choice([".", path(NAMES, 2)])], input=rules())
+        sb.exec(
+            ["sh", "-c", 'cat > "$0/.gitignore"', rng.choice([".", path(NAMES, 2)])], input=rules()
+        )
         by_git = sh(sb, "git ls-files -z --others --exclude-standard").split("\0")[:-1]
         assert listed(sb) == sorted(by_git)
+
+
+def test_lines_are_counted_as_git_counts_them(workspace):
+    rng = random.Random(1)
+
+    def text():
+        lines = (
+            rng.sample(range(12), rng.randrange(8))
+            if rng.random() < 0.5
+            else sorted(rng.sample(range(12), 8))
+        )
+        return "\n".join(map(str, lines)) + rng.choice(["\n", "\n", "\r\n", ""])
+
+    for name in range(60):
+        (workspace / str(name)).write_text(text())
+    repository(workspace)
+    sb = Sandbox.create(workspace)
+    for name in range(65):
+        sb.write_file(str(name), text())
+    by_git = sh(sb, "git add .; git diff --cached --numstat --no-renames").splitlines()
+    assert [
+        f"{row['added']}\t{row['deleted']}\t{row['path']}" for row in sb.status()["files"]
+    ] == by_git
 
 
 def test_a_touch_is_no_change_and_hides_none(workspace):
@@ -127,6 +213,12 @@ def test_a_touch_is_no_change_and_hides_none(workspace):
     sb.commit()
     sb.rollback(touched)
     assert b"-First\n+first" in sb.diff()
+
+
+def test_a_host_without_git(sb, workspace):
+    sh(sb, "echo more >> a")
+    assert "M  a  +1 -0" in ok("status", sb.name, env=os.environ | {"PATH": "/nowhere"})
+    assert "1 changed" in ok("commit", sb.name, env=os.environ | {"PATH": "/nowhere"})
 
 
 def test_work_is_not_removed_in_silence(built, workspace):

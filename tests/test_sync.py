@@ -9,7 +9,10 @@ from test_commit import AFTER, BEFORE
 
 
 def contents(files):
-    return {path: (entry["mode"], entry.get("content"), entry.get("target")) for path, entry in files.items()}
+    return {
+        path: (entry["mode"], entry.get("content"), entry.get("target"))
+        for path, entry in files.items()
+    }
 
 
 def test_every_swap_comes_in_and_a_rollback_undoes_it(workspace):
@@ -38,7 +41,9 @@ def test_going_back_past_a_sync_takes_nothing_from_the_host(workspace, restore):
     assert b"host" not in sb.diff()
     back = restore(sb, synced.checkpoint)
     assert b"host" not in back.diff() and back.commit().merged == ["a"]
-    on_host(workspace, "grep sandbox a; grep host a; grep host new; test ! -e dir/b; echo later > new")
+    on_host(
+        workspace, "grep sandbox a; grep host a; grep host new; test ! -e dir/b; echo later > new"
+    )
     sb = restore(sb, after)
     assert sb.sync().written == ["new"] and sb.diff() == b""
 
@@ -78,7 +83,10 @@ def test_a_conflict(sb, workspace, conflicts, text):
 
 
 def test_what_is_hidden_or_ignored_stays_out(workspace, use_store):
-    on_host(workspace, "echo build > .gitignore; echo secret > .env; cp -p a twin; echo other > a; touch -r twin a")
+    on_host(
+        workspace,
+        "echo build > .gitignore; echo secret > .env; cp -p a twin; echo other > a; touch -r twin a",
+    )
     use_store("project/store")
     sb = Sandbox.create(workspace, hide=[workspace / ".env"])
     on_host(workspace, "mkdir build; touch build/x; echo newer > .env; mv twin a")
@@ -88,7 +96,9 @@ def test_what_is_hidden_or_ignored_stays_out(workspace, use_store):
 
 
 def test_a_watcher_hears_of_it(sb, workspace):
-    watcher = sb.spawn(["node", "-e", "fs.watch('.', (_, name) => console.log(name)); console.log('ready')"])
+    watcher = sb.spawn(
+        ["node", "-e", "fs.watch('.', (_, name) => console.log(name)); console.log('ready')"]
+    )
     assert watcher.readline(timeout=60) == b"ready\n"
     on_host(workspace, "echo host > a")
     sb.sync()
@@ -104,7 +114,9 @@ def test_commits_come_in(workspace, tmp_path, linked):
     sb = Sandbox.create(workspace)
     sh(sb, "echo staged > dir/b; git add .")
     state = "git fsck --no-dangling; git status -suno --branch; git log --format=%s; git tag"
-    on_host(workspace, f"echo 1 > a; {GIT} commit -qam one; git tag v1; git gc -q; git init -q nested")
+    on_host(
+        workspace, f"echo 1 > a; {GIT} commit -qam one; git tag v1; git gc -q; git init -q nested"
+    )
     sb.sync()
     assert sh(sb, state).split() == "## main M dir/b one start v1".split()
     on_host(workspace, f"git checkout -qb topic; echo 2 > a; {GIT} commit -qam two")
@@ -119,7 +131,10 @@ def test_commits_come_in(workspace, tmp_path, linked):
     assert [row["to"] for row in sb.sync().refs] == ["refs/remotes/host/topic"]
     sh(sb, f"{GIT} rebase --autostash host/topic")
     sb.commit()
-    on_host(workspace, 'test "$(git status -suno; git log --format=%s | xargs)" = "agent three amended one start"')
+    on_host(
+        workspace,
+        'test "$(git status -suno; git log --format=%s | xargs)" = "agent three amended one start"',
+    )
 
 
 def test_gits_locks_inside_are_honoured(workspace):

@@ -181,17 +181,20 @@ static void request_free(struct review_request *request)
 
 static struct review_request request_of(const struct tool_call *call)
 {
-    struct review_request request = {call->sandbox->name, call->sandbox,
+    struct review_request request = {call->sandbox->name,
+                                     call->sandbox,
                                      .scope.with_ignored = field_flag(call->arguments, "ignored"),
                                      .conflicts = text_of(call, "conflicts"),
-                                     .branch = text_of(call, "branch"), .is_models = true};
+                                     .branch = text_of(call, "branch"),
+                                     .is_models = true};
     field_list(call->arguments, "paths", &request.scope.paths);
     field_list(call->arguments, "exclude", &request.scope.excluded);
     return request;
 }
 
 /* `finish` makes the call's result from a review that succeeded. */
-static int review_for(struct tool_call *call, int (*run)(const struct review_request *, struct review *),
+static int review_for(struct tool_call *call,
+                      int (*run)(const struct review_request *, struct review *),
                       int (*finish)(struct tool_call *, const struct review *))
 {
     scoped(request_free) struct review_request request = request_of(call);
@@ -255,8 +258,10 @@ static int write_diff(const struct tool_call *call, int fd)
     scoped(session_close) struct session session;
     scoped(request_free) struct review_request request = request_of(call);
     TRY(session_compare(&session, call->sandbox,
-                        &(struct question){FOR_DIFF, text_of(call, "from"), text_of(call, "to"), &request.scope, NULL}));
-    return patch_write(&session, field_flag(call->arguments, "stat") ? PATCH_STAT : PATCH_WHOLE, fd);
+                        &(struct question){FOR_DIFF, text_of(call, "from"), text_of(call, "to"),
+                                           &request.scope, NULL}));
+    return patch_write(&session, field_flag(call->arguments, "stat") ? PATCH_STAT : PATCH_WHOLE,
+                       fd);
 }
 
 static int run_diff(struct tool_call *call)
@@ -369,7 +374,8 @@ json_t *tools_describe(const struct toolbox *tools)
         {
             json_object_set_new(
                 properties, each->name,
-                json_pack("{ss ss so*}", "type", each->type, "description", each->description, "items",
+                json_pack("{ss ss so*}", "type", each->type, "description", each->description,
+                          "items",
                           *each->type == 'a' ? json_pack("{ss}", "type", "string") : NULL));
             if (each->is_required)
                 json_array_append_new(required, json_string(each->name));

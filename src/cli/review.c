@@ -15,7 +15,8 @@ int run_status(const struct invocation *call)
 {
     scoped(review_free) struct review review = REVIEW_NONE;
     json_auto_t *status = NULL;
-    TRY(review_status(&(struct review_request){call->operands.at[0], call->sandbox, .scope = scope_of(call, (string_list){0})},
+    TRY(review_status(&(struct review_request){call->operands.at[0], call->sandbox,
+                                               .scope = scope_of(call, (string_list){0})},
                       &review));
     TRY(status_json(&review, call->json ? SIZE_MAX : ROWS_SHOWN, &status));
     if (call->json)
@@ -34,11 +35,14 @@ void tell_of_work(const char *name)
     deltabox_close(request.sandbox);
     auto_free char *work = result == 0 ? describe_work(&review) : NULL;
     if (work)
-        fprintf(stderr, "deltabox: removing \"%s\" with work that was not committed: %s\n", name, work);
+        fprintf(stderr, "deltabox: removing \"%s\" with work that was not committed: %s\n", name,
+                work);
     else if (result < 0 && request.sandbox)
-        fprintf(stderr, "deltabox: removing \"%s\", which may hold work: %s\n", name, deltabox_error());
+        fprintf(stderr, "deltabox: removing \"%s\", which may hold work: %s\n", name,
+                deltabox_error());
     else if (result < 0 && result != -ENOENT && result != -EINVAL)
-        fprintf(stderr, "deltabox: removing \"%s\", which may hold work but does not start\n", name);
+        fprintf(stderr, "deltabox: removing \"%s\", which may hold work but does not start\n",
+                name);
 }
 
 static int list_changes(const struct session *session)
@@ -70,7 +74,8 @@ int check_patch_is_whole(const struct session *session)
     vec_each(change, &session->changes) {
         const char *path = session_path(session, change->path);
         if (change->kind == CHANGE_TOO_LONG)
-            return fail(-ENAMETOOLONG, "the patch leaves out %.200s..., whose path is too long", path);
+            return fail(-ENAMETOOLONG, "the patch leaves out %.200s..., whose path is too long",
+                        path);
         if (!change_fits_patch(change) && change_status(change))
             return fail(-EFBIG, "the patch leaves out %s, and any other file over %s", path,
                         SIZE_TEXT(PATCH_FILE_MAX));
@@ -84,7 +89,8 @@ int run_diff(const struct invocation *call)
     json_auto_t *list = NULL;
     struct scope scope = scope_of(call, call->paths);
     const char *from = call->operands.at[1], *to = from ? call->operands.at[2] : NULL;
-    TRY(session_compare(&session, call->sandbox, &(struct question){FOR_DIFF, from, to, &scope, NULL}));
+    TRY(session_compare(&session, call->sandbox,
+                        &(struct question){FOR_DIFF, from, to, &scope, NULL}));
     if (call->json) {
         TRY(changes_json(&session, &list));
         return print_json(json_incref(list));
@@ -125,19 +131,23 @@ static int run_and_report(const struct operation *operation, const struct review
     if (json) {
         *json = commit_json(&review, SIZE_MAX);
     } else if (!review.files.counts[FATE_CONFLICT]) {
-        print_written(&review, request->dry_run ? operation->planned : operation->done, request->dry_run);
+        print_written(&review, request->dry_run ? operation->planned : operation->done,
+                      request->dry_run);
         print_way_back(&review);
     }
     if (!json)
         print_left(&review, request->dry_run);
-    if (!json && !review.is_done && !review.files.outcomes.count && !request->dry_run && operation != &undo)
+    if (!json && !review.is_done && !review.files.outcomes.count && !request->dry_run &&
+        operation != &undo)
         fprintf(stderr, "deltabox: there is nothing to %s\n", operation->verb);
-    return review_verdict(&review, SHORT_TEXT("deltabox %s %s%s", operation->verb, request->name, operation->option));
+    return review_verdict(
+        &review, SHORT_TEXT("deltabox %s %s%s", operation->verb, request->name, operation->option));
 }
 
 int commit_and_report(deltabox *sandbox, json_t **json)
 {
-    return run_and_report(&commit, &(struct review_request){.name = sandbox->name, .sandbox = sandbox}, json);
+    return run_and_report(
+        &commit, &(struct review_request){.name = sandbox->name, .sandbox = sandbox}, json);
 }
 
 /* An undo needs no sandbox. */

@@ -76,7 +76,8 @@ static int report(const struct supervision *run, const struct invocation *call, 
     scoped(review_free) struct review review = REVIEW_NONE;
     json_auto_t *changes = NULL;
     json_auto_t *status = NULL;
-    TRY(review_status(&(struct review_request){.name = run->sandbox->name, .sandbox = run->sandbox}, &review));
+    TRY(review_status(&(struct review_request){.name = run->sandbox->name, .sandbox = run->sandbox},
+                      &review));
     TRY(patch < 0 ? 0 : write_patch(&review.session, patch));
     TRY(status_json(&review, ROWS_SHOWN, &status));
     json_auto_t *refusals = ask_for(deltabox_refusals, run->sandbox);
@@ -84,9 +85,9 @@ static int report(const struct supervision *run, const struct invocation *call, 
     if (!call->json)
         return 0;
     TRY(changes_json(&review.session, &changes));
-    return print_json(json_pack("{ss si sb sO sO sO}", "name", run->sandbox->name, "exit_code", code,
-                                "timed_out", run->timed_out, "changes", changes, "status", status,
-                                "refusals", refusals));
+    return print_json(json_pack("{ss si sb sO sO sO}", "name", run->sandbox->name, "exit_code",
+                                code, "timed_out", run->timed_out, "changes", changes, "status",
+                                status, "refusals", refusals));
 }
 
 /* Returns 1 if the sandbox is gone. */
@@ -118,6 +119,7 @@ int run_run(const struct invocation *call)
     int code = supervise(&run);
     int result = code < 0 ? code : conclude(&run, call, patch, code);
     if (result != 1)
-        fprintf(stderr, "deltabox: \"%s\" is kept, for deltabox status|diff|commit|rm %s\n", name, name);
+        fprintf(stderr, "deltabox: \"%s\" is kept, for deltabox status|diff|commit|rm %s\n", name,
+                name);
     return result < 0 ? result : code;
 }

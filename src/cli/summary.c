@@ -82,8 +82,11 @@ static void print_name(FILE *to, const json_t *row, int width)
 
 static void print_ref_name(FILE *to, const char *name)
 {
-    static const char *const kinds[][2] = {
-        {"refs/heads/", ""}, {"refs/tags/", "tag "}, {"refs/remotes/", ""}, {"refs/", ""}, {"", ""}};
+    static const char *const kinds[][2] = {{"refs/heads/", ""},
+                                           {"refs/tags/", "tag "},
+                                           {"refs/remotes/", ""},
+                                           {"refs/", ""},
+                                           {"", ""}};
     size_t i = 0;
     while (strncmp(name, kinds[i][0], strlen(kinds[i][0])) != 0)
         i++;
@@ -99,7 +102,8 @@ static void print_ref_fate(FILE *to, const json_t *row)
     else if (strcmp(target, field_text(row, "ref")) == 0)
         fprintf(to, ": %s", strcmp(action, "created") == 0 ? "new" : action);
     else
-        fputs(strcmp(action, "moved") == 0 ? ": to " : ": lands as ", to), print_ref_name(to, target);
+        fputs(strcmp(action, "moved") == 0 ? ": to " : ": lands as ", to),
+            print_ref_name(to, target);
     size_t commits = (size_t)field_number(row, "commits");
     if (commits)
         fprintf(to, ", %zu commit%s", commits, plural(commits));
@@ -153,24 +157,32 @@ void print_status(FILE *to, const json_t *status)
     size_t files = count_of(status, "files") + count_of(status, "conflicts");
     fprintf(to, "%zu file%s changed\n", files, plural(files));
     print_rows(to, status, "files", print_file);
-    print_section(to, status, "conflicts", "In conflict; commit with --conflicts markers|host|sandbox or --exclude PATH", print_reason);
+    print_section(to, status, "conflicts",
+                  "In conflict; commit with --conflicts markers|host|sandbox or --exclude PATH",
+                  print_reason);
     print_section(to, status, "refs", "Git", print_ref);
-    print_section(to, status, "withheld", "Withheld, since they could run on the host; commit one by its path", print_reason);
+    print_section(to, status, "withheld",
+                  "Withheld, since they could run on the host; commit one by its path",
+                  print_reason);
     print_section(to, status, "failed", "Cannot come home", print_reason);
-    print_section(to, status, "ignored", "Ignored, and left behind unless named or with --ignored", print_name);
+    print_section(to, status, "ignored", "Ignored, and left behind unless named or with --ignored",
+                  print_name);
     print_outside(to, status);
 }
 
-static void print_outcomes(FILE *to, const struct file_plan *plan, enum fate first, enum fate last, bool whole)
+static void print_outcomes(FILE *to, const struct file_plan *plan, enum fate first, enum fate last,
+                           bool whole)
 {
-    static const char *const labels[] = {NULL, "merged", "marked", "conflict", "withheld", "ignored", "failed"};
+    static const char *const labels[] = {NULL,       "merged",  "marked", "conflict",
+                                         "withheld", "ignored", "failed"};
     size_t count = 0, most = whole ? SIZE_MAX : first == FATE_WRITTEN ? ROWS_SHOWN / 2 : ROWS_SHOWN;
     vec_each(outcome, &plan->outcomes) {
-        if (outcome->fate < first || outcome->fate > last || !outcome_is_shown(plan, outcome) || count++ >= most)
+        if (outcome->fate < first || outcome->fate > last || !outcome_is_shown(plan, outcome) ||
+            count++ >= most)
             continue;
         auto_free char *quoted = git_quoted(outcome->path);
         fprintf(to, "%s\t%s%s",
-                outcome->fate          ? labels[outcome->fate]
+                outcome->fate            ? labels[outcome->fate]
                 : outcome->status == 'A' ? "added"
                 : outcome->status == 'D' ? "deleted"
                                          : "changed",
@@ -193,7 +205,8 @@ void print_written(const struct review *review, const char *verb, bool whole)
         deleted += counts && outcome->status == 'D';
     }
     if (all)
-        printf("%s: %zu added, %zu changed, %zu deleted\n", verb, added, all - added - deleted, deleted);
+        printf("%s: %zu added, %zu changed, %zu deleted\n", verb, added, all - added - deleted,
+               deleted);
     print_outcomes(stdout, plan, FATE_WRITTEN, FATE_MERGED, whole);
     print_outcomes(stdout, plan, FATE_MARKED, FATE_MARKED, true);
     if (plan->counts[FATE_MARKED])
@@ -211,7 +224,8 @@ void print_left(const struct review *review, bool whole)
         fputs("deltabox: these are withheld; to commit one, give its path:\n", stderr);
     print_outcomes(stderr, plan, FATE_WITHHELD, FATE_WITHHELD, whole);
     if (plan->counts[FATE_IGNORED])
-        fputs("deltabox: these are ignored; to take them too, name them or add --ignored:\n", stderr);
+        fputs("deltabox: these are ignored; to take them too, name them or add --ignored:\n",
+              stderr);
     print_outcomes(stderr, plan, FATE_IGNORED, FATE_IGNORED, whole);
     print_outcomes(stderr, plan, FATE_FAILED, FATE_FAILED, whole);
 }

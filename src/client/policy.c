@@ -204,6 +204,17 @@ static bool is_same_file(const char *a, const char *b)
            first.st_ino == second.st_ino;
 }
 
+int policy_tighten_by(json_t *policy, const char *config, const char *dir)
+{
+    auto_free char *own = format_string("%s/" WORKSPACE_POLICY, dir);
+    json_auto_t *other = json_object();
+    if (access(own, F_OK) < 0 || is_same_file(config, own))
+        return 0;
+    TRY(read_policy_file(other, own));
+    tighten(policy, other, own);
+    return 0;
+}
+
 static int build(json_t *policy, const char *given, const char *config, const char *workspace)
 {
     auto_free char *here = absolute_path(".");
@@ -214,13 +225,7 @@ static int build(json_t *policy, const char *given, const char *config, const ch
         TRY(read_policy_file(policy, config));
     if (given)
         TRY(read_text(policy, given, strlen(given), here));
-    auto_free char *own = workspace ? format_string("%s/" WORKSPACE_POLICY, workspace) : NULL;
-    json_auto_t *other = json_object();
-    if (!own || access(own, F_OK) < 0 || is_same_file(config, own))
-        return 0;
-    TRY(read_policy_file(other, own));
-    tighten(policy, other, own);
-    return 0;
+    return workspace ? policy_tighten_by(policy, config, workspace) : 0;
 }
 
 int policy_build(const char *given, const char *config, const char *workspace, json_t **policy)

@@ -8,3 +8,5 @@
 
 /* `given` is JSON text. Any of the three may be NULL. */
 int policy_build(const char *given, const char *config, const char *workspace, json_t **policy);
+/* By the policy file of a directory, if it has one that is not `config`. */
+int policy_tighten_by(json_t *policy, const char *config, const char *dir);

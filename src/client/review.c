@@ -1,4 +1,5 @@
-/* Status, diff, commit and sync, which the command does: they keep state for the whole process, and run git. */
+/* Status, diff, commit and sync, which the command does: they keep state for the whole process, and
+ * run git. */
 #include "base/error.h"
 #include "base/io.h"
 #include "client/handle.h"
@@ -50,7 +51,8 @@ static void add(argument_list *argv, bool is_wanted, const char *option, const c
         vec_push(argv, value);
 }
 
-static void add_options(argument_list *argv, const char *verb, const struct deltabox_review *options)
+static void add_options(argument_list *argv, const char *verb,
+                        const struct deltabox_review *options)
 {
     add(argv, true, "deltabox", verb);
     add(argv, strcmp(verb, "diff") != 0, "--json", NULL);
@@ -63,8 +65,8 @@ static void add_options(argument_list *argv, const char *verb, const struct delt
         add(argv, true, "--exclude", *path);
 }
 
-static int run_verb(const deltabox *sandbox, const char *verb, const struct deltabox_review *options,
-                    buffer *output)
+static int run_verb(const deltabox *sandbox, const char *verb,
+                    const struct deltabox_review *options, buffer *output)
 {
     static const struct deltabox_review defaults;
     auto_vec argument_list argv = {0};
@@ -130,5 +132,6 @@ int deltabox_diff(deltabox *sandbox, const char *from, const char *to,
 
 int deltabox_commit(deltabox *sandbox, const char *const *paths, bool dry_run, char **json)
 {
-    return deltabox_commit_with(sandbox, &(struct deltabox_review){.paths = paths, .dry_run = dry_run}, json);
+    return deltabox_commit_with(
+        sandbox, &(struct deltabox_review){.paths = paths, .dry_run = dry_run}, json);
 }

@@ -4,6 +4,16 @@
 #include "client/handle.h"
 #include "client/launch.h"
 #include "client/origin.h"
+#include "client/policy.h"
+
+/* The policy file of the directory that the user is in counts as well as that of the top. */
+static int start_below(json_t *policy, const struct deltabox_options *options, const char *top,
+                       const char *here)
+{
+    json_object_set_new(policy, "start", json_string(path_below(here, top)));
+    int result = policy_tighten_by(policy, options ? options->config : NULL, here);
+    return result < 0 ? fail_context(result, "bad policy") : 0;
+}
 
 int deltabox_create(const struct deltabox_options *options, deltabox **sandbox)
 {
@@ -16,8 +26,7 @@ int deltabox_create(const struct deltabox_options *options, deltabox **sandbox)
     auto_free char *here = is_named || *workspace == '.' ? NULL : realpath(".", NULL);
     TRY(options_pack(options, "create", workspace, &request));
     if (here)
-        json_object_set_new(json_object_get(request.body, "policy"), "start",
-                            json_string(path_below(here, workspace)));
+        TRY(start_below(json_object_get(request.body, "policy"), options, workspace, here));
     TRY(origin_pack(&request.bytes, workspace));
     TRY(origin_attach_root(&request));
     TRY(home_find(&store));

@@ -28,7 +28,8 @@ static int read_comparison(const struct message *request, string_list *strings,
     return 0;
 }
 
-/* The client gives a directory to fill. For a branch or a sync it gets the sandbox's root to read. */
+/* The client gives a directory to fill. For a branch or a sync it gets the sandbox's root to read.
+ */
 int serve_changes(struct request *request)
 {
     struct sandbox *sandbox = request->sandbox;

@@ -53,7 +53,8 @@ static int put_all(const struct family *family, const change_list *changes, stru
 
 /* A later sync's base has the commit too. Left so, the undo would look like an edit of the host,
  * and the next sync would take the work out of the sandbox. */
-static int undo_in_later_syncs(struct sandbox *sandbox, size_t index, const struct file_state *after)
+static int undo_in_later_syncs(struct sandbox *sandbox, size_t index,
+                               const struct file_state *after)
 {
     const struct family *family = &sandbox->family;
     struct commits *commits = &sandbox->commits;

@@ -89,7 +89,8 @@ char *environment_start(const struct sandbox *sandbox)
 {
     const char *below = field_text(sandbox->policy, "start");
     auto_free char *path = format_string("%s%s", sandbox->family.workspace, below);
-    auto_fd int dir = *below ? open_following(sandbox->live->jail.root, path, O_PATH | O_DIRECTORY) : -1;
+    auto_fd int dir =
+        *below ? open_following(sandbox->live->jail.root, path, O_PATH | O_DIRECTORY) : -1;
     return copy_string(dir >= 0 ? path : sandbox->family.workspace);
 }
 
@@ -98,7 +99,8 @@ static char *directory_of(const struct sandbox *sandbox, const char *given)
     const char *start = field_text(json_object_get(sandbox->policy, "from"), "cwd");
     if (*given == '/')
         return copy_string(given);
-    auto_free char *dir = *start == '/' && start[1] ? copy_string(start) : environment_start(sandbox);
+    auto_free char *dir =
+        *start == '/' && start[1] ? copy_string(start) : environment_start(sandbox);
     return format_string(*given ? "%s/%s" : "%s", dir, given);
 }
 

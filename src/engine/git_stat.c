@@ -46,8 +46,10 @@ static void read_index(const struct tree_view *view, const struct stat *status)
     last.read_at = *status;
 }
 
-/* An entry of this second of mtime is about to be at `path`. What is in a directory may be of any. */
-static void note_arrival(const struct sandbox *sandbox, const char *path, time_t second, bool is_dir)
+/* An entry of this second of mtime is about to be at `path`. What is in a directory may be of any.
+ */
+static void note_arrival(const struct sandbox *sandbox, const char *path, time_t second,
+                         bool is_dir)
 {
     struct stash room[VOLUME_MAX];
     struct tree_view view = view_of_mounts(&sandbox->live->files, room);
@@ -56,7 +58,8 @@ static void note_arrival(const struct sandbox *sandbox, const char *path, time_t
         return;
     find_checkout(&view, dir);
     auto_free char *index_path = last.git_dir ? path_resolve(last.git_dir, "index") : NULL;
-    auto_fd int index = index_path ? open_in_root(sandbox->live->jail.root, index_path, O_PATH) : -1;
+    auto_fd int index =
+        index_path ? open_in_root(sandbox->live->jail.root, index_path, O_PATH) : -1;
     struct stat status;
     second = is_dir ? 1 : second;
     if (fstat(index, &status) < 0 || !S_ISREG(status.st_mode) || status.st_mtime <= second)
@@ -65,7 +68,8 @@ static void note_arrival(const struct sandbox *sandbox, const char *path, time_t
     const struct tracked *entry = git_index_find(&last.index, path + strlen(last.top) + 1, is_dir);
     /* To git, an index of time 0 has no time. */
     if (entry && (is_dir || entry->mtime == (uint32_t)second))
-        utimensat(AT_FDCWD, FD_PATH(index), (struct timespec[]){{.tv_nsec = UTIME_OMIT}, {second ? second : 1, 0}}, 0);
+        utimensat(AT_FDCWD, FD_PATH(index),
+                  (struct timespec[]){{.tv_nsec = UTIME_OMIT}, {second ? second : 1, 0}}, 0);
 }
 
 /* With the symlinks that lead to it resolved, since git knows it by that path. */
@@ -97,8 +101,10 @@ static void note_rename(const struct sandbox *sandbox, const struct reported_cal
 {
     const __u64 *arguments = call->data.args;
     bool at = call->data.nr != SYS_link && call->data.nr != SYS_rename;
-    auto_free char *source = call_path(call->task, at ? (int)arguments[0] : AT_FDCWD, arguments[at]);
-    auto_free char *target = call_path(call->task, at ? (int)arguments[2] : AT_FDCWD, arguments[at ? 3 : 1]);
+    auto_free char *source =
+        call_path(call->task, at ? (int)arguments[0] : AT_FDCWD, arguments[at]);
+    auto_free char *target =
+        call_path(call->task, at ? (int)arguments[2] : AT_FDCWD, arguments[at ? 3 : 1]);
     if (!source || !target)
         return;
     /* A repository may be coming or going. */
@@ -118,11 +124,14 @@ static void note_times(const struct sandbox *sandbox, const struct reported_call
     if (process_vm_readv(call->task, &ours, 1, &theirs, 1, 0) != sizeof times ||
         times[1].tv_nsec == UTIME_OMIT || times[1].tv_nsec == UTIME_NOW)
         return;
-    auto_free char *named = arguments[1] ? call_path(call->task, (int)arguments[0], arguments[1]) : NULL;
-    auto_fd int entry = named ? open_following(sandbox->live->jail.root, named,
-                                               O_PATH | (arguments[3] & AT_SYMLINK_NOFOLLOW ? O_NOFOLLOW : 0))
-                              : -1;
-    const char *link = named ? FD_PATH(entry) : SHORT_TEXT("/proc/%d/fd/%d", call->task, (int)arguments[0]);
+    auto_free char *named =
+        arguments[1] ? call_path(call->task, (int)arguments[0], arguments[1]) : NULL;
+    auto_fd int entry =
+        named ? open_following(sandbox->live->jail.root, named,
+                               O_PATH | (arguments[3] & AT_SYMLINK_NOFOLLOW ? O_NOFOLLOW : 0))
+              : -1;
+    const char *link =
+        named ? FD_PATH(entry) : SHORT_TEXT("/proc/%d/fd/%d", call->task, (int)arguments[0]);
     if (read_link(AT_FDCWD, link, path) == 0)
         note_arrival(sandbox, path, times[1].tv_sec, false);
 }

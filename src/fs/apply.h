@@ -24,5 +24,6 @@ int apply_actions(struct application *application);
 /* Whether it makes a read-only directory writable, or removes it. */
 bool action_unlocks(const struct change *action);
 bool is_draft(const char *name);
-/* Makes a few files durable one by one, and many by their filesystem, which waits for others too. */
+/* Makes a few files durable one by one, and many by their filesystem, which waits for others too.
+ */
 int sync_all(int root, const string_list *paths);

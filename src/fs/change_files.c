@@ -69,12 +69,13 @@ static int write_version(buffer *list, int dir, size_t index, int side, enum for
 static int write_change(buffer *list, int dir, size_t index, const struct change *change)
 {
     const struct node *old = change->old, *new = change->new;
-    struct record record = {change->parent,
-                            {old->link_group, new->link_group},
-                            {old->mode, new->mode},
-                            change->kind,
-                            change->is_checkout,
-                            {describe(change, old, list->count), describe(change, new, list->count)}};
+    struct record record = {
+        change->parent,
+        {old->link_group, new->link_group},
+        {old->mode, new->mode},
+        change->kind,
+        change->is_checkout,
+        {describe(change, old, list->count), describe(change, new, list->count)}};
     buffer_add(list, &record, sizeof record);
     buffer_add_string(list, change->path);
     TRY(write_version(list, dir, index, 0, record.versions[0].form, old));

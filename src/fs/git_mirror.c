@@ -2,25 +2,39 @@
 
 #include <fnmatch.h>
 
-#include "base/host.h"
 #include "base/home.h"
+#include "base/host.h"
 #include "base/io.h"
 #include "fs/content.h"
 #include "fs/walk.h"
 
 /* Patterns within a git directory. All but the first set match names one by one. */
 static const char *const of_refs[] = {"/refs/*", "/reftable/*", NULL};
-static const char *const of_heads[] = {"/HEAD",    "/packed-refs",      "/logs/refs/stash",
-                                       "/shallow", "/worktrees/*/HEAD", "/rebase-*/head-name", "/worktrees/*/rebase-*/head-name", "/worktrees/*/reftable/*",
+static const char *const of_heads[] = {"/HEAD",
+                                       "/packed-refs",
+                                       "/logs/refs/stash",
+                                       "/shallow",
+                                       "/worktrees/*/HEAD",
+                                       "/rebase-*/head-name",
+                                       "/worktrees/*/rebase-*/head-name",
+                                       "/worktrees/*/reftable/*",
                                        NULL};
 static const char *const of_index[] = {"/index", "/sharedindex.*", "/worktrees/*/index",
                                        "/worktrees/*/sharedindex.*", NULL};
 static const char *const of_objects[] = {"/objects/[0-9a-f][0-9a-f]/*", "/objects/pack/*.pack",
                                          "/objects/pack/*.idx", "/lfs/objects/*/*/*", NULL};
-static const char *const ref_dirs[] = {"/refs",      "/reftable",    "/logs", "/logs/refs",
-                                       "/worktrees", "/worktrees/*", "/rebase-*", "/worktrees/*/rebase-*", "/worktrees/*/reftable", NULL};
-static const char *const object_dirs[] = {"/objects",       "/objects/*",       "/lfs", "/lfs/objects",
-                                          "/lfs/objects/*", "/lfs/objects/*/*", NULL};
+static const char *const ref_dirs[] = {"/refs",
+                                       "/reftable",
+                                       "/logs",
+                                       "/logs/refs",
+                                       "/worktrees",
+                                       "/worktrees/*",
+                                       "/rebase-*",
+                                       "/worktrees/*/rebase-*",
+                                       "/worktrees/*/reftable",
+                                       NULL};
+static const char *const object_dirs[] = {
+    "/objects", "/objects/*", "/lfs", "/lfs/objects", "/lfs/objects/*", "/lfs/objects/*/*", NULL};
 
 static bool matches(const char *const *patterns, const char *path)
 {
@@ -53,7 +67,8 @@ struct mirror {
 
 static char *path_in_store(const struct family *family, const struct stash *stash, const char *path)
 {
-    return format_string("%s/" HOME_FAMILIES "/%s/%s/%s", host.store, family->id, stash->name, path);
+    return format_string("%s/" HOME_FAMILIES "/%s/%s/%s", host.store, family->id, stash->name,
+                         path);
 }
 
 /* An object that lies in the store already is not copied: a pack can be large. */

@@ -70,7 +70,8 @@ static int descend(struct reader *reader, const struct level *level, const char 
     auto_fd int snapshot =
         node_is_dir(known) && !known->opaque ? open_dir(level->snapshot, name) : -1;
     TRY(dir);
-    bool is_git = faccessat(dir, "HEAD", F_OK, 0) == 0 && is_git_dir(&reader->ignore.view, absolute);
+    bool is_git =
+        faccessat(dir, "HEAD", F_OK, 0) == 0 && is_git_dir(&reader->ignore.view, absolute);
     return read_dir(reader, &(struct level){path, dir, snapshot, known, level->in_git || is_git,
                                             is_git && node_is_dir(known), level->depth + 1});
 }

@@ -70,9 +70,9 @@ static void add_excludes(const struct ignore *ignore, struct ignore_level *level
 {
     auto_vec buffer common = {0};
     bool is_linked = view_read(&ignore->view, level->git_dir, "commondir", PATH_MAX, &common);
-    auto_free char *name = format_string("%.*s/info/exclude",
-                                         is_linked ? (int)strcspn(common.at, "\r\n") : 1,
-                                         is_linked ? common.at : ".");
+    auto_free char *name =
+        format_string("%.*s/info/exclude", is_linked ? (int)strcspn(common.at, "\r\n") : 1,
+                      is_linked ? common.at : ".");
     add_file(ignore, level, level->git_dir, name);
 }
 

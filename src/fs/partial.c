@@ -61,8 +61,10 @@ int files_capture_selected(struct files *files, const struct selection *selectio
 {
     const struct family *family = files->family;
     struct stash mounts[VOLUME_MAX];
-    struct chooser chooser = {family, selection,
-                              {view_of_mounts(files, mounts), family->workspace, selection->global_ignores, {0}}};
+    struct chooser chooser = {
+        family,
+        selection,
+        {view_of_mounts(files, mounts), family->workspace, selection->global_ignores, {0}}};
     files->watch.defers = defers;
     files->watch.context = &chooser;
     int result = files_capture(files, state);

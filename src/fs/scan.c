@@ -109,7 +109,8 @@ static int save_content(const struct scan *scan, int dir, const struct place *pl
         stash_add_bytes(scan->sealed, (uint64_t)node->size);
         return 0;
     }
-    auto_fd int fd = open_at(dir, node->name, O_RDONLY | O_NOFOLLOW | O_NONBLOCK);
+    auto_fd int fd = open_at(dir, node->name, O_RDONLY | O_NOFOLLOW | O_NONBLOCK | O_NOATIME);
+    fd = fd == -EPERM ? open_at(dir, node->name, O_RDONLY | O_NOFOLLOW | O_NONBLOCK) : fd;
     auto_fd int real = upper ? open_in_root(scan->uppers, upper, O_RDONLY | O_NONBLOCK) : -1;
     TRY(fd);
     auto_node struct node *earlier = node_hold(place->old);

@@ -90,9 +90,9 @@ static enum change_kind classify_in_git(const struct collector *collector, const
         return CHANGE_REPOSITORY;
     /* A submodule's name can be anything. */
     bool is_module = strcmp(pair->parent->to->name, "modules") == 0;
-    *inner = name_is_one_of(name, settings) ? GIT_SETTINGS
-             : name_is_one_of(name, data) && !is_module  ? GIT_DATA
-                                            : GIT_DIR;
+    *inner = name_is_one_of(name, settings)             ? GIT_SETTINGS
+             : name_is_one_of(name, data) && !is_module ? GIT_DATA
+                                                        : GIT_DIR;
     return *inner == GIT_SETTINGS ? CHANGE_SETTING : CHANGE_GIT_DATA;
 }
 
@@ -165,7 +165,8 @@ static int find_difference(struct walk *walk, struct pair *pair)
 /* Looks into what is ignored only as far as the first change, and reads no file. */
 static bool differs(const struct collector *collector, struct pair *pair)
 {
-    return find_difference(&(struct walk){.base = collector->walk.base, .visit = find_difference}, pair) < 0;
+    return find_difference(&(struct walk){.base = collector->walk.base, .visit = find_difference},
+                           pair) < 0;
 }
 
 static int collect_below(struct collector *collector, struct pair *pair, enum place inner)
@@ -198,7 +199,8 @@ static int collect(struct walk *walk, struct pair *pair)
     auto_free char *path = format_string("%s%s", collector->prefix, pair->path);
     enum place inner = collector->place;
     enum change_kind kind = classify(collector, pair, path, &inner);
-    /* A capture leaves only those unread that are left out, unless their rules changed meanwhile. */
+    /* A capture leaves only those unread that are left out, unless their rules changed meanwhile.
+     */
     if (pair->to->unread && kind <= CHANGE_SETTING)
         kind = CHANGE_IGNORED;
     if (kind == CHANGE_IGNORED && !differs(collector, pair))
@@ -209,7 +211,8 @@ static int collect(struct walk *walk, struct pair *pair)
     change->is_checkout =
         kind == CHANGE_FILE && (node_is_dir(pair->from) || node_is_dir(pair->to)) &&
         (has_entry(&collector->to, path, ".git") || has_entry(&collector->from, path, ".git"));
-    if (is_store || kind >= CHANGE_IGNORED || (!node_is_dir(pair->from) && !node_is_dir(pair->to)) ||
+    if (is_store || kind >= CHANGE_IGNORED ||
+        (!node_is_dir(pair->from) && !node_is_dir(pair->to)) ||
         (kind == CHANGE_REPOSITORY && (!node_is_dir(pair->to) || !collector->selection->with_git)))
         return 0;
     return collect_below(collector, pair, kind == CHANGE_REPOSITORY ? GIT_DIR : inner);

@@ -8,8 +8,8 @@ struct selection {
     string_list paths, excluded; /* absolute; with no paths, all is chosen */
     const char *global_ignores;
     bool with_ignored;
-    bool with_git;   /* git directories are listed */
-    bool with_times; /* an entry that differs in its time alone is a change */
+    bool with_git;                /* git directories are listed */
+    bool with_times;              /* an entry that differs in its time alone is a change */
     bool copies_new_repositories; /* one that `from` lacks is listed as plain files */
 };
 

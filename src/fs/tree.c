@@ -7,8 +7,9 @@
 static int base_entry(struct stash *base, const char *path, struct node **ret)
 {
     const char *name = *path ? strrchr(path, '/') + 1 : ".";
-    auto_fd int parent =
-        path_below_any(path, &base->hidden) ? -ENOENT : open_parent_in_root(base->dir, path, O_PATH);
+    auto_fd int parent = path_below_any(path, &base->hidden)
+                             ? -ENOENT
+                             : open_parent_in_root(base->dir, path, O_PATH);
     if (parent == -ENOENT || parent == -ENOTDIR || parent == -ELOOP)
         return *ret = node_new(name, 0), 0;
     TRY(parent);

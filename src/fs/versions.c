@@ -38,8 +38,11 @@ static int read_small(const struct node *node, char *bytes)
     memset(bytes, 0, (size_t)node->size);
     if (node->bytes || !node->size)
         return memcpy(bytes, node->size ? node->bytes : "", (size_t)node->size), 0;
-    auto_fd int fd = version_open(node);
-    TRY(fd);
+    /* Noting the access would take longer than the read. */
+    auto_fd int fd = is_just_a_file(node) ? open_in_root(node->source->dir, node->source_path,
+                                                         O_NOATIME | O_NONBLOCK)
+                                          : -EPERM;
+    TRY(fd = fd == -EPERM ? version_open(node) : fd);
     return pread(fd, bytes, (size_t)node->size, 0) < 0 ? fail_errno("read %s", node->name) : 0;
 }
 

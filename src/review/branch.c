@@ -1,13 +1,13 @@
 /* commit --branch: the sandbox's HEAD, with one more commit for what is not committed there. That
  * is made by the host's git from a scratch copy of the files, so that the host's filters apply. */
 #include "base/io.h"
+#include "client/origin.h"
 #include "fs/entry.h"
 #include "fs/paths.h"
-#include "client/origin.h"
 #include "review/guarded.h"
-#include "review/undo_record.h"
 #include "review/ref_apply.h"
 #include "review/ref_plan.h"
+#include "review/undo_record.h"
 
 struct brancher {
     struct review *review;
@@ -39,8 +39,9 @@ static int load(struct brancher *brancher, const struct review_request *request)
     auto_free char *common = own ? host_common_dir(own) : NULL;
     if (!own)
         return fail(-ENOENT, "--branch needs the workspace to be the top of a git repository");
-    TRY(session_fetch(session, request->sandbox,
-                      &(struct question){FOR_BRANCH, .scope = &request->scope, .repository = common}));
+    TRY(session_fetch(
+        session, request->sandbox,
+        &(struct question){FOR_BRANCH, .scope = &request->scope, .repository = common}));
     vec_push(&brancher->review->repositories, (struct repository){0});
     struct repository *repository = brancher->repository = brancher->review->repositories.at;
     int found = repository_load(repository, session, common, "git-branch", false);
@@ -65,7 +66,11 @@ static int check_branch(const struct brancher *brancher, const char *branch)
         git_ask(&both, GIT_ARGS("check-ref-format", brancher->ref), NULL, NULL) != 0)
         return fail(-EINVAL, "\"%.80s\" is not a name for a branch", branch);
     if (branch_is_held(repository, brancher->ref))
-        return fail(-EBUSY, "%s is checked out; name another branch, or commit without --branch", branch);
+        return fail(-EBUSY, "%s is checked out; name another branch, or commit without --branch",
+                    branch);
+    vec_each(ref, &repository->our_refs.all)
+        if (ref_names_clash(ref->name, brancher->ref))
+            return fail(-EEXIST, "%s is in the way of %s; name another branch", ref->name, branch);
     if (!*tip || is_ancestor(&both, tip, brancher->head.commit) > 0)
         return 0;
     TRY(git_run(&both, GIT_ARGS("log", "-1", "--format=format:%s", tip, "--"), NULL, &subject));
@@ -126,8 +131,8 @@ static int copy_reverted(struct brancher *brancher)
     if (!*brancher->start.commit || !*brancher->head.commit)
         return 0;
     TRY(git_run(&both,
-                GIT_ARGS("diff-tree", "-r", "-z", "--name-only", "--diff-filter=d", "--ignore-submodules",
-                         brancher->start.commit, brancher->head.commit),
+                GIT_ARGS("diff-tree", "-r", "-z", "--name-only", "--diff-filter=d",
+                         "--ignore-submodules", brancher->start.commit, brancher->head.commit),
                 NULL, &paths));
     string_list_sort(&brancher->listed);
     size_t at = 0;
@@ -164,19 +169,30 @@ static int write_tree(const struct brancher *brancher, char tree[OID_SIZE])
     TRY(git_run(&git, GIT_ARGS(PLAIN_INDEX, "read-tree", *head ? head : "--empty"), NULL, NULL));
     TRY(git_run(&git, GIT_ARGS(PLAIN_INDEX, "update-index", "-z", "--force-remove", "--stdin"),
                 &brancher->absent, NULL));
-    TRY(git_run(&git, GIT_ARGS(PLAIN_INDEX, "-c", "core.fsync=loose-object", "-c", "core.fsyncMethod=batch",
-                               "update-index", "-z", "--add", "--replace", "--stdin"),
+    TRY(git_run(&git,
+                GIT_ARGS(PLAIN_INDEX, "-c", "core.fsync=loose-object", "-c",
+                         "core.fsyncMethod=batch", "update-index", "-z", "--add", "--replace",
+                         "--stdin"),
                 &brancher->present, NULL));
-    return ask_for_oid(&git, GIT_ARGS(PLAIN_INDEX, "-c", "core.fsync=loose-object", "write-tree"), tree);
+    return ask_for_oid(&git, GIT_ARGS(PLAIN_INDEX, "-c", "core.fsync=loose-object", "write-tree"),
+                       tree);
 }
 
-static int make_commit(const struct brancher *brancher, const char *tree, const char *const parents[2],
-                       char commit[OID_SIZE])
+static int make_commit(const struct brancher *brancher, const char *tree,
+                       const char *const parents[2], char commit[OID_SIZE])
 {
     const struct git *git = &brancher->repository->ours;
     bool is_known = git_ask(git, GIT_ARGS("var", "GIT_COMMITTER_IDENT"), NULL, NULL) == 0;
-    const char *arguments[16] = {"-c", "user.name=deltabox", "-c", "user.email=deltabox@localhost",
-                                 "-c", "core.fsync=loose-object", "commit-tree", "-m", brancher->subject, tree};
+    const char *arguments[16] = {"-c",
+                                 "user.name=deltabox",
+                                 "-c",
+                                 "user.email=deltabox@localhost",
+                                 "-c",
+                                 "core.fsync=loose-object",
+                                 "commit-tree",
+                                 "-m",
+                                 brancher->subject,
+                                 tree};
     for (size_t i = 0, count = 10; i < 2; i++)
         if (*parents[i])
             arguments[count++] = "-p", arguments[count++] = parents[i];
@@ -213,7 +229,8 @@ static int write_branch(const struct brancher *brancher, struct undo_record *rec
     TRY(add_commit(brancher, step, continues));
     if (strcmp(step->old, step->new) == 0) {
         free(step->target);
-        *step = (struct ref_step){step->name, .fate = REF_KEPT, .reason = "it has the work already"};
+        *step =
+            (struct ref_step){step->name, .fate = REF_KEPT, .reason = "it has the work already"};
         return 0;
     }
     TRY(steps_describe(repository));
@@ -235,6 +252,7 @@ int review_branch(const struct review_request *request, struct review *review)
     TRY(undo_record_begin(&record, &review->session));
     TRY(load(&brancher, request));
     TRY(paths_check(&review->session));
+    TRY(host_settings_read(&review->session.settings, review->session.workspace));
     TRY(continues = check_branch(&brancher, request->branch));
     TRY(brancher.tree = make_dir(review->session.scratch->dir, "tree"));
     vec_each(change, &review->session.changes)
@@ -242,8 +260,10 @@ int review_branch(const struct review_request *request, struct review *review)
     TRY(copy_reverted(&brancher));
     struct repository *repository = brancher.repository;
     bool exists = refs_find(&repository->our_refs, brancher.ref);
-    step_write(repository, repository_add_step(repository, exists ? REF_ADVANCED : REF_CREATED, brancher.ref, NULL),
-               brancher.ref, brancher.head.commit);
+    step_write(
+        repository,
+        repository_add_step(repository, exists ? REF_ADVANCED : REF_CREATED, brancher.ref, NULL),
+        brancher.ref, brancher.head.commit);
     int result = request->dry_run ? 0 : write_branch(&brancher, &record, continues);
     repository_restore_owner(repository);
     return result;

@@ -3,8 +3,8 @@
  * any point, it can be repeated or undone. */
 #include "base/fault.h"
 #include "base/io.h"
-#include "review/undo_record.h"
 #include "review/ref_apply.h"
+#include "review/undo_record.h"
 
 static bool writes_anything(const struct review *review)
 {
@@ -22,7 +22,8 @@ static void receive_objects(struct review *review, bool of_new)
         if (repository->is_new != of_new || !repository_acts(repository))
             continue;
         int result = repository_receive(repository, &review->session, NULL);
-        review_note_result(review, repository, result < 0 ? result : repository_find_footings(repository));
+        review_note_result(review, repository,
+                           result < 0 ? result : repository_find_footings(repository));
     }
 }
 

@@ -60,7 +60,8 @@ static void build_environment(const struct git *git, string_list *settings)
     static const char *const apart[] = {
         "GIT_CONFIG_NOSYSTEM=1", "GIT_ATTR_NOSYSTEM=1",
         ("GIT_CONFIG_PARAMETERS='core.compression=1' 'core.protectNTFS=false' 'core.fsync=none' "
-         "'core.bare=true' 'core.splitIndex=false' 'fastimport.unpackLimit=0'")};
+         "'core.bare=true' 'core.logAllRefUpdates=false' 'core.splitIndex=false' "
+         "'fastimport.unpackLimit=0'")};
     for (size_t i = 0; i < COUNT(always); i++)
         vec_push(settings, copy_string(always[i]));
     for (size_t i = 0; !git->is_hosts && i < COUNT(apart); i++)

@@ -25,6 +25,11 @@ static const struct {
 
 int guard_prepare(struct session *session)
 {
+    bool has_files = false;
+    vec_each(change, &session->changes)
+        has_files |= change->kind == CHANGE_FILE && !node_is_dir(change->new);
+    if (has_files && !session->settings.trusted.count)
+        TRY(host_settings_read(&session->settings, session->workspace));
     vec_each(change, &session->changes) {
         auto_free char *dot_git = change->is_checkout ? path_resolve(change->path, ".git") : NULL;
         if (dot_git && change->parent != NO_PARENT && access(dot_git, F_OK) == 0)

@@ -3,7 +3,7 @@
 
 #include "review/session.h"
 
-/* Also reads the settings of the repositories that are nested among the session's changes. */
+/* Reads the settings of the workspace's repository, and of those nested among the changes. */
 int guard_prepare(struct session *session);
 /* Why a change is withheld, or NULL. */
 const char *guard_reason(const struct session *session, const struct change *change);

@@ -4,6 +4,7 @@ cli_sources += files(
   'git.c',
   'guarded.c',
   'lfs.c',
+  'line_counts.c',
   'merge.c',
   'old_record.c',
   'patch.c',

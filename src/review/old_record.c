@@ -22,7 +22,8 @@ static bool holds_refs(const char *within)
 {
     const char *name = strrchr(within, '/');
     return name && !strstr(within, "/logs/") &&
-           (strstr(within, "/refs/") || strcmp(name, "/HEAD") == 0 || strcmp(name, "/packed-refs") == 0);
+           (strstr(within, "/refs/") || strcmp(name, "/HEAD") == 0 ||
+            strcmp(name, "/packed-refs") == 0);
 }
 
 static int list_index(const struct session *session, const struct node *index, buffer *listing)
@@ -32,7 +33,8 @@ static int list_index(const struct session *session, const struct node *index, b
     TRY(file < 0 ? file : output);
     TRY(session_make_repository(session));
     TRY(git_checked(git_with_files(&(struct git){session->scratch_path, .index = "/proc/self/fd/0"},
-                                   GIT_ARGS("ls-files", "--stage", "-v", "-z"), (int[]){file, output}, 2)));
+                                   GIT_ARGS("ls-files", "--stage", "-v", "-z"),
+                                   (int[]){file, output}, 2)));
     return read_whole(output, listing);
 }
 
@@ -58,7 +60,8 @@ static int screen(const struct session *session, struct change *change, const ch
         node_drop(change->old);
         change->old = node_hold(ours);
     }
-    bool is_as_left = versions_alike(ours, change->old) > 0 || versions_alike(ours, change->new) > 0;
+    bool is_as_left =
+        versions_alike(ours, change->old) > 0 || versions_alike(ours, change->new) > 0;
     if (!is_as_left || (strstr(within, "/objects/") && !holds_refs(within) && !change->new->mode))
         change->kind = CHANGE_UNCHOSEN;
     return !is_as_left && holds_refs(within);
@@ -70,7 +73,8 @@ int old_record_make_safe(struct review *review)
     bool has_moved = false;
     vec_each(change, changes) {
         const char *within = within_git(changes, change);
-        int moved = within && !node_is_dir(change->new) ? screen(&review->session, change, within) : 0;
+        int moved =
+            within && !node_is_dir(change->new) ? screen(&review->session, change, within) : 0;
         TRY(moved);
         if (moved)
             plan_note(&review->files, &review->session, FATE_WITHHELD, change->path,

@@ -61,7 +61,7 @@ static int import_entry(struct import_stream *stream, const char *path, const st
     return 0;
 }
 
-static bool is_in_patch(const struct change *change)
+bool change_is_in_patch(const struct change *change)
 {
     return change->kind == CHANGE_FILE && strcasecmp(change->new->name, ".git") != 0 &&
            (git_mode(change->old) || git_mode(change->new)) && change_fits_patch(change);
@@ -74,7 +74,7 @@ static int import_side(const struct session *session, struct import_stream *stre
                  new ? "new" : "old");
     vec_each(change, &session->changes) {
         const struct node *node = new ? change->new : change->old;
-        if (git_mode(node) && is_in_patch(change))
+        if (git_mode(node) && change_is_in_patch(change))
             TRY(import_entry(stream, session_path(session, change->path), node));
     }
     return flush(stream);
@@ -96,7 +96,7 @@ int patch_write(const struct session *session, enum patch_form form, int output)
     static const char *const options[] = {"--binary", "--stat", "--numstat"};
     bool is_empty = true;
     vec_each(change, &session->changes)
-        is_empty &= !is_in_patch(change);
+        is_empty &= !change_is_in_patch(change);
     if (is_empty)
         return 0;
     auto_fd int stream = open_at(session->scratch->dir, "stream", O_RDWR | O_CREAT | O_TRUNC);
@@ -105,9 +105,12 @@ int patch_write(const struct session *session, enum patch_form form, int output)
     TRY(import(session, stream));
     struct git git = {.dir = session->scratch_path};
     int files[] = {stream, output};
-    TRY(git_checked(git_with_files(&git, GIT_ARGS("fast-import", "--quiet", "--force"), files, 2)));
-    return git_checked(git_with_files(&git,
-                                      GIT_ARGS("diff-tree", "-r", form == PATCH_COUNTS ? "-z" : "-r",
-                                               options[form], "refs/heads/old", "refs/heads/new", "--"),
-                                      files, 2));
+    TRY(git_checked(git_with_files(
+        &git, GIT_ARGS("-c", "pack.compression=0", "fast-import", "--quiet", "--force"), files,
+        2)));
+    return git_checked(
+        git_with_files(&git,
+                       GIT_ARGS("diff-tree", "-r", form == PATCH_COUNTS ? "-z" : "-r",
+                                options[form], "refs/heads/old", "refs/heads/new", "--"),
+                       files, 2));
 }

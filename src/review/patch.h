@@ -9,6 +9,7 @@ enum { PATCH_FILE_MAX = 256 << 20 };
 /* 'A', 'D', 'M' or 'T' as in git, or 0 for a change that git would not see. */
 int change_status(const struct change *change);
 bool change_fits_patch(const struct change *change);
+bool change_is_in_patch(const struct change *change);
 enum patch_form {
     PATCH_WHOLE,
     PATCH_STAT,

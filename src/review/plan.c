@@ -60,7 +60,8 @@ static void note(const struct planner *planner, enum fate fate, size_t index, co
 static int choose(const struct planner *planner, const struct change *change, struct step *step)
 {
     const struct plan_rules *rules = planner->rules;
-    step->chosen = rules->merger.is_sync ? change->kind == CHANGE_FILE : change->kind < CHANGE_IGNORED;
+    step->chosen =
+        rules->merger.is_sync ? change->kind == CHANGE_FILE : change->kind < CHANGE_IGNORED;
     if (!step->chosen || !change_has_content(change) || rules->guard == GUARD_NOTHING)
         return 0;
     const char *reason = guard_reason(planner->session, change);
@@ -88,7 +89,8 @@ static int judge(const struct planner *planner, size_t index)
         return 0;
     TRY(root_entry(planner->root, change->path, &step->ours));
     if (change_has_content(change))
-        TRY(step->verdict = merge_entry(&planner->rules->merger, change, step->ours, &step->result));
+        TRY(step->verdict =
+                merge_entry(&planner->rules->merger, change, step->ours, &step->result));
     if (step->verdict == VERDICT_CONFLICT && made && index < made->count && !made->at[index])
         step->verdict = VERDICT_NOTHING;
     return 0;
@@ -160,9 +162,9 @@ static int settle(const struct planner *planner, size_t index)
         return 0;
     struct step *parent = &planner->steps[change->parent];
     parent->holds_leftovers |= !step->chosen;
-    parent->holds_writes |= (acts(step) && step->result->mode) ||
-                            (change->kind == CHANGE_REPOSITORY && step->chosen &&
-                             !change->old->mode && parent->result);
+    parent->holds_writes |=
+        (acts(step) && step->result->mode) ||
+        (change->kind == CHANGE_REPOSITORY && step->chosen && !change->old->mode && parent->result);
     parent->removals += acts(step) && !step->result->mode && step->ours->mode;
     return 0;
 }

@@ -55,7 +55,8 @@ static int make_repository(const struct repository *repository, const struct ses
     struct git git = repository->ours;
     git.work_tree = first ? first->work_tree : NULL;
     TRY(git_run(&git,
-                GIT_ARGS("init", "-q", repository->is_sha256 ? "--object-format=sha256" : "--object-format=sha1",
+                GIT_ARGS("init", "-q",
+                         repository->is_sha256 ? "--object-format=sha256" : "--object-format=sha1",
                          git.work_tree ? "-q" : "--bare"),
                 NULL, NULL));
     return copy_shallow(repository);
@@ -118,15 +119,17 @@ static int send_pack(const struct repository *repository, const struct session *
     auto_fd int output = memory_file(NULL);
     auto_fd int pack = open_at(session->scratch->dir, "pack", O_RDWR | O_CREAT | O_TRUNC);
     TRY(input < 0 ? input : output < 0 ? output : pack);
-    TRY(git_checked(git_with_files(
-        &repository->theirs, GIT_ARGS("pack-objects", "-q", "--revs", "--delta-base-offset", "--stdout"),
-        (int[]){input, pack}, 2)));
+    TRY(git_checked(
+        git_with_files(&repository->theirs,
+                       GIT_ARGS("pack-objects", "-q", "--revs", "--delta-base-offset", "--stdout"),
+                       (int[]){input, pack}, 2)));
     uint32_t count = 0;
     if (pread(pack, &count, sizeof count, COUNT_AT) < 0 || !count)
         return 0;
     lseek(pack, 0, SEEK_SET);
     TRY(git_checked(git_with_files(
-        &repository->ours, GIT_ARGS("index-pack", "--stdin", repository->is_sync ? "--stdin" : "--strict"),
+        &repository->ours,
+        GIT_ARGS("index-pack", "--stdin", repository->is_sync ? "--stdin" : "--strict"),
         (int[]){pack, output}, 2)));
     auto_vec buffer text = {0};
     TRY(read_whole(output, &text));
@@ -141,11 +144,13 @@ static int check_received(const struct repository *repository, const buffer *tip
 {
     if (tips->count)
         TRY(git_run(&repository->ours,
-                    GIT_ARGS("rev-list", "--objects", "--quiet", "--stdin", "--not", "--all"), tips, NULL));
+                    GIT_ARGS("rev-list", "--objects", "--quiet", "--stdin", "--not", "--all"), tips,
+                    NULL));
     vec_each(step, &repository->steps) {
         int follows = *step->old ? is_ancestor(&repository->ours, step->old, step->new) : 1;
         if (follows <= 0)
-            return follows < 0 ? follows : fail(-EBADMSG, "the history of %s is damaged", step->name);
+            return follows < 0 ? follows
+                               : fail(-EBADMSG, "the history of %s is damaged", step->name);
     }
     return 0;
 }
@@ -181,10 +186,12 @@ int repository_find_footings(struct repository *repository)
             buffer_print(&targets, "%s^{}\n", step->new);
     if (!targets.count || repository->is_new)
         return 0;
-    TRY(git_run(&repository->ours, GIT_ARGS("cat-file", "--batch-check=%(objectname)"), &targets, &commits));
+    TRY(git_run(&repository->ours, GIT_ARGS("cat-file", "--batch-check=%(objectname)"), &targets,
+                &commits));
     buffer_add(&revisions, commits.at, commits.count);
     TRY(list_common(repository, &revisions));
-    TRY(git_run(&repository->ours, GIT_ARGS("rev-list", "--boundary", "--stdin"), &revisions, &listed));
+    TRY(git_run(&repository->ours, GIT_ARGS("rev-list", "--boundary", "--stdin"), &revisions,
+                &listed));
     size_t at = 0;
     for (char *commit; (commit = next_piece(&commits, &at, '\n'));)
         if (!strstr(listed.at, commit))
@@ -203,13 +210,14 @@ static int move_refs(const struct repository *repository, const char *why)
         if (!step->target)
             continue;
         const char *verb = !*step->new ? "delete" : *step->old ? "update" : "create";
-        buffer_print(&commands, "%s %s%s%s%s%s\n", verb, step->target,
-                     *step->new ? " " : "", step->new, *step->old ? " " : "", step->old);
+        buffer_print(&commands, "%s %s%s%s%s%s\n", verb, step->target, *step->new ? " " : "",
+                     step->new, *step->old ? " " : "", step->old);
     }
-    return commands.count ? git_run(&repository->ours,
-                                    GIT_ARGS("-c", "core.fsync=reference", "update-ref", "-m", why, "--stdin"),
-                                    &commands, NULL)
-                          : 0;
+    return commands.count
+               ? git_run(&repository->ours,
+                         GIT_ARGS("-c", "core.fsync=reference", "update-ref", "-m", why, "--stdin"),
+                         &commands, NULL)
+               : 0;
 }
 
 static int move_head(const struct git *git, const struct checkout *checkout, bool is_new,
@@ -239,7 +247,9 @@ static int apply_checkout(const struct repository *repository, const struct chec
     /* New entries have no times yet, and plumbing would take their files for changed. */
     git.work_tree = checkout->work_tree;
     if (checkout->edits.count && git.is_hosts && git.work_tree)
-        git_ask(&git, GIT_ARGS("update-index", "-q", "--ignore-submodules", "--unmerged", "--refresh"), NULL, NULL);
+        git_ask(&git,
+                GIT_ARGS("update-index", "-q", "--ignore-submodules", "--unmerged", "--refresh"),
+                NULL, NULL);
     return 0;
 }
 
@@ -270,7 +280,8 @@ void repository_restore_owner(const struct repository *repository)
 {
     struct stat owner;
     auto_fd int dir = geteuid() == 0 ? open_dir(AT_FDCWD, repository->path) : -1;
-    if (dir < 0 || fstatat(dir, repository->is_new ? ".." : ".", &owner, 0) < 0 || owner.st_uid == 0)
+    if (dir < 0 || fstatat(dir, repository->is_new ? ".." : ".", &owner, 0) < 0 ||
+        owner.st_uid == 0)
         return;
     if (fchown(dir, owner.st_uid, owner.st_gid) == 0)
         each_name(dir, give_away, &owner);

@@ -1,6 +1,6 @@
 /* Nothing that our side can reach may become unreachable. So a ref of ours moves only forward, and
- * what cannot be had that way is set aside under another name. A sync may also follow a ref that the
- * host has rewritten, if the sandbox has not moved it. */
+ * what cannot be had that way is set aside under another name. A sync may also follow a ref that
+ * the host has rewritten, if the sandbox has not moved it. */
 #include "review/ref_plan.h"
 
 #include "base/io.h"
@@ -37,7 +37,8 @@ static const char *short_name(const char *name)
     return rest ? rest + 1 : name;
 }
 
-/* deltabox/SANDBOX/BRANCH, then with a number, and at last with no slash that could be in the way. */
+/* deltabox/SANDBOX/BRANCH, then with a number, and at last with no slash that could be in the way.
+ */
 static char *aside_name(const struct planner *planner, const char *name, unsigned attempt)
 {
     enum { WITH_SLASHES = 100 };
@@ -47,9 +48,10 @@ static char *aside_name(const struct planner *planner, const char *name, unsigne
     for (char *dot = owner; (dot = strchr(dot, '.')); dot++)
         if (!dot[1] || dot[1] == '.' || same(dot, ".lock"))
             *dot = '_';
-    char *aside = planner->repository->is_sync
-                      ? format_string("refs/remotes/host/%s%s", name + kind, number)
-                      : format_string("%.*sdeltabox/%s/%s%s", kind, name, owner, name + kind, number);
+    char *aside =
+        planner->repository->is_sync
+            ? format_string("refs/remotes/host/%s%s", name + kind, number)
+            : format_string("%.*sdeltabox/%s/%s%s", kind, name, owner, name + kind, number);
     size_t start = planner->repository->is_sync ? strlen("refs/remotes/") : (size_t)kind;
     for (char *slash = aside + start; attempt > WITH_SLASHES && (slash = strchr(slash, '/'));)
         *slash = '-';
@@ -64,16 +66,18 @@ static int set_aside(const struct planner *planner, const char *name, const char
     for (unsigned attempt = 1;; attempt++) {
         auto_free char *target = aside_name(planner, name, attempt);
         const char *old = refs_value(&repository->our_refs, target);
-        int is_there = *old && !repository->is_sync ? is_ancestor(&planner->both, oid, old)
-                                                    : same(oid, old);
+        int is_there =
+            *old && !repository->is_sync ? is_ancestor(&planner->both, oid, old) : same(oid, old);
         if (is_there)
             return is_there < 0 ? is_there : 0;
         int fits = !is_blocked(repository, target) && !branch_is_held(repository, target);
         if (fits && *old && !repository->is_sync)
             TRY(fits = is_branch(name) ? is_ancestor(&planner->both, old, oid) : 0);
         if (fits)
-            return step_write(repository, repository_add_step(repository, REF_SET_ASIDE, name, reason),
-                              target, oid), 0;
+            return step_write(repository,
+                              repository_add_step(repository, REF_SET_ASIDE, name, reason), target,
+                              oid),
+                   0;
     }
 }
 
@@ -94,7 +98,8 @@ static int keep(const struct planner *planner, const char *name, const char *rea
     return repository_add_step(planner->repository, REF_KEPT, name, reason), 0;
 }
 
-/* The base also has what an earlier commit could only set aside, which the host has not rewritten. */
+/* The base also has what an earlier commit could only set aside, which the host has not rewritten.
+ */
 static int follows_rewrite(const struct planner *planner, const char *base, const char *ours)
 {
     if (!planner->repository->is_sync || !same(base, ours))
@@ -108,7 +113,8 @@ static int follows_rewrite(const struct planner *planner, const char *base, cons
 static int plan_moved(const struct planner *planner, const struct ref *ref, const char *base,
                       const char *ours)
 {
-    int is_ahead = is_ancestor(&planner->both, ours, ref->oid), we_went_back = 0, follows, is_behind;
+    int is_ahead = is_ancestor(&planner->both, ours, ref->oid), we_went_back = 0, follows,
+        is_behind;
     TRY(is_ahead);
     if (is_ahead && *base && !same(ours, base))
         TRY(we_went_back = is_ancestor(&planner->both, ours, base));
@@ -134,7 +140,8 @@ static int plan_ref(const struct planner *planner, const struct ref *ref)
     const struct repository *repository = planner->repository;
     const char *base = refs_value(&repository->base_refs, ref->name),
                *ours = refs_value(&repository->our_refs, ref->name);
-    bool is_tag = path_below(ref->name, "refs/tags"), is_remote = path_below(ref->name, "refs/remotes");
+    bool is_tag = path_below(ref->name, "refs/tags"),
+         is_remote = path_below(ref->name, "refs/remotes");
     if (same(ref->oid, base) || same(ref->oid, ours) || same(ref->name, "refs/stash"))
         return 0;
     if (repository->is_sync && !is_branch(ref->name))
@@ -247,7 +254,8 @@ static int can_switch(const struct planner *planner, const struct heads *heads)
     if (!is_oid(ours->name))
         return 1;
     int is_kept = *theirs->commit ? is_ancestor(&planner->both, ours->commit, theirs->commit) : 0;
-    return is_kept ? is_kept : is_reachable(&planner->both, ours->commit, &repository->our_refs, "");
+    return is_kept ? is_kept
+                   : is_reachable(&planner->both, ours->commit, &repository->our_refs, "");
 }
 
 /* Commits that only a detached HEAD has get a branch, if that HEAD does not come home. */
@@ -269,9 +277,9 @@ static bool is_busy(const struct planner *planner, const char *name)
 {
     const struct repository *repository = planner->repository;
     auto_free char *hosts = format_string("%s%s", repository->path, name);
-    auto_free char *inside = repository->is_sync
-                                 ? format_string("%s%s", FD_PATH(planner->session->inside->dir), hosts)
-                                 : format_string("%s%s", repository->mirror, name);
+    auto_free char *inside =
+        repository->is_sync ? format_string("%s%s", FD_PATH(planner->session->inside->dir), hosts)
+                            : format_string("%s%s", repository->mirror, name);
     return checkout_is_busy(hosts) || checkout_is_busy(inside);
 }
 
@@ -292,7 +300,8 @@ static int plan_checkout(struct planner *planner, const char *name)
     TRY(read_head_of(&repository->theirs, name, &repository->their_refs, &heads.theirs));
     TRY(read_head_of(&repository->ours, name, &repository->our_refs, &heads.ours));
     bool is_made = repository->is_new && !*name;
-    bool may_follow = *heads.theirs.name && (is_made || *heads.ours.name) && !is_busy(planner, name);
+    bool may_follow =
+        *heads.theirs.name && (is_made || *heads.ours.name) && !is_busy(planner, name);
     auto_free char *work_tree =
         may_follow ? work_tree_of(planner->session, repository->path, name) : NULL;
     int follows = work_tree || is_made;
@@ -300,7 +309,8 @@ static int plan_checkout(struct planner *planner, const char *name)
         TRY(follows = can_switch(planner, &heads));
     if (!follows)
         return save_detached(planner, &heads);
-    follow(planner, name, work_tree ? copy_string(work_tree) : NULL, &heads.ours, heads.theirs.name);
+    follow(planner, name, work_tree ? copy_string(work_tree) : NULL, &heads.ours,
+           heads.theirs.name);
     return 0;
 }
 
@@ -315,7 +325,8 @@ static int plan_index(const struct repository *repository, struct checkout *chec
                ours = git_of_checkout(&repository->ours, checkout->name, &our_dir);
     const char *name = checkout->after.name;
     if (!checkout->work_tree ||
-        !same(checkout->after.commit, is_oid(name) ? name : refs_value(&repository->their_refs, name)))
+        !same(checkout->after.commit,
+              is_oid(name) ? name : refs_value(&repository->their_refs, name)))
         return 0;
     bool moves = !same(checkout->before.commit, checkout->after.commit);
     return staging_plan(&base, &theirs, &ours, moves ? checkout->before.commit : NULL,
@@ -353,8 +364,10 @@ static int describe(const struct repository *repository, struct ref_step *step)
             buffer_print(&known, "^%s\n", ref->oid);
     if (*step->old)
         buffer_print(&known, "^%s\n", step->old);
-    TRY(git_run(&both, GIT_ARGS("log", "--format=%<(72,trunc)%s", step->new, "--ignore-missing", "--stdin", "--"),
-                &known, &log));
+    TRY(git_run(
+        &both,
+        GIT_ARGS("log", "--format=%<(72,trunc)%s", step->new, "--ignore-missing", "--stdin", "--"),
+        &known, &log));
     size_t at = 0;
     for (char *line; (line = next_piece(&log, &at, '\n')); step->commits++) {
         for (size_t end = strlen(line); end && line[end - 1] == ' ';)

@@ -71,7 +71,8 @@ static int ask_for_head(const struct git *checkout, char **name)
 {
     auto_vec buffer text = {0};
     int code = git_ask(checkout, GIT_ARGS("symbolic-ref", "-q", "HEAD"), NULL, &text);
-    TRY(code == 1 ? git_run(checkout, GIT_ARGS("rev-parse", "HEAD"), NULL, &text) : git_checked(code));
+    TRY(code == 1 ? git_run(checkout, GIT_ARGS("rev-parse", "HEAD"), NULL, &text)
+                  : git_checked(code));
     *name = must(strndup(text.at, strcspn(text.at, "\n")));
     return 0;
 }
@@ -144,7 +145,7 @@ int is_reachable(const struct git *git, const char *commit, const struct refs *f
             buffer_print(&tips, "^%s\n", ref->oid);
     if (!tips.count)
         return 0;
-    int code = git_ask(git, GIT_ARGS("rev-list", "-1", commit, "--ignore-missing", "--stdin"), &tips,
-                       &beyond);
+    int code = git_ask(git, GIT_ARGS("rev-list", "-1", commit, "--ignore-missing", "--stdin"),
+                       &tips, &beyond);
     return code < 0 ? code : code == 0 && !beyond.count;
 }

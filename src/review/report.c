@@ -1,10 +1,9 @@
 #include "review/report.h"
 
-#include "base/index.h"
 #include "base/io.h"
 #include "base/text.h"
+#include "review/line_counts.h"
 #include "review/patch.h"
-#include "store/hash.h"
 
 static json_t *text_json(const char *text)
 {
@@ -15,7 +14,8 @@ bool outcome_is_shown(const struct file_plan *plan, const struct outcome *outcom
 {
     const struct outcome *next = outcome + 1;
     return !outcome->is_dir || outcome->fate > FATE_MARKED ||
-           next == plan->outcomes.at + plan->outcomes.count || !path_below(next->path, outcome->path);
+           next == plan->outcomes.at + plan->outcomes.count ||
+           !path_below(next->path, outcome->path);
 }
 
 /* Returns whether the row is to be made. */
@@ -26,7 +26,8 @@ static bool has_room(json_t *report, const char *key, size_t most)
     if (!json_object_get(report, "more"))
         json_object_set_new(report, "more", json_object());
     json_t *more = json_object_get(report, "more");
-    json_object_set_new(more, key, json_integer(json_integer_value(json_object_get(more, key)) + 1));
+    json_object_set_new(more, key,
+                        json_integer(json_integer_value(json_object_get(more, key)) + 1));
     return false;
 }
 
@@ -38,13 +39,16 @@ static void add_row(json_t *report, const char *key, json_t *row)
 static json_t *step_json(const struct session *session, const struct repository *repository,
                          const struct ref_step *step)
 {
-    static const char *const fates[] = {"created", "advanced", "moved", "set aside", "removed", "kept"};
+    static const char *const fates[] = {"created",   "advanced", "moved",
+                                        "set aside", "removed",  "kept"};
     json_t *subjects = json_array();
     vec_each(subject, &step->subjects)
         json_array_append_new(subjects, text_json(*subject));
-    return json_pack("{so so ss so? ss? sI so}", "repository", text_json(session_path(session, repository->path)),
-                     "ref", text_json(step->name), "action", fates[step->fate], "to", text_json(step->target),
-                     "reason", step->reason, "commits", (json_int_t)step->commits, "subjects", subjects);
+    return json_pack("{so so ss so? ss? sI so}", "repository",
+                     text_json(session_path(session, repository->path)), "ref",
+                     text_json(step->name), "action", fates[step->fate], "to",
+                     text_json(step->target), "reason", step->reason, "commits",
+                     (json_int_t)step->commits, "subjects", subjects);
 }
 
 static void add_refs(json_t *report, const struct review *review, size_t most)
@@ -63,37 +67,6 @@ static void add_refs(json_t *report, const struct review *review, size_t most)
     }
 }
 
-static uint64_t key_of(const char *path)
-{
-    return checksum(path, strlen(path), 0) | 1;
-}
-
-struct counts {
-    buffer text; /* rows of lines added, a tab, lines deleted, a tab and the path */
-    struct index by_path;
-};
-
-static void counts_free(struct counts *counts)
-{
-    vec_free(&counts->text);
-    index_free(&counts->by_path);
-}
-
-static int count_lines(const struct session *session, struct counts *counts)
-{
-    auto_fd int output = memory_file(NULL);
-    TRY(output);
-    TRY(patch_write(session, PATCH_COUNTS, output));
-    TRY(read_whole(output, &counts->text));
-    size_t at = 0;
-    for (char *row; (row = next_piece(&counts->text, &at, 0));) {
-        const char *second = strchr(row, '\t'), *path = second ? strchr(second + 1, '\t') : NULL;
-        if (path && *row != '-')
-            index_put(&counts->by_path, key_of(path + 1), (uintptr_t)row);
-    }
-    return 0;
-}
-
 static json_t *path_json(const struct outcome *outcome)
 {
     auto_free char *path = format_string("%s%s", outcome->path, outcome->is_dir ? "/" : "");
@@ -101,33 +74,34 @@ static json_t *path_json(const struct outcome *outcome)
 }
 
 /* The counts are null for what is not text. */
-static json_t *file_json(const struct outcome *outcome, const struct counts *counts)
+static json_t *file_json(const struct outcome *outcome, const struct line_count *count)
 {
-    char *row = (char *)index_get(&counts->by_path, key_of(outcome->path));
-    json_t *added = row ? json_integer(strtoll(row, &row, 10)) : NULL;
     return json_pack("{ss# so so? so?}", "status", &outcome->status, 1, "path", path_json(outcome),
-                     "added", added, "deleted", row ? json_integer(strtoll(row, NULL, 10)) : NULL);
+                     "added", count->is_known ? json_integer((json_int_t)count->added) : NULL,
+                     "deleted", count->is_known ? json_integer((json_int_t)count->deleted) : NULL);
 }
 
 static json_t *reason_json(const struct outcome *outcome)
 {
-    return json_pack("{so so}", "path", text_json(outcome->path), "reason", text_json(outcome->reason));
+    return json_pack("{so so}", "path", text_json(outcome->path), "reason",
+                     text_json(outcome->reason));
 }
 
 int status_json(const struct review *review, size_t most, json_t **json)
 {
     static const char *const keys[FATES] = {"files",    "files",   "files",  "conflicts",
                                             "withheld", "ignored", "failed", "outside"};
-    scoped(counts_free) struct counts counts = {0};
-    TRY(count_lines(&review->session, &counts));
-    json_t *report = *json = json_pack("{ss so s[] s[] s[] s[] s[] s[] s[]}", "name", review->session.name,
-                                       "workspace", text_json(review->session.workspace), "files", "refs",
-                                       "conflicts", "withheld", "ignored", "failed", "outside");
+    auto_free struct line_count *counts = allocate(review->session.changes.count, sizeof *counts);
+    TRY(lines_count(&review->session, counts));
+    json_t *report = *json =
+        json_pack("{ss so s[] s[] s[] s[] s[] s[] s[]}", "name", review->session.name, "workspace",
+                  text_json(review->session.workspace), "files", "refs", "conflicts", "withheld",
+                  "ignored", "failed", "outside");
     vec_each(outcome, &review->files.outcomes) {
         const char *key = keys[outcome->fate];
         if (outcome_is_shown(&review->files, outcome) && has_room(report, key, most))
             add_row(report, key,
-                    outcome->fate <= FATE_MARKED ? file_json(outcome, &counts)
+                    outcome->fate <= FATE_MARKED ? file_json(outcome, &counts[outcome->change])
                     : outcome->reason            ? reason_json(outcome)
                                                  : path_json(outcome));
     }
@@ -140,9 +114,9 @@ json_t *commit_json(const struct review *review, size_t most)
     static const char *const keys[FATES] = {"written",  "merged",  "marked", "conflicts",
                                             "withheld", "ignored", "failed", NULL};
     bool is_stopped = review->files.counts[FATE_CONFLICT];
-    json_t *report = json_pack("{s[] s[] s[] s[] s[] s[] s[] s[] ss*}", "written", "merged", "marked",
-                               "conflicts", "withheld", "ignored", "failed", "refs", "checkpoint",
-                               *review->checkpoint ? review->checkpoint : NULL);
+    json_t *report = json_pack("{s[] s[] s[] s[] s[] s[] s[] s[] ss*}", "written", "merged",
+                               "marked", "conflicts", "withheld", "ignored", "failed", "refs",
+                               "checkpoint", *review->checkpoint ? review->checkpoint : NULL);
     vec_each(outcome, &review->files.outcomes) {
         const char *key = keys[outcome->fate];
         if (key && !(is_stopped && outcome->fate <= FATE_MARKED) && has_room(report, key, most))
@@ -160,8 +134,9 @@ int changes_json(const struct session *session, json_t **list)
         int status = change_status(change);
         TRY(status);
         if (status)
-            json_array_append_new(*list, json_pack("{ss so}", "status", SHORT_TEXT("%c", status), "path",
-                                                   text_json(session_path(session, change->path))));
+            json_array_append_new(*list,
+                                  json_pack("{ss so}", "status", SHORT_TEXT("%c", status), "path",
+                                            text_json(session_path(session, change->path))));
     }
     return 0;
 }
@@ -199,18 +174,21 @@ static const struct outcome *first_of(const struct file_plan *plan, enum fate fa
 int review_verdict(const struct review *review, const char *again)
 {
     const struct outcome *conflict = first_of(&review->files, FATE_CONFLICT),
-                         *failure = first_of(&review->files, FATE_FAILED), *first = conflict ? conflict : failure;
+                         *failure = first_of(&review->files, FATE_FAILED),
+                         *first = conflict ? conflict : failure;
     if (!first)
         return 0;
     size_t others = review->files.counts[first->fate] - 1;
     const char *more = others ? SHORT_TEXT(", and %zu more", others) : "";
     if (!conflict)
-        return fail(-EIO, "all else is done, but not %.200s (%s)%s. Repeat `%s` once that is mended%s",
-                    first->path, first->reason, more, again,
-                    review->is_done && !*review->checkpoint ? ", or add --undo to take it back" : "");
-    return fail(-EEXIST,
-                "nothing was written: %.200s was %s%s. Repeat `%s` with --conflicts markers to merge "
-                "text by hand, with --conflicts host or sandbox to keep that side%s",
-                first->path, first->reason, more, again,
-                strstr(again, " --undo") ? "" : ", or with --exclude PATH to leave it for later");
+        return fail(
+            -EIO, "all else is done, but not %.200s (%s)%s. Repeat `%s` once that is mended%s",
+            first->path, first->reason, more, again,
+            review->is_done && !*review->checkpoint ? ", or add --undo to take it back" : "");
+    return fail(
+        -EEXIST,
+        "nothing was written: %.200s was %s%s. Repeat `%s` with --conflicts markers to merge "
+        "text by hand, with --conflicts host or sandbox to keep that side%s",
+        first->path, first->reason, more, again,
+        strstr(again, " --undo") ? "" : ", or with --exclude PATH to leave it for later");
 }

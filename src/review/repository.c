@@ -46,10 +46,9 @@ static int complete_mirror(const char *path, bool is_sha256)
     mkdirat(dir, "refs", 0700);
     mkdirat(dir, "objects", 0700);
     bool has_reftable = has_entry(path, "reftable");
-    auto_free char *config =
-        format_string("[core]\nrepositoryformatversion = 1\n[extensions]\n%s%s",
-                      is_sha256 ? "objectformat = sha256\n" : "",
-                      has_reftable ? "refstorage = reftable\n" : "");
+    auto_free char *config = format_string(
+        "[core]\nrepositoryformatversion = 1\n[extensions]\n%s%s",
+        is_sha256 ? "objectformat = sha256\n" : "", has_reftable ? "refstorage = reftable\n" : "");
     if (is_sha256 || has_reftable)
         TRY(write_file(dir, "config", config));
     auto_strings string_list names = {0};
@@ -224,8 +223,9 @@ static char *work_tree_of_module(const struct session *session, const char *git_
         if (module && strcmp(module, git_dir) == 0)
             return path_parent(change->path);
     }
-    if (!strstr(git_dir, ".git/") || git_ask(&(struct git){git_dir, .is_hosts = true},
-                                             GIT_ARGS("config", "-z", "core.worktree"), NULL, &text))
+    if (!strstr(git_dir, ".git/") ||
+        git_ask(&(struct git){git_dir, .is_hosts = true}, GIT_ARGS("config", "-z", "core.worktree"),
+                NULL, &text))
         return NULL;
     return path_resolve(git_dir, text.at);
 }

@@ -43,7 +43,7 @@ struct repository {
     struct refs base_refs, their_refs, our_refs;
     string_list held;
     bool is_sync, is_sha256;
-    bool is_new; /* the host has yet to make it */
+    bool is_new;          /* the host has yet to make it */
     string_list footings; /* the commits of the host that the steps build on */
     VEC(struct ref_step) steps;
     VEC(struct checkout) checkouts; /* those that follow */

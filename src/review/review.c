@@ -3,9 +3,9 @@
 #include "base/io.h"
 #include "fs/apply.h"
 #include "review/guarded.h"
-#include "review/undo_record.h"
 #include "review/ref_apply.h"
 #include "review/ref_plan.h"
+#include "review/undo_record.h"
 
 void review_free(struct review *review)
 {
@@ -46,8 +46,8 @@ int review_check_locks(const struct review *review)
 
 int review_apply_files(struct review *review, char *reached)
 {
-    struct application application = {review->session.host->dir, &review->files.actions, true,
-                                      reached, {0}};
+    struct application application = {
+        review->session.host->dir, &review->files.actions, true, reached, {0}};
     int result = apply_actions(&application);
     auto_strings string_list failures = application.failures;
     plan_note_failures(&review->files, &review->session, &failures);

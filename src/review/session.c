@@ -51,7 +51,7 @@ int session_begin(struct session *session, deltabox *sandbox)
     if (dir < 0 || read_file(dir, SANDBOX_WORKSPACE, &workspace) < 0)
         return fail(-ENOENT, "there is no sandbox \"%s\"", sandbox->name);
     session->workspace = copy_string(workspace.at);
-    return host_settings_read(&session->settings, session->workspace);
+    return host_ignores_read(&session->settings, session->workspace);
 }
 
 /* A relative path starts from the current directory if that is in the workspace, else from the

@@ -63,10 +63,10 @@ static void trust_hooks(const struct reader *reader, const char *path, const cha
 static bool names_a_command(const char *key)
 {
     static const char *const patterns[] = {
-        "core.fsmonitor", "core.editor",      "core.pager",     "core.sshcommand",
-        "core.askpass",   "core.gitproxy",    "sequence.editor", "pager.*",
-        "filter.*",       "diff.external",    "diff.*.command", "diff.*.textconv",
-        "merge.*.driver", "credential*helper", "gpg*program",    "hook.*.command",
+        "core.fsmonitor", "core.editor",           "core.pager",      "core.sshcommand",
+        "core.askpass",   "core.gitproxy",         "sequence.editor", "pager.*",
+        "filter.*",       "diff.external",         "diff.*.command",  "diff.*.textconv",
+        "merge.*.driver", "credential*helper",     "gpg*program",     "hook.*.command",
         "*tool.*.cmd",    "interactive.difffilter"};
     for (size_t i = 0; i < COUNT(patterns); i++)
         if (fnmatch(patterns[i], key, 0) == 0)
@@ -110,8 +110,8 @@ static void read_listing(struct reader *reader, const buffer *listing)
 {
     const char *last = "";
     size_t at = 0;
-    for (char *origin, *value; (origin = next_piece(listing, &at, 0)) &&
-                               (value = next_piece(listing, &at, 0));
+    for (char *origin, *value;
+         (origin = next_piece(listing, &at, 0)) && (value = next_piece(listing, &at, 0));
          last = origin) {
         const char *key = strsep(&value, "\n");
         if (strncmp(origin, "file:/", 6) != 0)
@@ -126,8 +126,8 @@ static void read_listing(struct reader *reader, const buffer *listing)
 static char *read_ignores(const char *path)
 {
     const char *config = getenv("XDG_CONFIG_HOME");
-    auto_free char *usual =
-        config && *config ? path_resolve(config, "git/ignore") : expand("/", "~/.config/git/ignore");
+    auto_free char *usual = config && *config ? path_resolve(config, "git/ignore")
+                                              : expand("/", "~/.config/git/ignore");
     auto_fd int fd = open_at(AT_FDCWD, path ? path : usual, O_RDONLY | O_NONBLOCK);
     auto_vec buffer text = {0};
     return copy_string(fd >= 0 && read_whole(fd, &text) == 0 ? text.at : "");
@@ -140,6 +140,31 @@ static char *find_top(const char *dir)
     return access(dot_git, F_OK) == 0 ? copy_string(dir) : *above ? find_top(above) : NULL;
 }
 
+static bool may_name_ignores(const char *dir, const char *name)
+{
+    auto_free char *path = dir ? expand(dir, name) : NULL;
+    auto_vec buffer text = {0};
+    return path && read_file(AT_FDCWD, path, &text) == 0 &&
+           (strcasestr(text.at, "excludesfile") || strcasestr(text.at, "include"));
+}
+
+int host_ignores_read(struct host_settings *settings, const char *dir)
+{
+    auto_free char *top = find_top(dir);
+    auto_free char *own = top ? host_git_dir(top) : NULL;
+    auto_free char *common = own ? host_common_dir(own) : NULL;
+    bool asks = may_name_ignores("/", "etc/gitconfig") ||
+                may_name_ignores("/", "usr/local/etc/gitconfig") ||
+                may_name_ignores("/", "~/.gitconfig") ||
+                may_name_ignores("/", "~/.config/git/config") ||
+                may_name_ignores(getenv("XDG_CONFIG_HOME"), "git/config") ||
+                may_name_ignores(common, "config") || may_name_ignores(own, "config.worktree");
+    if (asks || getenv("GIT_CONFIG_GLOBAL") || getenv("GIT_CONFIG_SYSTEM"))
+        return host_settings_read(settings, dir);
+    settings->global_ignores = read_ignores(NULL);
+    return 0;
+}
+
 int host_settings_read(struct host_settings *settings, const char *dir)
 {
     auto_free char *top = find_top(dir);
@@ -149,7 +174,8 @@ int host_settings_read(struct host_settings *settings, const char *dir)
     struct reader reader = {settings, top ? top : dir, NULL};
     int result = git_run(&(struct git){own, .is_hosts = true},
                          GIT_ARGS("config", "--list", "--show-origin", "-z"), NULL, &listing);
-    if (result < 0)
+    /* A host without git has none. */
+    if (result < 0 && result != -ENOENT)
         return fail_context(result, "read git's settings for %s", dir);
     read_listing(&reader, &listing);
     auto_free char *ignores = reader.ignores;

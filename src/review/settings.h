@@ -17,4 +17,6 @@ struct host_settings {
 
 /* For the repository that holds `dir`, if any. Further calls add the paths of nested ones. */
 int host_settings_read(struct host_settings *settings, const char *dir);
+/* Just the ignore rules, which seldom takes starting git. */
+int host_ignores_read(struct host_settings *settings, const char *dir);
 void host_settings_free(struct host_settings *settings);

@@ -34,7 +34,8 @@ static int listing_read(const struct git *git, struct listing *listing)
         return 0;
     TRY(git_run(git, GIT_ARGS("ls-files", "--stage", "-t", "-z"), NULL, &listing->text));
     size_t at = 0;
-    for (char *row, *tab; (row = next_piece(&listing->text, &at, 0)) && (tab = strchr(row, '\t'));) {
+    for (char *row, *tab;
+         (row = next_piece(&listing->text, &at, 0)) && (tab = strchr(row, '\t'));) {
         tab[-2] = 0;
         if (!listing->entries.count || strcmp(vec_last(&listing->entries)->path, tab + 1) != 0)
             vec_push(&listing->entries,
@@ -55,7 +56,8 @@ static struct entry listing_find(const struct listing *listing, const char *path
 
 void edits_add(edit_list *edits, const char *path, const char *old, const char *new)
 {
-    vec_push(edits, (struct index_edit){copy_string(path), copy_string(old), copy_string(new), false});
+    vec_push(edits,
+             (struct index_edit){copy_string(path), copy_string(old), copy_string(new), false});
 }
 
 void edits_free(edit_list *edits)

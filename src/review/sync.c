@@ -45,7 +45,8 @@ static int put_from_mirror(struct syncer *syncer, const struct repository *repos
                            const char *within)
 {
     const struct session *session = &syncer->review->session;
-    auto_free char *from = format_string("%s%s", path_below(repository->mirror, session->scratch_path), within);
+    auto_free char *from =
+        format_string("%s%s", path_below(repository->mirror, session->scratch_path), within);
     auto_free char *path = format_string("%s%s", repository->path, within);
     auto_node struct node *file = NULL;
     TRY(root_entry(session->scratch, from, &file));
@@ -115,8 +116,8 @@ static bool has_news(const struct review *review)
 {
     const change_list *changes = &review->session.changes;
     for (size_t i = 0; i < changes->count; i++)
-        if (review->files.accepted.at[i] &&
-            (!node_is_dir(changes->at[i].new) || changes->at[i].old->mode != changes->at[i].new->mode))
+        if (review->files.accepted.at[i] && (!node_is_dir(changes->at[i].new) ||
+                                             changes->at[i].old->mode != changes->at[i].new->mode))
             return true;
     vec_each(repository, &review->repositories)
         if (repository_acts(repository))
@@ -127,7 +128,8 @@ static bool has_news(const struct review *review)
 static int hand_over(struct syncer *syncer, deltabox *sandbox)
 {
     struct review *review = syncer->review;
-    auto_message struct message request = {.body = json_pack("{ss}", "verb", "synced"), .fd_count = 1};
+    auto_message struct message request = {.body = json_pack("{ss}", "verb", "synced"),
+                                           .fd_count = 1};
     auto_message struct message reply = {0};
     TRY(request.fds[0] = open_dir(review->session.scratch->dir, "."));
     give_present_time(&review->files.actions);
@@ -148,8 +150,10 @@ int review_sync(const struct review_request *request, struct review *review)
     TRY(session_begin(session, request->sandbox));
     auto_fd int lock = session_lock(session);
     TRY(lock);
-    TRY(session_fetch(session, request->sandbox, &(struct question){FOR_SYNC, .scope = &request->scope}));
-    TRY(review_plan(request, &(struct plan_rules){.merger.is_sync = true, .only_asks = true}, review));
+    TRY(session_fetch(session, request->sandbox,
+                      &(struct question){FOR_SYNC, .scope = &request->scope}));
+    TRY(review_plan(request, &(struct plan_rules){.merger.is_sync = true, .only_asks = true},
+                    review));
     if (review->files.counts[FATE_CONFLICT] || request->dry_run)
         return 0;
     vec_each(repository, &review->repositories)

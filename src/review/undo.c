@@ -3,8 +3,8 @@
 #include "base/fault.h"
 #include "base/io.h"
 #include "review/old_record.h"
-#include "review/undo_record.h"
 #include "review/ref_apply.h"
+#include "review/undo_record.h"
 
 static bool same(const char *a, const char *b)
 {
@@ -48,12 +48,13 @@ static int plan_checkout(const struct repository *done, struct repository *undo,
     TRY(head_read(&git, &undo->our_refs, &now));
     bool is_ours = (same(now.name, after->name) && same(now.commit, after->commit)) ||
                    same(now.name, before->name) || (!*before->name && !*now.commit);
-    if (!*now.name || !is_ours || checkout_is_busy(dir) ||
-        !can_return(done, undo, checkout, &now))
+    if (!*now.name || !is_ours || checkout_is_busy(dir) || !can_return(done, undo, checkout, &now))
         return 0;
     struct checkout back = {copy_string(checkout->name),
-                            checkout->work_tree ? copy_string(checkout->work_tree) : NULL, now,
-                            *before, {0}};
+                            checkout->work_tree ? copy_string(checkout->work_tree) : NULL,
+                            now,
+                            *before,
+                            {0}};
     back.before.name = copy_string(now.name);
     back.after.name = copy_string(*before->name ? before->name : now.name);
     vec_each(edit, &checkout->edits)
@@ -75,8 +76,10 @@ static void plan_ref(struct repository *undo, const struct ref_step *step)
     else if (!is_free)
         repository_add_step(undo, REF_KEPT, step->target, "it is in use in a checkout");
     else
-        step_write(undo, repository_add_step(undo, *step->old ? REF_MOVED : REF_REMOVED, step->target, NULL),
-                   step->target, step->old);
+        step_write(
+            undo,
+            repository_add_step(undo, *step->old ? REF_MOVED : REF_REMOVED, step->target, NULL),
+            step->target, step->old);
 }
 
 /* The host may have deleted or reset a branch of its own since, as ours has those commits too. */
@@ -93,7 +96,8 @@ static int would_orphan(const struct repository *done, const struct repository *
         if (is_oid(checkout->after.name))
             buffer_print(&revisions, "^%s\n", checkout->after.name);
     if (done->footings.count)
-        TRY(git_run(&undo->ours, GIT_ARGS("rev-list", "-1", "--ignore-missing", "--stdin"), &revisions, &orphans));
+        TRY(git_run(&undo->ours, GIT_ARGS("rev-list", "-1", "--ignore-missing", "--stdin"),
+                    &revisions, &orphans));
     return orphans.count > 0;
 }
 
@@ -126,7 +130,8 @@ static int reverse(struct repository *repository)
     return orphans < 0 ? orphans : 0;
 }
 
-static int plan(const struct review_request *request, struct undo_record *record, struct review *review)
+static int plan(const struct review_request *request, struct undo_record *record,
+                struct review *review)
 {
     auto_vec buffer reached = {0};
     struct plan_rules rules = {{&review->session, 0, false}, GUARD_NOTHING, false, &reached};
@@ -168,5 +173,7 @@ int review_undo(const struct review_request *request, struct review *review)
         review_note_result(review, repository, result);
     }
     fault_point("commit-applied");
-    return review->files.counts[FATE_FAILED] > failed ? 0 : undo_record_remove(&record, &review->session);
+    return review->files.counts[FATE_FAILED] > failed
+               ? 0
+               : undo_record_remove(&record, &review->session);
 }

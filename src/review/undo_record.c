@@ -119,7 +119,8 @@ static size_t unpack_row(repository_list *repositories, char *const *word, size_
     struct repository *last = repositories->count ? vec_last(repositories) : NULL;
     if (*word[0] == 'R' && left >= 2) {
         char *path = copy_string(word[1]);
-        vec_push(repositories, (struct repository){path, NO_PARENT, .ours = {path, .is_hosts = true}});
+        vec_push(repositories,
+                 (struct repository){path, NO_PARENT, .ours = {path, .is_hosts = true}});
         return 2;
     }
     if (*word[0] == 'f' && left >= 2 && last)
@@ -131,9 +132,11 @@ static size_t unpack_row(repository_list *repositories, char *const *word, size_
         return 4;
     }
     if (*word[0] == 'c' && left >= 7 && last) {
-        vec_push(&last->checkouts,
-                 (struct checkout){copy_string(word[1]), *word[2] ? copy_string(word[2]) : NULL,
-                                   head_of(word[3], word[4]), head_of(word[5], word[6]), {0}});
+        vec_push(&last->checkouts, (struct checkout){copy_string(word[1]),
+                                                     *word[2] ? copy_string(word[2]) : NULL,
+                                                     head_of(word[3], word[4]),
+                                                     head_of(word[5], word[6]),
+                                                     {0}});
         return 7;
     }
     if (*word[0] != 'e' || left < 4 || !last || !last->checkouts.count)
