@@ -289,7 +289,8 @@ static void wait_in_vain(struct pair *pair)
     epoll = epoll ? epoll : epoll_create1(0);
     int64_t start = now();
     REQUIRE(time_out(pair, (long)(pair->rounds % 10), epoll));
-    REQUIRE(now() - start >= WAIT_MS * 1000000L);
+    /* A socket's timeout counts ticks, which can jump in a virtual machine. */
+    REQUIRE(pair->rounds % 10 == 9 || now() - start >= WAIT_MS * 1000000L);
 }
 
 static void take_semaphore(struct pair *pair)
@@ -369,12 +370,14 @@ static void *call_for_ever(void *context)
 {
     for (struct pair *pair = context;; pair->rounds++)
         pair->kind->call(pair);
+    return NULL;
 }
 
 static void *feed_for_ever(void *context)
 {
     for (struct pair *pair = context;; usleep((useconds_t)some(pair, 1, 3000)))
         pair->kind->feed(pair);
+    return NULL;
 }
 
 static bool is_wanted(const char *name, char **wanted)
