@@ -20,7 +20,8 @@ from sheet import timed
 
 GIT = "git -c user.name=bench -c user.email=bench@localhost"
 EDIT = "echo edit >> d0/f0"
-FILL = "for d in $(seq 0 {dirs}); do mkdir -p {top}/d$d; for f in $(seq 0 99); do echo $d $f > {top}/d$d/f$f; done; done"
+FILL = """for d in $(seq 0 {dirs}); do mkdir -p {top}/d$d
+    for f in $(seq 0 99); do echo $d $f > {top}/d$d/f$f; done; done"""
 # The directories of 100 files that the project has, and the change.
 CASES = {
     "100 files, one edit": (1, EDIT),

@@ -240,7 +240,8 @@ def test_nothing_of_the_sandbox_runs_on_the_host(box, repo, tmp_path):
     sh(box, "echo '* filter=x diff=x merge=x' > .gitattributes; git add .; git commit -m work")
     sh(
         box,
-        f"for key in core.fsmonitor filter.x.clean diff.x.textconv uploadpack.packObjectsHook; do git config $key '{run}'; done",
+        f"for key in core.fsmonitor filter.x.clean diff.x.textconv uploadpack.packObjectsHook; "
+        f"do git config $key '{run}'; done",
     )
     sh(
         box,
@@ -261,7 +262,8 @@ def test_nothing_of_the_sandbox_runs_on_the_host(box, repo, tmp_path):
 @pytest.mark.parametrize(
     "damage",
     [
-        "git update-ref refs/heads/bad $(printf 'tree %s\\nauthor x\\n\\n' $(git rev-parse HEAD:) | git hash-object -t commit -w --literally --stdin)",
+        "git update-ref refs/heads/bad $(printf 'tree %s\\nauthor x\\n\\n' $(git rev-parse HEAD:) | "
+        "git hash-object -t commit -w --literally --stdin)",
         "git branch bad $(git commit-tree -m x $(git mktree <<< \"040000 tree $(git rev-parse HEAD:)\"$'\\t.git'))",
         "printf '%040d\\n' 1 > .git/refs/heads/bad",
         "git branch bad $(git commit-tree -m x HEAD:); echo junk > .git/HEAD",
@@ -282,7 +284,8 @@ def test_the_sandbox_cannot_borrow_objects_of_the_host(repo, tmp_path):
     sb = Sandbox.create(repo, hide=[secret])
     sh(
         sb,
-        f"echo {secret}/.git/objects > .git/objects/info/alternates; ln -s {secret}/.git/objects/?? .git/objects || true",
+        f"echo {secret}/.git/objects > .git/objects/info/alternates; "
+        f"ln -s {secret}/.git/objects/?? .git/objects || true",
     )
     sh(sb, f"echo {out(secret, 'git rev-parse HEAD')} > .git/refs/heads/loot")
     assert cli("commit", sb.name).returncode == 1 and out(repo, "git branch") == "* main"
@@ -389,7 +392,8 @@ def test_submodules_nested_repositories_and_worktrees(repo, tmp_path):
     )
     sh(
         sb,
-        "git -C nested push ../bare.git main; git add old new; git commit -m modules; git worktree add /tmp/w; git -C /tmp/w commit --allow-empty -m w",
+        "git -C nested push ../bare.git main; git add old new; git commit -m modules; "
+        "git worktree add /tmp/w; git -C /tmp/w commit --allow-empty -m w",
     )
     sb.commit(ignored=True)
     for place in places:

@@ -39,7 +39,8 @@ WORK = [
     "git stash clear",
     "git rebase -q {branch} || git rebase --abort",
     "git rebase -q host/main || git rebase --abort",
-    "git merge -q --no-edit $(git for-each-ref --format='%(refname)' refs/heads/deltabox | tail -1) || git merge --abort",
+    "git merge -q --no-edit $(git for-each-ref --format='%(refname)' refs/heads/deltabox | tail -1)"
+    " || git merge --abort",
     "git commit -q --amend -m {line}",
     "git reset -q --hard HEAD~",
     "git reset -q --soft HEAD~",

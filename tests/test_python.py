@@ -135,9 +135,8 @@ def test_asyncio(workspace):
             )
 
     asyncio.run(main())
-    assert {name for name in dir(deltabox.Sandbox) if name[0] != "_"} <= set(
-        dir(deltabox.AsyncSandbox)
-    )
+    methods = {name for name in dir(deltabox.Sandbox) if name[0] != "_"}
+    assert methods - {"sync"} | {"sync_from_host"} <= set(dir(deltabox.AsyncSandbox))
 
 
 @pytest.mark.parametrize(

@@ -77,7 +77,8 @@ def test_ignored_files_come_only_when_asked_for(built, workspace):
 def test_what_a_review_leaves_unread_is_still_saved(built, restore):
     sh(
         built,
-        "rm node_modules/x/???*; rm node_modules/x/??; ln a node_modules/twin; echo 1 > /tmp/t/f; head -c 5M /dev/urandom > big.pyc",
+        "rm node_modules/x/???*; rm node_modules/x/??; ln a node_modules/twin; "
+        "echo 1 > /tmp/t/f; head -c 5M /dev/urandom > big.pyc",
     )
     for change in (
         "true",

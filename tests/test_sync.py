@@ -118,12 +118,12 @@ def test_commits_come_in(workspace, tmp_path, linked):
         workspace, f"echo 1 > a; {GIT} commit -qam one; git tag v1; git gc -q; git init -q nested"
     )
     sb.sync()
-    assert sh(sb, state).split() == "## main M dir/b one start v1".split()
+    assert " ".join(sh(sb, state).split()) == "## main M dir/b one start v1"
     on_host(workspace, f"git checkout -qb topic; echo 2 > a; {GIT} commit -qam two")
     sb.sync()
     on_host(workspace, f"{GIT} commit -q --amend -m amended")
     sb.sync()
-    assert sh(sb, state).split() == "## topic M dir/b amended one start v1".split()
+    assert " ".join(sh(sb, state).split()) == "## topic M dir/b amended one start v1"
     assert sb.status()["refs"] == [] and sh(sb, "git -C nested rev-parse --git-dir") == ".git"
 
     sh(sb, f"{GIT} commit -qm agent")
