@@ -269,7 +269,9 @@ def test_a_file_that_filled_the_store_does_not_hold_back_another(tmp_path, works
         cd project; deltabox create box
         deltabox exec box -- sh -c 'echo new > a; cat /dev/urandom > filler; true'
         deltabox commit box a; grep new a; deltabox commit box --undo; grep first a
-        deltabox commit box --exclude filler; grep new a""",
+        deltabox status box | grep 'A  filler'; deltabox diff box | grep +new
+        if deltabox commit box 2> ../error; then false; fi; grep 'failed.filler.*no room' ../error
+        grep new a; deltabox exec box -- truncate -s 5M filler; deltabox commit box; test -s filler""",
     )
 
 

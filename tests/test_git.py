@@ -405,6 +405,23 @@ def test_submodules_nested_repositories_and_worktrees(repo, tmp_path):
     assert log(repo / "nested") == log(repo / "bare.git") == "nested start"
 
 
+def test_a_worktree_whose_files_stay_behind_does_not_follow(repo):
+    on_host(repo, "git worktree add trees/side; echo trees > .git/info/exclude")
+    sb = Sandbox.create(repo)
+    sh(sb, "cd trees/side; echo 1 > a; git commit -am inside")
+    assert refs(sb.commit()) == {"side": "set aside"}
+    assert out(repo / "trees/side", "git status --short; cat a") == "first"
+
+
+def test_naming_all_of_a_linked_worktree_brings_its_commits(repo, tmp_path):
+    on_host(repo, "git worktree add ../linked")
+    sb = Sandbox.create(tmp_path / "linked")
+    sh(sb, "echo 1 | tee a dir/b; git commit -am inside")
+    assert sb.commit("a").refs == [] and refs(sb.commit(tmp_path / "linked")) == {
+        "linked": "advanced"
+    }
+
+
 @pytest.mark.parametrize("options", ["", "--object-format=sha256"])
 def test_a_repository_that_was_made_inside(sb, workspace, options):
     sh(sb, f"git init -b trunk {options}; git add .; git commit -m one")

@@ -61,9 +61,8 @@ echo; grep -rhx 'host-[0-9]*' --exclude-dir=.git .; true"""
 class Model:
     def __init__(self, workspace, seed):
         self.workspace, self.rng, self.log = workspace, random.Random(seed), []
-        repository(
-            workspace, "echo trees > .gitignore" if seed % 2 else "echo trees >> .git/info/exclude"
-        )
+        repository(workspace, "echo trees > .git/info/exclude")
+        self.scope = ["--ignored"] * (seed % 2)  # whether the worktrees' files take part
         self.sb = Sandbox.create(workspace)
         self.written = set()  # by the host
         self.given = set()  # of those, to the sandbox as it is now
@@ -117,7 +116,8 @@ class Model:
         return report if result.returncode == 0 else None
 
     def resolution(self, *more):
-        return self.rng.choice([[], ["--conflicts=markers"], *[["--conflicts=host"]] * 3, *more])
+        ways = [[], ["--conflicts=markers"], *[["--conflicts=host"]] * 3, *more]
+        return self.scope + self.rng.choice(ways)
 
     def commit(self, fault=None):
         if self.call("commit", *self.resolution(), may_lose=self.given, fault=fault) is not None:

@@ -8,7 +8,7 @@ import subprocess
 import pytest
 
 from deltabox import Sandbox
-from helpers import cli, manifest, ok, on_host, repository, sh
+from helpers import cli, disk_used, manifest, ok, on_host, repository, sh
 
 
 def listed(sb, *arguments):
@@ -214,6 +214,13 @@ def test_a_touch_is_no_change_and_hides_none(workspace):
     sb.commit()
     sb.rollback(touched)
     assert b"-First\n+first" in sb.diff()
+
+
+def test_a_huge_file_is_listed_and_not_copied(sb, store):
+    sh(sb, "head -c 5M /dev/urandom > huge; truncate -s 1G huge")
+    before = disk_used(store)
+    assert sb.status()["files"] == [{"status": "A", "path": "huge", "added": None, "deleted": None}]
+    assert disk_used(store) - before < 1 << 20
 
 
 def test_a_host_without_git(sb, workspace):

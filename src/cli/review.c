@@ -77,8 +77,10 @@ int check_patch_is_whole(const struct session *session)
             return fail(-ENAMETOOLONG, "the patch leaves out %.200s..., whose path is too long",
                         path);
         if (!change_fits_patch(change) && change_status(change))
-            return fail(-EFBIG, "the patch leaves out %s, and any other file over %s", path,
-                        SIZE_TEXT(PATCH_FILE_MAX));
+            return fail(-EFBIG,
+                        "the patch leaves out %s, and any other file over %s or that the store has "
+                        "no room to copy",
+                        path, SIZE_TEXT(PATCH_FILE_MAX));
     }
     return 0;
 }

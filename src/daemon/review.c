@@ -35,9 +35,9 @@ int serve_changes(struct request *request)
     struct sandbox *sandbox = request->sandbox;
     auto_vec string_list strings = {0};
     struct comparison comparison = {0};
+    if (field_flag(request->in.body, "make_room"))
+        return reserve_release_if_full(sandbox->dir), 0;
     TRY(read_comparison(&request->in, &strings, &comparison));
-    if (comparison.purpose == FOR_COMMIT)
-        reserve_release_if_full(sandbox->dir);
     if (comparison.purpose >= FOR_BRANCH) {
         if (!sandbox->live->jail.init)
             return fail(-ESRCH, "it has lost its processes; roll it back to go on");

@@ -4,6 +4,7 @@
 #include "base/io.h"
 #include "engine/pause.h"
 #include "fs/change_files.h"
+#include "fs/content.h"
 #include "fs/git_mirror.h"
 #include "fs/host_tree.h"
 #include "fs/partial.h"
@@ -20,15 +21,27 @@ static void states_release(struct states *states)
     file_state_release(&states->own);
 }
 
+/* A file that has filled the store's disk stays behind, and the others can still be had. */
+static int capture_what_fits(struct files *files, struct selection *selection,
+                             struct file_state *state)
+{
+    int result = files_capture_selected(files, selection, state);
+    if (result != -ENOSPC && result != -EDQUOT)
+        return result;
+    stash_sweep(files->family->dir);
+    selection->size_limit = CONTENT_LARGE;
+    return files_capture_selected(files, selection, state);
+}
+
 /* Leaves the base for later, since that depends on the other side. */
-static int resolve(struct sandbox *sandbox, const char *name, const struct selection *selection,
+static int resolve(struct sandbox *sandbox, const char *name, struct selection *selection,
                    struct file_state *state)
 {
     struct checkpoint *checkpoint = NULL;
     if (strcmp(name, "now") == 0) {
         scoped(pause_end) struct pause pause;
         pause_begin(&pause, sandbox);
-        return selection ? files_capture_selected(&sandbox->live->files, selection, state)
+        return selection ? capture_what_fits(&sandbox->live->files, selection, state)
                          : files_capture(&sandbox->live->files, state);
     }
     if (strcmp(name, "base") == 0)
@@ -56,7 +69,7 @@ static int read_host(const struct sandbox *sandbox, const struct comparison *com
     return 0;
 }
 
-static int resolve_all(struct sandbox *sandbox, const struct comparison *comparison,
+static int resolve_all(struct sandbox *sandbox, struct comparison *comparison,
                        struct states *states)
 {
     TRY(resolve(sandbox, comparison->from, NULL, &states->from));
@@ -113,6 +126,7 @@ int sandbox_compare(struct sandbox *sandbox, struct comparison *comparison, int 
 {
     enum purpose purpose = comparison->purpose;
     comparison->selection.with_git = purpose != FOR_DIFF && purpose != FOR_BRANCH;
+    comparison->selection.size_limit = purpose == FOR_STATUS ? PATCH_FILE_MAX + 1 : 0;
     comparison->selection.with_times = purpose == FOR_COMMIT;
     comparison->selection.copies_new_repositories = purpose == FOR_SYNC;
     scoped(states_release) struct states states = {0};

@@ -4,6 +4,9 @@
 #include "engine/sandbox.h"
 #include "fs/selection.h"
 
+/* Git holds both versions in memory, and applies no patch past 1 GiB. */
+enum { PATCH_FILE_MAX = 256 << 20 };
+
 enum purpose {
     FOR_DIFF,   /* files alone, between any two states */
     FOR_STATUS, /* also repositories, and what changed outside */

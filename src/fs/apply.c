@@ -152,7 +152,7 @@ static int remove_old(struct applier *applier, size_t index)
     TRY(dir);
     TRY(check_unchanged(dir, action->old->name, action->old));
     note_reached(applier, index);
-    int flags = node_is_dir(action->old) ? AT_REMOVEDIR : 0;
+    int flags = S_ISDIR(action->old->mode) ? AT_REMOVEDIR : 0;
     return unlinkat(dir, action->old->name, flags) < 0 ? fail_errno("remove it") : 0;
 }
 

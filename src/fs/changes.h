@@ -13,8 +13,9 @@ enum change_kind {
     /* Nothing below these is listed. */
     CHANGE_IGNORED,
     CHANGE_UNCHOSEN,
-    CHANGE_TOO_LONG, /* its path is */
-    CHANGE_OUTSIDE,  /* the workspace */
+    CHANGE_TOO_LONG,  /* its path is */
+    CHANGE_TOO_LARGE, /* to be copied: for a status, or for the room in the store */
+    CHANGE_OUTSIDE,   /* the workspace */
     CHANGE_KINDS,
 };
 

@@ -46,7 +46,7 @@ static void add_rule(struct ignore_level *level, char *line)
     for (char *part; (part = strsep(&line, "/"));)
         vec_push(&rule.parts, copy_string(part));
     /* Stars at the end match what is in a directory, and not the directory. */
-    if (rule.is_anchored && strcmp(*vec_last(&rule.parts), "**") == 0)
+    if (rule.is_anchored && rule.parts.count && strcmp(*vec_last(&rule.parts), "**") == 0)
         vec_push(&rule.parts, copy_string("*"));
     vec_push(&level->rules, rule);
 }

@@ -29,18 +29,20 @@ static bool is_in_bare_repository(const struct chooser *chooser, const char *pat
 }
 
 /* What decides whether a path is ignored is always read. */
-static bool is_left_out(struct chooser *chooser, const struct spot *spot, const char *within)
+static bool is_left_out(struct chooser *chooser, const struct spot *spot, const char *within,
+                        off_t size)
 {
+    off_t limit = spot->is_dir ? 0 : chooser->selection->size_limit;
     if (strcmp(spot->name, ".gitignore") == 0 || strcmp(spot->name, ".git") == 0 ||
         strstr(within, "/.git/"))
         return false;
     auto_free char *path = format_string("%s%s", chooser->family->workspace, within);
-    return (selection_leaves_out(chooser->selection, path) ||
+    return (selection_leaves_out(chooser->selection, path) || (limit && size >= limit) ||
             selection_ignores(chooser->selection, &chooser->ignore, path, spot->is_dir)) &&
            !is_in_bare_repository(chooser, path);
 }
 
-static bool defers(void *context, const struct spot *spot)
+static bool defers(void *context, const struct spot *spot, off_t size)
 {
     struct chooser *chooser = context;
     auto_vec buffer within = {0};
@@ -51,7 +53,7 @@ static bool defers(void *context, const struct spot *spot)
             continue;
         if (!chooser->family->bases[i].is_snapshot)
             return !spot->is_dir || depth >= outside_depth(i);
-        return i == chooser->family->count - 1 && is_left_out(chooser, spot, within.at);
+        return i == chooser->family->count - 1 && is_left_out(chooser, spot, within.at, size);
     }
     return false;
 }

@@ -113,12 +113,22 @@ static enum change_kind classify_in_tree(struct collector *collector, const stru
                : CHANGE_FILE;
 }
 
+/* The git directory of a linked worktree is chosen by way of the workspace's .git too. */
+static bool is_unchosen(const struct collector *collector, const char *path)
+{
+    if (!selection_leaves_out(collector->selection, path))
+        return false;
+    auto_free char *dot_git = path_resolve(collector->to.top, ".git");
+    return path_below(path, collector->to.top) ||
+           selection_leaves_out(collector->selection, dot_git);
+}
+
 static enum change_kind classify(struct collector *collector, const struct pair *pair,
                                  const char *path, enum place *inner)
 {
     if (!pair->parent)
         return strcmp(path, collector->to.top) == 0 ? CHANGE_FILE : CHANGE_REPOSITORY;
-    if (selection_leaves_out(collector->selection, path))
+    if (is_unchosen(collector, path))
         return CHANGE_UNCHOSEN;
     if (strlen(path) > PATH_LIMIT)
         return CHANGE_TOO_LONG;
@@ -150,6 +160,12 @@ static int is_unchanged(struct collector *collector, const struct pair *pair)
     if (alike > 0 && collector->retimed)
         TRY(tree_put(collector->walk.base, collector->retimed, pair->path, to));
     return alike;
+}
+
+static bool is_too_large(const struct selection *selection, const struct pair *pair)
+{
+    return selection->size_limit && !node_is_dir(pair->to) &&
+           (pair->to->size >= selection->size_limit || pair->from->size >= selection->size_limit);
 }
 
 static int find_difference(struct walk *walk, struct pair *pair)
@@ -199,9 +215,11 @@ static int collect(struct walk *walk, struct pair *pair)
     auto_free char *path = format_string("%s%s", collector->prefix, pair->path);
     enum place inner = collector->place;
     enum change_kind kind = classify(collector, pair, path, &inner);
+    if (kind <= CHANGE_SETTING && is_too_large(collector->selection, pair))
+        kind = CHANGE_TOO_LARGE;
     /* A capture leaves only those unread that are left out, unless their rules changed meanwhile.
      */
-    if (pair->to->unread && kind <= CHANGE_SETTING)
+    if (kind <= CHANGE_SETTING && pair->to->unread)
         kind = CHANGE_IGNORED;
     if (kind == CHANGE_IGNORED && !differs(collector, pair))
         return 0;

@@ -7,6 +7,7 @@
 struct selection {
     string_list paths, excluded; /* absolute; with no paths, all is chosen */
     const char *global_ignores;
+    off_t size_limit; /* if not 0, a file of this size or more is not read */
     bool with_ignored;
     bool with_git;                /* git directories are listed */
     bool with_times;              /* an entry that differs in its time alone is a change */

@@ -188,7 +188,8 @@ static int settle(struct watch *watch, struct spot *spot, int parent, bool rearm
         if (!exists || S_ISCHR(status.st_mode)) /* a whiteout */
             return 0;
         spot->inode = status.st_ino;
-        if ((spot->is_deferred = watch->defers && watch->defers(watch->context, spot)))
+        spot->is_deferred = watch->defers && watch->defers(watch->context, spot, status.st_size);
+        if (spot->is_deferred)
             return 0;
         spot->is_plain = watch->plain && plain_dirs_have(watch->plain, status.st_ino);
         if (spot->is_plain || (watch->plain && !spot->is_dir && status.st_nlink == 1))

@@ -33,7 +33,7 @@ struct watch {
     /* Set once no more writes will come, so that only hard links need a watch. */
     const inode_list *plain;
     /* If set, it picks marked entries that a capture leaves unread. They stay marked. */
-    bool (*defers)(void *context, const struct spot *spot);
+    bool (*defers)(void *context, const struct spot *spot, off_t size);
     void *context;
     void *inodes; /* a tsearch tree of the first name of each watch */
     struct spot root;

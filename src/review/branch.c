@@ -108,8 +108,8 @@ static int copy_change(struct brancher *brancher, const struct change *change)
     vec_push(&brancher->listed, change->path);
     if (change->kind == CHANGE_IGNORED)
         plan_note(files, session, FATE_IGNORED, change->path, NULL);
-    else if (change->kind == CHANGE_TOO_LONG)
-        plan_note(files, session, FATE_FAILED, change->path, "its path is too long");
+    else if (change_obstacle(change))
+        plan_note(files, session, FATE_FAILED, change->path, change_obstacle(change));
     else if (change->parent != NO_PARENT && change->is_checkout)
         plan_note(files, session, FATE_WITHHELD, change->path, "it is another repository");
     else if (change->kind != CHANGE_FILE || is_in_nested_checkout(&session->changes, change))

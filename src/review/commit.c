@@ -43,6 +43,9 @@ int review_commit(const struct review_request *request, struct review *review)
 {
     scoped(undo_record_end) struct undo_record record = UNDO_RECORD_NONE;
     struct session *session = &review->session;
+    /* A sandbox that has filled the store's disk must not keep its other files from the user. */
+    TRY(handle_call(request->sandbox, json_pack("{ss sb}", "verb", "changes", "make_room", true),
+                    NULL));
     if (request->branch)
         return review_branch(request, review);
     TRY(session_begin(session, request->sandbox));

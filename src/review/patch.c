@@ -17,19 +17,21 @@ static unsigned git_mode(const struct node *node)
 int change_status(const struct change *change)
 {
     unsigned old = git_mode(change->old), new = git_mode(change->new);
-    if (change->kind != CHANGE_FILE || strcasecmp(change->new->name, ".git") == 0)
+    if ((change->kind != CHANGE_FILE && change->kind != CHANGE_TOO_LARGE) ||
+        strcasecmp(change->new->name, ".git") == 0)
         return 0;
     if (!old || !new)
         return old ? 'D' : new ? 'A' : 0;
     if (old != new)
         return (old ^ new) & S_IFMT ? 'T' : 'M';
-    int same = same_content(change->old, change->new);
+    int same = change->kind == CHANGE_FILE ? same_content(change->old, change->new) : 0;
     return same < 0 ? same : same ? 0 : 'M';
 }
 
 bool change_fits_patch(const struct change *change)
 {
-    return change->old->size <= PATCH_FILE_MAX && change->new->size <= PATCH_FILE_MAX;
+    return change->kind != CHANGE_TOO_LARGE && change->old->size <= PATCH_FILE_MAX &&
+           change->new->size <= PATCH_FILE_MAX;
 }
 
 /* Small files gather in memory, and a large one goes straight to the stream. */

@@ -3,9 +3,6 @@
 
 #include "review/session.h"
 
-/* Git holds both versions in memory, and applies no patch past 1 GiB. */
-enum { PATCH_FILE_MAX = 256 << 20 };
-
 /* 'A', 'D', 'M' or 'T' as in git, or 0 for a change that git would not see. */
 int change_status(const struct change *change);
 bool change_fits_patch(const struct change *change);

@@ -189,6 +189,13 @@ static const char *conflict_reason(const struct planner *planner, const struct c
     return change->old->mode ? "changed on both sides" : "added on both sides";
 }
 
+const char *change_obstacle(const struct change *change)
+{
+    return change->kind == CHANGE_TOO_LONG    ? "its path is too long"
+           : change->kind == CHANGE_TOO_LARGE ? "the store has no room for a copy"
+                                              : NULL;
+}
+
 static void note_what_stays(const struct planner *planner, size_t index)
 {
     const struct change *change = &planner->session->changes.at[index];
@@ -199,8 +206,11 @@ static void note_what_stays(const struct planner *planner, size_t index)
         note(planner, FATE_CONFLICT, index, conflict_reason(planner, change, step->ours));
     else if (change->kind == CHANGE_IGNORED)
         note(planner, FATE_IGNORED, index, NULL);
-    else if (change->kind == CHANGE_TOO_LONG)
-        note(planner, FATE_FAILED, index, "its path is too long");
+    else if (change->kind == CHANGE_TOO_LARGE && planner->rules->only_asks &&
+             !planner->rules->merger.is_sync)
+        note(planner, FATE_WRITTEN, index, NULL);
+    else if (change_obstacle(change))
+        note(planner, FATE_FAILED, index, change_obstacle(change));
     else if (change->kind == CHANGE_OUTSIDE && strcmp(change->path, SYNC_MARK) != 0)
         note(planner, FATE_OUTSIDE, index, NULL);
 }

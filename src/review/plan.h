@@ -51,5 +51,7 @@ void plan_note_failures(struct file_plan *plan, const struct session *session,
                         const string_list *failures);
 /* Leaves a change, and all below it, for a later commit. */
 void plan_reject(struct file_plan *plan, const struct session *session, size_t change);
+/* Why a change that was chosen cannot be had, or NULL. */
+const char *change_obstacle(const struct change *change);
 /* Fails for a path of the session that neither side has. */
 int paths_check(const struct session *session);

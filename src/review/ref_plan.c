@@ -186,7 +186,9 @@ static void read_stashes(const struct git *side, const struct refs *refs, string
     if (!*refs_value(refs, "refs/stash"))
         return;
     vec_push(stashes, copy_string(refs_value(refs, "refs/stash")));
-    read_file(AT_FDCWD, path, &log);
+    /* A reftable has the log too, and git reads it only where it has the objects. */
+    if (read_file(AT_FDCWD, path, &log) < 0)
+        git_ask(side, GIT_ARGS("log", "-g", "--format=- %H", "refs/stash", "--"), NULL, &log);
     for (char *line; (line = next_piece(&log, &at, '\n'));) {
         const char *oid = strsep(&line, " ") ? strsep(&line, " ") : NULL;
         if (oid && is_oid(oid) && !string_list_has(stashes, oid))

@@ -230,6 +230,18 @@ static char *work_tree_of_module(const struct session *session, const char *git_
     return path_resolve(git_dir, text.at);
 }
 
+/* A linked worktree is often kept in an ignored directory, while its refs are the workspace's. */
+static bool is_left_out(const struct session *session, const char *work_tree, bool is_linked)
+{
+    if (!path_below(work_tree, session->workspace) || path_below_any(work_tree, &session->excluded))
+        return true;
+    if (!is_linked || session->with_ignored || string_list_has(&session->paths, work_tree))
+        return false;
+    auto_free char *own = host_git_dir(session->workspace);
+    return git_ask(&(struct git){own, session->workspace, NULL, true},
+                   GIT_ARGS("check-ignore", "-q", "--", work_tree), NULL, NULL) == 0;
+}
+
 char *work_tree_of(const struct session *session, const char *git_dir, const char *name)
 {
     auto_free char *dir = format_string("%s%s", git_dir, name);
@@ -241,7 +253,7 @@ char *work_tree_of(const struct session *session, const char *git_dir, const cha
     char *found = strcmp(strrchr(dot_git, '/'), "/.git") == 0 ? path_parent(dot_git)
                   : *name                                     ? NULL
                                                               : work_tree_of_module(session, dir);
-    if (found && !path_below(found, session->workspace))
+    if (found && is_left_out(session, found, *name))
         return free(found), NULL;
     return found;
 }

@@ -30,7 +30,7 @@ struct ref_step {
 
 struct checkout {
     char *name;      /* within the git directory; see checkouts_list */
-    char *work_tree; /* NULL unless that is in the workspace */
+    char *work_tree; /* NULL for a bare repository */
     struct head before, after;
     edit_list edits;
 };
@@ -72,5 +72,6 @@ const char *repository_value_after(const struct repository *repository, const ch
 bool branch_is_held(const struct repository *repository, const char *name);
 /* Whether it would change anything. */
 bool repository_acts(const struct repository *repository);
-/* Where a checkout of the host has its files, if that is in the workspace. The caller frees it. */
+/* Where a checkout of the host has its files, if they take part in the session. The caller frees
+ * it. */
 char *work_tree_of(const struct session *session, const char *git_dir, const char *name);

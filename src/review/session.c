@@ -89,6 +89,7 @@ int session_fetch(struct session *session, deltabox *sandbox, const struct quest
     auto_message struct message reply = {0};
     buffer_add_string(&request.bytes, session->settings.global_ignores);
     buffer_add_string(&request.bytes, question->repository ? question->repository : "");
+    session->with_ignored = scope->with_ignored;
     add_paths(session, &scope->paths, &session->paths, &request.bytes);
     add_paths(session, &scope->excluded, &session->excluded, &request.bytes);
     TRY(request.fds[0] = open_dir(session->scratch->dir, "."));

@@ -20,6 +20,7 @@ struct session {
     char *workspace;
     struct host_settings settings;
     string_list paths, excluded; /* absolute */
+    bool with_ignored;
     change_list changes;
     struct stash *host, *inside; /* their root directories; the second for a branch or a sync */
 };
