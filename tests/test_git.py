@@ -369,6 +369,17 @@ def test_git_inside_sees_a_file_that_takes_the_place_of_its_like(repo, swap):
     assert sh(sb.fork()[0], "git diff-index --name-only HEAD a dir one/x") == "one/x"
 
 
+def test_git_inside_still_doubts_after_a_copy_and_a_sync(repo, tmp_path):
+    on_host(
+        repo, "echo 1 > x; echo 2 > ../y; touch -d '1 hour ago' x ../y; git add .; git commit -m x"
+    )
+    sb = Sandbox.create(repo)
+    sb.copy_in(tmp_path / "y", "x")
+    on_host(repo, "echo host > a; git commit -am host")
+    sb.sync()
+    assert sh(sb, "git status --short") == "M x"
+
+
 SUBMODULE = "git -c protocol.file.allow=always submodule add"
 
 

@@ -52,6 +52,15 @@ static char *find_repository(const char *workspace)
     return access(objects, F_OK) == 0 && access(head, F_OK) == 0 ? copy_string(found) : NULL;
 }
 
+/* Another user could make one in /tmp, with settings that a commit would then follow. */
+static bool is_trusted(const char *top)
+{
+    struct stat repository, here;
+    auto_free char *dot_git = format_string("%s/.git", top);
+    return lstat(dot_git, &repository) == 0 && stat(".", &here) == 0 &&
+           (repository.st_uid == geteuid() || repository.st_uid == here.st_uid);
+}
+
 /* A repository at home or at the root holds dotfiles, and is no project's. */
 char *default_workspace(void)
 {
@@ -61,7 +70,7 @@ char *default_workspace(void)
     for (size_t up = 0; dir && strlen(dir) > 1 && !(home && path_below(home, dir)); up++) {
         auto_free char *git_dir = host_git_dir(dir);
         if (git_dir)
-            return copy_string(up ? dir : ".");
+            return copy_string(up && is_trusted(dir) ? dir : ".");
         *strrchr(dir, '/') = 0;
     }
     return copy_string(".");

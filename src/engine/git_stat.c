@@ -143,3 +143,12 @@ void git_stat_note_call(const struct sandbox *sandbox, const struct reported_cal
     if (call->rule->report == REPORT_TIMES)
         note_times(sandbox, call);
 }
+
+void git_stat_note_copy(const struct sandbox *sandbox, int dir, const struct node *entry)
+{
+    char above[PATH_MAX];
+    if (read_link(AT_FDCWD, FD_PATH(dir), above) < 0)
+        return;
+    auto_free char *path = path_resolve(above, entry->name);
+    note_arrival(sandbox, path, entry->mtime.tv_sec, node_is_dir(entry));
+}

@@ -12,3 +12,5 @@
 #include "jail/calls.h"
 
 void git_stat_note_call(const struct sandbox *sandbox, const struct reported_call *call);
+/* For an entry that the keeper itself is about to write, in a directory of the sandbox. */
+void git_stat_note_copy(const struct sandbox *sandbox, int dir, const struct node *entry);

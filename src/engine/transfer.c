@@ -1,6 +1,7 @@
 /* Copies files between the host and a sandbox, as cp -a would. */
 #include "base/io.h"
 #include "engine/environment.h"
+#include "engine/git_stat.h"
 #include "engine/pause.h"
 #include "fs/copy.h"
 
@@ -52,7 +53,9 @@ static void disarm(struct node *node)
         disarm(*child);
 }
 
-static int transfer(int from_root, const char *from, int to_root, const char *to)
+/* `receiver` is the sandbox, if the copy goes in. */
+static int transfer(int from_root, const char *from, int to_root, const char *to,
+                    const struct sandbox *receiver)
 {
     scoped(end_release) struct end source = {0};
     scoped(end_release) struct end target = {0};
@@ -68,6 +71,8 @@ static int transfer(int from_root, const char *from, int to_root, const char *to
         node_share_children(tree, copied);
     else
         node_put(tree, target.name, node_hold(copied));
+    for (size_t i = 0; receiver && i < tree->children.count; i++)
+        git_stat_note_copy(receiver, target.dir->dir, tree->children.at[i]);
     struct copy copy = {.walk.base = target.dir, .destination = target.dir->dir, .keep_dirs = true};
     return copy_tree(&copy, NULL, tree);
 }
@@ -81,6 +86,6 @@ int sandbox_transfer(struct sandbox *sandbox, int host_root, const char *host_pa
     int root = sandbox->live->jail.root;
     scoped(pause_end) struct pause pause;
     pause_begin(&pause, sandbox);
-    return inward ? transfer(host_root, host_path, root, inside)
-                  : transfer(root, inside, host_root, host_path);
+    return inward ? transfer(host_root, host_path, root, inside, sandbox)
+                  : transfer(root, inside, host_root, host_path, NULL);
 }

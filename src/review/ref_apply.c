@@ -243,10 +243,12 @@ static int apply_checkout(const struct repository *repository, const struct chec
     struct git git = git_of_checkout(&repository->ours, checkout->name, &dir);
     TRY(move_head(&git, checkout, repository->is_new, why));
     fault_point("commit-head");
+    /* Git needs the files to write an index, as it checks those that changed within its second. */
+    if (checkout->work_tree && access(checkout->work_tree, F_OK) == 0)
+        git.work_tree = checkout->work_tree;
     TRY(staging_apply(&git, &checkout->edits));
     /* New entries have no times yet, and plumbing would take their files for changed. */
-    git.work_tree = checkout->work_tree;
-    if (checkout->edits.count && git.is_hosts && git.work_tree)
+    if (checkout->edits.count && git.work_tree)
         git_ask(&git,
                 GIT_ARGS("update-index", "-q", "--ignore-submodules", "--unmerged", "--refresh"),
                 NULL, NULL);

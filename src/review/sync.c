@@ -107,9 +107,14 @@ static void give_present_time(const change_list *actions)
 {
     struct timespec now;
     clock_gettime(CLOCK_REALTIME_COARSE, &now);
-    vec_each(action, actions)
+    vec_each(action, actions) {
+        /* An index must not get newer, or git would trust the entries that it knew to be in doubt.
+         */
+        bool is_index = action->kind == CHANGE_SETTING && action->old->mode &&
+                        strcmp(action->new->name, "index") == 0;
         if (action->new->mode)
-            action->new->mtime = now;
+            action->new->mtime = is_index ? action->old->mtime : now;
+    }
 }
 
 static bool has_news(const struct review *review)
