@@ -50,6 +50,16 @@ def test_git_applies_the_patch_both_ways(changed, workspace, tmp_path):
     assert ok("diff", changed.name, end) == ok("diff", changed.name, "base", "start") == ""
 
 
+def test_a_short_patch_is_what_a_long_one_has(changed):
+    def parts(patch):
+        return {part for part in patch.split(b"diff --git ") if not part.startswith(b"a/many/")}
+
+    sh(changed, "echo '* binary' > .gitattributes; echo 1 > 'a b'")
+    short = changed.diff()
+    sh(changed, "mkdir many; touch many/{1..40}")
+    assert parts(changed.diff()) == parts(short)
+
+
 def test_summaries(changed):
     listed = sorted(ok("diff", changed.name, "--name-status").splitlines())
     added = ['"odd \\"\\012\\377"', "-dash", "binary", "dir", "empty", "link"]

@@ -118,6 +118,23 @@ def test_a_tracked_file_is_never_ignored(workspace, form):
     assert listed(sb) == ["dir/b", "dir/deep/gone", "dir/forced"]
 
 
+@pytest.mark.parametrize("version", [2, 4])
+def test_a_damaged_index_harms_nothing(workspace, version):
+    repository(workspace, "echo dir > .gitignore; git add -f dir")
+    on_host(workspace, f"git update-index --index-version {version}")
+    sb, rng, whole = (
+        Sandbox.create(workspace),
+        random.Random(1),
+        (workspace / ".git/index").read_bytes(),
+    )
+    sh(sb, "echo 1 | tee a dir/new")
+    for _ in range(30):
+        damaged = bytearray(whole[: rng.choice([len(whole), rng.randrange(1, len(whole))])])
+        damaged[rng.randrange(len(damaged))] = rng.choice([0, 128, 255])
+        sb.write_file(".git/index", bytes(damaged))
+        assert listed(sb) == ["a"]
+
+
 def test_deleting_the_rules_does_not_delete_what_they_ignore(workspace):
     on_host(workspace, "echo .env > .gitignore; echo key > .env")
     sb = Sandbox.create(workspace)

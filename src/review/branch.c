@@ -165,7 +165,7 @@ static int write_tree(const struct brancher *brancher, char tree[OID_SIZE])
     const char *scratch = brancher->review->session.scratch_path, *head = brancher->head.commit;
     auto_free char *files = path_resolve(scratch, "tree");
     auto_free char *index = path_resolve(scratch, "index");
-    struct git git = {brancher->repository->path, files, index, true};
+    struct git git = {brancher->repository->path, files, index, .is_hosts = true};
     TRY(git_run(&git, GIT_ARGS(PLAIN_INDEX, "read-tree", *head ? head : "--empty"), NULL, NULL));
     TRY(git_run(&git, GIT_ARGS(PLAIN_INDEX, "update-index", "-z", "--force-remove", "--stdin"),
                 &brancher->absent, NULL));

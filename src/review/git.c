@@ -133,11 +133,10 @@ int git_with_files(const struct git *git, const char *const *arguments, const in
         vec_push(&argv, *each);
     vec_push(&argv, NULL);
     build_environment(git, &environment);
+    const char *dir = git->work_tree ? git->work_tree : git->start ? git->start : "/";
     while (strcmp(*arguments, "-c") == 0)
         arguments += 2;
-    return run(&(struct process){argv.at, environment.at, git->work_tree ? git->work_tree : "/",
-                                 files, count},
-               *arguments);
+    return run(&(struct process){argv.at, environment.at, dir, files, count}, *arguments);
 }
 
 int git_ask(const struct git *git, const char *const *arguments, const buffer *input,

@@ -8,6 +8,7 @@ struct git {
     const char *work_tree; /* for the few commands that read one */
     const char *index;     /* NULL for the directory's own */
     bool is_hosts;         /* else it sees none of the user's configuration or variables */
+    const char *start;     /* where it runs, without a work tree; NULL for "/" */
 };
 
 #define GIT_ARGS(...) ((const char *const[]){__VA_ARGS__, NULL})

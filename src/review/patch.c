@@ -4,7 +4,9 @@
 
 #include "base/io.h"
 #include "base/text.h"
+#include "fs/entry.h"
 #include "fs/versions.h"
+#include "fs/walk.h"
 #include "review/git.h"
 
 static unsigned git_mode(const struct node *node)
@@ -93,14 +95,65 @@ static int import(const struct session *session, int fd)
     return result;
 }
 
+static int write_version(int side, const char *path, const struct node *node)
+{
+    if (!git_mode(node))
+        return 0;
+    auto_fd int dir = make_parents_in_root(side, path);
+    TRY(dir);
+    TRY(entry_create(dir, node));
+    return git_mode(node) & S_IXUSR && fchmodat(dir, node->name, S_IRWXU, 0) < 0
+               ? fail_errno("set a mode")
+               : 0;
+}
+
+/* For a file that one side lacks, git names the other's twice: "diff --git b/x b/x". No other line
+ * of a patch begins so. */
+static void mend_headers(const buffer *patch)
+{
+    static const char start[] = "diff --git ";
+    char *last = patch->at + patch->count;
+    for (char *line = patch->at, *end; (end = memchr(line, '\n', (size_t)(last - line)));
+         line = end + 1) {
+        if (strncmp(line, start, strlen(start)) != 0)
+            continue;
+        char *first = line + strlen(start), *second = first + (end - first + 1) / 2;
+        first[*first == '"'] = 'a';
+        second[*second == '"'] = 'b';
+    }
+}
+
+/* A few files are quicker to write out and compare, which starts git once and not twice. */
+static int write_short_patch(const struct session *session, int output)
+{
+    auto_fd int old = make_dir(session->scratch->dir, "a");
+    auto_fd int new = make_dir(session->scratch->dir, "b");
+    auto_vec buffer patch = {0};
+    TRY(old < 0 ? old : new);
+    vec_each(change, &session->changes) {
+        if (!change_is_in_patch(change))
+            continue;
+        TRY(write_version(old, session_path(session, change->path), change->old));
+        TRY(write_version(new, session_path(session, change->path), change->new));
+    }
+    int code =
+        git_ask(&(struct git){.start = session->scratch_path},
+                GIT_ARGS("diff", "--no-index", "--no-prefix", "--no-renames", "--binary", "a", "b"),
+                NULL, &patch);
+    TRY(code == 1 && patch.count ? 0 : git_checked(code));
+    mend_headers(&patch);
+    return write_all(output, patch.at, patch.count);
+}
+
 int patch_write(const struct session *session, enum patch_form form, int output)
 {
+    enum { SHORT_COST = 32 };
     static const char *const options[] = {"--binary", "--stat", "--numstat"};
-    bool is_empty = true;
+    uint64_t cost = 0;
     vec_each(change, &session->changes)
-        is_empty &= !change_is_in_patch(change);
-    if (is_empty)
-        return 0;
+        cost += change_is_in_patch(change) ? entry_cost(change->old->size + change->new->size) : 0;
+    if (!cost || (form == PATCH_WHOLE && cost <= SHORT_COST))
+        return cost ? write_short_patch(session, output) : 0;
     auto_fd int stream = open_at(session->scratch->dir, "stream", O_RDWR | O_CREAT | O_TRUNC);
     TRY(stream);
     TRY(session_make_repository(session));

@@ -238,7 +238,7 @@ static bool is_left_out(const struct session *session, const char *work_tree, bo
     if (!is_linked || session->with_ignored || string_list_has(&session->paths, work_tree))
         return false;
     auto_free char *own = host_git_dir(session->workspace);
-    return git_ask(&(struct git){own, session->workspace, NULL, true},
+    return git_ask(&(struct git){own, session->workspace, .is_hosts = true},
                    GIT_ARGS("check-ignore", "-q", "--", work_tree), NULL, NULL) == 0;
 }
 
