@@ -61,7 +61,8 @@ echo; grep -rhx 'host-[0-9]*' --exclude-dir=.git .; true"""
 class Model:
     def __init__(self, workspace, seed):
         self.workspace, self.rng, self.log = workspace, random.Random(seed), []
-        repository(workspace, "echo trees > .git/info/exclude")
+        # One file always stays: git itself can leave an empty index that its fsck rejects.
+        repository(workspace, "touch kept; echo trees > .git/info/exclude")
         self.scope = ["--ignored"] * (seed % 2)  # whether the worktrees' files take part
         self.sb = Sandbox.create(workspace)
         self.written = set()  # by the host
