@@ -436,6 +436,7 @@ def test_naming_all_of_a_linked_worktree_brings_its_commits(repo, tmp_path):
 @pytest.mark.parametrize("options", ["", "--object-format=sha256"])
 def test_a_repository_that_was_made_inside(sb, workspace, options):
     sh(sb, f"git init -b trunk {options}; git add .; git commit -m one")
+    assert refs(sb.status()) == {"": "created", "trunk": "created"}
     assert sb.commit().withheld == [".git/config"]
     sh(sb, "echo 2 > a; git commit -am two")
     sb.commit()

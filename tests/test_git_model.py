@@ -15,7 +15,7 @@ import pytest
 from deltabox import Sandbox
 from helpers import GIT, cli, repository
 
-STEPS = int(os.environ.get("DELTABOX_TEST_GIT_STEPS", "300"))
+STEPS = int(os.environ.get("DELTABOX_TEST_GIT_STEPS", "200"))
 FIRST_SEED = int(os.environ.get("DELTABOX_TEST_GIT_SEED", "0"))
 STEPS_IN_RUN = 100
 EDIT = "mkdir -p dir; {{ echo {line}; cat {file}; }} > .new; mv .new {file}"

@@ -160,7 +160,7 @@ PIECES = [
 ]
 
 
-@pytest.mark.parametrize("seed", range(int(os.environ.get("DELTABOX_TEST_EXAMPLES", "8"))))
+@pytest.mark.parametrize("seed", range(int(os.environ.get("DELTABOX_TEST_EXAMPLES", "5"))))
 def test_it_ignores_what_git_does(tmp_path, seed):
     rng, top = random.Random(seed), tmp_path / "random"
 

@@ -54,6 +54,10 @@ static json_t *step_json(const struct session *session, const struct repository 
 static void add_refs(json_t *report, const struct review *review, size_t most)
 {
     vec_each(repository, &review->repositories) {
+        if (repository->is_new && has_room(report, "refs", most))
+            add_row(report, "refs",
+                    step_json(&review->session, repository,
+                              &(struct ref_step){"", "", .fate = REF_CREATED}));
         vec_each(step, &repository->steps)
             if (has_room(report, "refs", most))
                 add_row(report, "refs", step_json(&review->session, repository, step));
