@@ -31,7 +31,7 @@ void deltabox_on_notice(void (*handler)(const char *text));
 
 struct deltabox_options {
     const char *name;      /* NULL: one is made up */
-    const char *workspace; /* NULL: the current directory */
+    const char *workspace; /* NULL: the current directory, or the top of its git repository */
     size_t store_limit;    /* bytes of checkpoints past which no more are taken; 0: 64 GiB */
     const char *policy;    /* JSON, as in a policy file; NULL for the defaults */
     const char *config;    /* the path of such a file, which `policy` adds to */
@@ -97,7 +97,7 @@ int deltabox_import(const struct deltabox_options *options, int fd, deltabox **s
 struct deltabox_command {
     const char *const *argv;
     const char *const *env; /* "K=V" on top of the caller's own, less its secrets; may be NULL */
-    const char *cwd;        /* relative to the workspace; may be NULL */
+    const char *cwd;        /* relative to where commands start; may be NULL */
     double timeout;         /* seconds; 0 for none */
     /* A terminal of this size, if not 0, for all three streams. All output is then on stream 1. */
     unsigned short rows, columns;
@@ -149,13 +149,30 @@ int deltabox_run_pid(const deltabox_run *run);
 int deltabox_write_file(deltabox *sandbox, const char *path, const void *data, size_t size);
 int deltabox_read_file(deltabox *sandbox, const char *path, struct deltabox_output *content);
 
-/* Like cp -a, but copies are the user's and not setuid. A path inside starts at the workspace. */
+/* Like cp -a, but copies are the user's and not setuid. A path inside starts where commands do. */
 int deltabox_copy_in(deltabox *sandbox, const char *host_path, const char *path);
 int deltabox_copy_out(deltabox *sandbox, const char *path, const char *host_path);
 
-/* These run the deltabox command, and git. A side of a diff is a checkpoint, "base" or "now"; NULL
- * means from "base" to "now". `paths` ends with NULL, and may be NULL for all. A conflict gives
- * -EEXIST and writes nothing. Then too `json` gets what `deltabox commit --json` prints. */
+/* Review. These run the deltabox command, and git. Options may be NULL, and one that the verb of
+ * the same name does not have is an error. `json` gets what that verb prints with --json. */
+
+struct deltabox_review {
+    const char *const *paths, *const *exclude; /* each ends with NULL, and may be NULL */
+    bool ignored;                              /* also the files that git ignores */
+    bool dry_run;
+    bool undo;             /* take back the last commit */
+    const char *from, *to; /* of a diff: a checkpoint, "base" or "now"; NULL for "base" and "now" */
+    const char *branch;    /* put the work there, and leave the working tree and the index alone */
+    const char *conflicts; /* "markers", "host" or "sandbox" */
+};
+
+int deltabox_status(deltabox *sandbox, const struct deltabox_review *options, char **json);
+int deltabox_diff_with(deltabox *sandbox, const struct deltabox_review *options,
+                       struct deltabox_output *patch);
+/* A conflict gives -EEXIST and writes nothing. Then too `json` gets the report. */
+int deltabox_commit_with(deltabox *sandbox, const struct deltabox_review *options, char **json);
+int deltabox_sync(deltabox *sandbox, const struct deltabox_review *options, char **json);
+/* The same with the most used options. */
 int deltabox_diff(deltabox *sandbox, const char *from, const char *to,
                   struct deltabox_output *patch);
 int deltabox_commit(deltabox *sandbox, const char *const *paths, bool dry_run, char **json);

@@ -109,7 +109,8 @@ static int save_content(const struct scan *scan, int dir, const struct place *pl
         stash_add_bytes(scan->sealed, (uint64_t)node->size);
         return 0;
     }
-    auto_fd int fd = open_at(dir, node->name, O_RDONLY | O_NOFOLLOW | O_NONBLOCK);
+    auto_fd int fd = open_at(dir, node->name, O_RDONLY | O_NOFOLLOW | O_NONBLOCK | O_NOATIME);
+    fd = fd == -EPERM ? open_at(dir, node->name, O_RDONLY | O_NOFOLLOW | O_NONBLOCK) : fd;
     auto_fd int real = upper ? open_in_root(scan->uppers, upper, O_RDONLY | O_NONBLOCK) : -1;
     TRY(fd);
     auto_node struct node *earlier = node_hold(place->old);
@@ -117,6 +118,20 @@ static int save_content(const struct scan *scan, int dir, const struct place *pl
         earlier = content_in(scan->base, place->path);
     int result = content_save(node, fd, real, earlier, scan->blobs);
     return result < 0 ? fail_context(result, "%s", place->path + 1) : 0;
+}
+
+/* The entry stays marked. The scan that reads it can then share content with the last that did. */
+static void keep_for_later(struct node *node, const struct node *old)
+{
+    if (node_is_dir(node) && node_is_dir(old)) {
+        node->opaque = old->opaque;
+        node_share_children(node, old);
+    } else if (node->unread && old && S_ISREG(old->mode)) {
+        node->content = pages_hold(old->content);
+        if (old->source)
+            node_refer(node, old->source, old->source_path);
+    }
+    node->unread = S_ISREG(node->mode) || node_is_dir(node);
 }
 
 static int scan_entry(const struct scan *scan, int dir, const struct place *place,
@@ -127,7 +142,9 @@ static int scan_entry(const struct scan *scan, int dir, const struct place *plac
     /* An overlay can give two names of one copied-up inode different numbers. */
     if (node->link_group)
         node->link_group = link_salt ^ (place->spot ? place->spot->inode : node->link_group);
-    if (node_is_dir(node))
+    if (place->spot && place->spot->is_deferred)
+        keep_for_later(node, place->old);
+    else if (node_is_dir(node))
         TRY(scan_dir(scan, dir, place, node));
     else if (node->unread && scan->blobs)
         TRY(save_content(scan, dir, place, node));
