@@ -57,6 +57,11 @@ struct deltabox_checkpoint_options {
 
 int deltabox_checkpoint(deltabox *sandbox, const struct deltabox_checkpoint_options *options,
                         char id[DELTABOX_ID_SIZE]);
+/* Leaves out each group of processes that cannot be saved. `*warning` is then a text that names
+ * them, which the caller frees, and else NULL. */
+int deltabox_checkpoint_partial(deltabox *sandbox,
+                                const struct deltabox_checkpoint_options *options,
+                                char id[DELTABOX_ID_SIZE], char **warning);
 
 enum {
     DELTABOX_DISCARD = 1,    /* keep no checkpoint of the state that is left */
@@ -67,7 +72,7 @@ enum {
 struct deltabox_rollback_result {
     char id[DELTABOX_ID_SIZE];
     char undo[DELTABOX_ID_SIZE]; /* the state that was left; empty with DELTABOX_DISCARD */
-    char warning[512];           /* empty, or why `undo` has the files alone */
+    char warning[512];           /* empty, or what the checkpoint or `undo` leaves out */
     int rebuilt;                 /* how many processes were rebuilt and not rewound */
     bool remounted;
 };
@@ -75,6 +80,10 @@ struct deltabox_rollback_result {
 /* NULL means the checkpoint last taken or returned to. `result` may be NULL. */
 int deltabox_rollback(deltabox *sandbox, const char *checkpoint, unsigned flags,
                       struct deltabox_rollback_result *result);
+/* `*ended` is a JSON list of the `pid` and `name` of each process that it ended and did not bring
+ * back, which the caller frees; or NULL if there is none. */
+int deltabox_rollback_with(deltabox *sandbox, const char *checkpoint, unsigned flags,
+                           struct deltabox_rollback_result *result, char **ended);
 /* Makes `count` running sandboxes, or none. With a NULL checkpoint it takes one first. */
 int deltabox_fork(deltabox *sandbox, const char *checkpoint, size_t count, deltabox **forks);
 

@@ -5,6 +5,8 @@ import random
 import shutil
 import subprocess
 
+import pytest
+
 from deltabox import Sandbox
 from helpers import DELTABOX, IS_ROOT, SOURCE, Repl, cli, eventually, manifest, ok, on_host, sh
 
@@ -111,9 +113,10 @@ def test_clocks_of_a_machine_that_was_up_longer(tmp_path, workspace, use_store):
     assert repl.inside(there.fork()[0])("time.monotonic()") > later
 
 
-def test_the_stored_sample_opens():
+@pytest.mark.parametrize("version", [1, 2])
+def test_the_stored_sample_opens(version):
     kinds = ["root", "rootless"] if IS_ROOT else ["rootless", "root"]
-    own, foreign = (SOURCE / f"tests/samples/archive-1-{kind}.zst" for kind in kinds)
+    own, foreign = (SOURCE / f"tests/samples/archive-{version}-{kind}.zst" for kind in kinds)
     sb = Sandbox.import_archive(own)
     assert (
         sh(sb, "cat a; readlink link; stat -c '%h %a' dir/b; wc -l < long")

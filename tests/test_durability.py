@@ -192,11 +192,12 @@ def test_a_newer_format_is_refused(sb, store):
     assert sb.read_file("a") == b"first\n"
 
 
-def test_the_stored_sample_opens(use_store):
+@pytest.mark.parametrize("version", [1, 2])
+def test_the_stored_sample_opens(use_store, version):
     """tests/samples/make says what is in it."""
     store = use_store("sample")
     store.mkdir()
-    sample = SOURCE / f"tests/samples/store-1-{'root' if IS_ROOT else 'rootless'}.tar.gz"
+    sample = SOURCE / f"tests/samples/store-{version}-{'root' if IS_ROOT else 'rootless'}.tar.gz"
     subprocess.run(["tar", "-xpf", sample, "--no-same-owner", "-C", store], check=True)
     sb = Sandbox.connect("sample")
     assert [row["tags"] for row in sb.log()] == [["first"], ["running"], []]

@@ -7,7 +7,7 @@ import pytest
 
 import deltabox
 from deltabox import Sandbox
-from helpers import Repl, commands, manifest, ok, sh
+from helpers import Repl, cli, commands, manifest, ok, sh
 
 UNSAVABLE = {
     "a pipe in packet mode": "ends = os.pipe2(os.O_DIRECT)",
@@ -43,6 +43,23 @@ def test_a_group_that_cannot_be_saved_is_named_and_the_others_come_back(sb, rest
     sb = restore(sb, sb.log()[-1]["id"])
     assert server.inside(sb)("n") == 1 and [row["pid"] for row in sb.ps()] == [server.pid]
     assert sb.process(bad.pid).wait(timeout=60) == 137
+
+
+def test_partial_checkpoints_and_ended_processes_in_the_command_and_in_python(sb):
+    server, empty = Repl(sb, "n = 1"), sb.checkpoint(partial=True)
+    bad = unsavable(sb)
+    assert "--partial" in cli("checkpoint", sb.name).stderr
+    taken = cli("checkpoint", sb.name, "--partial")
+    assert taken.returncode == 0 and f"pid {bad.pid} (python3)" in taken.stderr
+    with pytest.warns(RuntimeWarning, match="packet mode"):
+        sb.checkpoint(partial=True)
+    assert ok("log", sb.name).count("(partial)") == 2
+    server("n = 2")
+    back = cli("rollback", sb.name, taken.stdout.strip(), "--discard")
+    assert f"ended pid {bad.pid} (python3)" in back.stderr and server("n") == 1
+    later = sb.spawn(["sleep", "300"])
+    assert sb.rollback(empty).ended == [{"pid": later.pid, "name": "sleep"}]
+    assert json.loads(ok("rollback", sb.name, "--json"))["ended"] == []
 
 
 @pytest.mark.parametrize("words", UNSAVABLE)

@@ -115,7 +115,7 @@ free.argtypes, free.restype = [c_void_p], None
 
 lib.deltabox_error.restype = lib.deltabox_name.restype = c_char_p
 lib.deltabox_close.restype = lib.deltabox_run_free.restype = None
-lib.deltabox_rollback.argtypes = [c_void_p, c_char_p, c_uint, c_void_p]
+lib.deltabox_rollback_with.argtypes = [c_void_p, c_char_p, c_uint, c_void_p, c_void_p]
 lib.deltabox_fork.argtypes = [c_void_p, c_char_p, c_size_t, c_void_p]
 lib.deltabox_write_file.argtypes = [c_void_p, c_char_p, c_char_p, c_size_t]
 lib.deltabox_process_write.argtypes = [c_void_p, c_int, c_char_p, c_size_t, c_double]

@@ -17,6 +17,8 @@ class Rollback:
     rebuilt: int
     """How many processes were rebuilt and not rewound."""
     remounted: bool
+    ended: list[dict[str, Any]] = field(default_factory=list, hash=False)
+    """The `pid` and `name` of each process that it ended and did not bring back."""
 
 
 @dataclass(frozen=True)

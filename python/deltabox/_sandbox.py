@@ -10,7 +10,7 @@ import tempfile
 import warnings
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
-from ctypes import byref, c_void_p
+from ctypes import byref, c_char_p, c_void_p
 from typing import Any, Literal
 
 from . import _native as native
@@ -46,6 +46,11 @@ def _options(
         policy["env"] = [f"{key}={value}" for key, value in policy["env"].items()]
     text = json.dumps(policy, default=os.fsdecode).encode() if policy else None
     return native.Options(string(name), string(workspace), store_limit, text, string(config))
+
+
+def _warn(text: bytes | None) -> None:
+    if text:
+        warnings.warn(text.decode(errors="replace"), RuntimeWarning, stacklevel=3)
 
 
 def _name(checkpoint: Checkpoint | str | None) -> bytes | None:
@@ -246,10 +251,21 @@ class Sandbox:
         tag: str | None = None,
         files_only: bool = False,
         durable: bool = False,
+        partial: bool = False,
     ) -> Checkpoint:
+        """With `partial`, processes that cannot be saved are left out, and named in a warning."""
         options = native.CheckpointOptions(string(message), string(tag), files_only, durable)
         into = ctypes.create_string_buffer(native.ID_SIZE)
-        check(lib.deltabox_checkpoint(self._handle, byref(options), into))
+        if partial:
+            warning = c_char_p()
+            check(
+                lib.deltabox_checkpoint_partial(self._handle, byref(options), into, byref(warning))
+            )
+            text = warning.value
+            native.free(warning)
+            _warn(text)
+        else:
+            check(lib.deltabox_checkpoint(self._handle, byref(options), into))
         return Checkpoint(into.value.decode())
 
     def rollback(
@@ -267,12 +283,18 @@ class Sandbox:
         """
         flags = (native.DISCARD if discard else 0) | (native.REBUILD if rebuild else 0)
         flags |= native.FILES_ONLY if files_only else 0
-        result = native.RollbackResult()
-        check(lib.deltabox_rollback(self._handle, _name(checkpoint), flags, byref(result)))
-        if result.warning:
-            warnings.warn(result.warning.decode(errors="replace"), RuntimeWarning, stacklevel=2)
+        result, text = native.RollbackResult(), c_char_p()
+        check(
+            lib.deltabox_rollback_with(
+                self._handle, _name(checkpoint), flags, byref(result), byref(text)
+            )
+        )
+        ended = native.take_json(text) if text else []
+        _warn(result.warning)
         undo = Checkpoint(result.undo.decode()) if result.undo else None
-        return Rollback(Checkpoint(result.id.decode()), undo, result.rebuilt, result.remounted)
+        return Rollback(
+            Checkpoint(result.id.decode()), undo, result.rebuilt, result.remounted, ended
+        )
 
     def fork(self, count: int = 1, checkpoint: Checkpoint | str | None = None) -> list[Sandbox]:
         """Makes running copies of a checkpoint, by default of a new one."""

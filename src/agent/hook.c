@@ -16,12 +16,11 @@ char *news_take(deltabox *sandbox)
 int checkpoint_what_can_be(deltabox *sandbox, const char *message, char id[DELTABOX_ID_SIZE],
                            char **why)
 {
-    auto_message struct message reply = {0};
-    json_t *body = json_pack("{ss sb}", "verb", "checkpoint", "partial", true);
-    TRY(handle_call(sandbox, with_text(body, "message", message), &reply));
-    format_into(id, DELTABOX_ID_SIZE, "%s", field_text(reply.body, "id"));
-    if (*field_text(reply.body, "warning"))
-        *why = format_string("%s\n", field_text(reply.body, "warning"));
+    auto_free char *warning = NULL;
+    struct deltabox_checkpoint_options options = {.message = message};
+    TRY(deltabox_checkpoint_partial(sandbox, &options, id, &warning));
+    if (warning)
+        *why = format_string("%s\n", warning);
     return 0;
 }
 

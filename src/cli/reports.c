@@ -117,6 +117,8 @@ static void draw_label(const json_t *checkpoint)
     }
     if (field_flag(checkpoint, "files_only"))
         fputs(" (files only)", stdout);
+    else if (field_flag(checkpoint, "partial"))
+        fputs(" (partial)", stdout);
     printf(*message ? " %s\n" : "%s\n", message);
 }
 

@@ -37,8 +37,27 @@ static int run_checkpoint(const struct invocation *call)
                                                   .files_only = option_value(call, "files-only"),
                                                   .durable = option_value(call, "durable")};
     char id[DELTABOX_ID_SIZE];
-    TRY(deltabox_checkpoint(call->sandbox, &options, id));
+    auto_free char *warning = NULL;
+    TRY(option_value(call, "partial")
+            ? deltabox_checkpoint_partial(call->sandbox, &options, id, &warning)
+            : deltabox_checkpoint(call->sandbox, &options, id));
+    if (warning)
+        fprintf(stderr, "deltabox: %s\n", warning);
     return print_result(call, "id", id);
+}
+
+static void print_ended(const json_t *ended)
+{
+    enum { SHOWN = 10 };
+    size_t count = json_array_size(ended);
+    for (size_t i = 0; i < count && i < SHOWN; i++) {
+        const json_t *process = json_array_get(ended, i);
+        auto_free char *name = printable(field_text(process, "name"));
+        fprintf(stderr, "%s pid %d (%s)", i ? "," : "deltabox: the rollback ended",
+                (int)json_integer_value(json_object_get(process, "pid")), name);
+    }
+    if (count)
+        fputs(count > SHOWN ? SHORT_TEXT(" and %zu more\n", count - SHOWN) : "\n", stderr);
 }
 
 static int run_rollback(const struct invocation *call)
@@ -47,13 +66,16 @@ static int run_rollback(const struct invocation *call)
                      (option_value(call, "rebuild") ? DELTABOX_REBUILD : 0) |
                      (option_value(call, "files-only") ? DELTABOX_FILES_ONLY : 0);
     struct deltabox_rollback_result result;
-    TRY(deltabox_rollback(call->sandbox, call->operands.at[1], flags, &result));
+    auto_free char *list = NULL;
+    TRY(deltabox_rollback_with(call->sandbox, call->operands.at[1], flags, &result, &list));
+    json_auto_t *ended = list ? json_loads(list, 0, NULL) : json_array();
     if (*result.warning)
         fprintf(stderr, "deltabox: %s\n", result.warning);
     if (call->json)
-        return print_json(json_pack("{ss ss? si sb}", "id", result.id, "undo",
+        return print_json(json_pack("{ss ss? si sb sO}", "id", result.id, "undo",
                                     *result.undo ? result.undo : NULL, "rebuilt", result.rebuilt,
-                                    "remounted", result.remounted));
+                                    "remounted", result.remounted, "ended", ended));
+    print_ended(ended);
     if (*result.undo && isatty(STDERR_FILENO))
         fprintf(stderr, "Back at %s. To undo: deltabox rollback %s %s\n", result.id,
                 deltabox_name(call->sandbox), result.undo);
@@ -155,6 +177,7 @@ const struct verb verbs[] = {
      .options = {{"message", 'm', "TEXT", "describe it"},
                  {"tag", 0, "TAG", "name it; a tag in use moves here"},
                  {"durable", 0, NULL, "return only once it is on the disk"},
+                 {"partial", 0, NULL, "leave out the processes that cannot be saved, and name them"},
                  {"files-only", 0, NULL, "leave the processes out"}}},
     {"rollback", "NAME [CHECKPOINT]", "Go to a checkpoint (default: the last taken or returned to)",
      .least = 1, .most = 2, .opens_sandbox = true, .run = run_rollback,

@@ -18,12 +18,13 @@ int serve_log(struct request *request)
             json_array_append_new(tags, json_string(*tag));
         json_array_append_new(
             list,
-            json_pack("{ss ss? ss so sI sI sb sb sb sI sb}", "id", checkpoint->id, "parent",
+            json_pack("{ss ss? ss so sI sI sb sb sb sb sI sb}", "id", checkpoint->id, "parent",
                       checkpoint->parent ? checkpoint->parent->id : NULL, "message",
                       checkpoint->message, "tags", tags, "time", (json_int_t)checkpoint->time,
                       "size", (json_int_t)checkpoint->size, "current", checkpoint == history->head,
                       "automatic", checkpoint->automatic, "files_only", checkpoint->files_only,
-                      "processes", (json_int_t)checkpoint->process_count, "durable",
+                      "partial", checkpoint->left_out != NULL, "processes",
+                      (json_int_t)checkpoint->process_count, "durable",
                       checkpoint->number <= history->durable_number));
     }
     return 0;

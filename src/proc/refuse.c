@@ -71,7 +71,7 @@ char *processes_describe_refused(const struct processes *processes)
         auto_free char *part =
             process->refusal
                 ? format_string("%s%s", last ? ". Also " : "", process->refusal)
-                : format_string("%s pid %d (%s)", last->refusal ? "; and with it" : ",",
+                : format_string("%s pid %d (%s)", last && last->refusal ? "; and with it" : ",",
                                 process->status.pid, process->status.name);
         if (text.count > TEXT_MAX)
             return buffer_add(&text, " and more", strlen(" and more")), text.at;

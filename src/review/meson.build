@@ -22,22 +22,3 @@ cli_sources += files(
   'undo.c',
   'undo_record.c',
 )
-
-# The parts of review that lie in other folders.
-cli_sources += files(
-  '../cli/summary.c',
-  '../daemon/review.c',
-  '../engine/bases.c',
-  '../engine/git_stat.c',
-  '../fs/apply.c',
-  '../fs/change_files.c',
-  '../fs/git_index.c',
-  '../fs/git_mirror.c',
-  '../fs/host_tree.c',
-  '../fs/ignore.c',
-  '../fs/partial.c',
-  '../fs/paths.c',
-  '../fs/selection.c',
-  '../fs/tree.c',
-  '../fs/versions.c',
-)

@@ -360,8 +360,9 @@ void description_free(struct description *description)
 void fd_table_copy(struct fd_table *to, const struct fd_table *from)
 {
     vec_assign(&to->channels, &from->channels);
-    vec_each(channel, &to->channels)
-        channel->other_name = channel->other_name ? copy_string(channel->other_name) : NULL;
+    for (size_t i = 0; i < from->channels.count; i++)
+        if (from->channels.at[i].other_name)
+            to->channels.at[i].other_name = copy_string(from->channels.at[i].other_name);
     vec_assign(&to->mappings, &from->mappings);
     vec_assign(&to->locks, &from->locks);
     vec_each(description, &from->descriptions)

@@ -116,7 +116,7 @@ static int take_caller(const struct fd_table *table, int listener, caller_list *
     else
         vec_free(&caller.bytes);
     if (client >= 0) {
-        connect(client, &(struct sockaddr){.sa_family = AF_UNSPEC}, sizeof(struct sockaddr));
+        (void)connect(client, &(struct sockaddr){.sa_family = AF_UNSPEC}, sizeof(struct sockaddr));
         socket_number(client, SOL_SOCKET, SO_ERROR);
     }
     setsockopt(fd, SOL_SOCKET, SO_LINGER, &(struct linger){true, 0}, sizeof(struct linger));
