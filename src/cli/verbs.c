@@ -2,7 +2,9 @@
 
 #include <ctype.h>
 
+#include "base/fields.h"
 #include "base/io.h"
+#include "base/text.h"
 #include "cli/policy.h"
 #include "cli/review.h"
 
