@@ -41,10 +41,12 @@ def program(name):
     return (SOURCE / "tests/programs" / f"{name}.py").read_text()
 
 
-def cli(*arguments, **options):
+def cli(*arguments, under=(), **options):
     options.setdefault("stdin", None if "input" in options else subprocess.DEVNULL)
     options.setdefault("text", True)
-    return subprocess.run([DELTABOX, *arguments], capture_output=True, timeout=120, **options)
+    return subprocess.run(
+        [*under, DELTABOX, *arguments], capture_output=True, timeout=120, **options
+    )
 
 
 def ok(*arguments, **options):

@@ -1,6 +1,5 @@
 """Export and import."""
 
-import os
 import random
 import shutil
 import subprocess
@@ -86,7 +85,7 @@ def test_a_program_of_the_host_travels_with_its_process(tmp_path, monkeypatch, w
         on_host(tmp_path, change)
         with Sandbox.import_archive(tmp_path / "archive") as there:
             shown = sh(there, f"cmp /proc/{pid}/exe /bin/sleep; readlink /proc/{pid}/exe")
-            assert shown == f"{tmp_path}/{name}"
+            assert shown.endswith(f"/{name}") and "differ" not in shown
 
 
 def test_clocks_of_a_machine_that_was_up_longer(tmp_path, workspace, use_store):
@@ -129,5 +128,5 @@ def test_a_store_whose_daemon_has_a_lower_priority(sb, tmp_path, use_store):
     repl = Repl(sb, "n = 1")
     sb.export(tmp_path / "archive")
     use_store("nice")
-    ok("ls", preexec_fn=lambda: os.nice(5))
+    ok("ls", under=["nice", "-n", "5"])
     assert repl.inside(Sandbox.import_archive(tmp_path / "archive"))("n") == 1

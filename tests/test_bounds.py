@@ -3,7 +3,6 @@
 import io
 import json
 import os
-import resource
 import struct
 import subprocess
 import tarfile
@@ -19,18 +18,13 @@ MEMORY_MB, CPU_SECONDS = 1024, 60
 
 def capped(open_files=None):
     """Options for a command, whose caps a daemon inherits. ASan needs its whole address space."""
-
-    def cap():
-        resource.setrlimit(resource.RLIMIT_CPU, (CPU_SECONDS, CPU_SECONDS))
-        if not FOR_LIBRARY:
-            resource.setrlimit(resource.RLIMIT_DATA, (MEMORY_MB << 20, resource.RLIM_INFINITY))
-        if open_files:
-            resource.setrlimit(resource.RLIMIT_NOFILE, (open_files, open_files))
-
+    under = ["prlimit", f"--cpu={CPU_SECONDS}"]
+    under += [] if FOR_LIBRARY else [f"--data={MEMORY_MB << 20}:unlimited"]
+    under += [f"--nofile={open_files}"] if open_files else []
     sanitizer = (
         f"{os.environ.get('ASAN_OPTIONS', '')}:mmap_limit_mb={MEMORY_MB}:quarantine_size_mb=8"
     )
-    return {"preexec_fn": cap, "env": os.environ | {"ASAN_OPTIONS": sanitizer}}
+    return {"under": under, "env": os.environ | {"ASAN_OPTIONS": sanitizer}}
 
 
 @pytest.fixture

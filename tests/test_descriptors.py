@@ -11,7 +11,7 @@ def there_and_back(sb, restore, setup, change, *questions):
     saved, files = sb.checkpoint(), manifest(sb)
     expected = [repl(question) for question in questions]
     repl(change)
-    sb = restore(sb, saved)
+    sb = restore(sb, saved, changed="shmat" in setup)
     assert manifest(sb) == files
     sb.rollback(sb.checkpoint(), discard=True)
     assert [repl.inside(sb)(question) for question in questions] == expected

@@ -21,7 +21,7 @@ def test_returns_when_the_command_exits(sb, background):
 def test_a_child_that_keeps_printing_is_neither_blocked_nor_killed(sb, restore):
     script = "(n=0; while :; do head -c 200000 /dev/zero || exit; echo $((n += 1)) >> log; done) &"
     assert cli("exec", sb.name, "--", "bash", "-c", script + " echo 0 >> log").returncode == 0
-    sb = restore(sb, sb.checkpoint())
+    sb = restore(sb, sb.checkpoint(), changed=True)
     length = len(sb.read_file("log"))
     eventually(lambda: len(sb.read_file("log")) > length + 50)
 

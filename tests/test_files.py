@@ -42,7 +42,7 @@ def test_replaced_link_library_and_program(sb, restore):
     assert cat.readline() == b"up\n"
     saved, before = sb.checkpoint(), manifest(sb)
     sh(sb, "ln -f B A; cc -shared -fPIC -DANSWER=2 lib.c -o n; mv n lib.so; cp /bin/ls n; mv n cat")
-    sb = restore(sb, saved)
+    sb = restore(sb, saved, changed=True)
     assert manifest(sb) == before
     assert repl.inside(sb)("lib.answer()") == 1
     sb.process(cat.pid).write(b"still\n")
@@ -83,8 +83,8 @@ def test_more_events_than_the_queue_holds(sb, restore):
     repl = Repl(sb, "for i in range(20000): os.mkdir(f'dir/{i}'); os.rmdir(f'dir/{i}')")
     repl("open('a', 'w').write('late'); os.unlink('dir/b')")
     later, after = sb.checkpoint(), manifest(sb)
-    assert manifest(restore(sb, saved)) == before
-    assert manifest(restore(sb, later)) == after
+    assert manifest(restore(sb, saved, changed=True)) == before
+    assert manifest(restore(sb, later, changed=True)) == after
 
 
 def test_holes_stay(sb, restore):

@@ -92,7 +92,7 @@ def test_threads(sb, restore, change):
     before = repl("add(5)")
     saved = sb.checkpoint()
     repl(f"add(100); {change}")
-    repl = repl.inside(restore(sb, saved))
+    repl = repl.inside(restore(sb, saved, changed="workers" in change))
     assert repl("add(1)") == [[6, tid] for _, tid in before]
     repl("for inbox, _, thread in workers: inbox.put(None); thread.join()")
 
@@ -150,7 +150,7 @@ def test_pipeline_shares_its_pipe_again(sb, restore):
     pipeline.write(b"50\n")
     pipeline.close_stdin()
     assert pipeline.wait() == 0
-    pipeline = restore(sb, saved).process(pipeline.pid)
+    pipeline = restore(sb, saved, changed=True).process(pipeline.pid)
     pipeline.write(b"2\n")
     assert pipeline.readline() == b"3\n"
     pipeline.close_stdin()
@@ -202,10 +202,10 @@ def test_lowered_hard_limit_and_priority(sb, restore):
     repl = Repl(sb, KERNEL_STATE)
     before, saved = repl("describe()"), sb.checkpoint()
     repl("resource.setrlimit(resource.RLIMIT_NOFILE, (20, 20))")
-    sb = restore(sb, saved)
+    sb = restore(sb, saved, changed=True)
     assert repl.inside(sb)("describe()") == before
     repl.inside(sb)("os.nice(3)")
-    assert repl.inside(restore(sb, saved))("describe()") == before
+    assert repl.inside(restore(sb, saved, changed=True))("describe()") == before
 
 
 def test_a_process_that_gave_up_its_privileges(sb, restore):
@@ -246,7 +246,7 @@ def test_sessions_groups_orphans_zombies_and_stopped_jobs(sb, restore):
     repl = Repl(sb, FAMILY)
     before, saved = eventually(lambda: listing(sb)), sb.checkpoint()
     sh(sb, "kill -9 -1")
-    sb = restore(sb, saved)
+    sb = restore(sb, saved, changed=True)
     assert eventually(lambda: listing(sb)) == before
     assert sb.rollback(saved).rebuilt == 0
     assert repl.inside(sb)("[os.waitpid(pid, 0)[1] for pid in (zombie, killed)]") == [
@@ -389,7 +389,7 @@ def test_a_posix_timer_and_a_deleted_directory(sb, restore, workspace):
     waiting.readline()
     saved = sb.checkpoint()
     waiting.kill()
-    sb = restore(sb, saved)
+    sb = restore(sb, saved, changed=True)
     links = sh(sb, f"readlink /proc/{waiting.pid}/cwd /proc/{waiting.pid}/fd/7").splitlines()
     assert links == [f"{workspace}/gone (deleted)"] * 2
     sh(sb, f"test /proc/{waiting.pid}/cwd -ef /proc/{waiting.pid}/fd/7")

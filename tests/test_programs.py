@@ -22,7 +22,7 @@ def test_tmux_with_a_variable_a_repl_and_a_stopped_job(sb, restore):
     type_in(sb, ":0", ["C-z"], "Stopped")
     saved = sb.checkpoint()
     sh(sb, "tmux kill-server")
-    sb = restore(sb, saved)
+    sb = restore(sb, saved, changed=True)
     type_in(sb, ":1", ["n + 1", "Enter"], "43")
     sb.exec("tmux send-keys -t :0 fg Enter")
     eventually(lambda: "T" not in [row["state"] for row in sb.ps()])
@@ -46,7 +46,7 @@ def test_postgres(sb, restore):
     saved = sb.checkpoint()
     sql(sb, "drop table t")
     sh(sb, f"{control} stop")
-    sb = restore(sb, saved)
+    sb = restore(sb, saved, changed=True)
     one, other = sb.fork(2)
     sql(one, "insert into t values (101)")
     counts = [sql(each, "select count(*) from t") for each in (sb, one, other)]

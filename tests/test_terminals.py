@@ -34,7 +34,7 @@ def test_a_shell_with_job_control_comes_back(sb, restore):
     assert sb.rollback(saved).rebuilt == 2 and bystander("1") == 1
     shell.write(b"exit\nexit\n")
     shell.wait(timeout=30)
-    sb = restore(sb, saved)
+    sb = restore(sb, saved, changed=True)
     type_in(sb, b"echo $x $(stty size) $(jobs | wc -l)\n", b"kept 30 100 1")
     sb.process(shell.pid).resize(40, 50)
     # The first exit is refused if bash has not yet seen its stopped job end.
@@ -77,4 +77,4 @@ def test_unread_text_and_half_a_line(sb, restore):
     expected = ["out\r\none\r\ntwohalf", "one\n", "two", 1, "half\n"]
     saved = sb.checkpoint()
     assert repl(question) == expected
-    assert repl.inside(restore(sb, saved))(question) == expected
+    assert repl.inside(restore(sb, saved, changed=True))(question) == expected
