@@ -143,3 +143,17 @@ def test_gits_locks_inside_are_honoured(workspace):
     sh(sb, "touch .git/index.lock")
     on_host(workspace, f"echo 1 > a; {GIT} commit -qam one")
     assert "index.lock" in cli("sync", sb.name).stderr and sb.read_file("a") == b"first\n"
+
+
+def test_a_keeper_that_is_killed_amid_a_sync_costs_neither_side_its_work(workspace, use_store):
+    store = use_store("own", DELTABOX_FAULT="sync-applied:1")
+    sb = Sandbox.create(workspace)
+    sh(sb, "echo sandbox > mine")
+    on_host(workspace, "echo host > a; echo host > new")
+    assert cli("sync", sb.name).returncode != 0
+    assert "killed at sync-applied" in (store / "daemon.log").read_text()
+    ok("daemon", "stop")
+    ok("sync", sb.name)
+    ok("commit", sb.name)
+    assert sh(sb, "cat a new mine").split() == ["host", "host", "sandbox"]
+    assert contents(manifest(sb)) == contents(host_manifest(workspace))
