@@ -7,6 +7,7 @@
 #include <sys/mman.h>
 #include <sys/random.h>
 #include <sys/syscall.h>
+#include <sys/uio.h>
 #include <time.h>
 
 char *format_into(char *to, size_t size, const char *format, ...)
@@ -138,6 +139,18 @@ int write_file(int dir, const char *name, const char *text)
     TRY(fd);
     int result = write_all(fd, text, strlen(text));
     return result < 0 ? fail_context(result, "%s", name) : 0;
+}
+
+bool read_remote(pid_t task, uint64_t address, void *into, size_t size)
+{
+    struct iovec ours = {into, size}, theirs = {(void *)address, size};
+    return process_vm_readv(task, &ours, 1, &theirs, 1, 0) == (ssize_t)size;
+}
+
+bool write_remote(pid_t task, uint64_t address, const void *from, size_t size)
+{
+    struct iovec ours = {(void *)from, size}, theirs = {(void *)address, size};
+    return process_vm_writev(task, &ours, 1, &theirs, 1, 0) == (ssize_t)size;
 }
 
 int read_link(int dir, const char *name, char target[PATH_MAX])

@@ -35,6 +35,9 @@ int read_file(int dir, const char *name, buffer *into);
 int write_all(int fd, const void *data, size_t size);
 int write_file(int dir, const char *name, const char *text);
 int read_link(int dir, const char *name, char target[PATH_MAX]);
+/* In the memory of another process. Both return whether all of it was moved. */
+bool read_remote(pid_t task, uint64_t address, void *into, size_t size);
+bool write_remote(pid_t task, uint64_t address, const void *from, size_t size);
 /* Visits the rest of a directory that is open for reading, until a visit fails. It allocates
  * nothing. */
 int each_name(int dir, int (*visit)(void *context, int dir, const struct dirent64 *entry),

@@ -2,7 +2,6 @@
 
 #include <stdio.h>
 #include <sys/syscall.h>
-#include <sys/uio.h>
 
 #include "base/io.h"
 #include "fs/git_index.h"
@@ -119,9 +118,8 @@ static void note_times(const struct sandbox *sandbox, const struct reported_call
 {
     const __u64 *arguments = call->data.args;
     struct timespec times[2];
-    struct iovec ours = {times, sizeof times}, theirs = {(void *)arguments[2], sizeof times};
     char path[PATH_MAX];
-    if (process_vm_readv(call->task, &ours, 1, &theirs, 1, 0) != sizeof times ||
+    if (!read_remote(call->task, arguments[2], times, sizeof times) ||
         times[1].tv_nsec == UTIME_OMIT || times[1].tv_nsec == UTIME_NOW)
         return;
     auto_free char *named =

@@ -90,14 +90,12 @@ static int guard_tag(const struct reported_call *call)
     const __u64 *arguments = call->data.args;
     bool is_plain = call->data.nr == SYS_setrlimit;
     struct rlimit limit;
-    struct iovec ours = {&limit, sizeof limit},
-                 theirs = {(void *)arguments[is_plain ? 1 : 2], sizeof limit};
-    if (process_vm_readv(call->task, &ours, 1, &theirs, 1, 0) != sizeof limit ||
+    if (!read_remote(call->task, arguments[is_plain ? 1 : 2], &limit, sizeof limit) ||
         (limit.rlim_cur != RLIM_INFINITY && !jail_is_pinned(call->task)))
         return 1;
-    theirs.iov_base = is_plain ? NULL : (void *)arguments[3];
-    if (theirs.iov_base && prlimit(call->task, RLIMIT_LOCKS, NULL, &limit) == 0)
-        process_vm_writev(call->task, &ours, 1, &theirs, 1, 0);
+    uint64_t old = is_plain ? 0 : arguments[3];
+    if (old && prlimit(call->task, RLIMIT_LOCKS, NULL, &limit) == 0)
+        write_remote(call->task, old, &limit, sizeof limit);
     return answer(call, 0, 0), 0;
 }
 

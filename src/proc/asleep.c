@@ -32,15 +32,6 @@ static struct last_run last_run_in(const char *lines)
         .sleeps = strtoul(value_of(lines, "\nnr_voluntary_switches"), NULL, 10)};
 }
 
-static int cpu_in(const char *stat)
-{
-    enum { FIELDS_AFTER_NAME = 37 };
-    const char *at = strrchr(stat, ')');
-    for (int i = 0; at && i < FIELDS_AFTER_NAME; i++)
-        at = strchr(at + 1, ' ');
-    return at ? (int)strtol(at, NULL, 10) : -1;
-}
-
 void asleep_note(const struct process *process, struct task *task)
 {
     task->last_run = (struct last_run){0};
@@ -52,7 +43,7 @@ void asleep_note(const struct process *process, struct task *task)
     if (end == call || !interrupted_may_time_out(number))
         return;
     task->last_run = last_run_in(read_about(process, task, "sched"));
-    task->last_run.cpu = cpu_in(read_about(process, task, "stat"));
+    task->last_run.cpu = status_last_cpu(process->dir, task->host);
 }
 
 /* Each CPU has its own clock, which only a task on it can read. It stands still while the CPU is

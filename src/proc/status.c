@@ -69,10 +69,10 @@ int status_read(int status_fd, struct status *status)
 enum { STAT_FIELDS = 53 };
 
 /* Numbered as in proc(5). */
-static int stat_read(int proc_dir, uint64_t fields[STAT_FIELDS])
+static int stat_read(int proc_dir, const char *name, uint64_t fields[STAT_FIELDS])
 {
     auto_vec buffer text = {0};
-    TRY(read_file(proc_dir, "stat", &text));
+    TRY(read_file(proc_dir, name, &text));
     const char *at = strrchr(text.at, ')');
     for (int i = 3; i < STAT_FIELDS; i++) {
         at = at ? strchr(at + 1, ' ') : NULL;
@@ -81,11 +81,19 @@ static int stat_read(int proc_dir, uint64_t fields[STAT_FIELDS])
     return 0;
 }
 
+int status_last_cpu(int proc_dir, pid_t host_id)
+{
+    enum { PROCESSOR = 39 };
+    uint64_t fields[STAT_FIELDS];
+    TRY(stat_read(proc_dir, SHORT_TEXT("task/%d/stat", host_id), fields));
+    return (int)fields[PROCESSOR];
+}
+
 int exec_facts_read(int proc_dir, struct exec_facts *facts, int *exit_signal)
 {
     uint64_t stat[STAT_FIELDS];
     auto_vec buffer auxv = {0};
-    TRY(stat_read(proc_dir, stat));
+    TRY(stat_read(proc_dir, "stat", stat));
     TRY(read_file(proc_dir, "auxv", &auxv));
     *facts = (struct exec_facts){
         .map = {.start_code = stat[26],

@@ -35,4 +35,6 @@ struct exec_facts {
     uint64_t auxv[64];
 };
 
+/* The CPU on which one of its threads last ran. */
+int status_last_cpu(int proc_dir, pid_t host_id);
 int exec_facts_read(int proc_dir, struct exec_facts *facts, int *exit_signal);

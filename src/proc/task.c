@@ -3,7 +3,6 @@
 #include <sys/ptrace.h>
 #include <sys/syscall.h>
 #include <sys/time.h>
-#include <sys/uio.h>
 #include <sys/wait.h>
 
 #include "base/index.h"
@@ -135,14 +134,12 @@ int task_run(struct task *task, const registers *regs, int request)
 
 bool task_read(const struct task *task, remote_address address, void *into, size_t size)
 {
-    struct iovec ours = {into, size}, theirs = {(void *)address, size};
-    return process_vm_readv(task->host, &ours, 1, &theirs, 1, 0) == (ssize_t)size;
+    return read_remote(task->host, address, into, size);
 }
 
 bool task_write(const struct task *task, remote_address address, const void *from, size_t size)
 {
-    struct iovec ours = {(void *)from, size}, theirs = {(void *)address, size};
-    return process_vm_writev(task->host, &ours, 1, &theirs, 1, 0) == (ssize_t)size;
+    return write_remote(task->host, address, from, size);
 }
 
 void task_release(struct task *task)

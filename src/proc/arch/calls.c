@@ -3,8 +3,8 @@
  * The syscall instruction leaves its return address in rcx. So while rip equals rcx, rax is the
  * call's result. Once the kernel has stepped back to make the call again, rax is its number. */
 #include <sys/syscall.h>
-#include <sys/uio.h>
 
+#include "base/io.h"
 #include "proc/arch/arch.h"
 
 enum { CALL_SIZE = 2 };
@@ -137,8 +137,7 @@ void arch_enter_continuation(pid_t task, registers *regs, struct continuation *r
     rest->address = regs->rip;
     rest->flags = regs->r11;
     rest->number = regs->orig_rax;
-    struct iovec ours = {rest, sizeof *rest}, theirs = {(void *)at, sizeof *rest};
-    if (process_vm_writev(task, &ours, 1, &theirs, 1, 0) != sizeof *rest)
+    if (!write_remote(task, at, rest, sizeof *rest))
         return;
     regs->rsp = at;
     if (rest->ready.fd < 0)
@@ -151,8 +150,7 @@ void arch_enter_continuation(pid_t task, registers *regs, struct continuation *r
 
 bool arch_leave_continuation(pid_t task, registers *regs, struct continuation *rest)
 {
-    struct iovec ours = {rest, sizeof *rest}, theirs = {(void *)regs->rsp, sizeof *rest};
-    if (process_vm_readv(task, &ours, 1, &theirs, 1, 0) != sizeof *rest)
+    if (!read_remote(task, regs->rsp, rest, sizeof *rest))
         return false;
     int64_t done = rest->done + ((int64_t)regs->rax > 0 ? (int64_t)regs->rax : 0);
     put_in_call(regs, rest->address, rest->number, rest->arguments,
