@@ -218,6 +218,8 @@ int deltabox_list(char **json);
 int deltabox_log(deltabox *sandbox, char **json);
 int deltabox_ps(deltabox *sandbox, char **json);
 int deltabox_refusals(deltabox *sandbox, char **json);
+/* The host's paths, and the caller's variables, that a command does not see. */
+int deltabox_hidden(deltabox *sandbox, char **json);
 int deltabox_image_list(char **json);
 int deltabox_daemon_status(char **json);
 /* Saves every sandbox durably and stops it. Its next use resumes it, with its files. */

@@ -17,9 +17,9 @@ def home(tmp_path, monkeypatch):
     path.mkdir()
     on_host(
         path,
-        """mkdir -p .ssh .config/gh .config/app dotfiles; ln -s dotfiles/netrc .netrc
+        """mkdir -p .ssh .config/gh .config/git dotfiles; ln -s dotfiles/netrc .netrc
         for file in .ssh/id .config/gh/hosts dotfiles/netrc notes; do echo SECRET > $file; done
-        echo plain > .config/app/settings""",
+        echo plain > .config/git/ignore""",
     )
     monkeypatch.setenv("HOME", str(path))
     return path
@@ -34,7 +34,7 @@ def test_credentials_and_hidden_paths(home, workspace, restore):
     for checkpoint in (sb.checkpoint(), start):
         sb = restore(sb, checkpoint)
         assert sb.exec("grep -Rs SECRET ~ .").stdout == ""
-        assert sh(sb, "cat ~/*/app/settings ~/.config/app/settings 2>/dev/null || true") == "plain"
+        assert sh(sb, "cat ~/*/git/ignore ~/.config/git/ignore 2>/dev/null || true") == "plain"
     ok("commit", sb.name)
     assert (workspace / ".env").read_text() == (home / ".ssh/id").read_text().strip()
 
@@ -68,16 +68,22 @@ def test_variables_that_look_secret(workspace, monkeypatch, restore):
         "PGPASSWORD",
         "SSH_AUTH_SOCK",
         "npm_config__auth",
+        "SSHPASS",
+        "BW_SESSION",
+        "API_KEY2",
     ]
     for name in [*secrets, "WANTED_TOKEN", "GIT_AUTHOR_NAME", "TOKENIZERS_PARALLELISM"]:
         monkeypatch.setenv(name, "x")
     monkeypatch.setenv("DATABASE_URL", "postgres://user:word@db/name")
+    monkeypatch.setenv("CONNECTION", "host=db password=word")
+    monkeypatch.setenv("MAX_THINKING_TOKENS", "4000")
     sb = Sandbox.create(workspace, env=["WANTED_TOKEN", "SET=1", "SET=2"])
     sb = restore(sb, sb.checkpoint())
     seen = dict(
         line.split("=", 1) for line in sb.exec(["env"], env={"GIVEN_KEY": "y"}).stdout.splitlines()
     )
-    assert not seen.keys() & {*secrets, "DATABASE_URL"}
+    assert not seen.keys() & {*secrets, "DATABASE_URL", "CONNECTION"}
+    assert seen["MAX_THINKING_TOKENS"] == "4000"
     assert [
         seen[key]
         for key in ("WANTED_TOKEN", "GIT_AUTHOR_NAME", "TOKENIZERS_PARALLELISM", "SET", "GIVEN_KEY")

@@ -277,7 +277,8 @@ def test_exec_is_undone(sb):
 
 
 def test_a_sleep_goes_on_through_checkpoints(sb, restore):
-    source = "import ctypes; print(flush=True); print(ctypes.CDLL(None).usleep(700000))"
+    source = "import ctypes; print(flush=True); "
+    source += "print(ctypes.CDLL(None).usleep(700000), flush=True); input()"
     sleeper = sb.spawn([PYTHON, "-c", source])
     sleeper.readline()
     saved = [sb.checkpoint() for _ in range(30)][-1]

@@ -176,6 +176,7 @@ class AsyncSandbox:
     gc = _in_thread(Sandbox.gc)
     log = _in_thread(Sandbox.log)
     ps = _in_thread(Sandbox.ps)
+    hidden = _in_thread(Sandbox.hidden)
     refusals = _in_thread(Sandbox.refusals)
     read_file = _in_thread(Sandbox.read_file)
     write_file = _in_thread(Sandbox.write_file)

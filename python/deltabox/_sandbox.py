@@ -397,6 +397,10 @@ class Sandbox:
         """Refused connections and limits that were hit, as `deltabox refusals --json` gives them."""
         return self._report(lib.deltabox_refusals)
 
+    def hidden(self) -> list[dict[str, Any]]:
+        """The paths and variables that a command does not see, as `deltabox hidden --json`."""
+        return self._report(lib.deltabox_hidden)
+
     def ps(self) -> list[dict[str, Any]]:
         """The processes, as `deltabox ps --json` gives them."""
         return self._report(lib.deltabox_ps)

@@ -6,6 +6,7 @@
 #include <sys/sysmacros.h>
 
 #include "base/io.h"
+#include "base/resources.h"
 #include "base/subordinate.h"
 #include "base/text.h"
 
@@ -79,8 +80,8 @@ int host_enter(const char *store, char *const argv[])
                     "kernel.apparmor_restrict_unprivileged_userns; `deltabox doctor` has the fix)");
     find_epoch();
     host.memory = (uint64_t)sysconf(_SC_PHYS_PAGES) * (uint64_t)getpagesize();
-    getrlimit(RLIMIT_NOFILE, &host.open_files);
-    setrlimit(RLIMIT_NOFILE, &(struct rlimit){host.open_files.rlim_max, host.open_files.rlim_max});
+    resources_shed();
+    host.open_files = (int)sysconf(_SC_OPEN_MAX);
     return 0;
 }
 

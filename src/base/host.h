@@ -17,7 +17,7 @@ struct host {
     /* Changes when the store's page cache may have been lost: with a boot, or a disk attached anew.
      */
     char epoch[80];
-    struct rlimit open_files; /* before the daemon raised it */
+    int open_files; /* the limit */
 };
 
 extern struct host host;

@@ -1,10 +1,7 @@
 /* Which parts of the host a sandbox sees. Its files hold a mount point for each. */
 #pragma once
 
-#include <fcntl.h>
-#include <sys/stat.h>
-
-#include "base/scope.h"
+#include "base/io.h"
 
 static const char *const view_devices[] = {"null", "zero", "full", "random", "urandom", "tty"};
 
@@ -16,6 +13,12 @@ static inline bool view_is_private(const char *name)
         if (strcmp(name, names[i]) == 0)
             return true;
     return false;
+}
+
+/* Whether a path of the host lies in one of those. */
+static inline bool view_lacks(const char *path)
+{
+    return view_is_private(SHORT_TEXT("%.*s", (int)strcspn(path + 1, "/"), path + 1));
 }
 
 /* Whether a rootless sandbox sees this entry of the host's "/", read-only. */

@@ -84,6 +84,21 @@ int run_refusals(const struct invocation *call)
     return option_value(call, "check") && strcmp(text, "[]") != 0;
 }
 
+static void draw_hidden(const json_t *list)
+{
+    size_t i;
+    const json_t *row;
+    json_array_foreach(list, i, row)
+        printf("%s%s\n", strcmp(field_text(row, "kind"), "variable") == 0 ? "$" : "",
+               field_text(row, "name"));
+}
+
+int run_hidden(const struct invocation *call)
+{
+    auto_free char *text = NULL;
+    return show(call, deltabox_hidden(call->sandbox, &text), &text, draw_hidden);
+}
+
 static void draw_images(const json_t *list)
 {
     size_t i;

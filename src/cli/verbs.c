@@ -235,6 +235,8 @@ const struct verb verbs[] = {
     {"refusals", "NAME", "List the connections that were refused and the limits that were hit",
      .least = 1, .most = 1, .opens_sandbox = true, .run = run_refusals,
      .options = {{"check", 0, NULL, "exit with 1 if there are any"}}},
+    {"hidden", "NAME", "List the paths and variables that are hidden; --ro and --env show them",
+     .least = 1, .most = 1, .opens_sandbox = true, .run = run_hidden},
     {"image", "import FILE IMAGE | pull REF [IMAGE] | ls | rm IMAGE", "Manage container images",
      .least = 1, .most = 3, .run = run_image,
      .example = "image import app.tar app"},

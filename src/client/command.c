@@ -2,8 +2,11 @@
 
 #include <signal.h>
 
+#include "base/fields.h"
 #include "base/io.h"
+#include "base/resources.h"
 #include "base/text.h"
+#include "client/surroundings.h"
 
 /* Returns how many settings come before the caller's own variables. A later one wins. */
 static int pack_environment(buffer *to, const char *const *settings)
@@ -19,6 +22,10 @@ static int pack_environment(buffer *to, const char *const *settings)
         if (**each == '=' || !strchr(*each, '='))
             return fail(-EINVAL, "\"%.80s\" is not a setting of the form K=V", *each);
     size_t count = pack_strings(to, settings);
+    /* Among the caller's own, the first wins. */
+    auto_free char *search_path = surroundings_path();
+    if (search_path)
+        buffer_add_string(to, search_path);
     pack_strings(to, (const char *const *)environ);
     return (int)count + 1;
 }
@@ -49,6 +56,9 @@ int command_start(deltabox *sandbox, const struct deltabox_command *command, con
         "{ss si sb so* ss sI si sf}", "verb", "exec", "settings", settings, "pin", command->pin,
         "size", command->columns ? json_pack("[ii]", command->rows, command->columns) : NULL,
         "mode", mode, "arguments", count, "umask", own_umask(), "timeout", command->timeout);
+    struct resources own;
+    resources_of(0, &own);
+    json_object_set_new(request.body, "resources", resources_json(&own));
     if (command->agent)
         json_object_set_new(request.body, "agent", json_true());
     auto_fd int socket = handle_send(sandbox, &request);
@@ -56,6 +66,10 @@ int command_start(deltabox *sandbox, const struct deltabox_command *command, con
     TRY(handle_await(sandbox, socket, &started->reply));
     TRY(message_unpack(&started->reply, "{si si}", "pid", &started->pid, "exec_error",
                        &started->exec_error));
+    if (*field_text(started->reply.body, "lacks"))
+        notify("\"%s\" was started with a lower %s than yours, which only root can raise; "
+               "`deltabox daemon stop` lifts that",
+               sandbox->name, field_text(started->reply.body, "lacks"));
     return take_fd(&socket);
 }
 

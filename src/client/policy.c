@@ -7,6 +7,7 @@
 #include "client/handle.h"
 #include "client/origin.h"
 #include "client/presets.h"
+#include "client/surroundings.h"
 
 enum { FILE_MAX = 1 << 20, LIST_MAX = 10000 };
 enum kind { HOSTS, TEXTS, PATHS, VARIABLES, SIZE, DURATION, NUMBER, TEXT, FLAG };
@@ -48,18 +49,10 @@ static int add_path(json_t *list, const char *text, const char *start, bool must
     auto_free char *path = *text == '/'                    ? copy_string(text)
                            : path_below(text, "~") && home ? format_string("%s%s", home, text + 1)
                                                            : format_string("%s/%s", start, text);
-    auto_free char *real = realpath(path, NULL);
-    if (!real && must_exist)
+    auto_free char *real = must_exist ? realpath(path, NULL) : real_path_so_far(path);
+    if (!real)
         return fail_errno("%s", text);
-    while (strlen(path) > 1 && path[strlen(path) - 1] == '/')
-        path[strlen(path) - 1] = 0;
-    char *name = strrchr(path, '/');
-    *name++ = 0;
-    auto_free char *parent = real ? NULL : realpath(*path ? path : "/", NULL);
-    auto_free char *missing = parent ? format_string("%s/%s", parent[1] ? parent : "", name) : NULL;
-    if (real && strcmp(real, "/") == 0)
-        return fail(-EINVAL, "it cannot be /");
-    return real || missing ? append(list, real ? real : missing) : 0;
+    return strcmp(real, "/") == 0 ? fail(-EINVAL, "it cannot be /") : append(list, real);
 }
 
 static int add_variable(json_t *list, const char *text)
@@ -218,13 +211,11 @@ int policy_tighten_by(json_t *policy, const char *config, const char *dir)
 static int build(json_t *policy, const char *given, const char *config, const char *workspace)
 {
     auto_free char *here = absolute_path(".");
-    for (const char *const *path = credential_paths; *path; path++)
-        if (**path == '/' || getenv("HOME"))
-            add_path(json_object_get(policy, "hide"), *path, getenv("HOME"), false);
     if (config)
         TRY(read_policy_file(policy, config));
     if (given)
         TRY(read_text(policy, given, strlen(given), here));
+    surroundings_add(policy, workspace);
     return workspace ? policy_tighten_by(policy, config, workspace) : 0;
 }
 

@@ -2,48 +2,6 @@
 
 #include "base/scope.h"
 
-const char *const credential_paths[] = {".ssh",
-                                        ".gnupg",
-                                        ".aws",
-                                        ".azure",
-                                        ".kube",
-                                        ".netrc",
-                                        ".git-credentials",
-                                        ".npmrc",
-                                        ".pypirc",
-                                        ".pgpass",
-                                        ".my.cnf",
-                                        ".vault-token",
-                                        ".password-store",
-                                        ".mozilla",
-                                        ".bash_history",
-                                        ".zsh_history",
-                                        ".docker/config.json",
-                                        ".cargo/credentials",
-                                        ".cargo/credentials.toml",
-                                        ".gem/credentials",
-                                        ".m2/settings-security.xml",
-                                        ".terraform.d/credentials.tfrc.json",
-                                        ".codex/auth.json",
-                                        ".claude/.credentials.json",
-                                        ".claude.json",
-                                        ".gemini/oauth_creds.json",
-                                        ".cache/huggingface/token",
-                                        ".config/gh",
-                                        ".config/gcloud",
-                                        ".config/git/credentials",
-                                        ".config/rclone",
-                                        ".config/op",
-                                        ".config/containers/auth.json",
-                                        ".config/google-chrome",
-                                        ".config/chromium",
-                                        ".local/share/keyrings",
-                                        "/etc/ssh/ssh_host_rsa_key",
-                                        "/etc/ssh/ssh_host_ecdsa_key",
-                                        "/etc/ssh/ssh_host_ed25519_key",
-                                        "/etc/ssl/private",
-                                        NULL};
-
 #define NPM "registry.npmjs.org registry.yarnpkg.com "
 #define PYPI "pypi.org files.pythonhosted.org "
 #define CRATES "crates.io index.crates.io static.crates.io "

@@ -99,6 +99,9 @@ static void tell_refusals(const json_t *rows)
     enum { TOLD_MAX = 10 };
     for (size_t i = 0; i < json_array_size(rows) && i < TOLD_MAX; i++) {
         const json_t *row = json_array_get(rows, i);
+        if (strstr("privilege key", field_text(row, "kind")))
+            notify("%s; use %s", field_text(row, "what"), field_text(row, "flag"));
+        else
         notify("%s: %s%s; a sandbox made with %s would allow it", field_text(row, "kind"),
                field_text(row, "what"),
                strstr("network pids", field_text(row, "kind")) ? " was refused" : "",

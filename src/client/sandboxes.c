@@ -1,6 +1,7 @@
 /* Creating, finding, describing and removing sandboxes. */
 #include "base/home.h"
 #include "base/io.h"
+#include "base/text.h"
 #include "client/handle.h"
 #include "client/launch.h"
 #include "client/origin.h"
@@ -123,6 +124,15 @@ int deltabox_ps(deltabox *sandbox, char **json)
 int deltabox_refusals(deltabox *sandbox, char **json)
 {
     return report(sandbox, "refusals", json);
+}
+
+int deltabox_hidden(deltabox *sandbox, char **json)
+{
+    auto_message struct message request = {.body = json_pack("{ss}", "verb", "hidden")};
+    auto_message struct message reply = {0};
+    pack_strings(&request.bytes, (const char *const *)environ);
+    TRY(handle_exchange(sandbox, &request, &reply));
+    return dump(json_object_get(reply.body, "list"), json);
 }
 
 static int call_about_image(const char *name, const char *path, struct message *reply)

@@ -1,9 +1,11 @@
 /* Requests about commands. Clients get the pipes themselves, so no data passes through a keeper. */
 #include "base/fields.h"
+#include "base/host.h"
 #include "base/io.h"
 #include "base/text.h"
 #include "daemon/requests.h"
 #include "engine/environment.h"
+#include "engine/privileges.h"
 
 static int parse_mode(const char *name, enum job_mode *mode)
 {
@@ -33,6 +35,20 @@ static int build_command(const struct request *request, struct command *command)
                         {all.at + 2 + arguments, (size_t)settings, 0},
                         {all.at + named, all.count - named, 0}};
     return environment_build(request->sandbox, &wish, command);
+}
+
+/* A process can only lower what it has from init, and a rebuild only what it has from the keeper.
+ * Returns what the caller has more of than can be given, or NULL. */
+static const char *make_room_for(const struct request *request, struct resources *wanted)
+{
+    pid_t init = request->sandbox->live->jail.init;
+    resources_read(json_object_get(request->in.body, "resources"), wanted);
+    const char *lacks = resources_lacking(0, wanted);
+    if (!lacks && !host.privileged)
+        return NULL;
+    resources_raise(0, wanted);
+    resources_raise(init, wanted);
+    return lacks ? resources_lacking(0, wanted) : NULL;
 }
 
 static int give(struct request *request, int fd)
@@ -73,6 +89,7 @@ int serve_exec(struct request *request)
     sandbox->live->processes.has_pins |= facts.pinned;
     TRY(parse_mode(mode_name, &facts.mode));
     TRY(build_command(request, &command));
+    const char *lacks = make_room_for(request, &command.resources);
     double longest = field_number(sandbox->policy, "timeout");
     bool is_capped = longest > 0 && (timeout <= 0 || timeout > longest);
     timeout = is_capped ? longest : timeout;
@@ -82,7 +99,7 @@ int serve_exec(struct request *request)
     TRY(jobs_start(&sandbox->jobs, &sandbox->live->jail, &command, facts, size, &job, &input,
                    &exec_error));
     request->out.body =
-        json_pack("{si si}", "pid", job ? job->facts.pid : 0, "exec_error", exec_error);
+        json_pack("{si si ss*}", "pid", job ? job->facts.pid : 0, "exec_error", exec_error, "lacks", lacks);
     if (job) {
         job->serial = sandbox->refusals.serial;
         job->is_capped = is_capped;
@@ -163,6 +180,7 @@ int serve_resize(struct request *request)
 static json_t *describe_exit(struct sandbox *sandbox, struct job *job)
 {
     refusals_update(sandbox);
+    privileges_note_exit(sandbox, job->facts.exit_code);
     if (job->facts.timed_out && job->is_capped)
         refusals_note(sandbox, "timeout", "a command was ended at the sandbox's time limit",
                       "a longer --timeout", 1);

@@ -2,6 +2,8 @@
 #include "base/io.h"
 #include "base/text.h"
 #include "daemon/requests.h"
+#include "engine/environment.h"
+#include "fs/mask.h"
 
 enum { COMMAND_SHOWN = 4096 };
 
@@ -67,5 +69,23 @@ int serve_refusals(struct request *request)
     refusals_update(request->sandbox);
     request->out.body =
         json_pack("{so}", "list", refusals_since(&request->sandbox->refusals, 0, NULL));
+    return 0;
+}
+
+int serve_hidden(struct request *request)
+{
+    auto_strings string_list paths = {0};
+    mask_list(&request->sandbox->family, &paths);
+    json_t *list = json_array();
+    request->out.body = json_pack("{so}", "list", list);
+    vec_each(path, &paths)
+        json_array_append_new(list, json_pack("{ss so}", "kind", "path", "name", printable_json(*path)));
+    auto_vec string_list inherited = {0};
+    unpack_strings(&request->in.bytes, &inherited);
+    vec_each(setting, &inherited) {
+        auto_free char *name = must(strndup(*setting, strcspn(*setting, "=")));
+        if (environment_drops(request->sandbox, *setting))
+            json_array_append_new(list, json_pack("{ss so}", "kind", "variable", "name", printable_json(name)));
+    }
     return 0;
 }

@@ -153,6 +153,7 @@ static const struct {
     {"fork", serve_fork, "fork", AFTER_TROUBLE},
     {"log", serve_log, "list the checkpoints of", AFTER_TROUBLE},
     {"refusals", serve_refusals, "list the refusals of", ALWAYS},
+    {"hidden", serve_hidden, "list what is hidden from", ALWAYS},
     {"ps", serve_ps, "list the processes of", WITH_JAIL},
     {"changes", serve_changes, "compare the files of", AFTER_TROUBLE},
     {"committed", serve_committed, "record a commit of", AFTER_TROUBLE},

@@ -31,6 +31,7 @@ int serve_resize(struct request *request);
 int serve_fork(struct request *request);
 int serve_import(struct request *request);
 int serve_export(struct request *request);
+int serve_hidden(struct request *request);
 int serve_refusals(struct request *request);
 int serve_log(struct request *request);
 int serve_ps(struct request *request);

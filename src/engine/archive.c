@@ -26,6 +26,8 @@ void preface_visit(struct codec *codec, struct preface *preface)
     }
     if ((preface->is_past_format_1 = codec_record_goes_on(codec)))
         codec_bool(codec, &preface->is_past_format_1);
+    if (codec_record_goes_on(codec))
+        codec_bool(codec, &preface->nests_volumes);
     codec_require(codec, preface->home && preface->repository && preface->workspace &&
                              preface->image && preface->fingerprint);
 }

@@ -23,6 +23,7 @@ struct preface {
     struct clocks clocks;
     VEC(struct mapped_file) host_files;
     bool is_past_format_1;
+    bool nests_volumes; /* else they are flat; see struct view */
 };
 
 struct cargo {

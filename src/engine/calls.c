@@ -6,6 +6,7 @@
 #include "base/io.h"
 #include "engine/git_stat.h"
 #include "engine/pause.h"
+#include "engine/privileges.h"
 #include "fs/lift.h"
 #include "proc/reenter.h"
 #include "proc/reports.h"
@@ -71,7 +72,9 @@ void sandbox_serve_call(struct sandbox *sandbox, int listener)
     if (call_receive(&sandbox->live->jail, listener, &call) <= 0)
         return;
     git_stat_note_call(sandbox, &call);
-    if (call.rule->report == REPORT_RENAME && !host.privileged)
+    if (call.rule->report == REPORT_PRIVILEGE)
+        privileges_serve(sandbox, &call);
+    else if (call.rule->report == REPORT_RENAME && !host.privileged)
         serve_rename(sandbox, &call);
     else
         processes_serve_report(&sandbox->live->processes, &call);

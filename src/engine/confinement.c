@@ -31,7 +31,7 @@ static void hide_sockets(struct view *view)
             string_list_has(&view->hidden, path))
             continue;
         if (path_below_any(path, &view->read_only) ||
-            !view_is_private(SHORT_TEXT("%.*s", (int)strcspn(path + 1, "/"), path + 1)))
+            !view_lacks(path))
             vec_push(&view->hidden, copy_string(path));
     }
 }
@@ -43,6 +43,10 @@ void confinement_set_view(struct sandbox *sandbox)
     field_list(sandbox->policy, "hide", &view->hidden);
     field_list(sandbox->policy, "ro", &view->read_only);
     field_list(json_object_get(sandbox->policy, "from"), "layers", &view->image);
+    const json_t *rules = json_object_get(sandbox->policy, HOME_RULES_KEY);
+    home_rules_read(&view->home, rules);
+    view->has_home_rules = rules;
+    view->is_flat = !rules || field_flag(sandbox->policy, "flat");
     host.root_inside = view->image.count;
     if (!host.privileged || view->read_only.count)
         hide_sockets(view);
@@ -91,6 +95,7 @@ struct jail_spec confinement_spec(const struct sandbox *sandbox)
         .shared = &family->shared,
         .read_only = &family->view.read_only,
         .covered = &family->covered,
+        .stand_ins = &family->stand_ins,
         .shares_system = family_shares_system(family),
         .resolver = format_into(resolver, sizeof resolver, "%s/" RESOLVER_FILE, host.store),
         .kept = is_kept ? format_into(kept, sizeof kept, "%s/" HOME_SANDBOXES "/%s/" SANDBOX_KEPT,

@@ -3,6 +3,8 @@
 #include "base/fields.h"
 #include "base/index.h"
 #include "base/io.h"
+#include "base/secrecy.h"
+#include "engine/scratch_dirs.h"
 #include "engine/users.h"
 #include "store/hash.h"
 
@@ -34,38 +36,6 @@ static void add_listed(struct variables *variables, const json_t *object)
         add(variables, *setting);
 }
 
-static bool is_secret_word(const char *word, size_t length)
-{
-    static const char *const endings[] = {
-        "TOKEN", "TOKENS",     "SECRET",      "SECRETS", "PASSWORD",      "PASSWD", "PASSPHRASE",
-        "KEY",   "CREDENTIAL", "CREDENTIALS", "AUTH",    "AUTHORIZATION", "COOKIE"};
-    static const char *const wholes[] = {"PASS",    "PWD",   "PAT",  "DSN",    "JWT",
-                                         "WEBHOOK", "PROXY", "DBUS", "DISPLAY"};
-    for (size_t i = 0; i < COUNT(endings); i++)
-        if (length >= strlen(endings[i]) &&
-            strncasecmp(word + length - strlen(endings[i]), endings[i], strlen(endings[i])) == 0)
-            return true;
-    for (size_t i = 0; i < COUNT(wholes); i++)
-        if (length == strlen(wholes[i]) && strncasecmp(word, wholes[i], length) == 0)
-            return true;
-    return false;
-}
-
-/* Also what leads to a service of the host, such as its proxy, which is not there inside. */
-static bool looks_secret(const char *setting)
-{
-    const char *value = strchrnul(setting, '='), *url = strstr(value, "://");
-    if (strncmp(setting, "GIT_CONFIG_KEY_", 15) == 0)
-        return false;
-    if ((url && url[3 + strcspn(url + 3, "@/ ")] == '@' && strncmp(value, "=ssh:", 5) != 0) ||
-        strstr(value, "PRIVATE KEY-----"))
-        return true;
-    for (size_t length; setting < value; setting += length + 1)
-        if (is_secret_word(setting, length = strcspn(setting, "_=")))
-            return true;
-    return false;
-}
-
 /* An image has a system of its own. */
 static bool suits_any_system(const char *setting)
 {
@@ -74,6 +44,21 @@ static bool suits_any_system(const char *setting)
         if (strncmp(setting, starts[i], strlen(starts[i])) == 0)
             return true;
     return false;
+}
+
+static bool is_inherited(const json_t *image, const char *setting)
+{
+    return image ? suits_any_system(setting) : !looks_secret(setting);
+}
+
+bool environment_drops(const struct sandbox *sandbox, const char *setting)
+{
+    auto_strings string_list given = {0};
+    field_list(sandbox->policy, "env", &given);
+    vec_each(each, &given)
+        if (strncmp(*each, setting, strcspn(setting, "=") + 1) == 0)
+            return false;
+    return !is_inherited(json_object_get(sandbox->policy, "from"), setting);
 }
 
 static void add_proxy(struct variables *variables)
@@ -132,9 +117,8 @@ int environment_build(const struct sandbox *sandbox, const struct wish *wish,
         set(&variables, "LOGNAME", account.name);
     }
     vec_each(setting, &wish->inherited)
-        if (image ? suits_any_system(*setting)
-                  : !looks_secret(*setting) && strncmp(*setting, "OLDPWD=", 7) != 0)
-            add(&variables, *setting);
+        if (is_inherited(image, *setting) && strncmp(*setting, "OLDPWD=", 7) != 0)
+            add(&variables, scratch_dir_provide(sandbox->live->jail.root, &command->user, *setting));
     if (image)
         set(&variables, "PATH", "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin");
     index_free(&variables.names);

@@ -16,3 +16,5 @@ char *environment_start(const struct sandbox *sandbox);
 /* Fills in the command's user and strings. */
 int environment_build(const struct sandbox *sandbox, const struct wish *wish,
                       struct command *command);
+/* Whether a command gets no value for this variable of its caller's. */
+bool environment_drops(const struct sandbox *sandbox, const char *setting);

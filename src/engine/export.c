@@ -102,7 +102,7 @@ static int describe(const struct exporter *exporter, const struct sandbox *sandb
                                                    copy_string(field_text(image, "fingerprint")),
                                                    family->count,
                                                    .since_objects = exporter->count,
-                                                   .clocks = clocks_now()};
+                                                   .clocks = clocks_now(), .nests_volumes = !family->view.is_flat};
     format_into(preface.since, sizeof preface.since, "%s", since);
     auto_fd int root = open_at(AT_FDCWD, "/", O_PATH);
     TRY(host_files_check(family, checkpoint, root));

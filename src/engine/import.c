@@ -16,13 +16,15 @@ static int begin_family(struct sandbox *sandbox, const char *name, const struct 
                     preface->privileged ? "by root" : "rootless");
     TRY(sandbox_check_paths(preface->workspace, preface->repository));
     json_object_set_new(sandbox->policy, "image", printable_json(preface->image));
+    if (!preface->nests_volumes)
+        json_object_set_new(sandbox->policy, "flat", json_true());
     TRY(confinement_adopt(sandbox));
     if (strcmp(field_text(json_object_get(sandbox->policy, "from"), "fingerprint"),
                preface->fingerprint) != 0)
         return fail(-ESTALE, "the image %s here is not the one that it was made on",
                     preface->image);
     TRY(sandbox_claim_name(sandbox, name, strrchr(preface->workspace, '/') + 1));
-    TRY(family_begin(&sandbox->family, sandbox->dir, preface->home, preface->workspace));
+    TRY(family_begin(&sandbox->family, sandbox->dir, preface->home, preface->repository, preface->workspace));
     if (sandbox->family.count + 1 + (*preface->repository != 0) != preface->volumes)
         return fail(-ENOTSUP, "it needs %s to be a home as on the machine that it came from",
                     preface->home);

@@ -5,10 +5,10 @@
 
 static int start_jail(struct instance *instance, const struct family *family, struct jail_spec spec)
 {
-    spec.count = family->count;
+    spec.count = family->mounted;
 
     instance->last_pid = spec.last_pid;
-    for (size_t i = 0; i < family->count; i++)
+    for (size_t i = 0; i < family->mounted; i++)
         spec.volumes[i] = (struct jail_volume){family->bases[i].path, family->bases[i].is_snapshot};
     pages_inherit(false);
     int result = jail_start(&instance->jail, &spec);
@@ -23,7 +23,7 @@ static int start(struct instance *instance, const struct family *family, struct 
     TRY(dir);
     TRY(start_jail(instance, family, spec));
     TRY(files_mount(&instance->files, family, dir, state));
-    TRY(jail_enter(&instance->jail, instance->files.mounts, family->count));
+    TRY(jail_enter(&instance->jail, instance->files.mounts, family->mounted));
     TRY(files_start(&instance->files));
     return processes_start(&instance->processes, &instance->jail);
 }
@@ -51,7 +51,7 @@ int instance_start(const struct family *family, struct jail_spec spec, int sandb
 bool instance_is_whole(const struct instance *instance)
 {
     const struct family *family = instance->files.family;
-    for (size_t i = 1; i < family->count; i++) {
+    for (size_t i = 1; i < family->mounted; i++) {
         auto_fd int point = open_in_root(instance->jail.root, family->bases[i].path, O_PATH);
         struct stat found, wanted;
         if (point < 0 || fstat(point, &found) < 0 ||

@@ -94,7 +94,7 @@ static int freeze_and_survey(struct pause *pause)
 static void free_handles_if_short(struct sandbox *sandbox)
 {
     enum { SPARE = 64 };
-    if (sandbox->holders.count || fcntl((int)host.open_files.rlim_max - SPARE, F_GETFD) < 0)
+    if (sandbox->holders.count || fcntl(host.open_files - SPARE, F_GETFD) < 0)
         return;
     processes_thaw(&sandbox->live->processes);
     processes_forget(&sandbox->live->processes);

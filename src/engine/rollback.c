@@ -51,7 +51,7 @@ static int keep_for_undo(struct pause *pause, struct rollback *rollback, bool ma
         checkpoint_free(undo);
         return fail(result, "keep the present for undo (--discard skips that): %s", why);
     }
-    eviction_graft(&eviction, &undo->files);
+    eviction_attach(files->family, &eviction, &undo->files);
     pause->has_evicted = eviction.dirs.count;
     undo->size = sandbox_growth(before + (eviction.stash ? eviction.stash->bytes : 0));
     undo->unmeasured = stash_hold(eviction.stash);

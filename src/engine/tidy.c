@@ -47,7 +47,7 @@ void sandbox_tidy(struct sandbox *sandbox)
     if (sandbox->retired || stash_sweep_due())
         janitor_dispose(sandbox->retired, sandbox->dir, sandbox->family.dir);
     if (sandbox->retired)
-        for (size_t i = 0; i < sandbox->family.count; i++)
+        for (size_t i = 0; i < sandbox->family.mounted; i++)
             merge_start(&sandbox->merge, sandbox->live->files.floor.layers[i],
                         sandbox->family.bases[i].stash, sandbox->family.dir);
     sandbox->retired = NULL;

@@ -5,6 +5,7 @@
 #include <sys/sendfile.h>
 
 #include "base/io.h"
+#include "fs/base.h"
 #include "store/transfer.h"
 
 enum { CHUNK = 32 * PAGE_BYTES };
@@ -125,7 +126,9 @@ static int save_difference(struct node *node, int fd, int source, size_t most)
 struct node *content_in(struct stash *stash, const char *path)
 {
     struct stat status;
-    auto_fd int fd = open_in_root(stash->dir, path, O_PATH);
+    stash = base_locate(stash, &path, &(const struct node *){NULL});
+    /* Of the bases, only snapshots have names, and only they never change. */
+    auto_fd int fd = stash && *stash->name ? open_in_root(stash->dir, path, O_PATH) : -1;
     if (fd < 0 || fstat(fd, &status) < 0 || !S_ISREG(status.st_mode))
         return NULL;
     struct node *node = node_new("", status.st_mode);

@@ -4,7 +4,7 @@
 
 #include "base/home.h"
 #include "base/io.h"
-#include "fs/overlay.h"
+#include "fs/nest.h"
 
 /* The overlay must see a name come and go, and cannot rename out of itself. So the directory passes
  * through a new one, which is filled or emptied from beneath. */
@@ -83,7 +83,7 @@ void files_evict(struct files *files, const struct file_state *state, struct evi
 {
     struct search search = {files, state, eviction, {0}, 0};
     size_t names = plain_dirs_find(files->uppers, overlay_xattr_prefix(), &search.plain);
-    for (; search.plain.count && search.volume < files->family->count; search.volume++)
+    for (; search.plain.count && search.volume < files->family->mounted; search.volume++)
         search_dir(&search, files->uppers, volume_name(search.volume), "");
     if (eviction->stash)
         stash_add_bytes(eviction->stash, names * PAGE_BYTES); /* until it is measured */
@@ -91,22 +91,23 @@ void files_evict(struct files *files, const struct file_state *state, struct evi
 }
 
 /* The directories above it were touched by its leaving, so the tree has them. */
-static struct node *graft(const struct node *tree, const char *path, const struct node *dir)
+static struct node *attach(const struct node *tree, const char *path, const struct node *dir)
 {
     auto_free char *name = format_string("%.*s", (int)strcspn(path + 1, "/"), path + 1);
     const char *rest = path + 1 + strlen(name);
     struct node *copy = node_copy(tree, tree->name);
     node_share_children(copy, tree);
-    node_put(copy, name, *rest ? graft(must(node_child(tree, name)), rest, dir) : node_hold(dir));
+    node_put(copy, name, *rest ? attach(must(node_child(tree, name)), rest, dir) : node_hold(dir));
     return copy;
 }
 
-void eviction_graft(const struct eviction *eviction, struct file_state *state)
+void eviction_attach(const struct family *family, const struct eviction *eviction, struct file_state *state)
 {
     vec_each(dir, &eviction->dirs) {
         auto_node struct node *without = state->trees[dir->volume];
-        state->trees[dir->volume] = graft(without, dir->path, dir->node);
+        state->trees[dir->volume] = attach(without, dir->path, dir->node);
     }
+    nest_take_trees(family, state);
 }
 
 void eviction_put_back(const struct files *files, struct eviction *eviction)

@@ -17,6 +17,6 @@ struct eviction {
  * may go on using their files. */
 void files_evict(struct files *files, const struct file_state *state, struct eviction *eviction);
 /* Adds them to a state that was captured without them. */
-void eviction_graft(const struct eviction *eviction, struct file_state *state);
+void eviction_attach(const struct family *family, const struct eviction *eviction, struct file_state *state);
 void eviction_put_back(const struct files *files, struct eviction *eviction);
 void eviction_free(struct eviction *eviction);

@@ -1,6 +1,5 @@
 #include "fs/family.h"
 
-#include <mntent.h>
 #include <sys/mount.h>
 
 #include "base/home.h"
@@ -14,13 +13,37 @@
 #include "fs/snapshot.h"
 #include "store/packs.h"
 
-size_t family_volume_of(const struct family *family, const char *path, const char **rest)
+static size_t find_among(const struct family *family, size_t count, const char *path,
+                         const char **rest)
 {
-    size_t i = family->count - 1;
+    size_t i = count - 1;
     while (!(*rest = path_below(path, family->bases[i].path)) && i > 0)
         i--;
     *rest = *rest ? *rest : path;
     return i;
+}
+
+size_t family_volume_of(const struct family *family, const char *path, const char **rest)
+{
+    return find_among(family, family->count, path, rest);
+}
+
+size_t family_mount_of(const struct family *family, const char *path, const char **rest)
+{
+    return find_among(family, family->mounted, path, rest);
+}
+
+bool family_has_snapshot_of(const struct family *family, const char *path)
+{
+    return family->bases[family_volume_of(family, path, &path)].is_snapshot;
+}
+
+bool family_leads_to_nested(const struct family *family, const char *path)
+{
+    for (size_t i = family->mounted; i < family->count; i++)
+        if (path_below(family->bases[i].path, path))
+            return true;
+    return false;
 }
 
 static int open_families(void)
@@ -74,7 +97,25 @@ int family_add_base(struct family *family, const char *path, int dir, bool is_ho
                       .stash = stash_adopt(dir),
                       .is_hosts = is_hosts,
                       .has_store = is_hosts && path_below(host.store, path)};
+    family->mounted = family->count;
     return 0;
+}
+
+void family_add_snapshot(struct family *family, const char *path, struct stash *stash)
+{
+    struct base *home = &family->bases[HOME_VOLUME], *base = &family->bases[family->count++];
+    *base = (struct base){.path = copy_string(path), .stash = stash, .is_snapshot = true};
+    family->workspace = base->path;
+    if (!family->nests) {
+        family->mounted = family->count;
+        return;
+    }
+    auto_fd int layer = stash->dir;
+    const char *within = path_below(base->path, home->path);
+    stash->dir = open_in_root(layer, within, O_DIRECTORY);
+    vec_push(&home->fixed_layers, copy_string(ENTRY_PATH(family->dir, stash->name)));
+    home->parts.nested[home->parts.nested_count].path = within;
+    home->parts.nested[home->parts.nested_count++].stash = stash;
 }
 
 /* The directory alone, without the mounts below it. A user namespace may not uncover those. */
@@ -110,7 +151,7 @@ static int add_root(struct family *family)
     return family_add_base(family, "/", make_dir(family->dir, "root"), false);
 }
 
-static bool needs_volume(const char *home)
+static bool needs_volume(const struct family *family, const char *home)
 {
     struct stat status, root;
     if (stat(home, &status) < 0 || stat("/", &root) < 0)
@@ -118,43 +159,27 @@ static bool needs_volume(const char *home)
     /* Rootless, the host's directories are read-only, and only the user's own can be copied up. */
     if (!host.privileged)
         return status.st_uid == 0;
-    auto_free char *top = must(strndup(home + 1, strcspn(home + 1, "/")));
-    return status.st_dev != root.st_dev || view_is_private(top);
+    return !family->view.is_flat || status.st_dev != root.st_dev || view_lacks(home);
 }
 
-/* An overlay shows none of the mounts below its base. */
-static int share_mounts_below(struct family *family, const char *home, const char *workspace)
+static int open_home(struct family *family, const char *home)
 {
-    FILE *mounts = setmntent("/proc/self/mounts", "re");
-    if (!mounts)
-        return fail_errno("list the mounts");
-    for (const struct mntent *mount; (mount = getmntent(mounts));) {
-        const char *path = mount->mnt_dir, *rest = path_below(path, home);
-        bool covered = path_below(path, workspace) || path_below(path, host.store) ||
-                       path_below_any(path, &family->shared);
-        if (rest && *rest && !covered)
-            vec_push(&family->shared, copy_string(path));
-    }
-    endmntent(mounts);
-    return 0;
+    return family_add_base(family, home,
+                           family->view.has_home_rules ? open_dir(AT_FDCWD, home) : open_bare(home),
+                           true);
 }
 
-static int add_home(struct family *family, const char *home, const char *workspace)
+static void choose_nesting(struct family *family, const char *repository, const char *workspace)
 {
-    if (family->view.image.count || *home != '/' || !home[1] || path_below(home, workspace))
-        return 0;
-    if (host.privileged)
-        TRY(share_mounts_below(family, home, workspace));
-    if (!needs_volume(home))
-        return 0;
-    int dir = open_bare(home);
-    if (dir != -EINVAL)
-        return family_add_base(family, home, dir, true);
-    vec_push(&family->shared, copy_string(home));
-    return 0;
+    const char *home = family->count > HOME_VOLUME ? family->bases[HOME_VOLUME].path : NULL;
+    family->nests =
+        !family->view.is_flat && home && path_below(workspace, home) &&
+        (!*repository || (path_below(repository, home) && !path_below(home, repository) &&
+                          !path_below(workspace, repository)));
 }
 
-int family_begin(struct family *family, int member, const char *home, const char *workspace)
+int family_begin(struct family *family, int member, const char *home, const char *repository,
+                 const char *workspace)
 {
     auto_fd int families = open_families();
     TRY(families);
@@ -164,13 +189,17 @@ int family_begin(struct family *family, int member, const char *home, const char
     TRY(family->dir = make_dir(families, family->id));
     TRY(packs_open(family->dir, member));
     TRY(add_root(family));
-    return add_home(family, home, workspace);
+    if (!family->view.image.count && *home == '/' && home[1] && !path_below(home, workspace) &&
+        needs_volume(family, home))
+        TRY(open_home(family, home));
+    choose_nesting(family, repository, workspace);
+    return 0;
 }
 
 int family_create(struct family *family, int member, const struct origin *origin,
                   struct file_state *start)
 {
-    TRY(family_begin(family, member, origin->home, origin->workspace));
+    TRY(family_begin(family, member, origin->home, origin->repository, origin->workspace));
     if (*origin->repository)
         TRY(snapshot_take(family, origin->root, origin->repository, start));
     TRY(snapshot_take(family, origin->root, origin->workspace, start));
@@ -178,16 +207,26 @@ int family_create(struct family *family, int member, const struct origin *origin
     return skeleton_build(family, origin, &start->trees[0]);
 }
 
-static int open_base(struct family *family, const char *path, bool is_snapshot)
+struct stored_base {
+    char *path;
+    bool is_snapshot;
+};
+
+static int open_bases(struct family *family, const struct stored_base *bases, size_t count)
 {
-    size_t index = family->count;
-    if (index == 0)
-        return add_root(family);
-    if (!is_snapshot)
-        return family_add_base(family, path, open_bare(path), true);
-    family->bases[index] = (struct base){.path = copy_string(path), .is_snapshot = true};
-    family->workspace = family->bases[family->count++].path;
-    return stash_open(SHORT_TEXT("base-%zu", index), &family->bases[index].stash);
+    TRY(add_root(family));
+    for (size_t i = 1; i < count; i++) {
+        struct stash *stash = NULL;
+        if (!bases[i].is_snapshot) {
+            TRY(open_home(family, bases[i].path));
+            choose_nesting(family, i + 2 < count ? bases[i + 1].path : "", bases[count - 1].path);
+            continue;
+        }
+        TRY(stash_open(SHORT_TEXT("base-%zu", i), &stash));
+        family_add_snapshot(family, bases[i].path, stash);
+        TRY(stash->dir);
+    }
+    return 0;
 }
 
 static int open_family(struct family *family, bool privileged)
@@ -210,15 +249,16 @@ void codec_family(struct codec *codec, struct family *family)
     size_t count = codec_count(codec, family->count);
     if (codec->reading && codec_require(codec, count <= VOLUME_MAX && family->home))
         codec_try(codec, open_family(family, privileged));
+    struct stored_base bases[VOLUME_MAX] = {0};
     for (size_t i = 0; i < count && !codec->error; i++) {
-        struct base base = family->bases[i];
-        codec_string(codec, &base.path);
-
-        codec_bool(codec, &base.is_snapshot);
-        if (codec->reading && codec_require(codec, base.path))
-            codec_try(codec, open_base(family, base.path, base.is_snapshot));
-        if (codec->reading)
-            free(base.path);
+        bases[i] = (struct stored_base){family->bases[i].path, family->bases[i].is_snapshot};
+        codec_string(codec, &bases[i].path);
+        codec_bool(codec, &bases[i].is_snapshot);
+        codec_require(codec, bases[i].path);
     }
+    if (codec->reading && !codec->error)
+        codec_try(codec, open_bases(family, bases, count));
+    for (size_t i = 0; codec->reading && i < VOLUME_MAX; i++)
+        free(bases[i].path);
     codec_require(codec, family->workspace);
 }

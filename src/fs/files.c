@@ -6,6 +6,7 @@
 #include "base/io.h"
 #include "fs/copy.h"
 #include "fs/entry.h"
+#include "fs/nest.h"
 #include "fs/overlay.h"
 #include "fs/scan.h"
 
@@ -37,7 +38,7 @@ static int mount_volume(struct files *files, size_t index, int dir)
     for (const struct layer *layer = top; layer->below; layer = layer->below)
         vec_push(&files->lowers, stash_hold(layer->stash));
     struct overlay overlay = {&files->family->bases[index], top, upper, work, dir,
-                              &files->wrappers[index]};
+                              &files->inner[index]};
     return files->mounts[index] = overlay_mount(&overlay);
 }
 
@@ -48,13 +49,14 @@ int files_mount(struct files *files, const struct family *family, int dir, struc
                             .uppers = -1,
                             .watch.inotify = -1};
     memset(files->mounts, -1, sizeof files->mounts);
-    memset(files->wrappers, -1, sizeof files->wrappers);
+    for (size_t i = 0; i < VOLUME_MAX; i++)
+        files->inner[i] = INNER_MOUNTS_NONE;
     memset(files->anchors, -1, sizeof files->anchors);
     TRY(file_state_reach(state, family));
     file_state_assign(&files->floor, state);
     file_state_assign(&files->now, state);
     TRY(files->uppers = make_dir(dir, FILES_UPPERS));
-    for (size_t i = 0; i < family->count; i++)
+    for (size_t i = 0; i < family->mounted; i++)
         TRY(mount_volume(files, i, dir));
     return 0;
 }
@@ -93,15 +95,25 @@ static int ignore_changes(struct files *files)
     return 0;
 }
 
+void files_reopen_nested(struct files *files, size_t volume)
+{
+    const char *path = files->family->bases[volume].path;
+    size_t home = family_mount_of(files->family, path, &path);
+    close_fd(&files->mounts[volume]);
+    files->mounts[volume] = open_in_root(files->mounts[home], path, O_DIRECTORY);
+}
+
 int files_start(struct files *files)
 {
-    for (size_t i = 0; i < files->family->count; i++) {
+    for (size_t i = 0; i < files->family->mounted; i++) {
         /* A mount that is attached nowhere lasts only as long as the descriptor that made it. */
         files->anchors[i] = take_fd(&files->mounts[i]);
         TRY(files->mounts[i] = open_dir(files->anchors[i], "."));
         if (!files->is_resumed)
             TRY(lift_links(files, i));
     }
+    /* This copies it up, so that new names in it are heard of from the first. */
+    fchownat(files->mounts[0], "tmp", (uid_t)-1, (gid_t)-1, AT_SYMLINK_NOFOLLOW);
     watch_start(&files->watch, files->uppers, overlay_xattr_prefix());
     return files->is_resumed ? 0 : ignore_changes(files);
 }
@@ -115,7 +127,7 @@ void files_release(struct files *files)
     for (size_t i = 0; i < VOLUME_MAX; i++) {
         close_fd(&files->mounts[i]);
         close_fd(&files->anchors[i]);
-        close_fd(&files->wrappers[i]);
+        inner_mounts_release(&files->inner[i]);
     }
     close_fd(&files->uppers);
     vec_each(stash, &files->lowers)
@@ -128,7 +140,7 @@ void files_release(struct files *files)
 
 void files_suspect(struct files *files, const char *path)
 {
-    size_t index = family_volume_of(files->family, path, &path);
+    size_t index = family_mount_of(files->family, path, &path);
     watch_suspect(&files->watch, volume_name(index), path);
 }
 
@@ -145,8 +157,9 @@ int files_find_upper(const struct files *files, size_t volume, const char *path)
 
 bool files_lift(struct files *files, const char *path)
 {
-    size_t index = family_volume_of(files->family, path, &path);
-    if (!files->family->bases[index].is_snapshot && !node_find(files->now.trees[index], path))
+    bool is_snapshot = family_has_snapshot_of(files->family, path);
+    size_t index = family_mount_of(files->family, path, &path);
+    if (!is_snapshot && !node_find(files->now.trees[index], path))
         return false;
     auto_fd int upper = files_find_upper(files, index, path);
     auto_fd int file = upper >= 0 ? -1 : open_in_root(files->mounts[index], path, O_PATH);
@@ -163,15 +176,15 @@ static int scan_marked(struct files *files, struct scan scan, struct file_state 
 {
     file_state_assign(state, &files->now);
     TRY(scan.blobs ? watch_settle(&files->watch) : watch_settle_names(&files->watch));
-    for (size_t i = 0; i < files->family->count; i++) {
+    for (size_t i = 0; i < files->family->mounted; i++) {
         scan.mount = files->mounts[i];
         scan.uppers = files->uppers;
         scan.volume = volume_name(i);
         scan.base = files->family->bases[i].stash;
-        scan.base_is_fixed = files->family->bases[i].is_snapshot;
         scan.floor = files->floor.trees[i];
         TRY(scan_volume(&scan, spot_child(&files->watch.root, scan.volume), &state->trees[i]));
     }
+    nest_take_trees(files->family, state);
     (scan.blobs ? watch_clear : watch_keep_marks)(&files->watch);
     return 0;
 }
@@ -195,7 +208,7 @@ int files_capture(struct files *files, struct file_state *state)
 static int move_uppers(struct files *files, const struct stash *stash,
                        const struct file_state *state)
 {
-    for (size_t i = 0; i < files->family->count; i++) {
+    for (size_t i = 0; i < files->family->mounted; i++) {
         const char *name = volume_name(i);
         if (state->trees[i] == files->floor.trees[i] ||
             renameat(files->uppers, name, stash->dir, name) == 0)
@@ -221,7 +234,7 @@ int files_seal(struct files *files, struct stash *stash, struct file_state *stat
     files->watch.blind |= result < 0;
     TRY(result);
     stash_add_bytes(stash, names * PAGE_BYTES); /* until it is measured */
-    for (size_t i = 0; i < files->family->count; i++) {
+    for (size_t i = 0; i < files->family->mounted; i++) {
         struct layer *floor = files->floor.layers[i];
         layer_release(&state->layers[i]);
         state->layers[i] = state->trees[i] == files->floor.trees[i]
@@ -237,7 +250,7 @@ static int rewind_volumes(struct files *files, const struct file_state *state, u
     scoped(file_state_release) struct file_state found = {0};
     TRY(scan_marked(files, (struct scan){0}, &found));
     bool replaced = false;
-    for (size_t i = 0; i < files->family->count; i++) {
+    for (size_t i = 0; i < files->family->mounted; i++) {
         struct copy copy = {.walk = {.base = files->family->bases[i].stash, .budget = budget},
                             .destination = files->mounts[i]};
         TRY(copy_tree(&copy, found.trees[i], state->trees[i]));

@@ -3,7 +3,7 @@
 #pragma once
 
 #include "base/index.h"
-#include "fs/family.h"
+#include "fs/overlay.h"
 #include "fs/watch.h"
 
 #define FILES_UPPERS "upper"
@@ -12,7 +12,8 @@ struct files {
     const struct family *family;
     int uppers;
     bool is_resumed;
-    int mounts[VOLUME_MAX], anchors[VOLUME_MAX], wrappers[VOLUME_MAX];
+    int mounts[VOLUME_MAX], anchors[VOLUME_MAX];
+    struct inner_mounts inner[VOLUME_MAX];
     struct file_state floor;    /* what the lower directories show */
     VEC(struct stash *) lowers; /* those directories, which a merge takes out of `floor` */
     struct file_state now;      /* true but for what the watcher has marked */
@@ -28,6 +29,8 @@ int files_mount(struct files *files, const struct family *family, int dir,
 /* To be called once, when `mounts` are the volumes alone, without mounts below them. */
 int files_start(struct files *files);
 void files_release(struct files *files);
+/* Sets a nested volume's entry in `mounts`. Its directory is no mount point, and can be replaced. */
+void files_reopen_nested(struct files *files, size_t volume);
 
 /* Names a file, by its path inside, that is open or mapped for writing. */
 void files_suspect(struct files *files, const char *path);

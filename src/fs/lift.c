@@ -11,10 +11,11 @@ bool lift_is_needed(const struct files *files, const char *path, int fd)
     const struct family *family = files->family;
     for (size_t i = 0; i < family->count; i++)
         if (path_below(family->bases[i].path, path))
-            return false; /* a mount point cannot be made anew */
-    size_t index = family_volume_of(family, path, &path);
+            return false; /* a volume cannot be made anew */
+    size_t index = family_mount_of(family, path, &path);
     struct stat status, mount;
-    if (fstat(fd, &status) < 0 || fstat(files->mounts[index], &mount) < 0 ||
+    auto_fd int own = open_parent_in_root(files->mounts[index], path, O_PATH);
+    if (fstat(fd, &status) < 0 || fstat(own, &mount) < 0 ||
         status.st_dev != mount.st_dev)
         return false;
     auto_fd int upper = files_find_upper(files, index, path);
@@ -61,7 +62,7 @@ static int relink(int parent, const char *name, const char *aside)
 
 int lift_entry(const struct files *files, const char *path)
 {
-    size_t index = family_volume_of(files->family, path, &path);
+    size_t index = family_mount_of(files->family, path, &path);
     const char *name = strrchr(path, '/') + 1;
     auto_fd int parent = open_parent_in_root(files->mounts[index], path, O_RDONLY);
     auto_node struct node *before = NULL;

@@ -10,3 +10,5 @@
 void mask_stash(const struct family *family, const char *path, struct stash *stash);
 /* Once the family has all its volumes. */
 int mask_family(struct family *family);
+/* Appends the topmost hidden paths that the host has now. */
+void mask_list(const struct family *family, string_list *paths);

@@ -16,8 +16,7 @@ static bool was_saved(const struct meter *meter, const char *path)
 {
     const struct base *base = &meter->files->family->bases[meter->volume];
     const struct node *saved = node_find(meter->files->now.trees[meter->volume], path);
-    auto_node struct node *in_base =
-        !saved && base->is_snapshot ? content_in(base->stash, path) : NULL;
+    auto_node struct node *in_base = saved ? NULL : content_in(base->stash, path);
     return in_base || (saved && saved->size >= CONTENT_LARGE);
 }
 
@@ -58,7 +57,7 @@ static uint64_t unsaved_cost(struct files *files, uint64_t limit, bool for_captu
     watch_read(&files->watch);
     if (!files->watch.blind && !files->watch.new_names)
         return files->watch.marks;
-    for (; meter.volume < files->family->count && meter.cost <= limit; meter.volume++) {
+    for (; meter.volume < files->family->mounted && meter.cost <= limit; meter.volume++) {
         const struct spot *top = spot_child(&files->watch.root, volume_name(meter.volume));
         bool unknown = files->watch.blind || !top || top->replaced;
         auto_fd int dir =
@@ -74,7 +73,7 @@ static uint64_t unsaved_cost(struct files *files, uint64_t limit, bool for_captu
 
 bool files_worth_sealing(struct files *files)
 {
-    for (size_t i = 0; i < files->family->count; i++)
+    for (size_t i = 0; i < files->family->mounted; i++)
         if (layer_depth(files->floor.layers[i]) >= LAYERS_MAX)
             return false;
     return unsaved_cost(files, LARGE_CHANGE, true) > LARGE_CHANGE;
@@ -96,9 +95,9 @@ static uint64_t dead_weight(const struct layer *floor, const struct layer *wante
 bool files_rewind_exceeds(struct files *files, const struct file_state *state, uint64_t limit)
 {
     uint64_t cost = unsaved_cost(files, limit, false);
-    for (size_t i = 0; i < files->family->count; i++)
+    for (size_t i = 0; i < files->family->mounted; i++)
         cost += dead_weight(files->floor.layers[i], state->layers[i]);
-    for (size_t i = 0; i < files->family->count && cost <= limit; i++)
+    for (size_t i = 0; i < files->family->mounted && cost <= limit; i++)
         cost += change_cost(files->family->bases[i].stash, files->now.trees[i], state->trees[i],
                             limit - cost);
     return cost > limit;

@@ -42,35 +42,46 @@ static int attach(int mount, int scratch, const char *name)
     return 0;
 }
 
-/* Overlayfs refuses a layer that lies below another, but not one below an overlay of it. The
- * wrapper needs a second layer, which is empty, and before Linux 6.15 it must be attached. */
-static int wrap(const struct overlay *overlay)
+/* An empty tmpfs. Before Linux 6.15 a layer must be attached. */
+static int make_scratch_layer(const struct overlay *overlay)
 {
-    auto_fd int empty_context = fsopen("tmpfs", FSOPEN_CLOEXEC);
-    if (empty_context < 0)
+    auto_fd int context = fsopen("tmpfs", FSOPEN_CLOEXEC);
+    if (context < 0)
         return fail_errno("this kernel offers no tmpfs");
-    auto_fd int empty = finish(empty_context);
-    TRY(empty);
-    TRY(attach(empty, overlay->scratch, "wrapper"));
-    auto_fd int context = begin();
-    TRY(context);
-    TRY(set(context, "lowerdir+", overlay->base->path));
-    TRY(set(context, "lowerdir+", FD_PATH(empty)));
-    auto_fd int wrapper = finish(context);
+    auto_fd int layer = finish(context);
+    TRY(layer);
+    TRY(attach(layer, overlay->scratch, "wrapper"));
+    return take_fd(&layer);
+}
+
+/* Overlayfs refuses a layer that lies below another, but not one below an overlay of it. */
+static int wrap(const struct overlay *overlay, const char *top, const char *bottom)
+{
+    auto_fd int wrapper =
+        overlay_read_only(&(string_list){(char *[]){(char *)top, (char *)bottom}, 2, 0});
     TRY(wrapper);
     TRY(attach(wrapper, overlay->scratch, "wrapper"));
     return take_fd(&wrapper);
 }
 
-static int mount_over(const struct overlay *overlay, const char *base)
+/* With a `part`, only those layers count that have such a directory. */
+static int add_layer(int context, const char *layer, const char *part)
+{
+    auto_fd int top = *part ? open_at(AT_FDCWD, layer, O_PATH) : -1;
+    auto_fd int dir = *part ? open_in_root(top, part, O_PATH | O_DIRECTORY) : -1;
+    return *part && dir < 0 ? 0 : set(context, "lowerdir+", *part ? FD_PATH(dir) : layer);
+}
+
+/* Mounts the volume, or one directory of it. `base` may be NULL. */
+static int mount_over(const struct overlay *overlay, const char *part, const char *base)
 {
     auto_fd int context = begin();
     TRY(context);
     for (const struct layer *layer = overlay->layer; layer->below; layer = layer->below)
-        TRY(set(context, "lowerdir+", ENTRY_PATH(layer->stash->dir, volume_name(layer->volume))));
+        TRY(add_layer(context, ENTRY_PATH(layer->stash->dir, volume_name(layer->volume)), part));
     vec_each(path, &overlay->base->fixed_layers)
-        TRY(set(context, "lowerdir+", *path));
-    if (!overlay->base->is_image)
+        TRY(add_layer(context, *path, part));
+    if (base)
         TRY(set(context, "lowerdir+", base));
     TRY(set(context, "upperdir", FD_PATH(overlay->upper)));
     TRY(set(context, "workdir", FD_PATH(overlay->work)));
@@ -82,6 +93,88 @@ static int mount_over(const struct overlay *overlay, const char *base)
     for (size_t i = 0; i < COUNT(made); i++)
         fchmodat(overlay->work, made[i], 0700, 0);
     return mount;
+}
+
+static int mount_wrapped(const struct overlay *overlay)
+{
+    auto_fd int empty = make_scratch_layer(overlay);
+    TRY(empty);
+    int wrapper = wrap(overlay, overlay->base->path, FD_PATH(empty));
+    TRY(wrapper);
+    vec_push(&overlay->inner->plain, wrapper);
+    return mount_over(overlay, "", FD_PATH(wrapper));
+}
+
+static int mount_with_grafts(const struct overlay *overlay)
+{
+    const struct base *base = overlay->base;
+    struct grafts *grafts = &overlay->inner->grafts;
+    TRY(fault_error("graft"));
+    TRY(grafts->scratch = make_scratch_layer(overlay));
+    TRY(grafts->mount = wrap(overlay, FD_PATH(grafts->scratch), base->path));
+    auto_fd int shown = grafts_start(grafts, base->stash->dir, &base->grafts);
+    TRY(shown);
+    return mount_over(overlay, "", FD_PATH(shown));
+}
+
+static bool shows_base_at(const struct node *tree, const char *path)
+{
+    auto_free char *parts = copy_string(path + 1);
+    for (char *rest = parts, *part; tree && (part = strsep(&rest, "/"));)
+        if ((tree = node_child(tree, part)) && (!node_is_dir(tree) || tree->opaque))
+            return false;
+    return true;
+}
+
+/* Its upper directory is the one that the frame has there, so the two share all layers. */
+static int mount_piece(const struct overlay *whole, int frame, const char *path)
+{
+    struct stat status;
+    auto_fd int hosts = open_in_root(whole->base->stash->dir, path, O_PATH | O_DIRECTORY);
+    auto_fd int point = open_in_root(frame, path, O_DIRECTORY);
+    if (hosts < 0 || fstat(point, &status) < 0 || !shows_base_at(whole->layer->tree, path))
+        return 0;
+    if (futimens(point, (struct timespec[]){status.st_atim, status.st_mtim}) < 0)
+        return fail_errno("copy up %s", path);
+    struct overlay piece = *whole;
+    auto_fd int upper = piece.upper = open_in_root(whole->upper, path, O_PATH);
+    auto_fd int work = piece.work =
+        make_dir(whole->work, SHORT_TEXT("%zu", whole->inner->plain.count));
+    int mount = mount_over(&piece, path, FD_PATH(hosts));
+    if (mount < 0)
+        return fail_context(mount, "show %s%s", whole->base->path, path);
+    vec_push(&whole->inner->plain, mount);
+    return move_mount(mount, "", point, "", MOVE_MOUNT_F_EMPTY_PATH | MOVE_MOUNT_T_EMPTY_PATH) < 0
+               ? fail_errno("mount %s", path)
+               : 0;
+}
+
+/* Rootless, a home with a mount below it cannot be a layer, and one on an overlay has no room for
+ * two more. Each directory that it shows then gets a mount of its own. */
+static int mount_in_pieces(const struct overlay *overlay)
+{
+    auto_fd int empty = make_scratch_layer(overlay);
+    TRY(empty);
+    TRY(remove_tree(overlay->work, "work"));
+    int frame = mount_over(overlay, "", FD_PATH(empty));
+    TRY(frame);
+    vec_push(&overlay->inner->plain, frame);
+    TRY(attach(frame, overlay->scratch, "wrapper"));
+    vec_each(path, &overlay->base->grafts)
+        TRY(mount_piece(overlay, frame, *path));
+    int whole =
+        open_tree(frame, "", OPEN_TREE_CLONE | OPEN_TREE_CLOEXEC | AT_EMPTY_PATH | AT_RECURSIVE);
+    return whole < 0 ? fail_errno("put home together") : whole;
+}
+
+static int mount_home(const struct overlay *overlay)
+{
+    int mount = mount_with_grafts(overlay);
+    if (mount >= 0 || mount == -ENOSPC || mount == -EDQUOT)
+        return mount;
+    grafts_release(&overlay->inner->grafts);
+    overlay_clear_scratch(overlay->scratch);
+    return mount_in_pieces(overlay);
 }
 
 int overlay_read_only(const string_list *layers)
@@ -96,13 +189,21 @@ int overlay_read_only(const string_list *layers)
 int overlay_mount(const struct overlay *overlay)
 {
     const struct base *base = overlay->base;
-    if (!base->has_store)
-        return mount_over(overlay, base->is_hosts ? base->path : FD_PATH(base->stash->dir));
-    int wrapper = *overlay->wrapper = wrap(overlay);
-    int mount = wrapper < 0 ? wrapper : mount_over(overlay, FD_PATH(wrapper));
+    if (!base->has_store && !base->parts.front)
+        return mount_over(overlay, "",
+                          base->is_image   ? NULL
+                          : base->is_hosts ? base->path
+                                           : FD_PATH(base->stash->dir));
+    int mount = base->parts.front ? mount_home(overlay) : mount_wrapped(overlay);
     fault_point("amid-mount");
     overlay_clear_scratch(overlay->scratch);
     return mount;
+}
+
+void inner_mounts_release(struct inner_mounts *inner)
+{
+    fd_list_close(&inner->plain);
+    grafts_release(&inner->grafts);
 }
 
 void overlay_clear_scratch(int scratch)

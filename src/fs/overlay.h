@@ -2,13 +2,23 @@
 #pragma once
 
 #include "fs/family.h"
+#include "fs/graft.h"
+
+/* The overlays that a volume's mount is made of, which may have to be told to look again. */
+struct inner_mounts {
+    fd_list plain;
+    struct grafts grafts;
+};
+
+#define INNER_MOUNTS_NONE ((struct inner_mounts){.grafts = GRAFTS_NONE})
+void inner_mounts_release(struct inner_mounts *inner);
 
 struct overlay {
     const struct base *base;
     const struct layer *layer;
     int upper, work;
-    int scratch;  /* a directory for mounts that are needed for a moment */
-    int *wrapper; /* gets the mount that a base with the store below it is seen through */
+    int scratch; /* a directory for mounts that are needed for a moment */
+    struct inner_mounts *inner;
 };
 
 int overlay_mount(const struct overlay *overlay);

@@ -45,17 +45,22 @@ static bool is_left_out(struct chooser *chooser, const struct spot *spot, const 
 static bool defers(void *context, const struct spot *spot, off_t size)
 {
     struct chooser *chooser = context;
-    auto_vec buffer within = {0};
+    const struct family *family = chooser->family;
+    auto_vec buffer names = {0};
     const struct spot *top = NULL;
-    int depth = spot->parent ? add_names(spot, &within, &top) : 0;
-    for (size_t i = 0; depth && i < chooser->family->count; i++) {
-        if (strcmp(top->name, volume_name(i)) != 0)
-            continue;
-        if (!chooser->family->bases[i].is_snapshot)
-            return !spot->is_dir || depth >= outside_depth(i);
-        return i == chooser->family->count - 1 && is_left_out(chooser, spot, within.at, size);
-    }
-    return false;
+    int depth = spot->parent ? add_names(spot, &names, &top) : 0;
+    size_t mount = 0;
+    while (depth && mount < family->mounted && strcmp(top->name, volume_name(mount)) != 0)
+        mount++;
+    if (!depth || mount == family->mounted)
+        return false;
+    auto_free char *path = format_string("%s%s", mount ? family->bases[mount].path : "", names.at);
+    const char *within = names.at;
+    size_t volume = mount == HOME_VOLUME ? family_volume_of(family, path, &within) : mount;
+    if (family->bases[volume].is_snapshot)
+        return volume == family->count - 1 && *within && is_left_out(chooser, spot, within, size);
+    return !family_leads_to_nested(family, path) &&
+           (!spot->is_dir || depth >= outside_depth(volume));
 }
 
 int files_capture_selected(struct files *files, const struct selection *selection,
@@ -76,10 +81,12 @@ int files_capture_selected(struct files *files, const struct selection *selectio
     return result;
 }
 
-struct tree_view view_of_mounts(const struct files *files, struct stash room[VOLUME_MAX])
+struct tree_view view_of_mounts(struct files *files, struct stash room[VOLUME_MAX])
 {
     struct tree_view view = {.family = files->family};
     for (size_t i = 0; i < files->family->count; i++) {
+        if (i >= files->family->mounted)
+            files_reopen_nested(files, i);
         room[i] = (struct stash){.references = 1, .dir = files->mounts[i]};
         view.bases[i] = &room[i];
     }

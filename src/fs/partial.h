@@ -10,4 +10,4 @@
 int files_capture_selected(struct files *files, const struct selection *selection,
                            struct file_state *state);
 /* The mounted volumes as they are. No node from it may outlive `room`. */
-struct tree_view view_of_mounts(const struct files *files, struct stash room[VOLUME_MAX]);
+struct tree_view view_of_mounts(struct files *files, struct stash room[VOLUME_MAX]);

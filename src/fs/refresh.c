@@ -34,8 +34,12 @@ static int check_dir(void *context, int upper, const struct dirent64 *entry)
     if (dir < 0 || fgetxattr(dir, SHORT_TEXT("%sorigin", overlay_xattr_prefix()), NULL, 0) < 0)
         return 0;
     auto_free char *path = format_string("%s/%s", above->path, entry->d_name);
+    const char *within = path;
+    struct stash *base = files->family->bases[above->volume].stash;
+    if (base_locate(base, &within, &(const struct node *){NULL}) != base)
+        return 0;
     struct stat hosts = {0};
-    bool exists = fstatat(files->family->bases[above->volume].stash->dir, path + 1, &hosts,
+    bool exists = fstatat(base->dir, path + 1, &hosts,
                           AT_SYMLINK_NOFOLLOW) == 0;
     uint64_t key = checksum(path, strlen(path), above->volume) | 1;
     if (index_get(&files->merged, key) != hosts.st_ino + 1)
@@ -58,17 +62,21 @@ void files_refresh(struct files *files)
     int64_t start = monotonic_ns();
     if (start < files->refresh_at)
         return;
-    for (size_t i = 0; i < files->family->count; i++) {
+    for (size_t i = 0; i < files->family->mounted; i++) {
         const struct base *base = &files->family->bases[i];
         bool is_stale = false;
         auto_fd int upper =
             base->is_hosts && !base->is_image ? open_dir(files->uppers, volume_name(i)) : -1;
         if (upper >= 0)
             each_name(upper, check_dir, &(struct level){files, i, "", &is_stale});
-        if (!is_stale)
+        struct inner_mounts *inner = &files->inner[i];
+        if (!grafts_drop_stale(&inner->grafts, base->stash->dir) && !is_stale)
             continue;
         look_again(files->mounts[i]);
-        look_again(files->wrappers[i]);
+        vec_each(mount, &inner->plain)
+            look_again(*mount);
+        look_again(inner->grafts.mount);
+        grafts_renew(&inner->grafts, base->stash->dir);
     }
     files->refresh_at = start + 20 * (monotonic_ns() - start);
 }

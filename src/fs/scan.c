@@ -1,6 +1,7 @@
 #include "fs/scan.h"
 
 #include "base/io.h"
+#include "fs/base.h"
 
 /* One name, as each of the trees has it. */
 struct place {
@@ -19,12 +20,6 @@ static uint64_t link_salt;
 static int scan_entry(const struct scan *scan, int dir, const struct place *place,
                       struct node **ret);
 
-static bool in_base(const struct scan *scan, const char *path)
-{
-    auto_fd int fd = open_in_root(scan->base->dir, path, O_PATH);
-    return fd != -ENOENT;
-}
-
 static int scan_child(const struct scan *scan, int dir, const struct place *parent,
                       struct node *node, const char *name)
 {
@@ -42,7 +37,7 @@ static int scan_child(const struct scan *scan, int dir, const struct place *pare
     };
     struct node *child = NULL;
     TRY(scan_entry(scan, dir, &place, &child));
-    if (!child->mode && (place.hides_base || !in_base(scan, path)))
+    if (!child->mode && (place.hides_base || !base_has(scan->base, path)))
         node_release(&child);
     node_put(node, name, child);
     return 0;
@@ -114,7 +109,7 @@ static int save_content(const struct scan *scan, int dir, const struct place *pl
     auto_fd int real = upper ? open_in_root(scan->uppers, upper, O_RDONLY | O_NONBLOCK) : -1;
     TRY(fd);
     auto_node struct node *earlier = node_hold(place->old);
-    if (large && !earlier && scan->base_is_fixed)
+    if (large && !earlier)
         earlier = content_in(scan->base, place->path);
     int result = content_save(node, fd, real, earlier, scan->blobs);
     return result < 0 ? fail_context(result, "%s", place->path + 1) : 0;

@@ -9,7 +9,6 @@ struct scan {
     int mount, uppers;
     const char *volume;
     struct stash *base;
-    bool base_is_fixed;
     const struct node *floor; /* the tree that the mount's lower directories show */
     /* Without it content is not read, which is enough for a tree that is about to be undone. */
     struct blobs *blobs;

@@ -265,6 +265,7 @@ int outside_depth(size_t volume)
 
 struct outsider {
     struct walk walk;
+    const struct family *family;
     const char *prefix;
     int depth;
     change_list *changes;
@@ -273,9 +274,13 @@ struct outsider {
 static int collect_outside(struct walk *walk, struct pair *pair)
 {
     const struct outsider *outsider = (struct outsider *)walk;
-    if (pair->depth < outsider->depth && node_is_dir(pair->from) && node_is_dir(pair->to))
-        return walk_children(walk, pair);
     auto_free char *path = format_string("%s%s", outsider->prefix, pair->path);
+    bool leads_to_nested = family_leads_to_nested(outsider->family, path);
+    if (leads_to_nested && family_has_snapshot_of(outsider->family, path))
+        return 0;
+    if ((pair->depth < outsider->depth || leads_to_nested) && node_is_dir(pair->from) &&
+        node_is_dir(pair->to))
+        return walk_children(walk, pair);
     changes_add(outsider->changes, path, pair->from, pair->to, NO_PARENT)->kind = CHANGE_OUTSIDE;
     return 0;
 }
@@ -284,7 +289,7 @@ int outside_collect(const struct tree_view *from, const struct tree_view *to, si
                     change_list *changes)
 {
     struct outsider outsider = {{.base = from->bases[volume], .visit = collect_outside},
-                                volume ? from->family->bases[volume].path : "",
+ from->family,                                volume ? from->family->bases[volume].path : "",
                                 outside_depth(volume),
                                 changes};
     return walk_trees(&outsider.walk, from->trees[volume], to->trees[volume]);

@@ -133,9 +133,6 @@ int skeleton_build(const struct family *family, const struct origin *origin, str
     for (size_t i = 1; i < family->count; i++)
         if (!is_within_volume(family, i))
             TRY(add_directory(root, base, family->bases[i].path, &point));
-    if (!host.privileged)
-        vec_each(path, &family->shared)
-            TRY(add_directory(root, base, *path, &point));
     if (family->view.image.count)
         return add_hosts_file(root, base);
     for (size_t i = 0; i < COUNT(origin->aliases); i++)

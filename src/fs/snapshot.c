@@ -4,6 +4,7 @@
 #include "base/io.h"
 #include "fs/crew.h"
 #include "fs/mask.h"
+#include "fs/nest.h"
 
 #include <fcntl.h>
 
@@ -18,16 +19,32 @@ static bool keep_links(struct node *node)
     return node->link_group || node->children.count;
 }
 
+static int start_layers(const struct family *family, size_t index, struct file_state *start)
+{
+    auto_fd int layer = family->nests ? open_dir(family->dir, family->bases[index].stash->name) : -1;
+    if (family->nests)
+        TRY(nest_add(family, index, layer, start));
+    for (size_t i = 0; i < family->mounted; i++) {
+        layer_release(&start->layers[i]);
+        start->layers[i] = layer_new(NULL, NULL, i, start->trees[i]);
+    }
+    return 0;
+}
+
 static int fill_snapshot(struct family *family, const char *path, struct copy *copy,
                          const struct node *tree, struct file_state *start)
 {
     size_t index = family->count;
     const char *name = SHORT_TEXT("base-%zu", index);
-    TRY(family_add_base(family, path, make_dir(family->dir, name), false));
+    int layer = make_dir(family->dir, name);
+    TRY(layer);
+    auto_fd int nested = family->nests ? nest_make_dirs(family, layer, path) : -1;
+    struct stash *stash = stash_adopt(layer);
+    format_into(stash->name, sizeof stash->name, "%s", name);
+    family_add_snapshot(family, path, stash);
     struct base *base = &family->bases[index];
-    base->is_snapshot = true;
-    family->workspace = base->path;
-    format_into(base->stash->name, sizeof base->stash->name, "%s", name);
+    TRY(family->nests ? nested : 0);
+    TRY(base->stash->dir);
     copy->destination = base->stash->dir;
     uint64_t cost = tree ? change_cost(NULL, NULL, tree, WORTH_A_CREW)
                          : dir_cost(copy->walk.base->dir, WORTH_A_CREW);
@@ -37,9 +54,7 @@ static int fill_snapshot(struct family *family, const char *path, struct copy *c
         TRY(tree_load(base->stash, ".", ".", &start->trees[index]));
         keep_links(start->trees[index]);
     }
-    start->layers[index] = layer_new(NULL, NULL, index, start->trees[index]);
-    for (size_t i = 0; i < index; i++)
-        start->layers[i] = start->layers[i] ? start->layers[i] : layer_new(NULL, NULL, i, NULL);
+    TRY(start_layers(family, index, start));
     return stash_add_hold(base->stash);
 }
 

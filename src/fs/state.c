@@ -1,6 +1,7 @@
 /* The files of a sandbox at one moment: a tree and a layer for each volume. */
 #include "base/error.h"
 #include "fs/family.h"
+#include "fs/nest.h"
 #include "fs/walk.h"
 
 void file_state_release(struct file_state *state)
@@ -29,7 +30,8 @@ void file_state_ground(struct file_state *state, const struct file_state *other)
 
 int file_state_reach(struct file_state *state, const struct family *family)
 {
-    for (size_t i = 0; i < family->count; i++)
+    TRY(nest_put_trees(family, state));
+    for (size_t i = 0; i < family->mounted; i++)
         TRY(layer_reach(&state->layers[i], state->trees[i], family->bases[i].stash, family->dir));
     return 0;
 }
@@ -38,7 +40,7 @@ uint64_t file_state_reach_cost(const struct file_state *state, const struct fami
                                uint64_t limit)
 {
     uint64_t cost = 0;
-    for (size_t i = 0; i < family->count; i++)
+    for (size_t i = 0; i < family->mounted; i++)
         cost +=
             change_cost(family->bases[i].stash, layer_for(state->layers[i], state->trees[i])->tree,
                         state->trees[i], limit);

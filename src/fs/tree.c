@@ -1,23 +1,9 @@
 #include "fs/tree.h"
 
 #include "base/io.h"
+#include "fs/base.h"
 #include "fs/paths.h"
 #include "fs/versions.h"
-
-static int base_entry(struct stash *base, const char *path, struct node **ret)
-{
-    const char *name = *path ? strrchr(path, '/') + 1 : ".";
-    auto_fd int parent = path_below_any(path, &base->hidden)
-                             ? -ENOENT
-                             : open_parent_in_root(base->dir, path, O_PATH);
-    if (parent == -ENOENT || parent == -ENOTDIR || parent == -ELOOP)
-        return *ret = node_new(name, 0), 0;
-    TRY(parent);
-    TRY(node_load(parent, name, ret));
-    if ((*ret)->unread)
-        node_refer(*ret, base, path);
-    return 0;
-}
 
 int tree_entry(struct stash *base, const struct node *tree, const char *path, struct node **ret)
 {

@@ -1,6 +1,7 @@
 #include "fs/walk.h"
 
 #include "base/io.h"
+#include "fs/base.h"
 #include "fs/content.h"
 
 enum { UNOPENED = INT_MIN };
@@ -9,9 +10,10 @@ enum { UNOPENED = INT_MIN };
 static int base_dir(const struct walk *walk, struct pair *pair)
 {
     if (pair->base == UNOPENED) {
-        int fd = walk->base && !path_below_any(pair->path, &walk->base->hidden)
-                     ? open_in_root(walk->base->dir, pair->path, O_DIRECTORY)
-                     : -ENOENT;
+        const char *path = pair->path;
+        const struct node *front;
+        const struct stash *base = base_locate(walk->base, &path, &front);
+        int fd = base ? open_in_root(base->dir, path, O_DIRECTORY) : -ENOENT;
         pair->base = fd == -ENOTDIR || fd == -ELOOP ? -ENOENT : fd;
     }
     return pair->base;
@@ -29,10 +31,12 @@ static bool is_skipped(const struct walk *walk, int dir, const struct node *node
 static int resolve(const struct walk *walk, struct pair *parent, const char *path,
                    const struct node *node, bool hides_base, struct node **ret)
 {
-    const char *name = strrchr(path, '/') + 1;
-    int base = node || hides_base || (walk->base && string_list_has(&walk->base->hidden, path))
-                   ? -ENOENT
-                   : base_dir(walk, parent);
+    const char *name = strrchr(path, '/') + 1, *within = path;
+    const struct node *front = NULL;
+    struct stash *stash = node || hides_base ? NULL : base_locate(walk->base, &within, &front);
+    if (front || (stash && !*within))
+        return base_entry(walk->base, path, ret);
+    int base = stash ? base_dir(walk, parent) : -ENOENT;
     if (base == -ENOENT) {
         *ret = node ? node_hold(node) : node_new(name, 0);
         return 0;
@@ -43,7 +47,7 @@ static int resolve(const struct walk *walk, struct pair *parent, const char *pat
     if (is_skipped(walk, base, *ret))
         (*ret)->mode = 0;
     else if ((*ret)->unread)
-        node_refer(*ret, walk->base, path);
+        node_refer(*ret, stash, within);
     return 0;
 }
 
@@ -118,7 +122,7 @@ int walk_trees(struct walk *walk, const struct node *from, const struct node *to
         return 0;
     auto_node struct node *base = NULL;
     if (!from || !to)
-        TRY(walk->base ? node_load(walk->base->dir, ".", &base) : (base = node_new(".", 0), 0));
+        TRY(walk->base ? base_entry(walk->base, "", &base) : (base = node_new(".", 0), 0));
     return visit(walk,
                  &(struct pair){.path = "", .from = from ? from : base, .to = to ? to : base});
 }

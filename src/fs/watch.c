@@ -136,6 +136,9 @@ static void note_event(struct watch *watch, const struct inotify_event *event)
         mark_names(watch, event->wd);
     } else if (event->mask & NAME_EVENTS) {
         watch->new_names++;
+        watch->saw_signing |=
+            *event->name == '.' && event->mask & IN_CREATE &&
+            (strncmp(event->name, ".git_signing_", 13) == 0 || strcmp(event->name, ".gnupg") == 0);
         struct spot **dir = first_name(watch, event->wd);
         if (dir)
             mark_replaced(ensure_child(*dir, event->name));

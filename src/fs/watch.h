@@ -35,6 +35,8 @@ struct watch {
     /* If set, it picks marked entries that a capture leaves unread. They stay marked. */
     bool (*defers)(void *context, const struct spot *spot, off_t size);
     void *context;
+    /* Set when git or gpg makes what they make for a signature; see engine/privileges.h. */
+    bool saw_signing;
     void *inodes; /* a tsearch tree of the first name of each watch */
     struct spot root;
     const char *xattr_prefix;

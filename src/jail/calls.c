@@ -122,3 +122,8 @@ bool call_allow(struct reported_call *call)
     close_fd(&call->entries[1]);
     return answer(call, 0, SECCOMP_USER_NOTIF_FLAG_CONTINUE);
 }
+
+void call_refuse(struct reported_call *call, int error)
+{
+    answer(call, error, 0);
+}

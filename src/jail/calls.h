@@ -21,5 +21,6 @@ void calls_listen(struct jail *jail, int listener);
 int call_receive(const struct jail *jail, int listener, struct reported_call *call);
 /* The absolute path that a task names, or NULL. The caller frees it. */
 char *call_path(pid_t task, int dir, uint64_t address);
+void call_refuse(struct reported_call *call, int error);
 /* Returns false if the call was interrupted meanwhile. */
 bool call_allow(struct reported_call *call);

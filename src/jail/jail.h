@@ -4,6 +4,7 @@
 #include <sys/types.h>
 
 #include "base/message.h"
+#include "base/resources.h"
 #include "jail/cgroup.h"
 
 struct jail_volume {
@@ -21,6 +22,7 @@ struct jail_spec {
     const string_list *covered;   /* what is to be hidden of all that is read-only */
     bool shares_system;   /* the host's top-level directories, as its root volume lacks them */
     const char *resolver; /* a file of the host's to show as /etc/resolv.conf */
+    const string_list *stand_ins; /* in pairs: a path inside, and the host's file to show there */
     const char *kept;     /* a directory of the host's to show at KEPT_INSIDE, or NULL */
     struct limits limits;
     uint64_t file_size_limit;
@@ -59,6 +61,7 @@ struct command {
     buffer strings; /* the directory, the arguments, the environment */
     int argument_count, umask;
     struct user_ids user;
+    struct resources resources;
     int streams[3];
     uint64_t tag; /* passes to all descendants */
     int terminal; /* 0, or one more than the number of the terminal that replaces the streams */

@@ -3,6 +3,7 @@
 #include <linux/membarrier.h>
 #include <linux/sockios.h>
 #include <netinet/in.h>
+#include <sched.h>
 #include <sys/ioctl.h>
 #include <sys/mman.h>
 #include <sys/prctl.h>
@@ -36,7 +37,8 @@ static const struct kernel_choice process_controls = {0, UINT32_MAX, ABSENT(0, E
     NONE(PR_GET_PDEATHSIG), NONE(PR_GET_DUMPABLE), NONE(PR_GET_KEEPCAPS), NONE(PR_GET_TIMING),
     NONE(PR_GET_NAME), NONE(PR_GET_SECCOMP), NONE(PR_CAPBSET_READ), NONE(PR_GET_TSC),
     NONE(PR_GET_SECUREBITS), NONE(PR_GET_TIMERSLACK), NONE(PR_MCE_KILL_GET),
-    NONE(PR_GET_CHILD_SUBREAPER), NONE(PR_GET_NO_NEW_PRIVS), NONE(PR_SET_NO_NEW_PRIVS),
+    NONE(PR_GET_CHILD_SUBREAPER), REPORTED(PR_GET_NO_NEW_PRIVS, REPORT_PRIVILEGE),
+    NONE(PR_SET_NO_NEW_PRIVS),
     NONE(PR_GET_TID_ADDRESS), NONE(PR_GET_THP_DISABLE), NONE(PR_GET_SPECULATION_CTRL),
     NONE(0x41555856 /* GET_AUXV */),
     SAVED(PR_SET_PDEATHSIG), SAVED(PR_SET_DUMPABLE), SAVED(PR_SET_NAME), SAVED(PR_CAPBSET_DROP),
@@ -90,6 +92,12 @@ static const struct kernel_choice new_tag = {2, UINT32_MAX, REPORTED(0, REPORT_T
 static const struct kernel_choice given_times = {2, UINT32_MAX, REPORTED(0, REPORT_TIMES), RULES(NONE(0))};
 static const struct kernel_choice limits_of_any = {1, UINT32_MAX, SAVED(0), RULES(
     BY(RLIMIT_LOCKS, new_tag))};
+
+enum { NAMESPACES = CLONE_NEWUSER | CLONE_NEWNS | CLONE_NEWPID | CLONE_NEWNET };
+static const struct kernel_choice new_task = {0, NAMESPACES, REPORTED(0, REPORT_PRIVILEGE),
+    RULES(SAVED(0))};
+static const struct kernel_choice unsharing = {0, NAMESPACES, REPORTED(0, REPORT_PRIVILEGE),
+    RULES(REFUSED(0))};
 
 /* Among those with no rule are io_uring, Landlock, NUMA policies, mseal and memfd_secret. */
 const struct kernel_choice system_calls = {BY_NUMBER, UINT32_MAX, ABSENT(0, ENOSYS), RULES(
@@ -162,7 +170,7 @@ const struct kernel_choice system_calls = {BY_NUMBER, UINT32_MAX, ABSENT(0, ENOS
     SAVED(SYS_brk), SAVED(SYS_remap_file_pages), SAVED(SYS_io_setup),
     SAVED(SYS_io_cancel), SAVED(SYS_io_getevents), SAVED(SYS_io_pgetevents),
     /* Processes and threads. */
-    SAVED(SYS_clone), SAVED(SYS_clone3), SAVED(SYS_fork), SAVED(SYS_vfork), SAVED(SYS_execve),
+    BY(SYS_clone, new_task), SAVED(SYS_clone3), SAVED(SYS_fork), SAVED(SYS_vfork), SAVED(SYS_execve),
     SAVED(SYS_execveat), SAVED(SYS_exit), SAVED(SYS_exit_group), SAVED(SYS_setsid),
     SAVED(SYS_setpgid), SAVED(SYS_chdir), SAVED(SYS_fchdir), SAVED(SYS_umask),
     SAVED(SYS_personality), SAVED(SYS_set_tid_address), SAVED(SYS_set_robust_list),
@@ -182,7 +190,7 @@ const struct kernel_choice system_calls = {BY_NUMBER, UINT32_MAX, ABSENT(0, ENOS
     SAVED(SYS_semop), SAVED(SYS_semtimedop), SAVED(SYS_semctl), SAVED(SYS_msgget),
     SAVED(SYS_msgsnd), SAVED(SYS_msgrcv), SAVED(SYS_msgctl), SAVED(SYS_mq_unlink),
     SAVED(SYS_mq_timedsend), SAVED(SYS_mq_timedreceive), SAVED(SYS_mq_getsetattr),
-    REFUSED(SYS_ptrace), REFUSED(SYS_chroot), REFUSED(SYS_unshare),
+    REFUSED(SYS_ptrace), REFUSED(SYS_chroot), BY(SYS_unshare, unsharing),
     REFUSED(SYS_mq_notify),
     REPORTED(SYS_inotify_add_watch, REPORT_WATCH), REPORTED(SYS_rename, REPORT_RENAME),
     REPORTED(SYS_renameat, REPORT_RENAME), REPORTED(SYS_renameat2, REPORT_RENAME),

@@ -32,6 +32,7 @@ enum report {
     REPORT_AIO,      /* the kernel does not tell how many requests are under way */
     REPORT_LOCK_ALL, /* a setting that also changes the flags of mappings */
     REPORT_QUEUE,    /* POSIX message queues, which only a mount lists */
+    REPORT_PRIVILEGE, /* see engine/privileges.h */
 };
 
 enum {

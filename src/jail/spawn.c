@@ -57,6 +57,7 @@ static const char *prepare(const struct start *start)
         return "set the command's limits";
     if (setsid() < 0 || !take_streams(command))
         return "give the command its streams";
+    resources_take(&command->resources);
     if (!become(&command->user))
         return "change user";
     umask((mode_t)command->umask);

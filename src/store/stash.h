@@ -18,6 +18,7 @@ struct stash {
     bool measured;      /* else `bytes` is a guess */
     char name[24];      /* in the family's directory; empty if it is not there */
     string_list hidden; /* paths within it that count as absent */
+    const struct base_parts *parts; /* see fs/base.h */
     uint64_t place;
     struct stash *previous, *next;
 };

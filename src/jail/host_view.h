@@ -1,0 +1,9 @@
+/* The parts of the host that a sandbox sees read-only. */
+#pragma once
+
+#include "jail/jail.h"
+
+/* Rootless, the host's top-level directories. */
+int host_view_share_system(int host_root, int root);
+/* What the policy shows and hides, and the files that stand in for the host's. */
+int host_view_adjust(int root, const struct jail_spec *spec);
