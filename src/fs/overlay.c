@@ -85,7 +85,9 @@ static int mount_over(const struct overlay *overlay, const char *part, const cha
         TRY(set(context, "lowerdir+", base));
     TRY(set(context, "upperdir", FD_PATH(overlay->upper)));
     TRY(set(context, "workdir", FD_PATH(overlay->work)));
-    TRY(set(context, "xino", "auto"));
+    /* Unasked, it would give files another device than directories, since a wrapper has no file
+     * handles. Workspaces lie on home's mount, and tools notice. */
+    TRY(set(context, "xino", overlay->base->parts.front ? "on" : "auto"));
     TRY(set(context, "volatile", NULL));
     int mount = finish(context);
     /* Overlayfs makes these with mode 0, which would keep their owner from deleting the store. */
@@ -183,6 +185,8 @@ int overlay_read_only(const string_list *layers)
     TRY(context);
     vec_each(path, layers)
         TRY(set(context, "lowerdir+", *path));
+    /* The high bits of inode numbers are for the overlay above. */
+    TRY(set(context, "xino", "off"));
     return finish(context);
 }
 
