@@ -93,6 +93,9 @@ int deltabox_untag(deltabox *sandbox, const char *tag);
 /* Drops every checkpoint that does not lead to the current one, a tagged one, or one in `keep`,
  * which ends with NULL. With none to keep, automatic ones stay too. Returns how many it dropped. */
 int deltabox_gc(deltabox *sandbox, const char *const *keep);
+/* Deletes the undo records of commits that are at least `age` seconds old: of one sandbox, which may
+ * have been removed, or with NULL of all. `*json` has the count of `records` and their `bytes`. */
+int deltabox_gc_undo(const char *name, double age, char **json);
 
 /* Writes a checkpoint, or with NULL a new one, as an archive. With `since` that is a delta. */
 int deltabox_export(deltabox *sandbox, const char *checkpoint, const char *since, int fd,
@@ -215,6 +218,8 @@ int deltabox_image_remove(const char *image);
 /* Reports, in the JSON that the command line prints with --json. */
 
 int deltabox_list(char **json);
+/* The store's bytes on disk: `total`, and of that `sandboxes`, `images`, `undo` and `other`. */
+int deltabox_usage(char **json);
 int deltabox_log(deltabox *sandbox, char **json);
 int deltabox_ps(deltabox *sandbox, char **json);
 int deltabox_refusals(deltabox *sandbox, char **json);

@@ -6,6 +6,7 @@ python.install_sources(
   'deltabox/_process.py',
   'deltabox/_results.py',
   'deltabox/_sandbox.py',
+  'deltabox/_store.py',
   'deltabox/harbor.py',
   'deltabox/inspect_ai.py',
   'deltabox/langgraph.py',

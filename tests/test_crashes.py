@@ -33,7 +33,7 @@ POINTS = sorted(
         for path in SOURCE.glob("src/**/*.c")
         for call in re.findall(r"fault_point\((.*)\);", path.read_text())
         for name in re.findall(r'"(.*?)"', call)
-        if path.parent.name != "review" and not name.startswith(("commit-", "sync-"))
+        if path.parent.name != "review" and not name.startswith(("commit-", "sync-", "evict-"))
     }
 )
 

@@ -80,8 +80,9 @@ static json_t *before_call(const struct hook *hook, const json_t *event)
     auto_free char *label = label_of(event);
     auto_free char *why = NULL;
     int result = checkpoint_what_can_be(hook->sandbox, label, id, &why);
-    /* No call can mend the user's limit on checkpoints, or a sandbox that is gone. */
-    if (result == -EDQUOT || result == -ENOENT || result == -ECONNRESET)
+    /* No call can mend the user's limit on checkpoints, a sandbox that is gone, or its version. */
+    if (result == -EDQUOT || result == -ENOENT || result == -ECONNRESET || result == -EPROTO ||
+        result == -EPROTONOSUPPORT)
         return deny(deltabox_error());
     if (result < 0)
         return go_on_unsaved(event);

@@ -2,6 +2,7 @@
 
 #include <linux/magic.h>
 #include <sys/vfs.h>
+#include <sys/file.h>
 
 #include "base/io.h"
 
@@ -66,4 +67,22 @@ int sandbox_dir_open(int sandboxes, const char *name)
     int dir = sandboxes < 0 ? sandboxes : open_dir(sandboxes, name);
     return dir == -ENOENT ? fail(dir, "no sandbox named \"%s\"; `deltabox ls` lists them", name)
                           : dir;
+}
+
+static int lock_sandboxes(const char *store, int kind)
+{
+    auto_free char *path = format_string("%s/" HOME_SANDBOXES, store);
+    auto_fd int dir = open(path, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
+    return dir < 0 || TEMP_FAILURE_RETRY(flock(dir, kind)) < 0 ? -1 : take_fd(&dir);
+}
+
+int home_begin_writing(const char *store)
+{
+    return lock_sandboxes(store, LOCK_SH);
+}
+
+void home_await_writers(const char *store)
+{
+    int lock = lock_sandboxes(store, LOCK_EX);
+    close_fd(&lock);
 }

@@ -5,6 +5,7 @@
 #define HOME_SANDBOXES "sandboxes"
 #define HOME_IMAGES "images"
 #define HOME_FAMILIES "families"
+#define HOME_COMMITS "commits"
 /* Holds the id of a sandbox's family. Each member has a hard link to it, which counts them. */
 #define SANDBOX_FAMILY "family"
 /* With the policy's "kept", this directory of a sandbox shows at KEPT_INSIDE. No rollback touches
@@ -21,3 +22,8 @@ int home_find(char **path);
 int sandbox_name_check(const char *name);
 /* Opens a sandbox's directory beneath HOME_SANDBOXES. */
 int sandbox_dir_open(int sandboxes, const char *name);
+
+/* Whoever may write to the store with no client waiting for it holds this descriptor, a shared lock,
+ * so that a stop can wait for all of them. It is taken before the fork or the reply. */
+int home_begin_writing(const char *store);
+void home_await_writers(const char *store);

@@ -1,4 +1,5 @@
 #include "base/io.h"
+#include "base/index.h"
 
 #include <dirent.h>
 #include <linux/openat2.h>
@@ -218,18 +219,34 @@ int remove_tree(int dir, const char *name)
                                                                     : 0;
 }
 
-uint64_t disk_used(int parent, const char *name)
+static uint64_t used_on(dev_t device, int parent, const char *name, struct index *seen)
 {
     struct stat status;
-    if (fstatat(parent, name, &status, AT_SYMLINK_NOFOLLOW) < 0)
+    if (fstatat(parent, name, &status, AT_SYMLINK_NOFOLLOW) < 0 ||
+        (S_ISDIR(status.st_mode) && device && status.st_dev != device))
         return 0;
+    if (seen && !S_ISDIR(status.st_mode) && status.st_nlink > 1 && status.st_ino) {
+        if (index_get(seen, status.st_ino))
+            return 0;
+        index_put(seen, status.st_ino, true);
+    }
     uint64_t bytes = (uint64_t)status.st_blocks * 512;
     auto_fd int dir = S_ISDIR(status.st_mode) ? open_dir(parent, name) : -1;
     auto_strings string_list names = {0};
     if (dir >= 0 && list_dir(dir, &names) == 0)
         vec_each(each, &names)
-            bytes += disk_used(dir, *each);
+            bytes += used_on(status.st_dev, dir, *each, seen);
     return bytes;
+}
+
+uint64_t disk_used_once(int parent, const char *name, struct index *seen)
+{
+    return used_on(0, parent, name, seen);
+}
+
+uint64_t disk_used(int parent, const char *name)
+{
+    return disk_used_once(parent, name, NULL);
 }
 
 void close_others(const int *keep, size_t count)

@@ -54,8 +54,11 @@ int make_parents_in_root(int root, const char *path);
 /* Removes a name and all below it. A missing name is no error. */
 int remove_tree(int dir, const char *name);
 
-/* What a name and all below it take on the disk. */
+/* What a name and all below it take on the disk, without other filesystems. */
 uint64_t disk_used(int parent, const char *name);
+/* The same, where a file with several names counts only if its inode is not yet in `seen`. */
+struct index;
+uint64_t disk_used_once(int parent, const char *name, struct index *seen);
 
 /* Zeroed memory that forked children share. It is freed by munmap. */
 void *allocate_shared(size_t size);

@@ -7,8 +7,15 @@
 #include "base/progress.h"
 #include "base/text.h"
 
-/* Changes with every incompatible change to a request or a reply. */
-enum { PROTOCOL = 0x44420001 };
+/* A request carries the version of its meaning, and a server refuses any but its own: it would
+ * ignore a field that it does not know, such as a part of a policy. Replies, and the requests that
+ * are needed to get from one version to another, never change and are always of the first. */
+enum { MAGIC = 0x44420000, VERSION_MASK = 0xffff, FIRST_VERSION = 1, VERSION = 2 };
+/* What a server of the first version answers to a later one. */
+#define FIRST_REFUSAL "malformed request, or one from another version of deltabox"
+#define OLDER_SERVER                                                                               \
+    "%s was started by an older deltabox. `deltabox daemon stop` saves every sandbox; each then "  \
+    "resumes under this one, and a rollback brings back its processes"
 enum { REQUEST_MAX = 16 << 20, REPLY_MAX = 1 << 30 };
 
 struct header {
@@ -61,10 +68,20 @@ static int add_text(const char *text, size_t size, void *wire)
     return 0;
 }
 
+static bool never_changes(const json_t *body)
+{
+    static const char *const verbs[] = {"status", "size", "stop", "remove"};
+    const char *verb = json_string_value(json_object_get(body, "verb"));
+    for (size_t i = 0; verb && i < COUNT(verbs); i++)
+        if (strcmp(verb, verbs[i]) == 0)
+            return true;
+    return !verb;
+}
+
 static int send_up_to(size_t most, int socket, const struct message *message)
 {
     auto_vec buffer wire = {0};
-    struct header header = {.protocol = PROTOCOL, .bytes_size = (uint32_t)message->bytes.count};
+    struct header header = {.protocol = MAGIC | (never_changes(message->body) ? FIRST_VERSION : VERSION), .bytes_size = (uint32_t)message->bytes.count};
     buffer_add(&wire, &header, sizeof header);
     if (json_dump_callback(message->body, add_text, &wire, JSON_COMPACT) < 0)
         return fail(-EINVAL, "names and messages must be UTF-8 text");
@@ -122,8 +139,9 @@ static int receive_up_to(size_t most, int socket, struct message *message)
     struct header header;
     TRY(receive_with_fds(socket, &header, sizeof header, message));
     size_t size = (size_t)header.body_size + header.bytes_size;
-    if (header.protocol != PROTOCOL || size > most)
-        return fail(-EBADMSG, "malformed request, or one from another version of deltabox");
+    if ((header.protocol & ~(uint32_t)VERSION_MASK) != MAGIC || size > most)
+        return fail(-EBADMSG, "malformed request: it has a bad header");
+    message->version = header.protocol & VERSION_MASK;
     auto_free char *wire = allocate(size, 1);
     TRY(receive_with_fds(socket, wire, size, message));
     message->body = json_loadb(wire, header.body_size, 0, NULL);
@@ -136,6 +154,18 @@ static int receive_up_to(size_t most, int socket, struct message *message)
 int message_receive(int socket, struct message *message)
 {
     return receive_up_to(REQUEST_MAX, socket, message);
+}
+
+int message_check_version(const struct message *request, const char *server)
+{
+    if (request->version == VERSION || never_changes(request->body))
+        return 0;
+    if (request->version > VERSION)
+        return fail(-EPROTONOSUPPORT, OLDER_SERVER, server);
+    return fail(-EPROTO,
+                "%s was started by a newer deltabox than this command or library. Upgrade that, or "
+                "give it a store of its own with DELTABOX_HOME",
+                server);
 }
 
 int message_unpack(const struct message *message, const char *format, ...)
@@ -178,6 +208,8 @@ int message_await(int socket, struct message *reply)
     }
     const char *error = json_string_value(json_object_get(reply->body, "error"));
     int code = (int)json_integer_value(json_object_get(reply->body, "errno"));
+    if (error && strcmp(error, FIRST_REFUSAL) == 0)
+        return fail(-EPROTONOSUPPORT, OLDER_SERVER, "the sandbox or its daemon");
     return error ? fail(code > 0 ? -code : -EIO, "%s", error) : 0;
 }
 

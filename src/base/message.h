@@ -12,6 +12,7 @@ struct message {
     buffer bytes; /* what JSON cannot hold: paths, arguments and the environment */
     int fds[MESSAGE_FDS];
     size_t fd_count;
+    unsigned version; /* of one that was received */
 };
 
 void message_free(struct message *message);
@@ -23,6 +24,8 @@ int receive_with_fds(int socket, void *data, size_t size, struct message *messag
 int message_send(int socket, const struct message *message);
 /* Gives -ECONNRESET when the peer has gone, and -EBADMSG for a malformed message. */
 int message_receive(int socket, struct message *message);
+/* Gives -EPROTONOSUPPORT if the client is newer than `server`, and -EPROTO if it is older. */
+int message_check_version(const struct message *request, const char *server);
 /* Reads the body with a json_unpack format. */
 int message_unpack(const struct message *message, const char *format, ...);
 

@@ -20,6 +20,8 @@ static long long number_of(const json_t *object, const char *key)
     return json_integer_value(json_object_get(object, key));
 }
 
+#define BYTES_OF(object, key) SIZE_TEXT((uint64_t)number_of(object, key))
+
 /* Prints the text that a report gave, if its result is 0. */
 static int show(const struct invocation *call, int result, char *const *text,
                 void (*draw)(const json_t *list))
@@ -39,17 +41,33 @@ static void draw_sandboxes(const json_t *list)
     const json_t *row;
     json_array_foreach(list, i, row)
         width = strlen(field_text(row, "name")) > width ? strlen(field_text(row, "name")) : width;
-    printf("%-*s  STATE    CHECKPOINTS     SIZE  WORKSPACE\n", (int)width, "NAME");
+    printf("%-*s  STATE    CHECKPOINTS     SIZE     DISK  WORKSPACE\n", (int)width, "NAME");
     json_array_foreach(list, i, row)
-        printf("%-*s  %s  %11lld  %7s  %s\n", (int)width, field_text(row, "name"),
-               field_text(row, "state"), number_of(row, "checkpoints"),
-               SIZE_TEXT((uint64_t)number_of(row, "size")), field_text(row, "workspace"));
+        printf("%-*s  %s  %11s  %7s  %7s  %s\n", (int)width, field_text(row, "name"),
+               field_text(row, "state"),
+               json_object_get(row, "size") ? SHORT_TEXT("%lld", number_of(row, "checkpoints")) : "?",
+               json_object_get(row, "size") ? BYTES_OF(row, "size") : "?", BYTES_OF(row, "disk"),
+               field_text(row, "workspace"));
+}
+
+/* On the standard error, so that each line of the output is a sandbox. */
+static int print_usage(void)
+{
+    auto_free char *text = NULL;
+    TRY(deltabox_usage(&text));
+    json_auto_t *usage = json_loads(text, 0, NULL);
+    fflush(stdout);
+    fprintf(stderr, "The store takes %s: sandboxes %s, images %s, undo records %s, other %s\n",
+            BYTES_OF(usage, "total"), BYTES_OF(usage, "sandboxes"), BYTES_OF(usage, "images"),
+            BYTES_OF(usage, "undo"), BYTES_OF(usage, "other"));
+    return 0;
 }
 
 int run_ls(const struct invocation *call)
 {
     auto_free char *text = NULL;
-    return show(call, deltabox_list(&text), &text, draw_sandboxes);
+    TRY(show(call, deltabox_list(&text), &text, draw_sandboxes));
+    return call->json ? 0 : print_usage();
 }
 
 static void draw_processes(const json_t *list)

@@ -1,6 +1,8 @@
 /* cp, tag and gc. */
 #include "base/io.h"
 #include "cli/verbs.h"
+#include "base/fields.h"
+#include "base/text.h"
 
 static int done(const struct invocation *call)
 {
@@ -66,13 +68,39 @@ static int collect_everywhere(void)
     return total;
 }
 
+static int read_undo_age(const struct invocation *call, double *age)
+{
+    enum { DAYS_KEPT = 30, DAY = 86400 };
+    const char *text = option_value(call, "undo-days");
+    char *end = NULL;
+    double days = text ? strtod(text, &end) : DAYS_KEPT;
+    if (text && (end == text || *end || !(days >= 0 && days < 1e6)))
+        return fail(-EINVAL, "--undo-days takes a number of days, or 0 for all records");
+    *age = days * DAY;
+    return 0;
+}
+
 int run_gc(const struct invocation *call)
 {
     const string_list *keep = option_values(call, "keep");
-    if (keep->count && !call->operands.count)
+    const char *name = call->operands.count ? call->operands.at[0] : NULL;
+    auto_free char *text = NULL;
+    double age;
+    if (keep->count && !name)
         return fail(-EINVAL, "--keep needs the name of a sandbox");
-    int dropped = call->operands.count ? collect(call->operands.at[0], keep) : collect_everywhere();
+    TRY(read_undo_age(call, &age));
+    TRY(deltabox_gc_undo(name, age, &text));
+    json_auto_t *undo = json_loads(text, 0, NULL);
+    int records = (int)field_number(undo, "records");
+    int dropped = name ? collect(name, keep) : collect_everywhere();
+    /* Records outlive their sandbox. */
+    dropped = dropped == -ENOENT && records && !keep->count ? 0 : dropped;
     TRY(dropped);
-    printf(call->json ? "{\"dropped\":%d}\n" : "Checkpoints dropped: %d\n", dropped);
+    if (call->json)
+        return print_json(json_pack(records ? "{si sO}" : "{si}", "dropped", dropped, "undo", undo));
+    printf("Checkpoints dropped: %d\n", dropped);
+    if (records)
+        printf("Undo records freed: %d, of %s\n", records,
+               SIZE_TEXT((uint64_t)field_number(undo, "bytes")));
     return 0;
 }

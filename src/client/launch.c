@@ -89,9 +89,27 @@ static int daemon_connect_or_start(const char *store)
     }
 }
 
-int daemon_call(const char *store, const struct message *request, struct message *reply)
+static int call_once(const char *store, const struct message *request, struct message *reply)
 {
     auto_fd int socket = daemon_connect_or_start(store);
     TRY(socket);
     return message_call(socket, request, reply);
+}
+
+/* A daemon has no state and its keepers outlive it, so an older one is replaced. */
+int daemon_call(const char *store, const struct message *request, struct message *reply)
+{
+    int result = call_once(store, request, reply);
+    if (result != -EPROTONOSUPPORT)
+        return result;
+    auto_message struct message stop = {.body = json_pack("{ss}", "verb", "stop")};
+    message_free(reply);
+    call_once(store, &stop, reply);
+    message_free(reply);
+    result = call_once(store, request, reply);
+    if (result != -EPROTONOSUPPORT)
+        return result;
+    auto_free char *program = find_program();
+    return fail(result, "the program %s, which starts the daemon, is older than this library; upgrade it",
+                program);
 }

@@ -90,6 +90,31 @@ static void add_size(const char *store, json_t *row)
     deltabox_close(sandbox);
 }
 
+/* Takes over `body`. */
+static int ask_daemon(json_t *body, char **json)
+{
+    auto_message struct message request = {.body = body};
+    auto_message struct message reply = {0};
+    auto_free char *store = NULL;
+    TRY(home_find(&store));
+    TRY(daemon_call(store, &request, &reply));
+    return dump(reply.body, json);
+}
+
+int deltabox_usage(char **json)
+{
+    return ask_daemon(json_pack("{ss}", "verb", "usage"), json);
+}
+
+int deltabox_gc_undo(const char *name, double age, char **json)
+{
+    if (name)
+        TRY(sandbox_name_check(name));
+    if (!(age >= 0 && age < 1e12))
+        return fail(-EINVAL, "an age is a number of seconds, from 0");
+    return ask_daemon(json_pack("{ss ss* sf}", "verb", "expire", "name", name, "age", age), json);
+}
+
 int deltabox_list(char **json)
 {
     auto_message struct message request = {.body = json_pack("{ss}", "verb", "list")};
@@ -201,5 +226,7 @@ int deltabox_daemon_stop(void)
     TRY(home_find(&store));
     handles_find(store, &handles);
     TRY(stop_sandboxes(&handles));
-    return ask_running_daemon("stop", &reply);
+    TRY(ask_running_daemon("stop", &reply));
+    home_await_writers(store);
+    return 0;
 }

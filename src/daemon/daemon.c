@@ -14,6 +14,7 @@
 #include "jail/filter.h"
 #include "store/manifest.h"
 #include "store/reserve.h"
+#include "daemon/storage.h"
 
 /* How often an idle daemon checks that its store is still there. */
 enum { IDLE_MS = 10000 };
@@ -21,26 +22,6 @@ enum { IDLE_MS = 10000 };
 struct daemon {
     int store, sandboxes, lock, listener;
 };
-
-static int list(const struct daemon *daemon, struct message *reply)
-{
-    /* A handle of our own, since keepers share the position of the other. */
-    auto_fd int sandboxes = open_dir(daemon->sandboxes, ".");
-    auto_strings string_list names = {0};
-    auto_vec buffer workspace = {0};
-    TRY(sandboxes);
-    TRY(list_dir(sandboxes, &names));
-    string_list_sort(&names);
-    json_t *all = json_array();
-    reply->body = json_pack("{so}", "list", all);
-    vec_each(name, &names) {
-        auto_fd int dir = sandbox_dir_open(sandboxes, *name);
-        if (dir >= 0 && read_file(dir, SANDBOX_WORKSPACE, &workspace) == 0)
-            json_array_append_new(all, json_pack("{ss so}", "name", *name, "workspace",
-                                                 printable_json(workspace.at)));
-    }
-    return 0;
-}
 
 /* For a sandbox whose keeper is gone. A keeper holds a lock on its directory. */
 static int remove_stopped(const struct daemon *daemon, const struct message *request)
@@ -94,14 +75,16 @@ static int start_keeper(const struct daemon *daemon, int client, struct message 
     return pid < 0 ? fail_errno("start a keeper") : 1;
 }
 
-static int answer_in_child(int client, const struct message *request)
+static int answer_in_child(int client, const struct message *request,
+                           int (*answer)(const struct message *request, struct message *reply))
 {
+    auto_fd int writing = home_begin_writing(host.store);
     pid_t pid = fork();
     if (pid != 0)
         return pid < 0 ? fail_errno("fork") : 1;
     struct message reply = {0};
-    close_others((int[]){client, request->fds[0]}, 2);
-    message_reply(client, serve_image(request, &reply), &reply);
+    close_others((int[]){client, request->fds[0], writing}, 3);
+    message_reply(client, answer(request, &reply), &reply);
     _exit(0);
 }
 
@@ -120,12 +103,17 @@ static int serve(struct daemon *daemon, int client, struct message *reply)
     const char *verb;
     TRY(message_receive(client, &request));
     TRY(message_unpack(&request, "{ss}", "verb", &verb));
+    TRY(message_check_version(&request, "the daemon"));
     if (birth_is_asked(verb))
         return start_keeper(daemon, client, &request);
     if (strcmp(verb, "image") == 0)
-        return answer_in_child(client, &request);
+        return answer_in_child(client, &request, serve_image);
     if (strcmp(verb, "list") == 0)
-        return sweep(daemon), list(daemon, reply);
+        return sweep(daemon), answer_in_child(client, &request, serve_list);
+    if (strcmp(verb, "usage") == 0)
+        return answer_in_child(client, &request, serve_usage);
+    if (strcmp(verb, "expire") == 0)
+        return answer_in_child(client, &request, serve_expire);
     if (strcmp(verb, "remove") == 0)
         return remove_stopped(daemon, &request);
     if (strcmp(verb, "stop") == 0)

@@ -38,14 +38,16 @@ static void say_last(struct keeper *keeper, int client, int result)
 
 _Noreturn void keeper_end(struct keeper *keeper, int client)
 {
+    int writing = home_begin_writing(host.store);
     say_last(keeper, client, sandbox_remove(&keeper->sandbox));
-    sandbox_delete(&keeper->sandbox, -1);
+    sandbox_delete(&keeper->sandbox, writing);
     _exit(0);
 }
 
 int keeper_stop(struct keeper *keeper, int client)
 {
     TRY(sandbox_stop(&keeper->sandbox));
+    home_begin_writing(host.store); /* until it has exited */
     unlinkat(keeper->sandbox.dir, SANDBOX_SOCKET, 0);
     say_last(keeper, client, 0);
     _exit(0);

@@ -4,6 +4,7 @@
 #include "base/io.h"
 #include "base/text.h"
 #include "fs/refresh.h"
+#include "engine/seal.h"
 
 static int take_trouble(struct sandbox *sandbox)
 {
@@ -12,20 +13,30 @@ static int take_trouble(struct sandbox *sandbox)
     return trouble ? fail(-EIO, "%s", trouble) : 0;
 }
 
-/* Does what the last checkpoint left for later, which can fail. */
-static int finish_checkpoint(struct sandbox *sandbox)
+/* Does what the last checkpoint left for later. */
+static void finish_checkpoint(struct sandbox *sandbox)
 {
     sandbox_drain(sandbox, SIZE_MAX);
     sandbox_tidy(sandbox);
-    return take_trouble(sandbox);
+}
+
+/* For one that is to be whole, and whose id has not been given out. */
+static int finish_whole(struct sandbox *sandbox, const struct checkpoint *checkpoint)
+{
+    finish_checkpoint(sandbox);
+    return checkpoint->left_out ? fail(-EIO, "checkpoint %s has the files alone: %s",
+                                       checkpoint->id, checkpoint->left_out)
+                                : 0;
 }
 
 int request_open_checkpoint(struct sandbox *sandbox, const char *name, const char *message,
                             struct checkpoint **ret)
 {
-    if (!name)
+    if (!name) {
         TRY(sandbox_checkpoint(sandbox, &(struct checkpoint_options){.message = message}, ret));
-    TRY(finish_checkpoint(sandbox));
+        TRY(finish_whole(sandbox, *ret));
+    }
+    finish_checkpoint(sandbox);
     return history_open(&sandbox->history, name, ret);
 }
 
@@ -53,12 +64,15 @@ static int serve_checkpoint(struct request *request)
     int taken = sandbox_checkpoint(request->sandbox, &options, &checkpoint);
     request->sandbox->agent.lacks_checkpoint = taken < 0 && options.partial;
     TRY(taken);
+    if (durable && options.partial)
+        finish_checkpoint(request->sandbox);
+    else if (durable)
+        TRY(finish_whole(request->sandbox, checkpoint));
     auto_free char *lack = describe_lack("checkpoint", checkpoint);
     request->out.body = json_pack("{ss ss*}", "id", checkpoint->id, "warning", lack);
     if (!durable)
         return 0;
     const char *id = SHORT_TEXT("%s", checkpoint->id);
-    TRY(finish_checkpoint(request->sandbox));
     int result = saver_sync(request->sandbox);
     return result < 0 ? fail_context(result, "checkpoint %s is taken, but is not durable", id) : 0;
 }
@@ -70,7 +84,7 @@ static int serve_rollback(struct request *request)
     TRY(message_unpack(&request->in, "{s?b s?s s?b s?b}", "files_only", &files_only, "checkpoint",
                        &name, "discard", &discard, "rebuild", &rebuild));
     struct rollback rollback = {.discard = discard, .rebuild = rebuild, .files_only = files_only};
-    TRY(finish_checkpoint(request->sandbox));
+    finish_checkpoint(request->sandbox);
     TRY(history_open(&request->sandbox->history, name, &rollback.target));
     int result = sandbox_rollback(request->sandbox, &rollback);
     json_auto_t *ended = rollback.ended;
@@ -131,6 +145,8 @@ static int check_ready(struct sandbox *sandbox, enum condition condition)
         TRY(take_trouble(sandbox));
         files_refresh(&sandbox->live->files);
     }
+    if (condition == WITH_JAIL)
+        TRY(seal_mount_again(sandbox));
     if (condition == WITH_JAIL && !sandbox->live->jail.init)
         return fail(-ESRCH, "it has lost its processes; roll it back to go on");
     return 0;
@@ -173,6 +189,7 @@ static int dispatch(struct request *request)
 {
     const char *verb;
     TRY(message_unpack(&request->in, "{ss}", "verb", &verb));
+    TRY(message_check_version(&request->in, SHORT_TEXT("sandbox \"%s\"", request->sandbox->name)));
     for (size_t i = 0; i < COUNT(handlers); i++) {
         if (strcmp(verb, handlers[i].verb) != 0)
             continue;

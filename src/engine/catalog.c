@@ -5,6 +5,8 @@
 #include "engine/confinement.h"
 #include "fs/stored.h"
 #include "store/dump.h"
+#include "engine/journal.h"
+#include "store/manifest.h"
 
 /* Checkpoints are listed in parts, by their numbers, so that a new one rewrites only the last. */
 enum { NUMBERS_IN_PART = 32 };
@@ -156,4 +158,33 @@ void catalog_visit(struct codec *codec, void *root)
 int catalog_load_floor(const struct catalog *catalog, struct file_state *floor)
 {
     return load_part(catalog->floor_place, visit_state, floor);
+}
+
+/* The parts that a manifest refers to are the refusals, the floor, and then the lists. */
+static int read_lists(const char *manifest, struct listing *listing)
+{
+    enum { PARTS_BEFORE = 2 };
+    auto_codec struct codec codec = {0};
+    size_t parts = 0;
+    TRY(manifest_read(manifest, &codec));
+    vec_each(place, &codec.references)
+        if (place_type(*place) == RECORD_PART && ++parts > PARTS_BEFORE)
+            TRY(load_part(*place, visit_entries, listing));
+    return 0;
+}
+
+int catalog_count(int dir, size_t *count, uint64_t *size)
+{
+    struct sandbox sandbox = {0};
+    struct history *history = &sandbox.history;
+    struct listing listing = {&(struct catalog){.sandbox = &sandbox}, .count = 0};
+    bool is_warm = ledger_read(dir, &(struct ledger){0});
+    TRY(packs_open(-1, dir));
+    int result = read_lists(is_warm ? MANIFEST_WRITTEN : MANIFEST_DURABLE, &listing);
+    *count = history->all.count + (is_warm ? journal_count_missing(history) : 0);
+    *size = history->size;
+    history_free(history);
+    index_free(&listing.by_number);
+    packs_close();
+    return result;
 }

@@ -15,3 +15,6 @@ struct catalog {
 
 void catalog_visit(struct codec *codec, void *catalog);
 int catalog_load_floor(const struct catalog *catalog, struct file_state *floor);
+/* The count and size of the checkpoints of a sandbox that has no keeper, by its directory. It opens
+ * none of their content, and is for a process that has no sandbox of its own. */
+int catalog_count(int dir, size_t *count, uint64_t *size);

@@ -2,6 +2,7 @@
 #include "base/fault.h"
 #include "base/text.h"
 #include "engine/pause.h"
+#include "engine/seal.h"
 
 enum { CHECKPOINTS_MAX = 100000, MESSAGE_MAX = 16 << 10 };
 
@@ -80,16 +81,21 @@ int sandbox_checkpoint(struct sandbox *sandbox, const struct checkpoint_options 
     struct checkpoint *checkpoint = checkpoint_new(options->message);
     checkpoint->files_only = options->files_only;
     checkpoint->automatic = options->automatic;
-    int result = capture(sandbox, checkpoint, options->partial);
-    if (result < 0)
-        return holders_release(&sandbox->holders), checkpoint_free(checkpoint), result;
-    sandbox->draining = checkpoint;
-    checkpoint->size = sandbox_growth(before);
-    history_add(&sandbox->history, checkpoint);
     if (options->tag)
-        history_tag(&sandbox->history, checkpoint, options->tag);
+        vec_push(&checkpoint->tags, copy_string(options->tag));
+    int result = capture(sandbox, checkpoint, options->partial);
+    if (result == 0)
+        result = saver_accept(sandbox, checkpoint);
+    if (result < 0) {
+        holders_release(&sandbox->holders);
+        seal_undo(sandbox);
+        return checkpoint_free(checkpoint), result;
+    }
+    sandbox->draining = checkpoint;
+    checkpoint->size = sandbox_growth_by(checkpoint, before);
+    history_add(&sandbox->history, checkpoint);
     saver_note(sandbox, SAVE_SOON);
-    sandbox_note_target(sandbox, NULL);
+    sandbox_note_target(sandbox, sandbox->sealing.checkpoint);
     sandbox_warm(sandbox, checkpoint);
     *ret = checkpoint;
     return 0;
@@ -101,20 +107,15 @@ void sandbox_drain(struct sandbox *sandbox, size_t most)
     while (sandbox->holders.count) {
         uint64_t before = sandbox_size();
         fault_point("amid-drain");
-        if (holders_drain(&sandbox->holders, most < PAGES_AT_ONCE ? most : PAGES_AT_ONCE) < 0) {
+        if (fault_error("drain-memory") < 0 ||
+            holders_drain(&sandbox->holders, most < PAGES_AT_ONCE ? most : PAGES_AT_ONCE) < 0) {
+            auto_free char *why = copy_string(error_text());
             holders_release(&sandbox->holders);
-            sandbox_abandon(sandbox, sandbox->draining);
+            checkpoint_lose_processes(sandbox->draining, why);
             return;
         }
         history_grow(&sandbox->history, sandbox->draining, sandbox_growth(before));
         if (most != SIZE_MAX)
             return;
     }
-}
-
-void sandbox_abandon(struct sandbox *sandbox, struct checkpoint *checkpoint)
-{
-    error_prefix("checkpoint %s could not be finished, and is gone", checkpoint->id);
-    sandbox_note_trouble(sandbox);
-    history_drop(&sandbox->history, checkpoint);
 }

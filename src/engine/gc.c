@@ -48,3 +48,8 @@ uint64_t sandbox_growth(uint64_t before)
 {
     return sandbox_size() > before ? sandbox_size() - before : 0;
 }
+
+uint64_t sandbox_growth_by(const struct checkpoint *checkpoint, uint64_t before)
+{
+    return sandbox_growth(before + (checkpoint->unmeasured ? checkpoint->unmeasured->bytes : 0));
+}

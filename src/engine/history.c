@@ -25,6 +25,15 @@ void checkpoint_drop_processes(struct checkpoint *checkpoint)
     node_release(&checkpoint->host_files);
 }
 
+void checkpoint_lose_processes(struct checkpoint *checkpoint, const char *why)
+{
+    checkpoint_drop_processes(checkpoint);
+    checkpoint->process_count = checkpoint->instance = 0;
+    checkpoint->files_only = true;
+    free(checkpoint->left_out);
+    checkpoint->left_out = format_string("its processes are lost: %s", why);
+}
+
 static void unload(struct checkpoint *checkpoint)
 {
     checkpoint_drop_processes(checkpoint);
@@ -57,6 +66,8 @@ void checkpoint_free(struct checkpoint *checkpoint)
 
 void history_add(struct history *history, struct checkpoint *checkpoint)
 {
+    vec_each(tag, &checkpoint->tags)
+        history_untag(history, *tag);
     checkpoint->parent = history->head;
     checkpoint->number = ++history->last_number;
     checkpoint->process_count = checkpoint->image.processes.count;
@@ -67,6 +78,16 @@ void history_add(struct history *history, struct checkpoint *checkpoint)
         vec_push(&history->automatic, checkpoint);
     else
         history->head = checkpoint;
+}
+
+void history_free(struct history *history)
+{
+    vec_each(each, &history->all)
+        checkpoint_free(*each);
+    vec_free(&history->all);
+    vec_free(&history->automatic);
+    vec_free(&history->warm);
+    vec_free(&history->loaded);
 }
 
 static void take_out(checkpoint_list *list, const struct checkpoint *checkpoint)
@@ -88,7 +109,7 @@ void history_grow(struct history *history, struct checkpoint *checkpoint, uint64
 static void discard(struct history *history, struct checkpoint *checkpoint)
 {
     history->size -= checkpoint->size;
-    history->garbage += checkpoint->place ? checkpoint->size + PAGE_BYTES : 0;
+    history->garbage += checkpoint->place || checkpoint->journal_place ? checkpoint->size + PAGE_BYTES : 0;
     take_out(&history->automatic, checkpoint);
     take_out(&history->warm, checkpoint);
     take_out(&history->loaded, checkpoint);

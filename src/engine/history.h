@@ -27,6 +27,8 @@ struct checkpoint {
     uint64_t instance; /* the serial of the one that its processes ran in, or 0 */
     pid_list agents;   /* the host's pids of the agent and its children, when it was taken */
 
+    uint64_t journal_place; /* see journal.h; 0 if it has no entry */
+
     /* Its content, which may be in the store alone. */
     uint64_t place;
     bool loaded;
@@ -54,8 +56,12 @@ struct history {
 struct checkpoint *checkpoint_new(const char *message);
 void checkpoint_free(struct checkpoint *checkpoint);
 void checkpoint_drop_processes(struct checkpoint *checkpoint);
+/* For one that has been announced, and keeps its id and its files. */
+void checkpoint_lose_processes(struct checkpoint *checkpoint, const char *why);
 
+/* Its tags are taken from the checkpoints that had them. */
 void history_add(struct history *history, struct checkpoint *checkpoint);
+void history_free(struct history *history);
 void history_grow(struct history *history, struct checkpoint *checkpoint, uint64_t bytes);
 /* Its children become its parent's. */
 void history_drop(struct history *history, struct checkpoint *checkpoint);

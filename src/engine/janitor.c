@@ -4,22 +4,24 @@
 
 #include "base/io.h"
 #include "store/reserve.h"
+#include "base/home.h"
+#include "base/host.h"
 
 /* It waits until the keeper has let go, so that the slow last close of each handle is its own. */
 static _Noreturn void clean_up(const struct instance *instance, int sandbox_dir, int family_dir,
-                               int go)
+                               int go, int writing)
 {
-    int keep[4 + 2 * VOLUME_MAX] = {go, sandbox_dir, family_dir};
+    int keep[5 + 2 * VOLUME_MAX] = {go, sandbox_dir, family_dir, writing};
     if (instance) {
-        keep[3] = instance->files.watch.inotify;
-        memcpy(keep + 4, instance->files.mounts, sizeof instance->files.mounts);
-        memcpy(keep + 4 + VOLUME_MAX, instance->files.anchors, sizeof instance->files.anchors);
+        keep[4] = instance->files.watch.inotify;
+        memcpy(keep + 5, instance->files.mounts, sizeof instance->files.mounts);
+        memcpy(keep + 5 + VOLUME_MAX, instance->files.anchors, sizeof instance->files.anchors);
     }
     close_others(keep, COUNT(keep));
     setpriority(PRIO_PROCESS, 0, 10);
     while (read(go, &(char){0}, 1) < 0 && errno == EINTR)
         ;
-    close_others(keep, 3);
+    close_others(keep, 4);
     if (instance)
         remove_tree(sandbox_dir, instance->name);
     stash_sweep(family_dir);
@@ -34,10 +36,11 @@ void janitor_dispose(struct instance *instance, int sandbox_dir, int family_dir)
         jail_stop(&instance->jail);
     /* The keeper's own handle carries its lock. */
     auto_fd int dir = open_dir(sandbox_dir, ".");
+    auto_fd int writing = home_begin_writing(host.store);
     pages_inherit(false);
     pid_t pid = pipe2(ends, O_CLOEXEC) < 0 ? -1 : fork();
     if (pid == 0)
-        clean_up(instance, dir, family_dir, ends[0]);
+        clean_up(instance, dir, family_dir, ends[0], writing);
     pages_inherit(true);
     if (instance && pid > 0)
         instance_forget(instance);

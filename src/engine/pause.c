@@ -11,6 +11,7 @@
 #include "proc/reenter.h"
 #include "proc/refuse.h"
 #include "proc/survey.h"
+#include "engine/seal.h"
 
 static void suspect(void *files, const char *path)
 {
@@ -239,13 +240,10 @@ int pause_save_files(struct pause *pause, struct checkpoint *checkpoint, bool ma
     struct sandbox *sandbox = pause->sandbox;
     struct instance *live = sandbox->live;
     pause_set_leases_aside(pause);
-    if (may_seal && live->jail.init && files_worth_sealing(&live->files)) {
-        TRY(stash_create(sandbox->family.dir, &sandbox->sealing.stash));
-        sandbox->sealing.checkpoint = checkpoint;
-    } else {
+    if (may_seal && !pause->failure && files_worth_sealing(&live->files))
+        TRY(seal_begin(sandbox, checkpoint));
+    else
         TRY(files_capture(&live->files, &checkpoint->files));
-    }
-    /* Until it is sealed, a file of its own could be taken for the host's, and get a copy too. */
     const struct checkpoint *head = sandbox->history.head;
     return checkpoint->host_files
                ? 0

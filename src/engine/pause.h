@@ -37,8 +37,6 @@ int pause_save_what_can_be(struct pause *pause, struct checkpoint *checkpoint, h
 void pause_set_leases_aside(struct pause *pause);
 /* Gets memory ready for what holders keep, and for a few more checkpoints like the last. */
 void sandbox_warm(const struct sandbox *sandbox, const struct checkpoint *last);
-/* Drops a checkpoint that has been announced, and keeps the current error for the next request. */
-void sandbox_abandon(struct sandbox *sandbox, struct checkpoint *checkpoint);
 /* With `may_seal` the caller promises that the instance will never run a process again, and a
- * large change is left for sandbox_tidy to make a layer of. */
+ * large change is sealed. Call seal_undo after a failure. */
 int pause_save_files(struct pause *pause, struct checkpoint *checkpoint, bool may_seal);

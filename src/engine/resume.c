@@ -12,6 +12,10 @@
 #include "store/dump.h"
 #include "store/manifest.h"
 #include "store/packs.h"
+#include "engine/journal.h"
+#include "engine/seal.h"
+#include "store/claim.h"
+#include "store/reserve.h"
 
 struct resumption {
     struct sandbox *sandbox;
@@ -21,6 +25,7 @@ struct resumption {
     struct file_state floor;
     struct checkpoint *start; /* what `floor` is from, if that is known */
     bool keeps_upper;
+    size_t without_processes; /* checkpoints of which only the journal had heard */
     char *loss; /* why the newest files are not to be had */
 };
 
@@ -34,6 +39,7 @@ int sandbox_stop(struct sandbox *sandbox)
 {
     struct checkpoint *present = NULL, *head = sandbox->history.head;
     struct checkpoint_options options = {"before stop", .automatic = true, .partial = true};
+    reserve_release_if_full(sandbox->dir);
     TRY(sandbox_checkpoint(sandbox, &options, &present));
     memcpy(sandbox->resting, present->id, sizeof sandbox->resting);
     sandbox_drain(sandbox, SIZE_MAX);
@@ -80,6 +86,11 @@ static int load_catalog(struct resumption *resumption)
                       &resumption->catalog));
     sandbox->history.stored_number = sandbox->history.last_number;
     sandbox->history.durable_number = resumption->is_warm ? 0 : sandbox->history.last_number;
+    if (resumption->is_warm)
+        resumption->without_processes = journal_replay(&sandbox->history);
+    else
+        unlinkat(sandbox->dir, JOURNAL, 0);
+    claim_trim(0);
     return clocks_reach(resumption->catalog.clocks);
 }
 
@@ -90,15 +101,6 @@ static bool start_at(struct resumption *resumption, const char *id)
         return false;
     file_state_assign(&resumption->floor, &(resumption->start = found)->files);
     return true;
-}
-
-static void undo_seal(const struct resumption *resumption)
-{
-    const struct sandbox *sandbox = resumption->sandbox;
-    for (size_t i = 0; i < sandbox->family.count; i++)
-        renameat(
-            sandbox->family.dir, SHORT_TEXT("%s/%zu", resumption->ledger.sealing, i), sandbox->dir,
-            SHORT_TEXT(INSTANCE_PREFIX "%u/" FILES_UPPERS "/%zu", resumption->ledger.instance, i));
 }
 
 /* Returns whether the newest files can be had. */
@@ -116,7 +118,7 @@ static bool find_newest(struct resumption *resumption)
     if (*ledger->target && !*ledger->sealing)
         return false;
     if (*ledger->sealing)
-        undo_seal(resumption);
+        moving_recover(resumption->sandbox, ledger);
     resumption->keeps_upper = start_at(resumption, ledger->floor) ||
                               (strcmp(ledger->floor, resumption->catalog.floor_id) == 0 &&
                                catalog_load_floor(&resumption->catalog, &resumption->floor) == 0);
@@ -174,6 +176,10 @@ static char *describe(const struct resumption *resumption, const char *aside)
                              sandbox->name, start ? "checkpoint " : "its start",
                              start ? start->id : "",
                              resumption->loss ? resumption->loss : "the machine went down", where);
+    if (resumption->without_processes)
+        return format_string("\"%s\" had crashed. Its files are kept, and so are those of every "
+                             "checkpoint, but the last %zu lost their processes; see deltabox log %s",
+                             sandbox->name, resumption->without_processes, sandbox->name);
     if (resumption->is_warm)
         return format_string(
             "\"%s\" had crashed. Its files are kept, and a rollback brings back its processes",

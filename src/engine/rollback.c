@@ -4,7 +4,8 @@
  *   by remount    a new instance, where that is quicker; a rewind if none can be had
  *   under pins    a rewind or nothing, since pinned processes must live
  *
- * Processes that are half restored never run. */
+ * Processes that are half restored never run, and no file is touched before the files that are left
+ * are in the journal. */
 #include <stdio.h>
 
 #include "base/fault.h"
@@ -18,6 +19,7 @@
 #include "proc/reenter.h"
 #include "proc/restore.h"
 #include "store/reserve.h"
+#include "engine/seal.h"
 
 /* Rebuilding this many pages of a process takes about as long as rewinding one file. */
 enum { PAGES_PER_FILE = 16 };
@@ -35,26 +37,51 @@ static struct checkpoint *save_processes_for_undo(struct pause *pause, struct ro
     return undo;
 }
 
-/* A large change is kept only once the instance is left behind, or where it is evicted. */
-static int keep_for_undo(struct pause *pause, struct rollback *rollback, bool may_seal, bool evicts)
+static int save_files_for_undo(struct pause *pause, struct checkpoint *undo, bool may_seal)
 {
-    struct files *files = &pause->sandbox->live->files;
-    scoped(eviction_free) struct eviction eviction = {0};
-    uint64_t before = sandbox_size();
-    struct checkpoint *undo = save_processes_for_undo(pause, rollback);
-    if (evicts)
-        files_evict(files, &rollback->target->files, &eviction);
     int result = pause_save_files(pause, undo, may_seal);
+    return result < 0 ? result : saver_accept(pause->sandbox, undo);
+}
+
+static int evict_for_undo(struct pause *pause, struct checkpoint *undo,
+                          const struct checkpoint *target)
+{
+    struct sandbox *sandbox = pause->sandbox;
+    struct files *files = &sandbox->live->files;
+    scoped(eviction_free) struct eviction eviction = {0};
+    TRY(moving_begin(sandbox, undo, &eviction.stash));
+    files_evict(files, &target->files, &eviction);
+    fault_point("evict-before-journal");
+    int result = pause_save_files(pause, undo, false);
+    if (result == 0) {
+        eviction_graft(&eviction, &undo->files);
+        result = saver_accept(sandbox, undo);
+    }
     if (result < 0) {
         auto_free char *why = copy_string(error_text());
         eviction_put_back(files, &eviction);
-        checkpoint_free(undo);
-        return fail(result, "keep the present for undo (--discard skips that): %s", why);
+        files_suspect_all(files);
+        moving_end(sandbox, NULL);
+        return fail(result, "%s", why);
     }
-    eviction_graft(&eviction, &undo->files);
     pause->has_evicted = eviction.dirs.count;
-    undo->size = sandbox_growth(before + (eviction.stash ? eviction.stash->bytes : 0));
-    undo->unmeasured = stash_hold(eviction.stash);
+    undo->unmeasured = eviction.dirs.count ? stash_hold(eviction.stash) : NULL;
+    return 0;
+}
+
+/* A large change is moved and not copied if the instance is left behind, or where it is evicted. */
+static int keep_for_undo(struct pause *pause, struct rollback *rollback, bool may_seal, bool evicts)
+{
+    uint64_t before = sandbox_size();
+    struct checkpoint *undo = save_processes_for_undo(pause, rollback);
+    int result = evicts ? evict_for_undo(pause, undo, rollback->target)
+                        : save_files_for_undo(pause, undo, may_seal);
+    if (result < 0) {
+        seal_undo(pause->sandbox);
+        checkpoint_free(undo);
+        return fail_context(result, "keep the present for undo (--discard skips that)");
+    }
+    undo->size = sandbox_growth_by(undo, before);
     history_add(&pause->sandbox->history, undo);
     rollback->undo = undo;
     return 0;
@@ -63,7 +90,8 @@ static int keep_for_undo(struct pause *pause, struct rollback *rollback, bool ma
 static void discard_large_dirs(struct pause *pause, const struct checkpoint *target)
 {
     scoped(eviction_free) struct eviction eviction = {0};
-    files_evict(&pause->sandbox->live->files, &target->files, &eviction);
+    if (stash_create(pause->sandbox->family.dir, &eviction.stash) == 0)
+        files_evict(&pause->sandbox->live->files, &target->files, &eviction);
     pause->has_evicted = eviction.dirs.count;
 }
 
@@ -147,15 +175,22 @@ static int remount(struct pause *pause, struct rollback *rollback)
 }
 
 /* The instance stays after all, so what it holds for undo has to be copied. */
-static int unseal(struct pause *pause)
+static int unseal(struct pause *pause, struct rollback *rollback)
 {
     struct sandbox *sandbox = pause->sandbox;
     struct checkpoint *undo = sandbox->sealing.checkpoint;
-    sandbox->sealing.checkpoint = NULL;
-    int result = undo ? pause_save_files(pause, undo, false) : 0;
-    if (result < 0)
+    if (!undo)
+        return 0;
+    saver_withdraw(sandbox, undo);
+    seal_undo(sandbox);
+    int result = save_files_for_undo(pause, undo, false);
+    if (result < 0) {
         history_drop(&sandbox->history, undo);
-    return result;
+        rollback->undo = NULL;
+        return result;
+    }
+    sandbox_note_target(sandbox, rollback->target);
+    return 0;
 }
 
 /* Processes that are half restored must never run. */
@@ -191,7 +226,7 @@ static int by_remount(struct pause *pause, struct rollback *rollback)
         return 0;
     /* A full disk has no room for a new mount, and a rewind may free some. */
     auto_free char *why = copy_string(error_text());
-    TRY(unseal(pause));
+    TRY(unseal(pause, rollback));
     if (rollback->rebuild || pause->failure < 0)
         return fail(result, "%s", why);
     result = rewind_instance(pause, rollback, false);
@@ -260,11 +295,13 @@ static int roll_back(struct sandbox *sandbox, struct rollback *rollback)
                   !sandbox->live->processes.refused.count && is_large(sandbox, target);
     if (!rollback->discard)
         TRY(keep_for_undo(&pause, rollback, remounts, evicts));
-    else if (evicts)
-        discard_large_dirs(&pause, target);
     list_ended(&sandbox->live->processes.all, rollback);
     list_ended(&sandbox->live->processes.refused, rollback);
     sandbox_note_target(sandbox, target);
+    if (evicts && rollback->discard)
+        discard_large_dirs(&pause, target);
+    else if (evicts)
+        moving_end(sandbox, target);
     fault_point("before-rollback");
     return pinned     ? under_pins(&pause, rollback)
            : remounts ? by_remount(&pause, rollback)

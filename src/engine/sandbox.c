@@ -84,6 +84,7 @@ void sandbox_note_instance(struct sandbox *sandbox, const struct checkpoint *flo
     fstat(live->jail.pidfd, &init);
     sandbox->ledger = (struct ledger){
         .instance = live->number, .init = live->jail.init, .init_inode = init.st_ino};
+    sandbox->sealing.lacks_mount = false;
     copy_id(sandbox->ledger.floor, floor);
     sandbox_note_target(sandbox, NULL);
     /* What is written from now on is of use only with the checkpoint below it. */

@@ -27,10 +27,12 @@ struct sandbox {
     struct jobs jobs;
     pid_t last_pid; /* the highest in any checkpoint, which a pinned process must not get */
     uint64_t size_limit;
-    /* A checkpoint whose files are still the upper directories of an instance that cannot run. */
+    /* A checkpoint that has taken the upper directories of an instance; see seal.h. */
     struct {
         struct checkpoint *checkpoint;
         struct stash *stash;
+        struct file_state before;
+        bool lacks_mount; /* the live instance is still that one */
     } sealing;
     /* A checkpoint whose memory is still being saved. */
     struct checkpoint *draining;
@@ -83,6 +85,8 @@ void sandbox_foresee(struct sandbox *sandbox);
 /* The bytes of the checkpoints that are in memory, with their stashes. */
 uint64_t sandbox_size(void);
 uint64_t sandbox_growth(uint64_t before);
+/* The same for a new checkpoint, without the stash that it has yet to measure. */
+uint64_t sandbox_growth_by(const struct checkpoint *checkpoint, uint64_t before);
 /* Drops the checkpoints that do not lead to the current one, a tagged one or a wanted one. With
  * none wanted, automatic ones stay too. Returns how many it dropped. */
 int sandbox_gc(struct sandbox *sandbox, const string_list *wanted);

@@ -9,6 +9,9 @@
 #include "store/dump.h"
 #include "store/durable.h"
 #include "store/reserve.h"
+#include "engine/journal.h"
+#include "store/claim.h"
+#include "base/fault.h"
 
 enum { LOADED_MAX = 1024, GARBAGE_LEAST = 64 << 20, RETRY = 5000, BATCH = 4 << 20 };
 
@@ -38,6 +41,14 @@ static void start_dump(struct sandbox *sandbox, bool partial)
     dump_start(catalog_visit, &(struct catalog){.sandbox = sandbox, .stored_only = partial});
 }
 
+static uint64_t bytes_owed(const struct sandbox *sandbox)
+{
+    uint64_t bytes = dump_bytes_owed();
+    vec_each(holder, &sandbox->holders)
+        bytes += dump_bytes_for(holder->pages);
+    return bytes;
+}
+
 static int finish_dump(struct sandbox *sandbox)
 {
     struct saver *saver = &sandbox->saver;
@@ -48,6 +59,7 @@ static int finish_dump(struct sandbox *sandbox)
     int result = dump_finish(&saver->manifest);
     if (result == 0) {
         history->stored_number = saver->dumping_number;
+        claim_trim(history->last_number > history->stored_number ? bytes_owed(sandbox) : 0);
         return 0;
     }
     vec_each(each, &history->loaded)
@@ -80,6 +92,28 @@ static int finish_sync(struct sandbox *sandbox)
     else
         sandbox->history.durable_number = sandbox->saver.syncing_number;
     return result;
+}
+
+int saver_accept(struct sandbox *sandbox, struct checkpoint *checkpoint)
+{
+    auto_vec place_list entries = {0};
+    TRY(fault_error("write-journal"));
+    int result = journal_write(&sandbox->history, checkpoint);
+    if (result == -EINPROGRESS) {
+        finish_dump(sandbox);
+        result = journal_write(&sandbox->history, checkpoint);
+    }
+    TRY(result);
+    TRY(claim_cover(checkpoint->image.processes.count ? bytes_owed(sandbox) : 0));
+    fault_point("before-journal");
+    return journal_publish(&sandbox->history, checkpoint, &entries);
+}
+
+int saver_withdraw(struct sandbox *sandbox, struct checkpoint *checkpoint)
+{
+    auto_vec place_list entries = {0};
+    checkpoint->journal_place = 0;
+    return journal_publish(&sandbox->history, NULL, &entries);
 }
 
 void saver_hurry(struct sandbox *sandbox)
@@ -120,8 +154,10 @@ void saver_quiesce(struct sandbox *sandbox)
 
 static int collect(struct sandbox *sandbox)
 {
+    auto_vec place_list entries = {0};
     sandbox->history.garbage = 0;
-    return store_collect();
+    TRY(journal_publish(&sandbox->history, NULL, &entries));
+    return store_collect(&entries);
 }
 
 int saver_collect(struct sandbox *sandbox)

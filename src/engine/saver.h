@@ -3,6 +3,7 @@
 
 #include "base/scope.h"
 
+struct checkpoint;
 struct sandbox;
 
 struct saver {
@@ -14,11 +15,15 @@ struct saver {
     buffer manifest; /* the last that was written */
 };
 
-/* How long a change waits, in milliseconds. What is dropped or removed by then is never written. */
+/* How long a change waits, in milliseconds. Processes that are dropped by then are never written. */
 enum { SAVE_AT_ONCE = 0, SAVE_SOON = 500, SAVE_IDLE = 10000 };
 
 /* Notes a change that the next manifest should have. */
 void saver_note(struct sandbox *sandbox, int delay);
+/* Before a checkpoint's id is given out: writes its files, and claims disk for its processes. */
+int saver_accept(struct sandbox *sandbox, struct checkpoint *checkpoint);
+/* Takes that back, for one whose files are to be captured anew. */
+int saver_withdraw(struct sandbox *sandbox, struct checkpoint *checkpoint);
 /* Starts a dump, if one is wanted and none is under way. */
 void saver_hurry(struct sandbox *sandbox);
 /* Return once all is written, and once all is durable. */

@@ -2,9 +2,14 @@
 
 #include <stdio.h>
 
-#include "base/home.h"
+#include "base/fault.h"
 #include "base/io.h"
 #include "fs/overlay.h"
+
+/* In the stash, directory N is KEPT, and ORIGIN is a symlink to its path in the upper directories. */
+#define KEPT(number) SHORT_TEXT("dir-%zu", number)
+#define ORIGIN(number) SHORT_TEXT("origin-%zu", number)
+#define PASSAGE(stash) SHORT_TEXT(".deltabox-%s", stash)
 
 /* The overlay must see a name come and go, and cannot rename out of itself. So the directory passes
  * through a new one, which is filled or emptied from beneath. */
@@ -15,14 +20,14 @@ static int move(const struct files *files, const struct stash *stash, const stru
     auto_free char *in_upper = format_string("%s%s", volume_name(dir->volume), dir->path);
     auto_fd int parent = open_parent_in_root(files->mounts[dir->volume], dir->path, O_RDONLY);
     auto_fd int upper = open_parent_in_root(files->uppers, in_upper, O_PATH);
-    char passage[32] = ".deltabox-";
-    random_hex(passage + strlen(passage), ID_LENGTH);
+    const char *passage = PASSAGE(stash->name);
     const char *within = SHORT_TEXT("%s/dir", passage);
     struct stat before;
     if (parent < 0 || upper < 0 || fstat(parent, &before) < 0 || mkdirat(parent, passage, 0700) < 0)
         return -EIO;
     int result =
         out ? renameat(parent, name, parent, within) : renameat(stash->dir, kept, upper, within);
+    fault_point("evict-in-passage");
     if (result == 0)
         result = out ? renameat(upper, within, stash->dir, kept)
                      : renameat(parent, within, parent, name);
@@ -46,10 +51,13 @@ static void take(const struct search *search, const char *path)
     struct eviction *eviction = search->eviction;
     struct evicted dir = {search->volume, (char *)path, NULL};
     auto_fd int parent = open_parent_in_root(search->files->mounts[dir.volume], path, O_PATH);
-    if ((!eviction->stash && stash_create(search->files->family->dir, &eviction->stash) < 0) ||
+    auto_free char *origin = format_string("%s%s", volume_name(dir.volume), path);
+    const char *note = ORIGIN(eviction->dirs.count);
+    unlinkat(eviction->stash->dir, note, 0);
+    if (symlinkat(origin, eviction->stash->dir, note) < 0 ||
         node_load(parent, strrchr(path, '/') + 1, &dir.node) < 0)
         return;
-    node_refer(dir.node, eviction->stash, SHORT_TEXT("%zu", eviction->dirs.count));
+    node_refer(dir.node, eviction->stash, KEPT(eviction->dirs.count));
     if (move(search->files, eviction->stash, &dir, true) < 0) {
         node_drop(dir.node);
         return;
@@ -85,7 +93,7 @@ void files_evict(struct files *files, const struct file_state *state, struct evi
     size_t names = plain_dirs_find(files->uppers, overlay_xattr_prefix(), &search.plain);
     for (; search.plain.count && search.volume < files->family->count; search.volume++)
         search_dir(&search, files->uppers, volume_name(search.volume), "");
-    if (eviction->stash)
+    if (eviction->dirs.count)
         stash_add_bytes(eviction->stash, names * PAGE_BYTES); /* until it is measured */
     vec_free(&search.plain);
 }
@@ -114,6 +122,30 @@ void eviction_put_back(const struct files *files, struct eviction *eviction)
     vec_each(dir, &eviction->dirs)
         move(files, eviction->stash, dir, false);
     eviction_free(eviction);
+}
+
+static void recover(int stash, const char *stash_name, const char *kept, int uppers,
+                    const char *origin)
+{
+    const char *name = strrchr(origin, '/') + 1, *passage = PASSAGE(stash_name);
+    const char *within = SHORT_TEXT("%s/dir", passage);
+    auto_fd int parent = open_parent_in_root(uppers, origin, O_PATH);
+    bool is_in_passage = faccessat(parent, within, F_OK, AT_SYMLINK_NOFOLLOW) == 0;
+    if (faccessat(stash, kept, F_OK, 0) == 0) {
+        unlinkat(parent, name, 0); /* a whiteout */
+        renameat(stash, kept, parent, name);
+    } else if (is_in_passage) {
+        unlinkat(parent, name, 0);
+        renameat(parent, within, parent, name);
+    }
+    unlinkat(parent, passage, AT_REMOVEDIR);
+}
+
+void eviction_recover(int stash, const char *stash_name, int uppers)
+{
+    char origin[PATH_MAX];
+    for (size_t i = 0; read_link(stash, ORIGIN(i), origin) == 0 && strchr(origin, '/'); i++)
+        recover(stash, stash_name, KEPT(i), uppers, origin);
 }
 
 void eviction_free(struct eviction *eviction)

@@ -5,7 +5,7 @@
 #include "fs/files.h"
 
 struct eviction {
-    struct stash *stash; /* has them now */
+    struct stash *stash; /* has them now; the caller makes it */
     VEC(struct evicted {
         size_t volume;
         char *path;
@@ -19,4 +19,6 @@ void files_evict(struct files *files, const struct file_state *state, struct evi
 /* Adds them to a state that was captured without them. */
 void eviction_graft(const struct eviction *eviction, struct file_state *state);
 void eviction_put_back(const struct files *files, struct eviction *eviction);
+/* The same after a crash, when nothing is mounted. */
+void eviction_recover(int stash, const char *stash_name, int uppers);
 void eviction_free(struct eviction *eviction);

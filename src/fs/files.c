@@ -192,6 +192,12 @@ int files_capture(struct files *files, struct file_state *state)
     return 0;
 }
 
+void uppers_move_back(int stash, int uppers)
+{
+    for (size_t i = 0; i < VOLUME_MAX; i++)
+        renameat(stash, volume_name(i), uppers, volume_name(i));
+}
+
 static int move_uppers(struct files *files, const struct stash *stash,
                        const struct file_state *state)
 {
@@ -201,8 +207,7 @@ static int move_uppers(struct files *files, const struct stash *stash,
             renameat(files->uppers, name, stash->dir, name) == 0)
             continue;
         int result = fail_errno("keep an upper directory");
-        while (i-- > 0)
-            renameat(stash->dir, volume_name(i), files->uppers, volume_name(i));
+        uppers_move_back(stash->dir, files->uppers);
         return result;
     }
     return 0;
@@ -210,6 +215,7 @@ static int move_uppers(struct files *files, const struct stash *stash,
 
 int files_seal(struct files *files, struct stash *stash, struct file_state *state)
 {
+    TRY(fault_error("seal-files"));
     auto_vec inode_list plain = {0};
     size_t names = plain_dirs_find(files->uppers, overlay_xattr_prefix(), &plain);
     files->watch.plain = &plain;

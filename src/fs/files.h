@@ -42,6 +42,8 @@ int files_capture(struct files *files, struct file_state *state);
 /* Captures by making the upper directories layers in `stash`, which copies no content. After that
  * the mounts must not be written to. */
 int files_seal(struct files *files, struct stash *stash, struct file_state *state);
+/* Takes those that a seal has moved out of the directory of its stash again. */
+void uppers_move_back(int stash, int uppers);
 /* Returns 1 if some name now leads to another inode or to none, else 0. Gives up half-way with
  * -E2BIG past a `budget` that is not 0. */
 int files_rewind(struct files *files, const struct file_state *state, uint64_t budget);

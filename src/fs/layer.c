@@ -8,6 +8,7 @@
 #include "base/io.h"
 #include "fs/copy.h"
 #include "store/packs.h"
+#include "base/home.h"
 
 enum { THIN_COST = 64 };
 
@@ -96,10 +97,10 @@ int layer_reach(struct layer **layer, const struct node *tree, struct stash *bas
     return 0;
 }
 
-static _Noreturn void merge_in_child(const struct merge *merge, struct stash *base, int report)
+static _Noreturn void merge_in_child(const struct merge *merge, struct stash *base, int report, int writing)
 {
     struct copy copy = {.walk.base = base};
-    stash_close_others(&report, 1);
+    stash_close_others((int[]){report, writing}, 2);
     prctl(PR_SET_PDEATHSIG, SIGKILL);
     setpriority(PRIO_PROCESS, 0, 10);
     if (write_layer(&copy, merge->stash, bottom(merge->layer), merge->layer->tree) == 0)
@@ -113,9 +114,10 @@ void merge_start(struct merge *merge, struct layer *layer, struct stash *base, i
     if (merge->layer || layer_depth(layer) < LAYERS_MERGED_AT || pipe2(ends, O_CLOEXEC) < 0)
         return;
     auto_fd int report = ends[1];
+    auto_fd int writing = home_begin_writing(host.store);
     *merge = (struct merge){.layer = layer_hold(layer), .done = ends[0]};
     if (stash_create(parent, &merge->stash) == 0 && fork() == 0)
-        merge_in_child(merge, base, report);
+        merge_in_child(merge, base, report, writing);
 }
 
 void merge_finish(struct merge *merge)

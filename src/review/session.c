@@ -127,7 +127,7 @@ int session_lock(const struct session *session)
 {
     auto_fd int store = open_dir(AT_FDCWD, session->store);
     TRY(store);
-    auto_fd int records = make_dir(store, "commits");
+    auto_fd int records = make_dir(store, HOME_COMMITS);
     TRY(records);
     return flock(records, LOCK_EX) < 0 ? fail_errno("wait for another commit") : take_fd(&records);
 }

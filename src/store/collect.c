@@ -10,8 +10,6 @@
 #include "store/pages.h"
 #include "store/stash.h"
 
-typedef VEC(uint64_t) place_list;
-
 /* For each pack, a bit for each RECORD_ALIGN bytes. */
 struct marks {
     place_list *packs;
@@ -105,11 +103,12 @@ static void punch_holes(uint64_t number, const place_list *bits)
     }
 }
 
-int store_collect(void)
+int store_collect(const place_list *roots)
 {
     scoped(marks_free) struct marks marks = {.packs =
                                                  allocate(packs_last() + 1, sizeof *marks.packs)};
     dump_forget_parts();
+    vec_assign(&marks.stack, roots);
     TRY(reach_all(&marks));
     for (uint64_t number = 1; number <= packs_last(); number++) {
         fault_point("amid-collection");

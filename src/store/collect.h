@@ -1,5 +1,7 @@
-/* Gives back the records and stashes that neither a manifest nor an object in memory reaches. */
+/* Gives back the records and stashes that no manifest, object in memory or root reaches. */
 #pragma once
 
+#include "store/packs.h"
+
 /* No dump or sync may be under way. */
-int store_collect(void);
+int store_collect(const place_list *roots);

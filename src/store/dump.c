@@ -7,8 +7,11 @@
 #include "store/manifest.h"
 #include "store/packs.h"
 #include "store/pages.h"
+#include "store/claim.h"
 
 enum { SMALL_DUMP = 128 << 10, BLOCK = 1 << 20, PARTS_REMEMBERED = 16384 };
+/* A page's header and padding, and its share of the maps that lead to it. */
+enum { PAGE_OVERHEAD = 64 };
 
 struct pending {
     uint64_t place;
@@ -18,14 +21,16 @@ struct pending {
     const void *page;
 };
 
-static struct {
+struct batch {
+    enum lane lane;
     int pack, result;
     uint64_t number, start, end;
     VEC(struct pending) records;
     buffer heads, manifest;
     char *block;
-} batch;
+};
 
+static struct batch background = {LANE_BACKGROUND, .pack = -1};
 static struct worker writer;
 static struct remembered {
     XXH128_hash_t hash;
@@ -35,19 +40,20 @@ static struct remembered {
 static int append(const struct codec *codec, const struct object_type *type, void *object,
                   uint64_t *place)
 {
-    if (batch.pack < 0) {
-        TRY(batch.pack = packs_tail(&batch.number, &batch.start));
-        batch.end = batch.start;
+    struct batch *batch = codec->context;
+    if (batch->pack < 0) {
+        TRY(batch->pack = packs_tail(batch->lane, &batch->number, &batch->start));
+        batch->end = batch->start;
     }
     struct record_header header = {0, (uint32_t)codec->references.count,
                                    (uint32_t)(codec->bytes.count + (codec->page ? PAGE_BYTES : 0))};
-    *place = place_at(batch.number, batch.end, codec->type);
-    vec_push(&batch.records,
-             (struct pending){*place, type, object, batch.heads.count, codec->page});
-    buffer_add(&batch.heads, &header, sizeof header);
-    buffer_add(&batch.heads, codec->references.at, header.references * sizeof(uint64_t));
-    buffer_add(&batch.heads, codec->bytes.at, codec->bytes.count);
-    batch.end += record_extent(&header);
+    *place = place_at(batch->number, batch->end, codec->type);
+    vec_push(&batch->records,
+             (struct pending){*place, type, object, batch->heads.count, codec->page});
+    buffer_add(&batch->heads, &header, sizeof header);
+    buffer_add(&batch->heads, codec->references.at, header.references * sizeof(uint64_t));
+    buffer_add(&batch->heads, codec->bytes.at, codec->bytes.count);
+    batch->end += record_extent(&header);
     return 0;
 }
 
@@ -67,81 +73,128 @@ static int put_part(struct codec *part, uint64_t *place)
     return 0;
 }
 
+static bool is_under_way(uint64_t place)
+{
+    return background.pack >= 0 && place_pack(place) == background.number &&
+           place_offset(place) >= background.start;
+}
+
 static int put(void *context, const struct object_type *type, void *object, uint64_t *place);
 static const struct medium packs = {.put = put, .put_part = put_part};
 
 static int put(void *context, const struct object_type *type, void *object, uint64_t *place)
 {
     if ((*place = *type->place(object)))
-        return 0;
+        return context != &background && is_under_way(*place)
+                   ? fail(-EINPROGRESS, "a record is still being written")
+                   : 0;
     auto_codec struct codec codec = {&packs, context, .type = type->number};
     type->visit(&codec, &object);
     TRY(codec.error);
     TRY(append(&codec, type, object, place));
     type->hold(object);
     *type->place(object) = *place;
-    index_put(&placed, *place, (uintptr_t)object);
+    place_remember(*place, object);
     return 0;
 }
 
-static int write_block(const char *bytes, size_t size, uint64_t *offset)
+static int write_block(const struct batch *batch, size_t size, uint64_t *offset)
 {
-    for (ssize_t put; size; bytes += put, size -= (size_t)put, *offset += (uint64_t)put)
-        if ((put = pwrite(batch.pack, bytes, size, (off_t)*offset)) < 0)
-            return fail_errno("write to the store");
+    for (const char *bytes = batch->block; size;) {
+        ssize_t put = pwrite(batch->pack, bytes, size, (off_t)*offset);
+        int result = put < 0 ? fail_errno("write to the store") : 0;
+        if (batch == &background && claim_spend(result, size))
+            continue;
+        TRY(result);
+        bytes += put, size -= (size_t)put, *offset += (uint64_t)put;
+    }
     return 0;
 }
 
-static void lay_out(const struct pending *record, const struct record_header *header, char *to)
+static void lay_out(const struct batch *batch, const struct pending *record, const struct record_header *header, char *to)
 {
     size_t size = sizeof *header + header->references * sizeof(uint64_t) + header->size;
     size_t head = size - (record->page ? PAGE_BYTES : 0), skip = sizeof header->checksum;
-    memcpy(to, batch.heads.at + record->at, head);
+    memcpy(to, batch->heads.at + record->at, head);
     if (record->page)
         memcpy(to + head, record->page, PAGE_BYTES);
     memset(to + size, 0, record_extent(header) - size);
     memcpy(to, &(uint64_t){checksum(to + skip, size - skip, record->place)}, skip);
 }
 
-static struct record_header header_of(const struct pending *record)
+static struct record_header header_of(const struct batch *batch, const struct pending *record)
 {
     struct record_header header;
-    memcpy(&header, batch.heads.at + record->at, sizeof header);
+    memcpy(&header, batch->heads.at + record->at, sizeof header);
     return header;
 }
 
-static int write_batch(void)
+static int write_records(const struct batch *batch)
 {
-    uint64_t offset = batch.start;
+    uint64_t offset = batch->start;
     size_t used = 0;
-    vec_each(record, &batch.records) {
-        struct record_header header = header_of(record);
-        lay_out(record, &header, batch.block + used);
+    vec_each(record, &batch->records) {
+        struct record_header header = header_of(batch, record);
+        lay_out(batch, record, &header, batch->block + used);
         used += record_extent(&header);
-        if (used >= BLOCK || record == vec_last(&batch.records)) {
-            TRY(write_block(batch.block, used, &offset));
+        if (used >= BLOCK || record == vec_last(&batch->records)) {
+            TRY(write_block(batch, used, &offset));
             used = 0;
             fault_point("amid-records");
         }
     }
-    return manifest_publish(MANIFEST_WRITTEN, &batch.manifest, false);
+    return 0;
+}
+
+static void allocate_block(struct batch *batch)
+{
+    uint64_t size = batch->end - batch->start, largest = 0;
+    vec_each(record, &batch->records) {
+        struct record_header header = header_of(batch, record);
+        largest = record_extent(&header) > largest ? record_extent(&header) : largest;
+    }
+    batch->block = must(malloc((size < BLOCK ? size : BLOCK + largest) + 1));
+}
+
+/* After a failure, what it appended is taken back. */
+static void end_batch(struct batch *batch, int result)
+{
+    vec_each(record, &batch->records) {
+        if (record->type && result < 0)
+            place_forget(record->type->place(record->object));
+        if (record->type)
+            record->type->drop(record->type, record->object);
+    }
+    if (batch->pack >= 0 && (result == 0 || ftruncate(batch->pack, (off_t)batch->start) == 0))
+        packs_set_end(batch->lane, result == 0 ? batch->end : batch->start);
+    vec_free(&batch->records);
+    vec_free(&batch->heads);
+    vec_free(&batch->manifest);
+    free(batch->block);
+    *batch = (struct batch){batch->lane, .pack = -1};
+}
+
+static int write_dump(void)
+{
+    TRY(fault_error("write-dump"));
+    TRY(write_records(&background));
+    int result;
+    do
+        result = manifest_publish(MANIFEST_WRITTEN, &background.manifest, false);
+    while (claim_spend(result, background.manifest.count));
+    return result;
 }
 
 int dump_start(part_visitor *visit, void *root)
 {
-    auto_codec struct codec codec = {.medium = &packs, .type = RECORD_PART};
-    batch.pack = -1;
-    batch.start = batch.end = 0;
+    auto_codec struct codec codec = {&packs, &background, .type = RECORD_PART};
     visit(&codec, root);
-    TRY(batch.result = codec.error);
-    manifest_pack(&codec, &batch.manifest);
-    uint64_t size = batch.end - batch.start, largest = 0;
-    vec_each(record, &batch.records) {
-        struct record_header header = header_of(record);
-        largest = record_extent(&header) > largest ? record_extent(&header) : largest;
-    }
-    batch.block = must(malloc((size < BLOCK ? size : BLOCK + largest) + 1));
-    return batch.result = size <= SMALL_DUMP ? write_batch() : worker_start(&writer, write_batch);
+    TRY(background.result = codec.error);
+    manifest_pack(&codec, &background.manifest);
+    allocate_block(&background);
+    return background.result = background.end - background.start <= SMALL_DUMP
+                                   ? write_dump()
+                                   : worker_start(&writer, write_dump);
 }
 
 int dump_event(void)
@@ -151,27 +204,40 @@ int dump_event(void)
 
 int dump_finish(buffer *manifest)
 {
-    int result = writer.busy ? worker_finish(&writer) : batch.result;
-    vec_each(record, &batch.records) {
-        if (record->type && result < 0)
-            place_forget(record->type->place(record->object));
-        if (record->type)
-            record->type->drop(record->type, record->object);
-    }
-    if (result < 0)
+    int result = writer.busy ? worker_finish(&writer) : background.result;
+    if (result < 0) {
         dump_forget_parts();
-    if (batch.pack >= 0 && (result == 0 || ftruncate(batch.pack, (off_t)batch.start) == 0))
-        packs_set_end(result == 0 ? batch.end : batch.start);
-    if (result == 0) {
+    } else {
         manifest->count = 0;
-        buffer_add(manifest, batch.manifest.at, batch.manifest.count);
+        buffer_add(manifest, background.manifest.at, background.manifest.count);
     }
-    vec_free(&batch.records);
-    vec_free(&batch.heads);
-    vec_free(&batch.manifest);
-    free(batch.block);
-    batch.block = NULL;
+    end_batch(&background, result);
     return result;
+}
+
+int dump_directly(part_visitor *visit, void *part, uint64_t *place)
+{
+    struct batch batch = {LANE_DIRECT, .pack = -1};
+    auto_codec struct codec codec = {&packs, &batch, .type = RECORD_PART};
+    visit(&codec, part);
+    int result = codec.error ? codec.error : append(&codec, NULL, NULL, place);
+    if (result == 0) {
+        allocate_block(&batch);
+        result = write_records(&batch);
+    }
+    end_batch(&batch, result);
+    return result;
+}
+
+uint64_t dump_bytes_owed(void)
+{
+    uint64_t pages = pages_total() / PAGE_BYTES - places_of_pages();
+    return dump_bytes_for(pages) + background.end - background.start;
+}
+
+uint64_t dump_bytes_for(uint64_t pages)
+{
+    return pages * (PAGE_BYTES + PAGE_OVERHEAD);
 }
 
 void dump_forget_parts(void)

@@ -12,6 +12,14 @@ int dump_event(void);
  */
 int dump_finish(buffer *manifest);
 
+/* Writes one part, which has no parts within, and what it reaches, beside a dump that is under way.
+ * Gives -EINPROGRESS if it needs a record of that dump. */
+int dump_directly(part_visitor *visit, void *part, uint64_t *place);
+
+/* About how much disk the pages in memory are still to take, and how much this many would. */
+uint64_t dump_bytes_owed(void);
+uint64_t dump_bytes_for(uint64_t pages);
+
 /* For when records are about to be collected. */
 void dump_forget_parts(void);
 

@@ -17,6 +17,7 @@ enum { SYNCED_ONE_BY_ONE = 24 };
 static struct worker syncer;
 static buffer manifest;
 static uint64_t first_pack = 1, last_pack; /* those that may have grown */
+static uint64_t next_first_pack;
 static pid_t rooted_by; /* the keeper that has synced the directories that lead to its sandbox */
 
 static int sync_name(int dir, const char *name)
@@ -69,6 +70,7 @@ int durable_start(const buffer *written)
     manifest.count = 0;
     buffer_add(&manifest, written->at, written->count);
     last_pack = packs_last();
+    next_first_pack = packs_first_growing();
     return worker_start(&syncer, make_durable);
 }
 
@@ -80,7 +82,7 @@ int durable_event(void)
 int durable_finish(void)
 {
     TRY(worker_finish(&syncer));
-    first_pack = last_pack;
+    first_pack = next_first_pack;
     rooted_by = getpid();
     return 0;
 }

@@ -25,7 +25,7 @@ static int get(void *context, const struct object_type *type, uint64_t place, vo
     if (result < 0)
         return type->drop(type, found), result;
     if (!*type->place(found))
-        index_put(&placed, *type->place(found) = place, (uintptr_t)found);
+        place_remember(*type->place(found) = place, found);
     *object = found;
     return 0;
 }

@@ -15,8 +15,29 @@ struct depot depot = {-1, -1};
 struct index placed;
 
 static struct index open_packs; /* descriptors, plus one */
-static uint64_t last, tail_end;
-static bool has_tail;
+static uint64_t last, placed_pages;
+static struct tail {
+    uint64_t number, end; /* the number is 0 for none */
+} tails[LANES];
+
+void place_remember(uint64_t place, void *object)
+{
+    index_put(&placed, place, (uintptr_t)object);
+    placed_pages += place_type(place) == RECORD_PAGE;
+}
+
+void place_forget(uint64_t *place)
+{
+    if (*place)
+        index_remove(&placed, *place);
+    placed_pages -= place_type(*place) == RECORD_PAGE;
+    *place = 0;
+}
+
+uint64_t places_of_pages(void)
+{
+    return placed_pages;
+}
 
 static void close_pack(uint64_t number)
 {
@@ -36,11 +57,17 @@ int packs_open(int family, int member)
 {
     auto_strings string_list names = {0};
     depot = (struct depot){family, member};
-    has_tail = false;
+    memset(tails, 0, sizeof tails);
     TRY(list_dir(member, &names));
     vec_each(name, &names)
         last = pack_number(*name) > last ? pack_number(*name) : last;
     return 0;
+}
+
+void packs_close(void)
+{
+    for (; last; last--)
+        close_pack(last);
 }
 
 int packs_inherit(int parent, int member)
@@ -55,7 +82,7 @@ int packs_inherit(int parent, int member)
             linkat(parent, *name, member, *name, 0) < 0)
             return fail_errno("share %s", *name);
     depot.member = member;
-    has_tail = false;
+    memset(tails, 0, sizeof tails);
     return 0;
 }
 
@@ -74,29 +101,37 @@ static int pack_fd(uint64_t number, int flags)
     return fd;
 }
 
-int packs_tail(uint64_t *number, uint64_t *end)
+uint64_t packs_first_growing(void)
 {
-    if (!has_tail || tail_end >= PACK_FULL) {
-        TRY(pack_fd(last + 1, O_RDWR | O_CREAT | O_EXCL));
-        last++;
-        tail_end = 0;
-        has_tail = true;
-    }
-    *number = last;
-    *end = tail_end;
-    return pack_fd(last, O_RDWR);
+    uint64_t first = last + 1;
+    for (const struct tail *tail = tails; tail < tails + LANES; tail++)
+        first = tail->number && tail->number < first ? tail->number : first;
+    return first;
 }
 
-void packs_set_end(uint64_t end)
+int packs_tail(enum lane lane, uint64_t *number, uint64_t *end)
 {
-    tail_end = end;
+    struct tail *tail = &tails[lane];
+    if (!tail->number || tail->end >= PACK_FULL) {
+        TRY(pack_fd(last + 1, O_RDWR | O_CREAT | O_EXCL));
+        *tail = (struct tail){++last, 0};
+    }
+    *number = tail->number;
+    *end = tail->end;
+    return pack_fd(tail->number, O_RDWR);
+}
+
+void packs_set_end(enum lane lane, uint64_t end)
+{
+    tails[lane].end = end;
 }
 
 void packs_remove(uint64_t number)
 {
     close_pack(number);
     unlinkat(depot.member, PACK_NAME(number), 0);
-    has_tail &= number != last;
+    for (struct tail *tail = tails; tail < tails + LANES; tail++)
+        tail->number = tail->number == number ? 0 : tail->number;
 }
 
 static int damaged(uint64_t place)

@@ -14,6 +14,8 @@ struct record_header {
     uint32_t references, size;
 };
 
+typedef VEC(uint64_t) place_list;
+
 /* The keeper's two directories. */
 extern struct depot {
     int family, member;
@@ -48,26 +50,30 @@ static inline uint64_t record_extent(const struct record_header *header)
     return (size + RECORD_ALIGN - 1) & -(uint64_t)RECORD_ALIGN;
 }
 
+void place_remember(uint64_t place, void *object);
 /* For an object that is freed or about to change. */
-static inline void place_forget(uint64_t *place)
-{
-    if (*place)
-        index_remove(&placed, *place);
-    *place = 0;
-}
+void place_forget(uint64_t *place);
+/* How many of the objects that have a place are pages. */
+uint64_t places_of_pages(void);
+
+/* Each has a pack of its own to append to, so that neither waits for the other. */
+enum lane { LANE_BACKGROUND, LANE_DIRECT, LANES };
 
 #define PACK_PREFIX "pack-"
 #define PACK_NAME(number) SHORT_TEXT(PACK_PREFIX "%lu", number)
 
 /* Takes up the packs of a directory. */
 int packs_open(int family, int member);
+void packs_close(void);
 /* Links every pack and hold of another directory, and the manifest, into `member`. */
 int packs_inherit(int parent, int member);
 /* The highest number so far. */
 uint64_t packs_last(void);
+/* The lowest number of a pack that may still grow. */
+uint64_t packs_first_growing(void);
 /* Returns the pack to append to, which stays ours, and its end. */
-int packs_tail(uint64_t *number, uint64_t *end);
-void packs_set_end(uint64_t end);
+int packs_tail(enum lane lane, uint64_t *number, uint64_t *end);
+void packs_set_end(enum lane lane, uint64_t end);
 void packs_remove(uint64_t number);
 
 /* Fills an empty codec, after checking the record. */

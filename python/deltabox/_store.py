@@ -1,0 +1,22 @@
+"""What concerns the whole store."""
+
+from ctypes import byref, c_char_p, c_double
+
+from ._native import check, lib, string, take_json
+
+
+def usage() -> dict[str, int]:
+    """The store's bytes on disk: `total`, and of that `sandboxes`, `images`, `undo` and `other`."""
+    text = c_char_p()
+    check(lib.deltabox_usage(byref(text)))
+    return dict(take_json(text))
+
+
+def gc_undo(name: str | None = None, *, days: float = 30) -> dict[str, int]:
+    """Frees what undoes the commits of at least `days` ago, for one sandbox or all.
+
+    Returns the count of `records` and their `bytes`.
+    """
+    text = c_char_p()
+    check(lib.deltabox_gc_undo(string(name), c_double(days * 86400), byref(text)))
+    return dict(take_json(text))

@@ -1,0 +1,151 @@
+#include "daemon/storage.h"
+
+#include <sys/file.h>
+
+#include "base/index.h"
+#include "base/io.h"
+#include "base/text.h"
+#include "engine/catalog.h"
+
+static int open_in_store(const char *name)
+{
+    auto_fd int store = open_dir(AT_FDCWD, host.store);
+    TRY(store);
+    return open_dir(store, name);
+}
+
+static json_int_t measure(int dir, const char *name)
+{
+    scoped(index_free) struct index seen = {0};
+    return (json_int_t)disk_used_once(dir, name, &seen);
+}
+
+/* `known` has the families that are measured already. */
+static json_int_t measure_family(int member, json_t *known)
+{
+    auto_vec buffer id = {0};
+    if (read_file(member, SANDBOX_FAMILY, &id) < 0 || id.count != ID_LENGTH)
+        return 0;
+    if (!json_object_get(known, id.at)) {
+        auto_fd int families = open_in_store(HOME_FAMILIES);
+        json_object_set_new(known, id.at, json_integer(measure(families, id.at)));
+    }
+    return json_integer_value(json_object_get(known, id.at));
+}
+
+/* A keeper that runs is asked by the client. */
+static void add_history(int dir, json_t *row)
+{
+    size_t count;
+    uint64_t size;
+    auto_fd int keeper = socket_connect(dir, SANDBOX_SOCKET);
+    if (keeper >= 0)
+        return;
+    json_object_update_new(row, catalog_count(dir, &count, &size) < 0
+                                    ? json_pack("{so}", "error", printable_json(error_text()))
+                                    : json_pack("{sI sI}", "checkpoints", (json_int_t)count, "size",
+                                                (json_int_t)size));
+}
+
+int serve_list(const struct message *request, struct message *reply)
+{
+    (void)request;
+    auto_fd int sandboxes = open_in_store(HOME_SANDBOXES);
+    auto_strings string_list names = {0};
+    auto_vec buffer workspace = {0};
+    json_auto_t *families = json_object();
+    TRY(sandboxes);
+    TRY(list_dir(sandboxes, &names));
+    string_list_sort(&names);
+    json_t *all = json_array();
+    reply->body = json_pack("{so}", "list", all);
+    vec_each(name, &names) {
+        auto_fd int dir = sandbox_dir_open(sandboxes, *name);
+        if (dir < 0 || read_file(dir, SANDBOX_WORKSPACE, &workspace) < 0)
+            continue;
+        json_t *row =
+            json_pack("{ss so sI}", "name", *name, "workspace", printable_json(workspace.at), "disk",
+                      measure(dir, ".") + measure_family(dir, families));
+        add_history(dir, row);
+        json_array_append_new(all, row);
+    }
+    return 0;
+}
+
+static const char *part_of(const char *name)
+{
+    return strcmp(name, HOME_SANDBOXES) == 0 || strcmp(name, HOME_FAMILIES) == 0 ? "sandboxes"
+           : strcmp(name, HOME_IMAGES) == 0                                      ? "images"
+           : strcmp(name, HOME_COMMITS) == 0                                     ? "undo"
+                                                                                 : "other";
+}
+
+static void add_to(json_t *object, const char *key, uint64_t bytes)
+{
+    json_t *sum = json_object_get(object, key);
+    json_integer_set(sum, json_integer_value(sum) + (json_int_t)bytes);
+}
+
+int serve_usage(const struct message *request, struct message *reply)
+{
+    (void)request;
+    scoped(index_free) struct index seen = {0};
+    auto_strings string_list names = {0};
+    auto_fd int store = open_in_store(".");
+    TRY(store);
+    TRY(list_dir(store, &names));
+    reply->body = json_pack("{si si si si si}", "total", 0, "sandboxes", 0, "images", 0, "undo", 0,
+                            "other", 0);
+    vec_each(name, &names) {
+        uint64_t bytes = disk_used_once(store, *name, &seen);
+        add_to(reply->body, part_of(*name), bytes);
+        add_to(reply->body, "total", bytes);
+    }
+    return 0;
+}
+
+/* Commits are undone from the newest back, so the oldest go first. A record leaves by a rename,
+ * since half of one must never be applied. */
+static int expire_records(int all, const char *sandbox, double age, json_t *freed)
+{
+    static const char trash[] = ".expired";
+    auto_strings string_list names = {0};
+    auto_fd int dir = open_dir(all, sandbox);
+    TRY(remove_tree(all, trash));
+    if (dir < 0 || list_dir(dir, &names) < 0)
+        return 0;
+    string_list_sort(&names);
+    vec_each(name, &names) {
+        struct stat status;
+        if (fstatat(dir, *name, &status, 0) < 0 ||
+            (age > 0 && difftime(time(NULL), status.st_mtime) < age))
+            break;
+        if (renameat(dir, *name, all, trash) < 0)
+            return fail_errno("remove an undo record");
+        add_to(freed, "records", 1);
+        add_to(freed, "bytes", disk_used(all, trash));
+        TRY(remove_tree(all, trash));
+    }
+    unlinkat(all, sandbox, AT_REMOVEDIR);
+    return 0;
+}
+
+int serve_expire(const struct message *request, struct message *reply)
+{
+    const char *only = NULL;
+    double age;
+    auto_strings string_list names = {0};
+    TRY(message_unpack(request, "{s?s sF}", "name", &only, "age", &age));
+    reply->body = json_pack("{si si}", "records", 0, "bytes", 0);
+    auto_fd int all = open_in_store(HOME_COMMITS);
+    if (all == -ENOENT)
+        return 0;
+    TRY(all);
+    if (flock(all, LOCK_EX) < 0)
+        return fail_errno("wait for a commit");
+    TRY(list_dir(all, &names));
+    vec_each(name, &names)
+        if (!only || strcmp(only, *name) == 0)
+            TRY(expire_records(all, *name, age, reply->body));
+    return 0;
+}

@@ -1,0 +1,15 @@
+/* A checkpoint returns before its memory is written, so the disk for that is claimed first: a file
+ * in the sandbox's directory that holds the blocks until the dump needs them. Nothing is claimed
+ * while the disk has ample room. */
+#pragma once
+
+#include <stdbool.h>
+#include <stdint.h>
+
+/* Makes sure that this much in all can be written. */
+int claim_cover(uint64_t bytes);
+/* If `result` tells of a full disk, frees about this much, and returns whether there was any. Fit
+ * for a worker. */
+bool claim_spend(int result, uint64_t bytes);
+/* Frees all but this much. */
+void claim_trim(uint64_t bytes);
