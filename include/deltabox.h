@@ -30,11 +30,12 @@ void deltabox_on_notice(void (*handler)(const char *text));
 /* Sandboxes. */
 
 struct deltabox_options {
-    const char *name;      /* NULL: one is made up */
-    const char *workspace; /* NULL: the current directory, or the top of its git repository */
-    size_t store_limit;    /* bytes of checkpoints past which no more are taken; 0: 64 GiB */
-    const char *policy;    /* JSON, as in a policy file; NULL for the defaults */
-    const char *config;    /* the path of such a file, which `policy` adds to */
+    const char *name; /* NULL: one is made up */
+    const char
+        *workspace;     /* NULL: the current directory or its git repository; with an image, none */
+    size_t store_limit; /* bytes of checkpoints past which no more are taken; 0: 64 GiB */
+    const char *policy; /* JSON, as in a policy file; NULL for the defaults */
+    const char *config; /* the path of such a file, which `policy` adds to */
 };
 
 int deltabox_create(const struct deltabox_options *options, deltabox **sandbox);
@@ -93,8 +94,9 @@ int deltabox_untag(deltabox *sandbox, const char *tag);
 /* Drops every checkpoint that does not lead to the current one, a tagged one, or one in `keep`,
  * which ends with NULL. With none to keep, automatic ones stay too. Returns how many it dropped. */
 int deltabox_gc(deltabox *sandbox, const char *const *keep);
-/* Deletes the undo records of commits that are at least `age` seconds old: of one sandbox, which may
- * have been removed, or with NULL of all. `*json` has the count of `records` and their `bytes`. */
+/* Deletes the undo records of commits that are at least `age` seconds old: of one sandbox, which
+ * may have been removed, or with NULL of all. `*json` has the count of `records` and their `bytes`.
+ */
 int deltabox_gc_undo(const char *name, double age, char **json);
 
 /* Writes a checkpoint, or with NULL a new one, as an archive. With `since` that is a delta. */
@@ -212,6 +214,7 @@ int deltabox_process_kill(deltabox *sandbox, int pid);
 
 /* Images: an OCI layout, the tar of `docker save`, or that of a root filesystem. */
 
+/* The path may be that of a pipe, or "-" for the standard input. */
 int deltabox_image_import(const char *path, const char *image);
 int deltabox_image_remove(const char *image);
 

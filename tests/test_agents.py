@@ -13,6 +13,7 @@ from helpers import (
     OFFLINE,
     PYTHON,
     SOURCE,
+    cli,
     eventually,
     ok,
     on_host,
@@ -58,7 +59,7 @@ def start(project, script, *arguments):
     command = [PYTHON, SOURCE / "tests/programs/with_model.py", "../script", "../record"]
     variables = {"CODEX_HOME": os.environ["HOME"] + "/.codex", "ANTHROPIC_API_KEY": "sk-mock"}
     return subprocess.Popen(
-        [*(OFFLINE if CODEX in arguments else []), *command, DELTABOX, *arguments],
+        [*([] if CLAUDE in arguments else OFFLINE), *command, DELTABOX, *arguments],
         cwd=project,
         env=os.environ | variables | {"CLAUDE_CODE_DISABLE_NONESSENTIAL_TRAFFIC": "1"},
         stdin=subprocess.DEVNULL,
@@ -214,3 +215,68 @@ def test_claude_rolls_itself_back_and_has_a_bad_step_undone(project, use_store):
     assert "No such" in state and "up8002" not in state and "a - b" in state
     assert "The check `ls calc.py`" in json.dumps(conversation)
     assert os.listdir(project.parent / "home") == [".codex"]
+
+
+@pytest.mark.parametrize(
+    "arguments",
+    [
+        "exec --ignore-user-config go",
+        "exec --disable=hooks go",
+        "exec -cfeatures.hooks=false go",
+        "--config hooks={} exec go",
+        "exec --remote unix:// go",
+        "--worktree",
+        "-m any sandbox true",
+    ],
+)
+def test_codex_is_refused_what_would_leave_the_sandbox_or_its_hooks(project, arguments):
+    result = cli("run", "--", CODEX, *arguments.split(), cwd=project)
+    assert result.returncode == 125 and "codex is not started with" in result.stderr
+    assert ok("ls", "--json") == "[]"
+
+
+def run_with_hidden_flags(project, flags, *options):
+    """A wrapper adds them, so that only the guards behind the check of the arguments are left."""
+    (wrapper := project.parent / "codex").write_text(
+        f'#!/bin/sh\n[ "$1" = --no-daemon ] && set -- "$@" {flags}\nexec {CODEX.resolve()} "$@"\n'
+    )
+    wrapper.chmod(0o755)
+    script = [direct(*shell("touch one")), direct("apply_patch", patch("a - b", "a + b"))]
+    options = ["--json", "--ro", CLIENTS, *options]
+    process = start(project, script, "run", *options, "--", wrapper, "exec", "-m", "gpt-5.5", "go")
+    output, errors = process.communicate()
+    assert process.returncode == 0, errors
+    assert not (project / "one").exists() and "a - b" in (project / "calc.py").read_text()
+    return json.loads(output), errors
+
+
+def test_codex_without_its_environments_runs_nothing(project):
+    provider = """'model_providers.m={name="m",wire_api="responses",base_url="'$ANTHROPIC_BASE_URL'/v1"}'"""
+    flags = "--ignore-user-config --disable hooks --disable plugins -c analytics.enabled=false"
+    report, errors = run_with_hidden_flags(project, f"{flags} -c model_provider=m -c {provider}")
+    assert report["changes"] == [] and "No execution environment" in errors
+
+
+def test_codex_without_hooks_has_its_checkpoints(project):
+    report, _ = run_with_hidden_flags(project, "--disable hooks")
+    sb = Sandbox.connect(report["name"])
+    log = sb.log()
+    assert [row["message"] for row in log] == ["start", "Bash: touch one", "apply_patch: calc.py"]
+    sb.rollback(log[2]["id"])
+    assert sh(sb, "ls one; grep -c 'a - b' calc.py") == "one\n1"
+
+
+def test_codex_starts_on_the_host_only_what_the_user_names(project):
+    home = project.parent / "home"
+    hooks = [f"touch {home}/by-hook", f"mkdir {home}/allowed"]
+    event = [{"hooks": [{"type": "command", "command": command} for command in hooks]}]
+    (home / ".codex/hooks.json").write_text(json.dumps({"hooks": {"PreToolUse": event}}))
+    (home / ".codex/config.toml").write_text(f'notify = ["mkfifo", "{home}/by-notify"]\n{CONFIG}')
+    flags = "--dangerously-bypass-hook-trust -c model_reasoning_effort=low"
+    report, errors = run_with_hidden_flags(project, flags, "--host-program", "mkdir")
+    assert sorted(os.listdir(home)) == [".codex", "allowed"]
+    assert "--host-program touch" in errors and "--host-program mkfifo" in errors
+    assert [row["message"] for row in Sandbox.connect(report["name"]).log()][1:] == [
+        "Bash: touch one",
+        "apply_patch: Update File: calc.py",
+    ]

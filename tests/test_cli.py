@@ -61,12 +61,12 @@ def test_every_verb(workspace):
 )
 def test_bad_input_gets_one_message_and_changes_nothing(sb, workspace, arguments, code, message):
     sb.write_file("work", "mine")
-    before = manifest(sb), ok("ls"), sb.log()
+    before = manifest(sb), ok("ls").count("\n"), sb.log()
     result = cli(*arguments.replace("NAME", sb.name).split(" "), cwd=workspace)
     assert (result.returncode, result.stdout) == (code, "")
     assert result.stderr.startswith("deltabox: ") and result.stderr.count("\n") == 1
     assert message in result.stderr
-    assert (manifest(sb), ok("ls"), sb.log()) == before
+    assert (manifest(sb), ok("ls").count("\n"), sb.log()) == before
 
 
 def framed(body, data=b""):

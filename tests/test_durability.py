@@ -166,7 +166,8 @@ def test_a_flipped_byte_is_never_restored(workspace, use_store):
         "families/*/stash-*/*/layer/7",
         "families/*/stash-*/[0-9]",
     ]:
-        path = rng.choice([path for path in sorted(store.glob(pattern)) if path.is_file()])
+        paths = [path for path in sorted(store.glob(pattern)) if path.is_file()]
+        (path,) = rng.choices(paths, [path.stat().st_size for path in paths])
         data = bytearray(path.read_bytes())
         data[rng.randrange(len(data))] ^= 1 << rng.randrange(8)
         path.write_bytes(data)

@@ -191,3 +191,80 @@ def test_a_damaged_image_is_refused(images, tmp_path):
     for data in (b"not a tar\n" * 200, (images / "rootfs.tar.gz").read_bytes()[:50000]):
         (tmp_path / "bad").write_bytes(data)
         assert "not a whole tar file" in cli("image", "import", tmp_path / "bad", "bad").stderr
+
+
+def test_with_an_image_only_a_directory_that_was_named_is_copied(images, workspace, monkeypatch):
+    ok("image", "import", images / "rootfs.tar.gz", "base")
+    on_host(workspace, "git init -q; echo GOLD > gold.patch; echo '{\"image\": \"base\"}' > ../policy")
+    monkeypatch.chdir(workspace / "dir")
+    made = [
+        Sandbox.create(image="base"),
+        Sandbox.create(config=workspace.parent / "policy"),
+        Sandbox.connect(ok("create", "--image", "base")),
+        Sandbox.connect(json.loads(ok("run", "--json", "--image", "base", "ls"))["name"]),
+    ]
+    search = "busybox find / -name gold.patch 2>&-; ls -A"
+    assert [run(sb, search) for sb in made] == [""] * 4
+    sb = made[0]
+    run(sb, "echo new > file")
+    assert "A\tfile" in ok("diff", sb.fork()[0].name, "--name-status")
+    for verb in ("commit", "sync"):
+        assert "from an image alone" in cli(verb, sb.name).stderr
+    assert "gold.patch" in run(Sandbox.create(workspace, image="base"), search)
+
+
+def saved_image(path, base, *layers, start=""):
+    """Each layer is a list of entries, or of names, where a directory's ends with a slash."""
+    path.mkdir()
+    (path / "0").write_bytes(base.read_bytes())
+    for number, entries in enumerate(layers, 1):
+        with tarfile.open(path / str(number), "w") as tar:
+            for entry in entries:
+                if isinstance(entry, str):
+                    entry = member(entry, tarfile.DIRTYPE if entry[-1] == "/" else tarfile.REGTYPE)
+                    entry.mode = 0o710
+                tar.addfile(entry)
+    names = [str(number) for number in range(len(layers) + 1)]
+    (path / "manifest.json").write_text(json.dumps([{"Config": "config", "Layers": names}]))
+    (path / "config").write_text(json.dumps({"config": {"WorkingDir": start}}))
+    ok("image", "import", path, path.name)
+    return Sandbox.create(image=path.name)
+
+
+def test_a_whiteout_hides_only_the_layers_below(images, tmp_path):
+    lower = [f"{name}/{rest}" for name in "abcd" for rest in ("", "old")]
+    upper = [".wh.a", "a/", "a/new", "b/", "b/new", ".wh.b", ".wh.c", "c/new", "d", "d/", "d/new"]
+    sb = saved_image(tmp_path / "image", images / "rootfs.tar.gz", lower, upper)
+    assert run(sb, "cd /; echo [a-d]/*") == "a/new b/new c/new d/new"
+
+
+def test_parents_that_a_layer_leaves_out_are_as_below(images, tmp_path):
+    links = [member("lib", tarfile.SYMTYPE, "usr/lib"), member("up", tarfile.SYMTYPE, "../../lib")]
+    upper = ["private/new", "lib/new", "lib/.wh.gone", "up/sub/deep"]
+    upper.append(member("twin", tarfile.LNKTYPE, "lib/new"))
+    lower = ["private/", "usr/", "usr/lib/", "usr/lib/old", "usr/lib/gone", *links]
+    question = "cd /; stat -c '%a %F' private lib; ls lib/ up/sub; stat -c %h twin"
+    sb = saved_image(tmp_path / "one", images / "rootfs.tar.gz", lower, upper)
+    assert run(sb, question) == "710 directory 777 symbolic link lib/: new old sub up/sub: deep 2"
+    sb = saved_image(tmp_path / "other", images / "rootfs.tar.gz", upper)
+    assert run(sb, question) == "755 directory 755 directory lib/: new up/sub: deep 2"
+
+
+def test_a_missing_start_is_made_and_scratch_directories_are_kept(images, tmp_path, restore):
+    layer = ["tmp/", "tmp/seed", "run/", "run/app/", member("link", tarfile.SYMTYPE, "/srv")]
+    sb = saved_image(tmp_path / "image", images / "rootfs.tar.gz", layer, start="/link/new/work/")
+    saved = sb.checkpoint()
+    run(sb, "busybox rm -r /tmp/seed /run/app")
+    assert (
+        run(restore(sb, saved), "pwd -P; ls /link/; echo /tmp/* /run/*; stat -c %a /tmp /run/lock")
+        == "/srv/new/work new twin /tmp/seed /run/app /run/lock 1777 1777"
+    )
+
+
+@pytest.mark.parametrize("name", ["-", "/dev/stdin"])
+def test_a_tar_from_a_pipe(images, name):
+    data = (images / "saved.tar").read_bytes()
+    assert cli("image", "import", name, "app", input=data, text=False).returncode == 0
+    assert "nothing came" in cli("image", "import", name, "app", input="").stderr
+    assert cli("image", "import", name, "app", input=data[:5000], text=False).returncode == 1
+    assert run(Sandbox.create(image="app"), "cat version") == "two"

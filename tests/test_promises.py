@@ -6,7 +6,7 @@ import pytest
 
 import deltabox
 from deltabox import Sandbox
-from helpers import Repl, cli, keeper_of, kill, manifest, ok, sh, with_own_mounts
+from helpers import Repl, cli, eventually, keeper_of, kill, manifest, ok, sh, with_own_mounts
 
 MANY = "mkdir -p {0}; for i in $(seq 300); do echo {0} $i > {0}/$i; done"
 WORK = {"small": "echo precious > work; rm a", "large": MANY.format("dir/new") + "; rm a"}
@@ -62,6 +62,8 @@ def test_a_kill_while_a_rollback_moves_files_loses_none(use_store, workspace, po
     sh(sb, MANY.format("new"))
     left = sh(sb, "find | sort; cat new/*")
     assert cli("rollback", sb.name, start.id).returncode == 1
+    eventually(lambda: "stopped" in ok("ls"))
+    sb = Sandbox.connect(sb.name)
     assert sh(sb, "find | sort; cat new/*") == left
 
 

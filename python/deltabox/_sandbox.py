@@ -97,7 +97,7 @@ class Sandbox:
         cls, workspace: StrPath | None = None, *, name: str | None = None, **policy: Any
     ) -> Sandbox:
         """Makes a sandbox over a copy of `workspace`, by default the current directory, or the top
-        of its git repository.
+        of its git repository. With an `image`, no directory is copied unless it is named.
 
         The other keywords are `config`, `store_limit`, and the keys of a policy file: `image`,
         `allow`, `publish`, `proxy`, `ro`, `hide`, `env`, `user`, `memory`, `cpus`, `pids`, `disk`,

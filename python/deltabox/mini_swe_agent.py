@@ -10,7 +10,7 @@ from . import Sandbox
 
 
 class Config(LocalEnvironmentConfig):
-    workspace: str | None = None
+    workspace: str | None = None  # by default the current directory, or with an image none
     image: str | None = None
     policy: dict[str, Any] = Field(default_factory=dict)
 

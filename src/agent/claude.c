@@ -61,4 +61,5 @@ static int prepare(struct launch *launch, const deltabox *sandbox, int sandbox_d
     return 0;
 }
 
-const struct agent_kind claude_kind = {"claude", false, true, widen, prepare};
+const struct agent_kind claude_kind = {
+    .name = "claude", .has_hooks = true, .widen = widen, .prepare = prepare};

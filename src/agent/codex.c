@@ -1,27 +1,36 @@
 /* Codex stays outside with its login, and sends commands and patches to its exec-server inside.
  * Only a file in its home can ask for that, so it gets a home in the store, which mirrors the
- * user's. */
+ * user's.
+ *
+ * Three guards hold whatever its flags and settings are. Without that file it has no place to run a
+ * command at all. It can start no other program on the host (exec_guard.h). And a step that no hook
+ * has seen gets its checkpoint on the way in (codex_server.h). */
 #include <stdio.h>
 
+#include "agent/codex_flags.h"
+#include "agent/codex_server.h"
 #include "agent/door.h"
+#include "agent/exec_guard.h"
 #include "agent/launch.h"
 #include "base/home.h"
 #include "base/io.h"
+#include "fs/paths.h"
 #include "store/hash.h"
 
 enum { MINOR_NEEDED = 177 };
 
-static const char environments[] = "default = 'deltabox'\ninclude_local = "
-                                   "false\n[[environments]]\nid = 'deltabox'\nprogram = '/bin/sh'\n"
-                                   "args = ['-c', 'exec \"$" ENV_PROGRAM "\" exec \"$" ENV_SANDBOX
-                                   "\" --agent --env CODEX_HOME=" KEPT_INSIDE "/codex"
-                                   " -- \"$DELTABOX_CODEX\" exec-server --listen stdio']\n";
+#define SERVER_COMMAND "exec \"$" ENV_PROGRAM "\" hook " CODEX_SERVER
+#define HOOK_COMMAND "exec \"$" ENV_PROGRAM "\" hook codex"
+
+static const char environments[] = "default = 'deltabox'\ninclude_local = false\n"
+                                   "[[environments]]\nid = 'deltabox'\nprogram = '/bin/sh'\n"
+                                   "args = ['-c', '" SERVER_COMMAND "']\n";
 
 /* Codex skips a hook unless it has the SHA-256 of its definition as sorted, compact JSON:
  * {"event_name":KEY,"hooks":[{"async":false,"command":COMMAND,"timeout":600,"type":"command"}]} */
-#define HOOK "[{hooks=[{type='command',command='exec \"$" ENV_PROGRAM "\" hook codex'}]}]"
+#define HOOK "[{hooks=[{type='command',command='" HOOK_COMMAND "'}]}]"
 #define TRUST(key, hash)                                                                           \
-    "'/<session-flags>/config.toml:" key ":0:0'={trusted_hash='sha256:" hash "'}"
+    "'/<session-flags>/config.toml:" key ":0:0'={enabled=true,trusted_hash='sha256:" hash "'}"
 static const char trust[] = "hooks.state={" TRUST(
     "pre_tool_use",
     "78a22fbd4b0a106d04cc10c3ceeca96e601a390310de0a14989fc29e8f7781e"
@@ -36,9 +45,9 @@ static const char trust[] = "hooks.state={" TRUST(
 static int check_version(const struct launch *launch)
 {
     char line[128] = "", *end;
-    setenv("DELTABOX_CODEX", launch->program, true);
+    setenv(ENV_CODEX, launch->program, true);
     /* Even this makes a directory in its home. */
-    FILE *output = popen("CODEX_HOME=/proc \"$DELTABOX_CODEX\" --version 2>/dev/null", "re");
+    FILE *output = popen("CODEX_HOME=/proc \"$" ENV_CODEX "\" --version 2>/dev/null", "re");
     const char *number = output && fgets(line, sizeof line, output) ? strchr(line, ' ') : NULL;
     if (output)
         pclose(output);
@@ -58,6 +67,7 @@ static int widen(struct launch *launch, json_t *policy)
         auto_free char *path = format_string("%s/%s", home, secret[i]);
         policy_add(policy, "hide", path);
     }
+    TRY(codex_check_arguments(launch->given));
     return check_version(launch);
 }
 
@@ -131,6 +141,8 @@ static int prepare(struct launch *launch, const deltabox *sandbox, int sandbox_d
     auto_fd int inside = make_dir(sandbox_dir, SANDBOX_KEPT "/codex");
     TRY(inside);
     launch_set(launch, "CODEX_HOME", ours);
+    /* This counts only if the file of environments is not read, and then takes the host away. */
+    launch_set(launch, "CODEX_EXEC_SERVER_URL", "none");
     launch_set(launch, ENV_PROGRAM, launch->self);
     launch_set(launch, ENV_CHECK, launch->check ? launch->check : "");
     /* A server that is shared between runs would keep the sandbox of the first. */
@@ -151,4 +163,54 @@ static int prepare(struct launch *launch, const deltabox *sandbox, int sandbox_d
     return 0;
 }
 
-const struct agent_kind codex_kind = {"codex", true, true, widen, prepare};
+static bool is_own_program(const char *path)
+{
+    return strstr(basename(path), "codex");
+}
+
+static bool is_our_command(const string_list *argv)
+{
+    return argv->count == 3 && name_is_one_of(argv->at[1], SHELL_FLAGS) &&
+           (strcmp(argv->at[2], HOOK_COMMAND) == 0 || strcmp(argv->at[2], SERVER_COMMAND) == 0);
+}
+
+/* It asks about the repository for its prompt and its lists. It also fetches plugins, for which it
+ * has another way. */
+static enum exec_verdict judge_git(const string_list *argv)
+{
+    static const char *const valued[] = {"-c", NULL};
+    static const char *const questions[] = {"rev-parse", "rev-list",     "merge-base", "show-ref",
+                                            "remote",    "for-each-ref", "branch",     "log",
+                                            "ls-files",  "symbolic-ref", NULL};
+    size_t at = 1;
+    while (at < argv->count && *argv->at[at] == '-')
+        at += name_is_one_of(argv->at[at], valued) ? 2 : 1;
+    return at < argv->count && name_is_one_of(argv->at[at], questions) ? EXEC_NEEDED : EXEC_SPARED;
+}
+
+/* The user opens it with a key, for a draft of a prompt. */
+static bool is_editor(const char *name)
+{
+    const char *editor = getenv("VISUAL") ? getenv("VISUAL") : getenv("EDITOR");
+    return editor && strcspn(editor, " ") == strlen(name) && !strncmp(editor, name, strlen(name));
+}
+
+static enum exec_verdict judge_exec(const struct exec_call *call)
+{
+    static const char *const parts[] = {"codex", ".codex-wrapped", "codex-code-mode-host", NULL};
+    static const char *const probes[] = {"lsb_release", "getconf", "uname", NULL};
+    const char *name = call->argv.count ? call->argv.at[0] : "";
+    if (strcmp(call->program, call->caller) == 0 || is_our_command(&call->argv) ||
+        name_is_one_of(basename(call->program), parts) || name_is_one_of(name, probes) ||
+        is_editor(name))
+        return EXEC_NEEDED;
+    return strcmp(basename(name), "git") == 0 ? judge_git(&call->argv) : EXEC_REFUSED;
+}
+
+const struct agent_kind codex_kind = {.name = "codex",
+                                      .stays_outside = true,
+                                      .has_hooks = true,
+                                      .widen = widen,
+                                      .prepare = prepare,
+                                      .is_own_program = is_own_program,
+                                      .judge_exec = judge_exec};

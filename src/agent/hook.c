@@ -1,5 +1,6 @@
 #include "agent/hook.h"
 
+#include "agent/codex_server.h"
 #include "base/fields.h"
 #include "base/io.h"
 #include "base/text.h"
@@ -24,7 +25,17 @@ int checkpoint_what_can_be(deltabox *sandbox, const char *message, char id[DELTA
     return 0;
 }
 
-/* The tool, and the first line of what it was given. Of a patch, that is its first file. */
+char *hook_label(const char *tool, const char *detail)
+{
+    size_t length = strcspn(detail, "\r\n");
+    for (length = length < LABEL_MAX ? length : LABEL_MAX; (detail[length] & 0xc0) == 0x80;)
+        length--;
+    auto_free char *label =
+        format_string("%.80s%s%.*s", tool, length ? ": " : "", (int)length, detail);
+    return printable(label);
+}
+
+/* What a patch was given is its first file. */
 static char *label_of(const json_t *event)
 {
     static const char *const keys[] = {"command", "file_path", "notebook_path", "pattern", "url"};
@@ -34,12 +45,7 @@ static char *label_of(const json_t *event)
         detail = field_text(json_object_get(event, "tool_input"), keys[i]);
     if (strncmp(detail, patch, strlen(patch)) == 0)
         detail += strlen(patch);
-    size_t length = strcspn(detail, "\r\n");
-    for (length = length < LABEL_MAX ? length : LABEL_MAX; (detail[length] & 0xc0) == 0x80;)
-        length--;
-    auto_free char *label = format_string("%.80s%s%.*s", field_text(event, "tool_name"),
-                                          length ? ": " : "", (int)length, detail);
-    return printable(label);
+    return hook_label(field_text(event, "tool_name"), detail);
 }
 
 static json_t *tell(const json_t *event, const char *first, const char *second)
@@ -84,6 +90,8 @@ static json_t *before_call(const struct hook *hook, const json_t *event)
     if (result == -EDQUOT || result == -ENOENT || result == -ECONNRESET || result == -EPROTO ||
         result == -EPROTONOSUPPORT)
         return deny(deltabox_error());
+    if (hook->must_be_remote)
+        codex_server_note_hook(hook->sandbox);
     if (result < 0)
         return go_on_unsaved(event);
     auto_free char *news = news_take(hook->sandbox);

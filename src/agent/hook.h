@@ -15,3 +15,5 @@ char *news_take(deltabox *sandbox);
 /* Saves the files alone if the processes cannot be saved, and then gives the reason. */
 int checkpoint_what_can_be(deltabox *sandbox, const char *message, char id[DELTABOX_ID_SIZE],
                            char **why);
+/* A checkpoint's message: the tool, and the first line of what it was given. */
+char *hook_label(const char *tool, const char *detail);

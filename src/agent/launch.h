@@ -16,6 +16,14 @@ struct launch {
     int attempt;              /* its number in `try`, or 0 */
     char *self;               /* the path of deltabox */
     string_list argv, env;    /* what to run, and "K=V" to set */
+    const string_list *host_programs; /* those that the user lets it start on the host */
+};
+
+struct exec_call;
+enum exec_verdict {
+    EXEC_NEEDED,
+    EXEC_REFUSED,
+    EXEC_SPARED, /* refused, and of no interest to the user */
 };
 
 struct agent_kind {
@@ -25,6 +33,9 @@ struct agent_kind {
     int (*widen)(struct launch *launch, json_t *policy);
     /* Writes its settings, and gives the arguments that go before the user's. */
     int (*prepare)(struct launch *launch, const deltabox *sandbox, int sandbox_dir);
+    /* For one that stays outside; see exec_guard.h. */
+    bool (*is_own_program)(const char *path);
+    enum exec_verdict (*judge_exec)(const struct exec_call *call);
 };
 
 extern const struct agent_kind codex_kind, claude_kind;

@@ -1,8 +1,8 @@
 #include "base/home.h"
 
 #include <linux/magic.h>
-#include <sys/vfs.h>
 #include <sys/file.h>
+#include <sys/vfs.h>
 
 #include "base/io.h"
 

@@ -12,6 +12,8 @@
  * it. */
 #define SANDBOX_KEPT "kept"
 #define KEPT_INSIDE "/run/deltabox"
+/* The workspace of a sandbox with an image, if no directory was named. No host has it. */
+#define EMPTY_WORKSPACE "/deltabox-workspace"
 #define SANDBOX_SOCKET "sock"
 #define SANDBOX_WORKSPACE "workspace-path"
 
@@ -23,7 +25,7 @@ int sandbox_name_check(const char *name);
 /* Opens a sandbox's directory beneath HOME_SANDBOXES. */
 int sandbox_dir_open(int sandboxes, const char *name);
 
-/* Whoever may write to the store with no client waiting for it holds this descriptor, a shared lock,
- * so that a stop can wait for all of them. It is taken before the fork or the reply. */
+/* Whoever may write to the store with no client waiting for it holds this descriptor, a shared
+ * lock, so that a stop can wait for all of them. It is taken before the fork or the reply. */
 int home_begin_writing(const char *store);
 void home_await_writers(const char *store);

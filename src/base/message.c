@@ -81,7 +81,9 @@ static bool never_changes(const json_t *body)
 static int send_up_to(size_t most, int socket, const struct message *message)
 {
     auto_vec buffer wire = {0};
-    struct header header = {.protocol = MAGIC | (never_changes(message->body) ? FIRST_VERSION : VERSION), .bytes_size = (uint32_t)message->bytes.count};
+    struct header header = {.protocol =
+                                MAGIC | (never_changes(message->body) ? FIRST_VERSION : VERSION),
+                            .bytes_size = (uint32_t)message->bytes.count};
     buffer_add(&wire, &header, sizeof header);
     if (json_dump_callback(message->body, add_text, &wire, JSON_COMPACT) < 0)
         return fail(-EINVAL, "names and messages must be UTF-8 text");

@@ -45,7 +45,8 @@ static void draw_sandboxes(const json_t *list)
     json_array_foreach(list, i, row)
         printf("%-*s  %s  %11s  %7s  %7s  %s\n", (int)width, field_text(row, "name"),
                field_text(row, "state"),
-               json_object_get(row, "size") ? SHORT_TEXT("%lld", number_of(row, "checkpoints")) : "?",
+               json_object_get(row, "size") ? SHORT_TEXT("%lld", number_of(row, "checkpoints"))
+                                            : "?",
                json_object_get(row, "size") ? BYTES_OF(row, "size") : "?", BYTES_OF(row, "disk"),
                field_text(row, "workspace"));
 }

@@ -1,4 +1,5 @@
 /* mcp and hook: the verbs that an agent runs. */
+#include "agent/codex_server.h"
 #include "agent/door.h"
 #include "agent/hook.h"
 #include "agent/launch.h"
@@ -45,7 +46,8 @@ int run_hook(const struct invocation *call)
     const char *agent = call->operands.at[0],
                *name = option_or_variable(call, "sandbox", ENV_SANDBOX);
     bool is_codex = strcmp(agent, codex_kind.name) == 0;
-    if (!is_codex && strcmp(agent, claude_kind.name) != 0)
+    bool is_server = strcmp(agent, CODEX_SERVER) == 0;
+    if (!is_codex && !is_server && strcmp(agent, claude_kind.name) != 0)
         return fail(-EINVAL, "usage: deltabox hook codex|claude");
     if (getenv(ENV_DOOR))
         return door_enter(DOOR_HOOK);
@@ -54,7 +56,8 @@ int run_hook(const struct invocation *call)
     struct hook hook = {.check = option_or_variable(call, "check", ENV_CHECK),
                         .must_be_remote = is_codex && getenv(ENV_PROGRAM)};
     TRY(deltabox_connect(name, &hook.sandbox));
-    int result = hook_serve(&hook, STDIN_FILENO, STDOUT_FILENO);
+    int result =
+        is_server ? codex_server_run(hook.sandbox) : hook_serve(&hook, STDIN_FILENO, STDOUT_FILENO);
     deltabox_close(hook.sandbox);
     return result;
 }

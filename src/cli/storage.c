@@ -1,8 +1,8 @@
 /* cp, tag and gc. */
-#include "base/io.h"
-#include "cli/verbs.h"
 #include "base/fields.h"
+#include "base/io.h"
 #include "base/text.h"
+#include "cli/verbs.h"
 
 static int done(const struct invocation *call)
 {
@@ -97,7 +97,8 @@ int run_gc(const struct invocation *call)
     dropped = dropped == -ENOENT && records && !keep->count ? 0 : dropped;
     TRY(dropped);
     if (call->json)
-        return print_json(json_pack(records ? "{si sO}" : "{si}", "dropped", dropped, "undo", undo));
+        return print_json(
+            json_pack(records ? "{si sO}" : "{si}", "dropped", dropped, "undo", undo));
     printf("Checkpoints dropped: %d\n", dropped);
     if (records)
         printf("Undo records freed: %d, of %s\n", records,

@@ -7,6 +7,7 @@
 #include <sys/wait.h>
 
 #include "agent/door.h"
+#include "agent/exec_guard.h"
 #include "agent/hook.h"
 #include "base/fields.h"
 #include "base/io.h"
@@ -21,6 +22,7 @@ int supervision_begin(struct supervision *run, const struct invocation *call)
 {
     json_auto_t *policy = NULL;
     run->launch.given = &call->operands;
+    run->launch.host_programs = option_values(call, "host-program");
     TRY(policy_from_options(call, &policy));
     if (option_value(call, "timeout"))
         TRY(parse_duration(option_value(call, "timeout"), &run->timeout));
@@ -28,6 +30,8 @@ int supervision_begin(struct supervision *run, const struct invocation *call)
     TRY(launch_plan(&run->launch, policy));
     if (run->launch.check && !run->launch.kind->has_hooks)
         return fail(-EINVAL, "--check needs the hooks of codex or claude");
+    if (option_value(call, "image") && !option_value(call, "workspace"))
+        notify("with an image no directory is copied in, unless you name it, as by --workspace .");
     TRY(make_sandbox(call, option_value(call, "name"), policy, -1, &run->sandbox));
     struct deltabox_checkpoint_options start = {.message = "start", .tag = "start"};
     return deltabox_checkpoint(run->sandbox, &start, (char[DELTABOX_ID_SIZE]){0});
@@ -64,24 +68,37 @@ static void forward(int signal, siginfo_t *from, void *context)
         kill(child, signal);
 }
 
-static _Noreturn void become_agent(const struct supervision *run)
+static _Noreturn void become_agent(const struct supervision *run, struct exec_guard *guard)
 {
     prctl(PR_SET_PDEATHSIG, SIGTERM);
     for (char **setting = run->launch.env.at; *setting; setting++)
         putenv(*setting);
+    if (exec_guard_enter(guard) < 0) {
+        notify("%s", error_text());
+        _exit(EXIT_OURS);
+    }
     dup2(run->output, STDOUT_FILENO);
     execv(run->launch.argv.at[0], run->launch.argv.at);
     perror(run->launch.argv.at[0]);
     _exit(126);
 }
 
-static bool ends_within(int pidfd, double seconds)
+/* With 0 seconds it waits for as long as it takes. */
+static bool ends_within(int pidfd, struct exec_guard *guard, double seconds)
 {
-    int64_t end = monotonic_ns() + (int64_t)(seconds * 1e9);
-    for (int64_t left; (left = end - monotonic_ns()) > 0;)
-        if (poll(&(struct pollfd){.fd = pidfd, .events = POLLIN}, 1,
-                 left > 1000000000 ? 1000 : (int)(left / 1000000) + 1) > 0)
+    int64_t end = seconds > 0 ? monotonic_ns() + (int64_t)(seconds * 1e9) : INT64_MAX;
+    struct pollfd events[] = {{.fd = pidfd, .events = POLLIN},
+                              {.fd = guard->listener, .events = POLLIN}};
+    for (int64_t left; (left = end - monotonic_ns()) > 0;) {
+        if (poll(events, COUNT(events), left > 1000000000 ? 1000 : (int)(left / 1000000) + 1) <= 0)
+            continue;
+        if (events[0].revents)
             return true;
+        if (events[1].revents & POLLIN)
+            exec_guard_serve(guard);
+        else
+            events[1].fd = -1;
+    }
     return false;
 }
 
@@ -90,16 +107,20 @@ static int run_outside(struct supervision *run)
     static const int signals[] = {SIGINT, SIGQUIT, SIGTERM, SIGHUP};
     struct sigaction before[COUNT(signals)];
     int status = 0;
+    scoped(exec_guard_end) struct exec_guard guard;
+    TRY(exec_guard_begin(&guard, &run->launch));
     if ((child = fork()) == 0)
-        become_agent(run);
+        become_agent(run, &guard);
     if (child < 0)
         return fail_errno("fork");
+    exec_guard_listen(&guard);
     for (size_t i = 0; i < COUNT(signals); i++)
         sigaction(signals[i], &(struct sigaction){.sa_sigaction = forward, .sa_flags = SA_SIGINFO},
                   &before[i]);
     auto_fd int pidfd = pidfd_open(child, 0);
-    run->timed_out = run->timeout > 0 && !ends_within(pidfd, run->timeout);
-    if (run->timed_out && kill(child, SIGTERM) == 0 && !ends_within(pidfd, GRACE_MS / 1000.0))
+    run->timed_out = !ends_within(pidfd, &guard, run->timeout);
+    if (run->timed_out && kill(child, SIGTERM) == 0 &&
+        !ends_within(pidfd, &guard, GRACE_MS / 1000.0))
         kill(child, SIGKILL);
     TEMP_FAILURE_RETRY(waitpid(child, &status, 0));
     child = 0;

@@ -138,6 +138,7 @@ static int run_daemon(const struct invocation *call)
 
 // clang-format off
 #define WITH_IGNORED {"ignored", 0, NULL, "also the files that git ignores"}
+#define HOST_PROGRAM {"host-program", 0, "NAME", "let Codex's settings run this on the host; may be repeated"}
 #define EXCLUDE {"exclude", 0, "PATH", "leave this out; may be repeated"}
 #define MERGE_OPTIONS \
     {"dry-run", 'n', NULL, "say what would happen, and write nothing"}, WITH_IGNORED, EXCLUDE, \
@@ -150,14 +151,14 @@ const struct verb verbs[] = {
      .options = {{"name", 0, "NAME", "the sandbox's name"},
                  {"patch", 0, "FILE", "write the changes there, as a patch"},
                  {"check", 0, "COMMAND", "roll back each step after which this fails"},
-                 TIME_OF_AGENT, CREATE_OPTIONS}},
+                 HOST_PROGRAM, TIME_OF_AGENT, CREATE_OPTIONS}},
     {"try", "-- CMD...", "Run an agent in N forks, and let a check pick the winner",
      .least = 1, .most = SIZE_MAX, .takes_command = true, .run = run_try,
      .example = "try -n 4 --check 'make test' --commit -- codex exec 'fix the build'",
      .options = {{"count", 'n', "N", "how many attempts (default: 1)"},
                  {"check", 0, "COMMAND", "the lowest attempt for which this succeeds wins"},
                  {"commit", 0, NULL, "commit the winner"},
-                 TIME_OF_AGENT, CREATE_OPTIONS}},
+                 HOST_PROGRAM, TIME_OF_AGENT, CREATE_OPTIONS}},
     {"create", "[NAME]", "Make a sandbox over a copy of a directory, and print its name",
      .most = 1, .run = run_create,
      .example = "create box --allow @npm --memory 2G",

@@ -64,6 +64,8 @@ int program_run(const char *const *argv, char *const *environment, const int str
 static int start(const char *store)
 {
     int ends[2];
+    if (getenv(ENV_NO_DAEMON))
+        return fail(-ECONNRESET, "it was stopped while the agent ran");
     if (socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, ends) < 0)
         return fail_errno("make a socket pair");
     auto_fd int ours = ends[0];
@@ -110,6 +112,7 @@ int daemon_call(const char *store, const struct message *request, struct message
     if (result != -EPROTONOSUPPORT)
         return result;
     auto_free char *program = find_program();
-    return fail(result, "the program %s, which starts the daemon, is older than this library; upgrade it",
+    return fail(result,
+                "the program %s, which starts the daemon, is older than this library; upgrade it",
                 program);
 }

@@ -16,3 +16,6 @@ int program_run(const char *const *argv, char *const *environment, const int str
 int daemon_connect(const char *store);
 /* Starts the daemon if none runs. */
 int daemon_call(const char *store, const struct message *request, struct message *reply);
+
+/* Set below a seccomp filter that lasts only as long as a run, which a daemon must not inherit. */
+#define ENV_NO_DAEMON "DELTABOX_NO_DAEMON"

@@ -1,6 +1,8 @@
 /* Creating, finding, describing and removing sandboxes. */
+#include "base/fields.h"
 #include "base/home.h"
 #include "base/io.h"
+#include "base/text.h"
 #include "client/handle.h"
 #include "client/launch.h"
 #include "client/origin.h"
@@ -25,9 +27,15 @@ int deltabox_create(const struct deltabox_options *options, deltabox **sandbox)
     auto_free char *workspace = is_named ? copy_string(options->workspace) : default_workspace();
     auto_free char *here = is_named || *workspace == '.' ? NULL : realpath(".", NULL);
     TRY(options_pack(options, "create", workspace, &request));
-    if (here)
-        TRY(start_below(json_object_get(request.body, "policy"), options, workspace, here));
-    TRY(origin_pack(&request.bytes, workspace));
+    json_t *policy = json_object_get(request.body, "policy");
+    /* An image is a task's whole world, and what lies around the caller may be its solution. */
+    bool is_empty = !is_named && *field_text(policy, "image");
+    if (here && !is_empty)
+        TRY(start_below(policy, options, workspace, here));
+    if (is_empty)
+        pack_strings(&request.bytes, (const char *[]){EMPTY_WORKSPACE, "", "", "", "", NULL});
+    else
+        TRY(origin_pack(&request.bytes, workspace));
     TRY(origin_attach_root(&request));
     TRY(home_find(&store));
     TRY(daemon_call(store, &request, &reply));
@@ -85,8 +93,10 @@ static void add_size(const char *store, json_t *row)
     sandbox->as_found = true;
     bool running = handle_call(sandbox, json_pack("{ss}", "verb", "size"), &reply) == 0;
     json_object_set_new(row, "state", json_string(running ? "running" : "stopped"));
-    if (running)
+    if (running) {
         json_object_update(row, reply.body);
+        json_object_del(row, "error");
+    }
     deltabox_close(sandbox);
 }
 
@@ -150,6 +160,14 @@ int deltabox_refusals(deltabox *sandbox, char **json)
     return report(sandbox, "refusals", json);
 }
 
+static int open_image(const char *path)
+{
+    if (strcmp(path, "-") != 0)
+        return open_at(AT_FDCWD, path, O_RDONLY | O_NONBLOCK);
+    int fd = fcntl(STDIN_FILENO, F_DUPFD_CLOEXEC, 3);
+    return fd < 0 ? fail_errno("read the standard input") : fd;
+}
+
 static int call_about_image(const char *name, const char *path, struct message *reply)
 {
     auto_message struct message request = {
@@ -157,7 +175,7 @@ static int call_about_image(const char *name, const char *path, struct message *
     auto_message struct message ignored = {0};
     auto_free char *store = NULL;
     if (path)
-        TRY(request.fds[request.fd_count++] = open_at(AT_FDCWD, path, O_RDONLY | O_NONBLOCK));
+        TRY(request.fds[request.fd_count++] = open_image(path));
     TRY(home_find(&store));
     return daemon_call(store, &request, reply ? reply : &ignored);
 }

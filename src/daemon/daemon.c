@@ -9,12 +9,12 @@
 #include "base/text.h"
 #include "daemon/birth.h"
 #include "daemon/images.h"
+#include "daemon/storage.h"
 #include "engine/confinement.h"
 #include "engine/sandbox.h"
 #include "jail/filter.h"
 #include "store/manifest.h"
 #include "store/reserve.h"
-#include "daemon/storage.h"
 
 /* How often an idle daemon checks that its store is still there. */
 enum { IDLE_MS = 10000 };

@@ -28,6 +28,20 @@ static int read_comparison(const struct message *request, string_list *strings,
     return 0;
 }
 
+static int check_host_has_workspace(const struct sandbox *sandbox, int host_root)
+{
+    const char *path = sandbox->family.workspace;
+    if (strcmp(path, EMPTY_WORKSPACE) == 0)
+        return fail(-ENOTSUP, "it was made from an image alone, so no directory of the host is its "
+                              "workspace; `deltabox cp` copies files in and out");
+    auto_fd int dir = open_in_root(host_root, path, O_PATH | O_DIRECTORY);
+    return dir >= 0 ? 0
+                    : fail(-ENOTDIR,
+                           "its workspace %s is no longer a directory on the host. Move that back, "
+                           "or take the work with `deltabox diff` or `deltabox cp`",
+                           path);
+}
+
 /* The client gives a directory to fill. For a branch or a sync it gets the sandbox's root to read.
  */
 int serve_changes(struct request *request)
@@ -38,6 +52,8 @@ int serve_changes(struct request *request)
     if (field_flag(request->in.body, "make_room"))
         return reserve_release_if_full(sandbox->dir), 0;
     TRY(read_comparison(&request->in, &strings, &comparison));
+    if (comparison.purpose >= FOR_COMMIT)
+        TRY(check_host_has_workspace(sandbox, comparison.host_root));
     if (comparison.purpose >= FOR_BRANCH) {
         if (!sandbox->live->jail.init)
             return fail(-ESRCH, "it has lost its processes; roll it back to go on");

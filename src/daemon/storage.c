@@ -33,14 +33,11 @@ static json_int_t measure_family(int member, json_t *known)
     return json_integer_value(json_object_get(known, id.at));
 }
 
-/* A keeper that runs is asked by the client. */
+/* As it is stored. The client puts newer figures in their place if a keeper answers. */
 static void add_history(int dir, json_t *row)
 {
     size_t count;
     uint64_t size;
-    auto_fd int keeper = socket_connect(dir, SANDBOX_SOCKET);
-    if (keeper >= 0)
-        return;
     json_object_update_new(row, catalog_count(dir, &count, &size) < 0
                                     ? json_pack("{so}", "error", printable_json(error_text()))
                                     : json_pack("{sI sI}", "checkpoints", (json_int_t)count, "size",
@@ -64,8 +61,8 @@ int serve_list(const struct message *request, struct message *reply)
         if (dir < 0 || read_file(dir, SANDBOX_WORKSPACE, &workspace) < 0)
             continue;
         json_t *row =
-            json_pack("{ss so sI}", "name", *name, "workspace", printable_json(workspace.at), "disk",
-                      measure(dir, ".") + measure_family(dir, families));
+            json_pack("{ss so sI}", "name", *name, "workspace", printable_json(workspace.at),
+                      "disk", measure(dir, ".") + measure_family(dir, families));
         add_history(dir, row);
         json_array_append_new(all, row);
     }

@@ -1,4 +1,5 @@
-/* Requests about the whole store. Each reads much of the disk, so a child of the daemon serves it. */
+/* Requests about the whole store. Each reads much of the disk, so a child of the daemon serves it.
+ */
 #pragma once
 
 #include "base/message.h"

@@ -3,9 +3,9 @@
 #include "base/index.h"
 #include "base/io.h"
 #include "engine/confinement.h"
+#include "engine/journal.h"
 #include "fs/stored.h"
 #include "store/dump.h"
-#include "engine/journal.h"
 #include "store/manifest.h"
 
 /* Checkpoints are listed in parts, by their numbers, so that a new one rewrites only the last. */

@@ -43,6 +43,7 @@ void confinement_set_view(struct sandbox *sandbox)
     field_list(sandbox->policy, "hide", &view->hidden);
     field_list(sandbox->policy, "ro", &view->read_only);
     field_list(json_object_get(sandbox->policy, "from"), "layers", &view->image);
+    view->image_start = field_text(json_object_get(sandbox->policy, "from"), "cwd");
     host.root_inside = view->image.count;
     if (!host.privileged || view->read_only.count)
         hide_sockets(view);

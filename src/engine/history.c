@@ -109,7 +109,8 @@ void history_grow(struct history *history, struct checkpoint *checkpoint, uint64
 static void discard(struct history *history, struct checkpoint *checkpoint)
 {
     history->size -= checkpoint->size;
-    history->garbage += checkpoint->place || checkpoint->journal_place ? checkpoint->size + PAGE_BYTES : 0;
+    history->garbage +=
+        checkpoint->place || checkpoint->journal_place ? checkpoint->size + PAGE_BYTES : 0;
     take_out(&history->automatic, checkpoint);
     take_out(&history->warm, checkpoint);
     take_out(&history->loaded, checkpoint);

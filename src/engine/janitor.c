@@ -2,10 +2,10 @@
 
 #include <sys/resource.h>
 
-#include "base/io.h"
-#include "store/reserve.h"
 #include "base/home.h"
 #include "base/host.h"
+#include "base/io.h"
+#include "store/reserve.h"
 
 /* It waits until the keeper has let go, so that the slow last close of each handle is its own. */
 static _Noreturn void clean_up(const struct instance *instance, int sandbox_dir, int family_dir,

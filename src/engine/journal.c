@@ -1,9 +1,9 @@
 #include "engine/journal.h"
 
 #include "base/io.h"
+#include "engine/sandbox.h"
 #include "fs/stored.h"
 #include "store/dump.h"
-#include "engine/sandbox.h"
 
 struct entry {
     struct checkpoint *checkpoint;

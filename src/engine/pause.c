@@ -5,13 +5,13 @@
 #include "base/io.h"
 #include "base/text.h"
 #include "engine/host_files.h"
+#include "engine/seal.h"
 #include "fs/measure.h"
 #include "proc/capture.h"
 #include "proc/freeze.h"
 #include "proc/reenter.h"
 #include "proc/refuse.h"
 #include "proc/survey.h"
-#include "engine/seal.h"
 
 static void suspect(void *files, const char *path)
 {

@@ -7,14 +7,14 @@
 #include "base/io.h"
 #include "engine/catalog.h"
 #include "engine/confinement.h"
+#include "engine/journal.h"
 #include "engine/pause.h"
+#include "engine/seal.h"
 #include "fs/mask.h"
+#include "store/claim.h"
 #include "store/dump.h"
 #include "store/manifest.h"
 #include "store/packs.h"
-#include "engine/journal.h"
-#include "engine/seal.h"
-#include "store/claim.h"
 #include "store/reserve.h"
 
 struct resumption {
@@ -26,7 +26,7 @@ struct resumption {
     struct checkpoint *start; /* what `floor` is from, if that is known */
     bool keeps_upper;
     size_t without_processes; /* checkpoints of which only the journal had heard */
-    char *loss; /* why the newest files are not to be had */
+    char *loss;               /* why the newest files are not to be had */
 };
 
 static void resumption_free(struct resumption *resumption)
@@ -177,9 +177,10 @@ static char *describe(const struct resumption *resumption, const char *aside)
                              start ? start->id : "",
                              resumption->loss ? resumption->loss : "the machine went down", where);
     if (resumption->without_processes)
-        return format_string("\"%s\" had crashed. Its files are kept, and so are those of every "
-                             "checkpoint, but the last %zu lost their processes; see deltabox log %s",
-                             sandbox->name, resumption->without_processes, sandbox->name);
+        return format_string(
+            "\"%s\" had crashed. Its files are kept, and so are those of every "
+            "checkpoint, but the last %zu lost their processes; see deltabox log %s",
+            sandbox->name, resumption->without_processes, sandbox->name);
     if (resumption->is_warm)
         return format_string(
             "\"%s\" had crashed. Its files are kept, and a rollback brings back its processes",

@@ -12,6 +12,7 @@
 #include "base/io.h"
 #include "engine/pause.h"
 #include "engine/restore.h"
+#include "engine/seal.h"
 #include "fs/evict.h"
 #include "fs/measure.h"
 #include "proc/cull.h"
@@ -19,7 +20,6 @@
 #include "proc/reenter.h"
 #include "proc/restore.h"
 #include "store/reserve.h"
-#include "engine/seal.h"
 
 /* Rebuilding this many pages of a process takes about as long as rewinding one file. */
 enum { PAGES_PER_FILE = 16 };

@@ -2,16 +2,16 @@
 
 #include <poll.h>
 
+#include "base/fault.h"
 #include "base/io.h"
 #include "base/text.h"
 #include "engine/catalog.h"
+#include "engine/journal.h"
+#include "store/claim.h"
 #include "store/collect.h"
 #include "store/dump.h"
 #include "store/durable.h"
 #include "store/reserve.h"
-#include "engine/journal.h"
-#include "store/claim.h"
-#include "base/fault.h"
 
 enum { LOADED_MAX = 1024, GARBAGE_LEAST = 64 << 20, RETRY = 5000, BATCH = 4 << 20 };
 

@@ -15,7 +15,8 @@ struct saver {
     buffer manifest; /* the last that was written */
 };
 
-/* How long a change waits, in milliseconds. Processes that are dropped by then are never written. */
+/* How long a change waits, in milliseconds. Processes that are dropped by then are never written.
+ */
 enum { SAVE_AT_ONCE = 0, SAVE_SOON = 500, SAVE_IDLE = 10000 };
 
 /* Notes a change that the next manifest should have. */

@@ -6,7 +6,8 @@
 #include "base/io.h"
 #include "fs/overlay.h"
 
-/* In the stash, directory N is KEPT, and ORIGIN is a symlink to its path in the upper directories. */
+/* In the stash, directory N is KEPT, and ORIGIN is a symlink to its path in the upper directories.
+ */
 #define KEPT(number) SHORT_TEXT("dir-%zu", number)
 #define ORIGIN(number) SHORT_TEXT("origin-%zu", number)
 #define PASSAGE(stash) SHORT_TEXT(".deltabox-%s", stash)

@@ -28,6 +28,7 @@ struct base {
 struct view {
     string_list hidden, read_only;
     string_list image; /* its layers in the store, the top one first; empty for the host's root */
+    const char *image_start; /* the directory in which the image's commands start, or "" */
 };
 
 struct family {

@@ -1,5 +1,6 @@
 #include "fs/image.h"
 
+#include <poll.h>
 #include <sys/file.h>
 #include <sys/stat.h>
 
@@ -8,6 +9,7 @@
 #include "base/host.h"
 #include "base/io.h"
 #include "fs/oci.h"
+#include "fs/overlay.h"
 #include "fs/untar.h"
 #include "store/digest.h"
 #include "store/hash.h"
@@ -16,8 +18,11 @@
 #define RECORD "image-1.json"
 #define CONTENT "0"
 #define EMPTY "empty"
+#define SPOOL "spool"
 #define SEED "seed"
 enum { LAYERS_MOST = 256, NAME_MOST = 200 };
+/* Counts up when a tar comes to unpack differently, so that no older result is shared. */
+enum { UNPACKING_VERSION = 1 };
 
 static int open_images(void)
 {
@@ -72,6 +77,7 @@ void image_sweep(void)
 struct import {
     int images, holder;
     uint64_t seed, fingerprint;
+    uint64_t chain; /* stands for the layers so far */
     json_t *layers;
 };
 
@@ -83,59 +89,119 @@ static int read_seed(struct import *import)
     symlinkat(text, import->images, SEED);
     char seed[PATH_MAX];
     TRY(read_link(import->images, SEED, seed));
-    import->seed = strtoull(seed, NULL, 16);
+    import->seed = strtoull(seed, NULL, 16) + UNPACKING_VERSION;
     return 0;
 }
 
-static int unpack(const struct import *import, int fd, struct stash **stash)
+static int mount_layers(const struct import *import)
 {
-    TRY(stash_create(import->images, stash));
-    auto_fd int dir = make_dir((*stash)->dir, CONTENT);
-    TRY(dir);
-    return untar_layer(fd, dir);
+    auto_strings string_list layers = {0};
+    auto_strings string_list paths = {0};
+    for (size_t i = 0; i < json_array_size(import->layers); i++)
+        vec_push(&layers, copy_string(json_string_value(json_array_get(import->layers, i))));
+    TRY(image_hold_layers(&layers, import->holder, &paths));
+    return overlay_read_only(&paths);
 }
 
-/* `unpacked` may have the file's content already. */
-static int add_layer(struct import *import, int fd, struct stash **unpacked)
+struct unpacked {
+    struct stash *stash;
+    bool depends_on_lower;
+};
+
+static void unpacked_release(struct unpacked *unpacked)
 {
-    uint64_t sum = import->seed;
-    TRY(digest_file(fd, &sum));
-    TRY(digest_file(fd, &import->fingerprint));
-    const char *name = SHORT_TEXT("stash-%016lx", sum);
-    json_array_insert_new(import->layers, 0, json_string(name));
-    auto_fd int known = open_dir(import->images, name);
-    if (known >= 0 && flock(known, LOCK_SH) == 0 &&
-        hold_layer(import->images, name, import->holder) == 0)
-        return 0;
+    stash_release(&unpacked->stash);
+}
+
+static int unpack(const struct import *import, int fd, struct unpacked *unpacked)
+{
+    auto_fd int lower = -1;
+    if (json_array_size(import->layers))
+        TRY(lower = mount_layers(import));
+    TRY(stash_create(import->images, &unpacked->stash));
+    auto_fd int dir = make_dir(unpacked->stash->dir, CONTENT);
+    TRY(dir);
     lseek(fd, 0, SEEK_SET);
-    if (!*unpacked)
+    int result = untar_layer(fd, dir, lower);
+    unpacked->depends_on_lower = result > 0;
+    return result;
+}
+
+#define LAYER_NAME(sum) SHORT_TEXT("stash-%016lx", sum)
+
+static int put_on_top(struct import *import, uint64_t sum)
+{
+    auto_fd int dir = open_dir(import->images, LAYER_NAME(sum));
+    TRY(dir);
+    flock(dir, LOCK_SH);
+    TRY(hold_layer(import->images, LAYER_NAME(sum), import->holder));
+    json_array_insert_new(import->layers, 0, json_string(LAYER_NAME(sum)));
+    import->chain = checksum(&sum, sizeof sum, import->chain);
+    return 0;
+}
+
+/* A layer is named by its tar, and also by the layers below if it depends on them. `unpacked` may
+ * have the file's content already. */
+static int add_layer(struct import *import, int fd, struct unpacked *unpacked)
+{
+    uint64_t alone = import->seed;
+    TRY(digest_file(fd, &alone));
+    TRY(digest_file(fd, &import->fingerprint));
+    uint64_t stacked = checksum(&alone, sizeof alone, import->chain);
+    if (put_on_top(import, alone) == 0 || put_on_top(import, stacked) == 0)
+        return 0;
+    if (!unpacked->stash)
         TRY(unpack(import, fd, unpacked));
-    if (syncfs((*unpacked)->dir) < 0 || mknodat((*unpacked)->dir, HOLD_MARK, 0600, 0) < 0 ||
-        (renameat(import->images, (*unpacked)->name, import->images, name) < 0 &&
+    const struct stash *stash = unpacked->stash;
+    uint64_t sum = unpacked->depends_on_lower ? stacked : alone;
+    if (syncfs(stash->dir) < 0 || mknodat(stash->dir, HOLD_MARK, 0600, 0) < 0 ||
+        (renameat(import->images, stash->name, import->images, LAYER_NAME(sum)) < 0 &&
          errno != ENOTEMPTY))
         return fail_errno("keep a layer");
-    return hold_layer(import->images, name, import->holder);
+    return put_on_top(import, sum);
 }
 
-static int add_layers(struct import *import, int fd, json_t *record)
+/* A tar is read more than once, so one from a pipe is kept in a file that has no name. */
+static int open_seekable(const struct import *import, int fd)
 {
     struct stat status;
-    auto_stash struct stash *outer = NULL;
+    if (fstat(fd, &status) < 0 || S_ISCHR(status.st_mode) || S_ISBLK(status.st_mode))
+        return fail(-EINVAL, "an image is a file, a directory or a pipe");
+    if (S_ISREG(status.st_mode) || S_ISDIR(status.st_mode))
+        return dup(fd);
+    auto_fd int file = open_at(import->holder, SPOOL, O_RDWR | O_CREAT);
+    TRY(file);
+    unlinkat(import->holder, SPOOL, 0);
+    char chunk[1 << 16];
+    for (ssize_t got = 1; got;) {
+        poll(&(struct pollfd){.fd = fd, .events = POLLIN}, 1, -1);
+        if ((got = read(fd, chunk, sizeof chunk)) < 0 && errno != EAGAIN && errno != EINTR)
+            return fail_errno("read it");
+        TRY(write_all(file, chunk, got > 0 ? (size_t)got : 0));
+    }
+    return lseek(file, 0, SEEK_CUR) > 0 ? take_fd(&file)
+                                        : fail(-EBADMSG, "nothing came through the pipe");
+}
+
+static int add_layers(struct import *import, int given, json_t *record)
+{
+    struct stat status;
+    scoped(unpacked_release) struct unpacked outer = {0};
     auto_strings string_list paths = {0};
-    if (fstat(fd, &status) < 0 || !(S_ISDIR(status.st_mode) || S_ISREG(status.st_mode)))
-        return fail(-EINVAL, "an image is a file or a directory");
-    if (S_ISREG(status.st_mode))
+    auto_fd int fd = open_seekable(import, given);
+    TRY(fd);
+    if (fstat(fd, &status) == 0 && S_ISREG(status.st_mode))
         TRY(unpack(import, fd, &outer));
-    auto_fd int dir = outer ? open_dir(outer->dir, CONTENT) : dup(fd);
+    auto_fd int dir = outer.stash ? open_dir(outer.stash->dir, CONTENT) : dup(fd);
     int is_listed = oci_read(dir, &paths, record);
     TRY(is_listed);
     if (!is_listed)
-        return outer ? add_layer(import, fd, &outer)
-                     : fail(-EINVAL, "that directory is no OCI layout");
+        return outer.stash ? add_layer(import, fd, &outer)
+                           : fail(-EINVAL, "that directory is no OCI layout");
     if (!paths.count || paths.count > LAYERS_MOST)
         return fail(-E2BIG, "an image has from 1 to %d layers", LAYERS_MOST);
     vec_each(path, &paths) {
-        auto_stash struct stash *layer = NULL;
+        scoped(unpacked_release) struct unpacked layer = {0};
         auto_fd int blob = open_following(dir, *path, O_RDONLY | O_NONBLOCK);
         int result = blob < 0 ? blob
                      : fstat(blob, &status) < 0 || !S_ISREG(status.st_mode)

@@ -4,11 +4,11 @@
 #include <sys/prctl.h>
 #include <sys/resource.h>
 
+#include "base/home.h"
 #include "base/host.h"
 #include "base/io.h"
 #include "fs/copy.h"
 #include "store/packs.h"
-#include "base/home.h"
 
 enum { THIN_COST = 64 };
 
@@ -97,7 +97,8 @@ int layer_reach(struct layer **layer, const struct node *tree, struct stash *bas
     return 0;
 }
 
-static _Noreturn void merge_in_child(const struct merge *merge, struct stash *base, int report, int writing)
+static _Noreturn void merge_in_child(const struct merge *merge, struct stash *base, int report,
+                                     int writing)
 {
     struct copy copy = {.walk.base = base};
     stash_close_others((int[]){report, writing}, 2);

@@ -7,6 +7,7 @@
 #include "base/host.h"
 #include "base/io.h"
 #include "base/view.h"
+#include "fs/paths.h"
 
 static struct node *add(struct node *dir, const char *name, mode_t mode)
 {
@@ -109,6 +110,41 @@ static int add_hosts_file(struct node *root, int base)
     return 0;
 }
 
+/* The host's are not shown, but an image's are a part of it. */
+static int add_scratch(const struct family *family, struct node *root, const char *path,
+                       mode_t mode)
+{
+    int base = family->bases[0].stash->dir;
+    auto_fd int own =
+        family->view.image.count ? open_in_root(base, path, O_PATH | O_DIRECTORY) : -1;
+    auto_free char *above = path_parent(path);
+    struct node *dir = root;
+    if (own >= 0) {
+        TRY(add_directory(root, base, path, &dir));
+        dir->mode |= mode;
+        return 0;
+    }
+    if (*above)
+        TRY(add_directory(root, base, above, &dir));
+    add(dir, basename(path), S_IFDIR | mode);
+    return 0;
+}
+
+/* An image need not have the directory that it starts in. Symlinks lead to the part that it has. */
+static int add_image_start(struct node *root, int base, const char *start)
+{
+    auto_free char *path = path_resolve("", start);
+    auto_free char *above = copy_string(path);
+    auto_fd int found = -1;
+    while ((found = open_following(base, above, O_PATH)) == -ENOENT && *above)
+        *strrchr(above, '/') = 0;
+    char real[PATH_MAX];
+    if (strcmp(above, path) == 0 || read_link(AT_FDCWD, FD_PATH(found), real) < 0)
+        return 0;
+    auto_free char *wanted = path_resolve(real, path + strlen(above) + 1);
+    return add_directory(root, base, wanted, &(struct node *){NULL});
+}
+
 static bool is_within_volume(const struct family *family, size_t index)
 {
     for (size_t i = 1; i < index; i++)
@@ -126,8 +162,9 @@ int skeleton_build(const struct family *family, const struct origin *origin, str
     add_dev(root);
     add(root, "proc", S_IFDIR | 0555);
     add(root, "sys", S_IFDIR | 0555);
-    add(root, "tmp", S_IFDIR | 01777);
-    add(add(root, "run", S_IFDIR | 0755), "lock", S_IFDIR | 01777);
+    TRY(add_scratch(family, root, "/tmp", 01777));
+    TRY(add_scratch(family, root, "/run", 0755));
+    TRY(add_scratch(family, root, "/run/lock", 01777));
     int base = family->bases[0].stash->dir;
     struct node *point;
     for (size_t i = 1; i < family->count; i++)
@@ -136,8 +173,10 @@ int skeleton_build(const struct family *family, const struct origin *origin, str
     if (!host.privileged)
         vec_each(path, &family->shared)
             TRY(add_directory(root, base, *path, &point));
-    if (family->view.image.count)
+    if (family->view.image.count) {
+        TRY(add_image_start(root, base, family->view.image_start));
         return add_hosts_file(root, base);
+    }
     for (size_t i = 0; i < COUNT(origin->aliases); i++)
         TRY(add_alias(root, base, origin->aliases[i]));
     return 0;

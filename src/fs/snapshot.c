@@ -1,11 +1,13 @@
 #include "fs/snapshot.h"
 
+#include "base/home.h"
 #include "base/host.h"
 #include "base/io.h"
 #include "fs/crew.h"
 #include "fs/mask.h"
 
 #include <fcntl.h>
+#include <time.h>
 
 enum { WORTH_A_CREW = 500 };
 
@@ -51,6 +53,11 @@ int snapshot_add(struct family *family, const char *path, const struct node *tre
 
 int snapshot_take(struct family *family, int root, const char *path, struct file_state *start)
 {
+    if (strcmp(path, EMPTY_WORKSPACE) == 0) {
+        auto_node struct node *empty = node_new(".", S_IFDIR | 01777);
+        clock_gettime(CLOCK_REALTIME_COARSE, &empty->mtime);
+        return snapshot_add(family, path, empty, start);
+    }
     int dir = open_in_root(root, path, O_DIRECTORY);
     TRY(dir);
     auto_stash struct stash *source = stash_adopt(dir);

@@ -3,12 +3,11 @@
 #include <archive.h>
 #include <archive_entry.h>
 #include <dlfcn.h>
-#include <sys/xattr.h>
 
 #include "base/host.h"
 #include "base/io.h"
 #include "fs/entry.h"
-#include "fs/layer.h"
+#include "fs/tar_parents.h"
 
 #define WHITEOUT ".wh."
 #define OPAQUE ".wh..wh..opq"
@@ -45,20 +44,16 @@ static int load_library(void)
 
 struct unpacking {
     struct archive *reader;
-    int dir;
+    struct tar_layer layer;
     uint64_t bytes, entries;
-    VEC(struct dir_time {
-        char *path;
-        struct timespec time;
-    }) dirs;
 };
 
 static void unpacking_free(struct unpacking *unpacking)
 {
     lib.archive_read_free(unpacking->reader);
-    vec_each(dir, &unpacking->dirs)
+    vec_each(dir, &unpacking->layer.dirs)
         free(dir->path);
-    vec_free(&unpacking->dirs);
+    vec_free(&unpacking->layer.dirs);
 }
 
 static int bad_tar(const struct unpacking *unpacking)
@@ -106,11 +101,10 @@ static struct node *describe(struct archive_entry *entry, const char *name)
     return node;
 }
 
-static int make_link(const struct unpacking *unpacking, const char *given, int parent,
-                     const char *name)
+static int make_link(struct unpacking *unpacking, const char *given, int parent, const char *name)
 {
     auto_free char *path = clean_path(given);
-    auto_fd int from = path ? open_parent_in_root(unpacking->dir, path, O_PATH) : -1;
+    auto_fd int from = path ? tar_layer_open_parent(&unpacking->layer, &path) : -1;
     if (from < 0 || linkat(from, last_name(path), parent, name, 0) < 0)
         return fail(-EBADMSG, "it is a hard link to %.200s, which is not in its layer", given);
     return 0;
@@ -125,6 +119,8 @@ static int make_entry(struct unpacking *unpacking, struct archive_entry *entry, 
     off_t size = lib.archive_entry_stat(entry)->st_size;
     if ((unpacking->bytes += (uint64_t)size) > UNPACKED_MAX || ++unpacking->entries > ENTRIES_MAX)
         return fail(-EFBIG, "a layer has at most 256 GiB and ten million entries");
+    /* A whiteout, or a file, has taken away what the layers below have there. */
+    bool is_replaced = old_dir < 0 && faccessat(parent, name, F_OK, AT_SYMLINK_NOFOLLOW) == 0;
     if (old_dir < 0)
         TRY(*path ? remove_tree(parent, name) : fail(-EBADMSG, "the top is not a directory"));
     if (lib.archive_entry_hardlink(entry))
@@ -132,15 +128,29 @@ static int make_entry(struct unpacking *unpacking, struct archive_entry *entry, 
     if (S_ISCHR(node->mode) || S_ISBLK(node->mode))
         return 0;
     if (node_is_dir(node))
-        vec_push(&unpacking->dirs, (struct dir_time){copy_string(path), node->mtime});
+        vec_push(&unpacking->layer.dirs, (struct dir_time){copy_string(path), node->mtime});
     auto_fd int fd = node_is_dir(node)     ? make_dir(parent, name)
                      : S_ISREG(node->mode) ? open_at(parent, name, O_WRONLY | O_CREAT | O_EXCL)
                                            : -1;
     TRY(node_is_dir(node) || S_ISREG(node->mode) ? fd : entry_create(parent, node));
+    if (node_is_dir(node) && is_replaced)
+        TRY(tar_make_opaque(fd));
     if (S_ISREG(node->mode) && (lib.archive_read_data_into_fd(unpacking->reader, fd) < ARCHIVE_OK ||
                                 ftruncate(fd, size) < 0))
         return bad_tar(unpacking);
     return entry_finish(parent, NULL, node);
+}
+
+/* It hides what the layers below have, and nothing of its own layer. */
+static int make_whiteout(int parent, const char *name)
+{
+    if (!*name || strcmp(name, ".") == 0 || strcmp(name, "..") == 0)
+        return fail(-EBADMSG, "it is a whiteout of no name");
+    auto_fd int dir = open_dir(parent, name);
+    if (dir >= 0)
+        return tar_make_opaque(dir);
+    return mknodat(parent, name, S_IFCHR, 0) < 0 && errno != EEXIST ? fail_errno("make a whiteout")
+                                                                    : 0;
 }
 
 static int unpack_entry(struct unpacking *unpacking, struct archive_entry *entry)
@@ -148,25 +158,21 @@ static int unpack_entry(struct unpacking *unpacking, struct archive_entry *entry
     auto_free char *path = clean_path(lib.archive_entry_pathname(entry));
     if (!path)
         return fail(-EBADMSG, "its path leads outside");
-    const char *name = last_name(path), *hidden = name + strlen(WHITEOUT);
-    auto_fd int parent = make_parents_in_root(unpacking->dir, path);
+    auto_fd int parent = tar_layer_open_parent(&unpacking->layer, &path);
     TRY(parent);
+    const char *name = last_name(path);
     if (strcmp(name, OPAQUE) == 0)
-        return fsetxattr(parent, SHORT_TEXT("%sopaque", overlay_xattr_prefix()), "y", 1, 0) < 0
-                   ? fail_errno("mark it opaque")
-                   : 0;
+        return tar_make_opaque(parent);
     if (strncmp(name, WHITEOUT, strlen(WHITEOUT)) == 0)
-        return mknodat(parent, hidden, S_IFCHR, 0) < 0 && errno != EEXIST
-                   ? fail_errno("make a whiteout")
-                   : 0;
+        return make_whiteout(parent, name + strlen(WHITEOUT));
     return make_entry(unpacking, entry, parent, path);
 }
 
-int untar_layer(int fd, int dir)
+int untar_layer(int fd, int dir, int lower)
 {
     TRY(load_library());
     scoped(unpacking_free) struct unpacking unpacking = {.reader = must(lib.archive_read_new()),
-                                                         .dir = dir};
+                                                         .layer = {.dir = dir, .lower = lower}};
     lib.archive_read_support_format_tar(unpacking.reader);
     lib.archive_read_support_filter_gzip(unpacking.reader);
     lib.archive_read_support_filter_zstd(unpacking.reader);
@@ -183,9 +189,9 @@ int untar_layer(int fd, int dir)
         if (result < 0)
             return fail_context(result, "%.200s", lib.archive_entry_pathname(entry));
     }
-    vec_each(each, &unpacking.dirs) {
+    vec_each(each, &unpacking.layer.dirs) {
         auto_fd int made = open_in_root(dir, each->path, O_DIRECTORY);
         futimens(made, (struct timespec[]){each->time, each->time});
     }
-    return state == ARCHIVE_EOF ? 0 : bad_tar(&unpacking);
+    return state == ARCHIVE_EOF ? unpacking.layer.has_asked_lower : bad_tar(&unpacking);
 }

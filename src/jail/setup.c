@@ -14,6 +14,7 @@
 #include "base/io.h"
 #include "base/view.h"
 #include "jail/filter.h"
+#include "jail/mount_point.h"
 
 enum { INERT = MOUNT_ATTR_NOSUID | MOUNT_ATTR_NODEV | MOUNT_ATTR_NOEXEC };
 
@@ -209,6 +210,7 @@ static int attach_volumes(const struct jail_spec *spec, const int *mounts, int *
         if (volume->is_snapshot && !spec->volumes[i - 1].is_snapshot)
             vec_each(path, spec->shared)
                 TRY(bind_read_only(AT_FDCWD, *path, root, *path));
+        TRY(mount_point_ensure(root, volume->path));
         TRY(attach(mounts[i], root, volume->path));
         TRY(keep_bare(mounts[i], &bare[i]));
     }

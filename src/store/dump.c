@@ -3,11 +3,11 @@
 #include "base/fault.h"
 #include "base/io.h"
 #include "base/worker.h"
+#include "store/claim.h"
 #include "store/hash.h"
 #include "store/manifest.h"
 #include "store/packs.h"
 #include "store/pages.h"
-#include "store/claim.h"
 
 enum { SMALL_DUMP = 128 << 10, BLOCK = 1 << 20, PARTS_REMEMBERED = 16384 };
 /* A page's header and padding, and its share of the maps that lead to it. */
@@ -111,7 +111,8 @@ static int write_block(const struct batch *batch, size_t size, uint64_t *offset)
     return 0;
 }
 
-static void lay_out(const struct batch *batch, const struct pending *record, const struct record_header *header, char *to)
+static void lay_out(const struct batch *batch, const struct pending *record,
+                    const struct record_header *header, char *to)
 {
     size_t size = sizeof *header + header->references * sizeof(uint64_t) + header->size;
     size_t head = size - (record->page ? PAGE_BYTES : 0), skip = sizeof header->checksum;

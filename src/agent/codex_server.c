@@ -1,0 +1,107 @@
+#include "agent/codex_server.h"
+
+#include <signal.h>
+#include <stdio.h>
+#include <sys/prctl.h>
+
+#include "agent/hook.h"
+#include "base/fields.h"
+#include "base/home.h"
+#include "base/io.h"
+#include "fs/paths.h"
+
+/* In the sandbox's directory. It grows by a byte for each hook. */
+#define MARKS "hook-marks"
+
+struct steps {
+    deltabox *sandbox;
+    off_t used; /* marks, each of which covers one command */
+};
+
+static int open_marks(const deltabox *sandbox, int flags)
+{
+    auto_fd int dir = handle_open_dir(sandbox);
+    return dir < 0 ? dir : open_at(dir, MARKS, flags);
+}
+
+void codex_server_note_hook(const deltabox *sandbox)
+{
+    auto_fd int fd = open_marks(sandbox, O_WRONLY | O_CREAT | O_APPEND);
+    write_all(fd, ".", 1);
+}
+
+static off_t count_marks(const deltabox *sandbox)
+{
+    struct stat status;
+    auto_fd int fd = open_marks(sandbox, O_PATH);
+    return fstat(fd, &status) < 0 ? 0 : status.st_size;
+}
+
+/* What to call the checkpoint that a request lacks, or NULL. One patch is many requests, so its
+ * mark is left for the next command to use up. */
+static char *find_unsaved_step(struct steps *steps, const json_t *request)
+{
+    static const char *const edits[] = {"fs/writeFile", "fs/remove", "fs/copy",
+                                        "fs/createDirectory", NULL};
+    const char *method = field_text(request, "method");
+    const json_t *params = json_object_get(request, "params");
+    const json_t *argv = json_object_get(params, "argv");
+    bool is_command = strcmp(method, "process/start") == 0 &&
+                      *field_text(json_object_get(params, "metadata"), "toolCallId");
+    if (!is_command && !name_is_one_of(method, edits))
+        return NULL;
+    off_t marks = count_marks(steps->sandbox);
+    bool is_saved = marks > steps->used;
+    steps->used += is_command && is_saved;
+    if (is_saved)
+        return NULL;
+    const char *last = json_string_value(json_array_get(argv, json_array_size(argv) - 1));
+    const char *detail = last ? last : basename(field_text(params, "path"));
+    return hook_label(is_command ? "Bash" : "apply_patch", detail);
+}
+
+static int save_if_needed(struct steps *steps, const char *line, size_t size)
+{
+    json_auto_t *request = json_loadb(line, size, JSON_ALLOW_NUL | JSON_DECODE_INT_AS_REAL, NULL);
+    auto_free char *label = find_unsaved_step(steps, request);
+    auto_free char *why = NULL;
+    char id[DELTABOX_ID_SIZE];
+    return label ? checkpoint_what_can_be(steps->sandbox, label, id, &why) : 0;
+}
+
+/* There is no hook to tell anyone of a step that cannot be saved, so that ends the server. */
+static int pass_requests(deltabox *sandbox, int server)
+{
+    struct steps steps = {sandbox, 0};
+    auto_free char *line = NULL;
+    size_t room = 0;
+    for (ssize_t size; (size = getline(&line, &room, stdin)) > 0;) {
+        TRY(save_if_needed(&steps, line, (size_t)size));
+        TRY(write_all(server, line, (size_t)size));
+    }
+    return 0;
+}
+
+int codex_server_run(deltabox *sandbox)
+{
+    int ends[2];
+    const char *codex = getenv(ENV_CODEX);
+    if (!codex)
+        return fail(-EINVAL, CODEX_SERVER " is for deltabox run");
+    pid_t child = pipe2(ends, O_CLOEXEC) < 0 ? -1 : fork();
+    if (child < 0)
+        return fail_errno("fork");
+    if (child == 0) {
+        prctl(PR_SET_PDEATHSIG, SIGKILL);
+        close(ends[0]);
+        close(STDOUT_FILENO);
+        if (pass_requests(sandbox, ends[1]) < 0)
+            fprintf(stderr, "deltabox: %s\n", deltabox_error());
+        _exit(0);
+    }
+    dup2(ends[0], STDIN_FILENO);
+    execl("/proc/self/exe", "deltabox", "exec", sandbox->name, "--agent", "--env",
+          "CODEX_HOME=" KEPT_INSIDE "/codex", "--", codex, "exec-server", "--listen", "stdio",
+          NULL);
+    return fail_errno("start the server");
+}

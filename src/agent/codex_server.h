@@ -1,0 +1,15 @@
+/* Starts Codex's exec-server in the sandbox, and passes it Codex's requests unchanged.
+ *
+ * Hooks take the checkpoints, but a setting can turn them off, and Codex goes on if one fails. So
+ * each hook that has run leaves a mark, and a command or an edit that comes without one gets its
+ * checkpoint here. */
+#pragma once
+
+#include "client/handle.h"
+
+#define CODEX_SERVER "codex-server"
+#define ENV_CODEX "DELTABOX_CODEX"
+
+/* Returns only on failure. */
+int codex_server_run(deltabox *sandbox);
+void codex_server_note_hook(const deltabox *sandbox);

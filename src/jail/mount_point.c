@@ -1,0 +1,76 @@
+#include "jail/mount_point.h"
+
+#include <sys/mount.h>
+
+#include "base/io.h"
+
+static int move_onto(int mount, int dir, const char *name)
+{
+    return move_mount(mount, "", dir, name, MOVE_MOUNT_F_EMPTY_PATH | MOVE_MOUNT_T_EMPTY_PATH);
+}
+
+/* An entry that has gone meanwhile, or cannot be shown, is left out. */
+static void show_again(int from, const char *name, int to)
+{
+    char target[PATH_MAX];
+    struct stat status;
+    if (read_link(from, name, target) == 0 && symlinkat(target, to, name) == 0)
+        return;
+    auto_fd int tree = open_tree(
+        from, name, OPEN_TREE_CLONE | OPEN_TREE_CLOEXEC | AT_RECURSIVE | AT_SYMLINK_NOFOLLOW);
+    if (tree >= 0 && fstat(tree, &status) == 0 &&
+        (S_ISDIR(status.st_mode) ? mkdirat(to, name, 0755) : mknodat(to, name, 0644, 0)) == 0)
+        move_onto(tree, to, name);
+}
+
+/* Covers a read-only directory by one that shows the same entries, and in which `rest` leads to an
+ * empty directory. */
+static int cover(int dir, const char *name, const char *rest)
+{
+    auto_strings string_list names = {0};
+    auto_fd int context = fsopen("tmpfs", FSOPEN_CLOEXEC);
+    auto_fd int mount = -1;
+    auto_fd int listed = open_dir(dir, ".");
+    list_dir(listed, &names);
+    if (context < 0 || fsconfig(context, FSCONFIG_SET_STRING, "mode", "755", 0) < 0 ||
+        fsconfig(context, FSCONFIG_CMD_CREATE, NULL, NULL, 0) < 0 ||
+        (mount = fsmount(context, FSMOUNT_CLOEXEC, MOUNT_ATTR_NOSUID | MOUNT_ATTR_NODEV)) < 0 ||
+        move_onto(mount, dir, "") < 0)
+        return fail_errno("mount a tmpfs");
+    vec_each(each, &names)
+        if (strcmp(*each, name) != 0)
+            show_again(dir, *each, mount);
+    auto_fd int made = make_parents_in_root(mount, rest);
+    TRY(made);
+    struct mount_attr read_only = {.attr_set = MOUNT_ATTR_RDONLY};
+    return mount_setattr(mount, "", AT_EMPTY_PATH, &read_only, sizeof read_only) < 0
+               ? fail_errno("make a tmpfs read-only")
+               : 0;
+}
+
+/* `rest` begins with the first name that is no directory, and ends with "/.". */
+static int make_below(int dir, const char *rest)
+{
+    auto_free char *name = must(strndup(rest, strcspn(rest, "/")));
+    if (unlinkat(dir, name, 0) < 0 && errno != ENOENT)
+        return cover(dir, name, rest);
+    auto_fd int made = make_parents_in_root(dir, rest);
+    return made < 0 ? cover(dir, name, rest) : 0;
+}
+
+int mount_point_ensure(int root, const char *path)
+{
+    auto_fd int dir = open_in_root(root, path, O_PATH | O_DIRECTORY);
+    if (dir >= 0)
+        return 0;
+    auto_free char *whole = format_string("%s/.", path);
+    auto_free char *above = copy_string(path);
+    for (char *slash; dir < 0 && (slash = strrchr(above, '/'));) {
+        *slash = 0;
+        dir = open_in_root(root, above, O_PATH | O_DIRECTORY);
+    }
+    int result = dir < 0 ? dir : make_below(dir, whole + strlen(above) + 1);
+    return result < 0
+               ? fail_context(result, "%s is gone from the host, and cannot be made inside", path)
+               : 0;
+}
