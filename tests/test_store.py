@@ -147,18 +147,26 @@ def test_an_older_daemon_is_replaced_and_an_older_keeper_is_named(workspace, use
     assert ok("exec", "box", "cat", "a") == "kept"
 
 
-@pytest.mark.parametrize("place", ["/mnt/deep", "$HOME/deep"])
 @pytest.mark.parametrize(
-    "change", ["mv project renamed", "mv project renamed; ln -s renamed project", "mv ../deep ../x"]
+    ("place", "change"),
+    [
+        ("/mnt/deep", "mv project renamed"),
+        ("/mnt/bound/deep", "mv project renamed; ln -s renamed project"),
+        ("/mnt/bound/deep", "mv ../deep ../other"),
+        ("$HOME/deep", "mv project renamed; ln -s renamed project"),
+        ("$HOME/deep", "mv ../deep ../other"),
+    ],
 )
 def test_a_workspace_that_was_renamed_on_the_host(tmp_path, place, change):
     sibling = "" if IS_ROOT and "mnt" in place else "../../sibling"  # root sees no other filesystem
     with_own_mounts(
         tmp_path,
         f"""top=$PWD; mkdir home; export HOME=$top/home; mount -t tmpfs none /mnt
+        [[ {place} != */bound/* ]] || mount --mkdir -t tmpfs none /mnt/bound  # no overlay can show that
         mkdir -p {place}/project; cd {place}; echo host > project/f; echo beside > ../sibling
         deltabox create box -w project; deltabox exec box -- sh -c 'echo work > f'
-        deltabox checkpoint box; {change}; before=$(find /mnt ~ | sort)
+        pid=$(deltabox exec box -d -- sleep 300); deltabox checkpoint box; {change}; before=$(find /mnt ~ | sort)
+        deltabox exec box -- grep work f /proc/$pid/cwd/f; deltabox exec box -- readlink /proc/$pid/cwd | grep deep/project
         fork=$(deltabox fork box); deltabox exec $fork -- cat f {sibling} > $top/out; grep work $top/out
         deltabox rm $fork; deltabox daemon stop; deltabox cp box:f $top/out; grep work $top/out
         deltabox exec box -- sh -c 'echo more > f'; deltabox checkpoint box; deltabox rollback box --rebuild

@@ -144,6 +144,7 @@ static int check_ready(struct sandbox *sandbox, enum condition condition)
     if (condition != ALWAYS) {
         TRY(take_trouble(sandbox));
         files_refresh(&sandbox->live->files);
+        TRY(instance_follow_host(sandbox->live));
     }
     if (condition == WITH_JAIL)
         TRY(seal_mount_again(sandbox));

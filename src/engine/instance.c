@@ -2,6 +2,7 @@
 
 #include "base/io.h"
 #include "fs/overlay.h"
+#include "jail/mount_point.h"
 
 static int start_jail(struct instance *instance, const struct family *family, struct jail_spec spec)
 {
@@ -59,6 +60,16 @@ bool instance_is_whole(const struct instance *instance)
             return false;
     }
     return true;
+}
+
+int instance_follow_host(const struct instance *instance)
+{
+    const struct family *family = instance->files.family;
+    struct stat volume;
+    for (size_t i = 1; instance->jail.init && i < family->count; i++)
+        if (fstat(instance->files.mounts[i], &volume) == 0)
+            TRY(mount_point_follow(&instance->jail, volume.st_dev, family->bases[i].path));
+    return 0;
 }
 
 void instance_forget(struct instance *instance)

@@ -28,3 +28,5 @@ void instance_destroy(struct instance *instance, int sandbox_dir);
 void instance_forget(struct instance *instance);
 /* Takes away the mounts that a killed keeper left in its instances' directories. */
 void instances_clear_mounts(int sandbox_dir);
+/* Moves back each volume whose mount point the host has renamed. */
+int instance_follow_host(const struct instance *instance);

@@ -1,6 +1,10 @@
 #include "jail/mount_point.h"
 
+#include <mntent.h>
+#include <sched.h>
 #include <sys/mount.h>
+#include <sys/statvfs.h>
+#include <sys/wait.h>
 
 #include "base/io.h"
 
@@ -73,4 +77,54 @@ int mount_point_ensure(int root, const char *path)
     return result < 0
                ? fail_context(result, "%s is gone from the host, and cannot be made inside", path)
                : 0;
+}
+
+static bool is_on(int fd, dev_t device)
+{
+    struct stat status;
+    return fstat(fd, &status) == 0 && status.st_dev == device;
+}
+
+/* In a read-only directory, so that it is not the sandbox that has moved it. */
+static int find_moved(const struct jail *jail, dev_t device)
+{
+    FILE *mounts = setmntent(SHORT_TEXT("/proc/%d/mounts", jail->init), "re");
+    int found = -1;
+    for (const struct mntent *each; found < 0 && mounts && (each = getmntent(mounts));) {
+        struct statvfs above;
+        auto_fd int mount = open_in_root(jail->root, each->mnt_dir, O_PATH);
+        auto_fd int parent = open_parent_in_root(jail->root, each->mnt_dir, O_PATH);
+        if (is_on(mount, device) && !is_on(parent, device) && fstatvfs(parent, &above) == 0 &&
+            above.f_flag & ST_RDONLY)
+            found = take_fd(&mount);
+    }
+    if (mounts)
+        endmntent(mounts);
+    return found;
+}
+
+static int move_back(const struct jail *jail, int mount, const char *path)
+{
+    if (setns(jail->pidfd, CLONE_NEWNS) < 0)
+        return fail_errno("enter the sandbox's mounts");
+    TRY(mount_point_ensure(jail->root, path));
+    auto_fd int point = open_in_root(jail->root, path, O_PATH);
+    return move_onto(mount, point, "");
+}
+
+int mount_point_follow(const struct jail *jail, dev_t device, const char *path)
+{
+    auto_fd int point = open_in_root(jail->root, path, O_PATH);
+    auto_fd int mount = is_on(point, device) ? -1 : find_moved(jail, device);
+    if (mount < 0)
+        return 0;
+    int status = 1;
+    pid_t child = fork();
+    if (child == 0)
+        _exit(move_back(jail, mount, path) < 0);
+    if (child > 0)
+        TEMP_FAILURE_RETRY(waitpid(child, &status, 0));
+    return status ? fail(-ESTALE, "the host has renamed %s or a directory above it; move that back",
+                         path)
+                  : 0;
 }
