@@ -30,11 +30,12 @@ void deltabox_on_notice(void (*handler)(const char *text));
 /* Sandboxes. */
 
 struct deltabox_options {
-    const char *name;      /* NULL: one is made up */
-    const char *workspace; /* NULL: the current directory, or the top of its git repository */
-    size_t store_limit;    /* bytes of checkpoints past which no more are taken; 0: 64 GiB */
-    const char *policy;    /* JSON, as in a policy file; NULL for the defaults */
-    const char *config;    /* the path of such a file, which `policy` adds to */
+    const char *name; /* NULL: one is made up */
+    const char
+        *workspace;     /* NULL: the current directory or its git repository; with an image, none */
+    size_t store_limit; /* bytes of checkpoints past which no more are taken; 0: 64 GiB */
+    const char *policy; /* JSON, as in a policy file; NULL for the defaults */
+    const char *config; /* the path of such a file, which `policy` adds to */
 };
 
 int deltabox_create(const struct deltabox_options *options, deltabox **sandbox);
@@ -93,6 +94,10 @@ int deltabox_untag(deltabox *sandbox, const char *tag);
 /* Drops every checkpoint that does not lead to the current one, a tagged one, or one in `keep`,
  * which ends with NULL. With none to keep, automatic ones stay too. Returns how many it dropped. */
 int deltabox_gc(deltabox *sandbox, const char *const *keep);
+/* Deletes the undo records of commits that are at least `age` seconds old: of one sandbox, which
+ * may have been removed, or with NULL of all. `*json` has the count of `records` and their `bytes`.
+ */
+int deltabox_gc_undo(const char *name, double age, char **json);
 
 /* Writes a checkpoint, or with NULL a new one, as an archive. With `since` that is a delta. */
 int deltabox_export(deltabox *sandbox, const char *checkpoint, const char *since, int fd,
@@ -209,12 +214,15 @@ int deltabox_process_kill(deltabox *sandbox, int pid);
 
 /* Images: an OCI layout, the tar of `docker save`, or that of a root filesystem. */
 
+/* The path may be that of a pipe, or "-" for the standard input. */
 int deltabox_image_import(const char *path, const char *image);
 int deltabox_image_remove(const char *image);
 
 /* Reports, in the JSON that the command line prints with --json. */
 
 int deltabox_list(char **json);
+/* The store's bytes on disk: `total`, and of that `sandboxes`, `images`, `undo` and `other`. */
+int deltabox_usage(char **json);
 int deltabox_log(deltabox *sandbox, char **json);
 int deltabox_ps(deltabox *sandbox, char **json);
 int deltabox_refusals(deltabox *sandbox, char **json);

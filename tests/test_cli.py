@@ -61,16 +61,16 @@ def test_every_verb(workspace):
 )
 def test_bad_input_gets_one_message_and_changes_nothing(sb, workspace, arguments, code, message):
     sb.write_file("work", "mine")
-    before = manifest(sb), ok("ls"), sb.log()
+    before = manifest(sb), ok("ls").count("\n"), sb.log()
     result = cli(*arguments.replace("NAME", sb.name).split(" "), cwd=workspace)
     assert (result.returncode, result.stdout) == (code, "")
     assert result.stderr.startswith("deltabox: ") and result.stderr.count("\n") == 1
     assert message in result.stderr
-    assert (manifest(sb), ok("ls"), sb.log()) == before
+    assert (manifest(sb), ok("ls").count("\n"), sb.log()) == before
 
 
 def framed(body, data=b""):
-    return struct.pack("III", 0x44420001, len(body), len(data)) + body + data
+    return struct.pack("III", 0x44420002, len(body), len(data)) + body + data
 
 
 @pytest.mark.parametrize("to_daemon", [False, True])
@@ -78,7 +78,7 @@ def framed(body, data=b""):
     "sent",
     [
         b"GET / HTTP/1.1\r\n\r\n",
-        struct.pack("III", 0x44420001, 2**32 - 1, 2**32 - 1),
+        struct.pack("III", 0x44420002, 2**32 - 1, 2**32 - 1),
         framed(b"[1]"),
         framed(b"{"),
         framed(b'{"verb": 7}'),

@@ -47,6 +47,7 @@ void confinement_set_view(struct sandbox *sandbox)
     home_rules_read(&view->home, rules);
     view->has_home_rules = rules;
     view->is_flat = !rules || field_flag(sandbox->policy, "flat");
+    view->image_start = field_text(json_object_get(sandbox->policy, "from"), "cwd");
     host.root_inside = view->image.count;
     if (!host.privileged || view->read_only.count)
         hide_sockets(view);

@@ -157,8 +157,9 @@ static bool needs_volume(const struct family *family, const char *home)
     if (stat(home, &status) < 0 || stat("/", &root) < 0)
         return false;
     /* Rootless, the host's directories are read-only, and only the user's own can be copied up. */
+    auto_fd int bare = !host.privileged && family->view.is_flat ? open_bare(home) : -1;
     if (!host.privileged)
-        return status.st_uid == 0;
+        return status.st_uid == 0 && bare != -EINVAL;
     return !family->view.is_flat || status.st_dev != root.st_dev || view_lacks(home);
 }
 

@@ -38,6 +38,7 @@ struct view {
     struct home_rules home;
     /* The volumes are as in format 1: none is nested, and as root home is part of the root. */
     bool is_flat;
+    const char *image_start; /* the directory in which the image's commands start, or "" */
 };
 
 struct family {

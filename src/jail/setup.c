@@ -15,6 +15,7 @@
 #include "jail/filter.h"
 #include "jail/host_view.h"
 #include "jail/mounts.h"
+#include "jail/mount_point.h"
 
 static int mount_kernel(const char *type, const char *key, const char *value, unsigned attributes,
                         int root, const char *path)
@@ -109,6 +110,7 @@ static int attach_volumes(const struct jail_spec *spec, const int *mounts, int *
                 TRY(share(root, *path));
         if (i == spec->count)
             break;
+        TRY(mount_point_ensure(root, spec->volumes[i].path));
         TRY(mount_attach(mounts[i], root, spec->volumes[i].path));
         TRY(keep_bare(mounts[i], &bare[i]));
     }
