@@ -36,7 +36,26 @@ client = static_library(
 
 # Loaded only to import an image.
 archive = dependency('libarchive').partial_dependency(compile_args: true)
-server_needs = [jansson, zstd, xxhash, archive, dependency('threads')]
+# Loaded only by a proxy that has TLS to speak.
+openssl = dependency('openssl', version: '>=3').partial_dependency(compile_args: true)
+llhttp = dependency('libllhttp', version: '>=8', static: true, required: false)
+if not llhttp.found()
+  # Debian 12 has only its sources.
+  sources = '/usr/share/llhttp'
+  if not import('fs').exists(sources / 'llhttp.c')
+    error('llhttp is missing: install libllhttp-dev, or on Debian 12 node-llhttp')
+  endif
+  headers = include_directories('/usr/share/include/llhttp', is_system: true)
+  llhttp = declare_dependency(
+    include_directories: headers,
+    link_with: static_library(
+      'llhttp', sources / 'api.c', sources / 'http.c', sources / 'llhttp.c',
+      include_directories: headers,
+      c_args: '-w',
+    ),
+  )
+endif
+server_needs = [jansson, zstd, xxhash, archive, openssl, llhttp, dependency('threads')]
 server = static_library(
   'server', server_sources,
   include_directories: includes,

@@ -2,7 +2,7 @@ executable('api-check', 'api_check.c', include_directories: includes, link_with:
            build_rpath: '$ORIGIN')
 foreach name : ['pages', 'rules']
   executable(name + '-check', name + '_check.c', include_directories: includes,
-             link_with: [server, client])
+             link_with: [server, client], dependencies: server_needs)
 endforeach
 
 foreach target : ['archive', 'manifest', 'proxy', 'request']

@@ -101,7 +101,7 @@ class Sandbox:
 
         The other keywords are `config`, `store_limit`, and the keys of a policy file: `image`,
         `allow`, `publish`, `proxy`, `ro`, `hide`, `env`, `user`, `memory`, `cpus`, `pids`, `disk`,
-        `timeout` and `landlock`.
+        `timeout`, `landlock`, `secret` and `ssh_agent`.
         """
         pointer, options = c_void_p(), _options(name, workspace, **policy)
         check(lib.deltabox_create(byref(options), byref(pointer)))

@@ -6,7 +6,7 @@
 
 int policy_from_options(const struct invocation *call, json_t **policy)
 {
-    static const char *const lists[] = {"allow", "publish", "ro", "hide", "env"};
+    static const char *const lists[] = {"allow", "publish", "ro", "hide", "env", "secret"};
     static const char *const singles[] = {"proxy", "user", "memory",  "cpus",
                                           "pids",  "disk", "timeout", "image"};
     bool is_text = true;
@@ -24,6 +24,8 @@ int policy_from_options(const struct invocation *call, json_t **policy)
                                            json_string(option_value(call, singles[i]))) == 0;
     if (option_value(call, "landlock"))
         json_object_set_new(*policy, "landlock", json_true());
+    if (option_value(call, "ssh-agent"))
+        json_object_set_new(*policy, "ssh_agent", json_true());
     return is_text ? 0 : fail(-EINVAL, "a policy must be UTF-8 text");
 }
 

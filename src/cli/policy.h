@@ -8,6 +8,8 @@
 #define TIME_OF_AGENT {"timeout", 0, "T", "end the agent after T (30, 500ms, 5m, 1h)"}
 #define POLICY_OPTIONS \
     {"allow", 0, "HOST[:PORT]", "let it reach a host, *.DOMAIN or @PRESET; may be repeated"}, \
+    {"secret", 0, "VARIABLE@HOST", "let it use a token at HOST[:PORT] that it cannot read"}, \
+    {"ssh-agent", 0, NULL, "let it sign with the keys of your ssh-agent"}, \
     {"publish", 0, "HOSTPORT:PORT", "make a port inside answer on the host's loopback"}, \
     {"proxy", 0, "URL", "reach allowed names through this HTTP proxy"}, \
     {"ro", 0, "PATH", "show a path of the host, read-only"}, \

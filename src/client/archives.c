@@ -5,6 +5,7 @@
 #include "client/handle.h"
 #include "client/launch.h"
 #include "client/origin.h"
+#include "client/secrets.h"
 
 int deltabox_export(deltabox *sandbox, const char *checkpoint, const char *since, int fd,
                     char id[DELTABOX_ID_SIZE])
@@ -49,6 +50,7 @@ int deltabox_import(const struct deltabox_options *options, int fd, deltabox **s
     if (*label.since && options && (options->policy || options->config))
         return fail(-EINVAL,
                     "a delta gets the policy of the sandbox that has its earlier checkpoint");
+    TRY(secrets_attach(&request));
     json_object_set_new(request.body, "since", json_string(label.since));
     TRY(*label.since ? import_delta(store, label.since, &request, &reply)
                      : daemon_call(store, &request, &reply));

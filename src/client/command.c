@@ -4,6 +4,7 @@
 
 #include "base/io.h"
 #include "base/text.h"
+#include "client/secrets.h"
 
 /* Returns how many settings come before the caller's own variables. A later one wins. */
 static int pack_environment(buffer *to, const char *const *settings)
@@ -45,6 +46,7 @@ int command_start(deltabox *sandbox, const struct deltabox_command *command, con
     json_int_t count = (json_int_t)pack_strings(&request.bytes, command->argv);
     int settings = pack_environment(&request.bytes, command->env);
     TRY(settings);
+    secrets_conceal(sandbox, &request.bytes);
     request.body = json_pack(
         "{ss si sb so* ss sI si sf}", "verb", "exec", "settings", settings, "pin", command->pin,
         "size", command->columns ? json_pack("[ii]", command->rows, command->columns) : NULL,

@@ -1,6 +1,7 @@
 #include "client/launch.h"
 
 #include <dlfcn.h>
+#include <fnmatch.h>
 #include <signal.h>
 #include <spawn.h>
 #include <sys/socket.h>
@@ -61,13 +62,32 @@ int program_run(const char *const *argv, char *const *environment, const int str
     return status ? PROGRAM_FAILED : 0;
 }
 
+/* Each sandbox's init is a clone of the daemon, so that must not be given the user's tokens. */
+static void choose_environment(string_list *chosen)
+{
+    static const char *const wanted[] = {"DELTABOX_*",     "PATH=*",
+                                         "HOME=*",         "TMPDIR=*",
+                                         "TZ=*",           "LD_*",
+                                         "*SAN_OPTIONS=*", "GLIBC_TUNABLES=*",
+                                         "OPENSSL_CONF=*", "OPENSSL_MODULES=*",
+                                         "RES_OPTIONS=*",  "LOCALDOMAIN=*"};
+    for (char **setting = environ; setting && *setting; setting++)
+        for (size_t i = 0; i < COUNT(wanted); i++)
+            if (fnmatch(wanted[i], *setting, 0) == 0 &&
+                fnmatch("DELTABOX_*KEY=*", *setting, 0) != 0)
+                vec_push(chosen, *setting);
+    vec_push(chosen, NULL);
+}
+
 static int start(const char *store)
 {
     int ends[2];
     if (socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, ends) < 0)
         return fail_errno("make a socket pair");
     auto_fd int ours = ends[0];
-    int result = program_run((const char *[]){"deltabox", DAEMON_VERB, store, NULL}, environ,
+    auto_vec string_list environment = {0};
+    choose_environment(&environment);
+    int result = program_run((const char *[]){"deltabox", DAEMON_VERB, store, NULL}, environment.at,
                              (int[]){ends[1], -1, -1});
     close(ends[1]);
     auto_message struct message report = {0};

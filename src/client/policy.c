@@ -4,12 +4,13 @@
 
 #include "base/fields.h"
 #include "base/io.h"
+#include "base/secret.h"
 #include "client/handle.h"
 #include "client/origin.h"
 #include "client/presets.h"
 
 enum { FILE_MAX = 1 << 20, LIST_MAX = 10000 };
-enum kind { HOSTS, TEXTS, PATHS, VARIABLES, SIZE, DURATION, NUMBER, TEXT, FLAG };
+enum kind { HOSTS, SECRETS, TEXTS, PATHS, VARIABLES, SIZE, DURATION, NUMBER, TEXT, FLAG };
 
 static const struct key {
     const char *name;
@@ -22,7 +23,8 @@ static const struct key {
             {"cpus", NUMBER, 0.01},  {"pids", NUMBER, 1},
             {"user", TEXT, 0},       {"image", TEXT, 0},
             {"proxy", TEXT, 0},      {"landlock", FLAG, 0},
-            {"kept", FLAG, 0}};
+            {"kept", FLAG, 0},       {"secret", SECRETS, 0},
+            {"ssh_agent", FLAG, 0},  {"claude_login", TEXT, 0}};
 
 static int append(json_t *list, const char *text)
 {
@@ -74,18 +76,34 @@ static int add_variable(json_t *list, const char *text)
                : fail(-EINVAL, "it is not UTF-8 text");
 }
 
+json_t *policy_list(json_t *policy, const char *key)
+{
+    if (!json_object_get(policy, key))
+        json_object_set_new(policy, key, json_array());
+    return json_object_get(policy, key);
+}
+
+/* The message leaves the text out, which may be a value that was given by mistake. */
+static int add_secret(json_t *policy, const char *text)
+{
+    size_t length = secret_name_length(text);
+    if (!length)
+        return fail(-EINVAL, "write VARIABLE@HOST[:PORT], with the variable's name and no $");
+    TRY(append(policy_list(policy, "secret"), text));
+    return append(policy_list(policy, "allow"), text + length + 1);
+}
+
 static int read_list(json_t *policy, const struct key *key, const json_t *value, const char *start)
 {
     if (!json_is_array(value) || json_array_size(value) > LIST_MAX)
         return fail(-EINVAL, "it is a list of up to %d strings", LIST_MAX);
-    if (!json_object_get(policy, key->name))
-        json_object_set_new(policy, key->name, json_array());
-    json_t *list = json_object_get(policy, key->name);
+    json_t *list = policy_list(policy, key->name);
     for (size_t i = 0; i < json_array_size(value); i++) {
         const char *text = json_string_value(json_array_get(value, i));
         if (!text)
             return fail(-EINVAL, "it is a list of strings");
         TRY(key->kind == HOSTS       ? add_hosts(list, text)
+            : key->kind == SECRETS   ? add_secret(policy, text)
             : key->kind == PATHS     ? add_path(list, text, start, strcmp(key->name, "ro") == 0)
             : key->kind == VARIABLES ? add_variable(list, text)
                                      : append(list, text));
@@ -183,8 +201,9 @@ static void tighten(json_t *policy, const json_t *other, const char *path)
             continue;
         if (strcmp(key->name, "hide") == 0) {
             json_array_extend(own, value);
-        } else if (json_is_number(value) ? !own || json_number_value(value) < json_number_value(own)
-                                         : json_is_true(value)) {
+        } else if (json_is_number(value)
+                       ? !own || json_number_value(value) < json_number_value(own)
+                       : json_is_true(value) && strcmp(key->name, "ssh_agent") != 0) {
             json_object_set(policy, key->name, value);
         } else if (!json_is_number(value)) {
             if (key->kind == HOSTS)

@@ -10,3 +10,5 @@
 int policy_build(const char *given, const char *config, const char *workspace, json_t **policy);
 /* By the policy file of a directory, if it has one that is not `config`. */
 int policy_tighten_by(json_t *policy, const char *config, const char *dir);
+/* The list of that key, which is added if it is missing. */
+json_t *policy_list(json_t *policy, const char *key);

@@ -5,6 +5,7 @@
 #include "client/launch.h"
 #include "client/origin.h"
 #include "client/policy.h"
+#include "client/secrets.h"
 
 /* The policy file of the directory that the user is in counts as well as that of the top. */
 static int start_below(json_t *policy, const struct deltabox_options *options, const char *top,
@@ -29,6 +30,7 @@ int deltabox_create(const struct deltabox_options *options, deltabox **sandbox)
         TRY(start_below(json_object_get(request.body, "policy"), options, workspace, here));
     TRY(origin_pack(&request.bytes, workspace));
     TRY(origin_attach_root(&request));
+    TRY(secrets_attach(&request));
     TRY(home_find(&store));
     TRY(daemon_call(store, &request, &reply));
     TRY(message_unpack(&reply, "{ss}", "name", &name));

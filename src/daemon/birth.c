@@ -32,7 +32,9 @@ static int read_options(struct sandbox *sandbox, const struct message *request, 
     json_t *policy = json_object_get(request->body, "policy");
     sandbox->policy = json_is_object(policy) ? json_incref(policy) : json_object();
     progress_hook = wants_progress ? send_progress : NULL;
-    return request->fd_count == 1 ? 0 : fail(-EBADMSG, "malformed request: it needs a descriptor");
+    if (request->fd_count == 2)
+        sandbox->gateway.values = fcntl(request->fds[1], F_DUPFD_CLOEXEC, 3);
+    return request->fd_count ? 0 : fail(-EBADMSG, "malformed request: it needs a descriptor");
 }
 
 static int create(struct sandbox *sandbox, const struct message *request)

@@ -88,7 +88,7 @@ static int start_keeper(const struct daemon *daemon, int client, struct message 
 {
     pid_t pid = fork();
     if (pid == 0) {
-        close_others((int[]){daemon->sandboxes, client, request->fds[0]}, 3);
+        close_others((int[]){daemon->sandboxes, client, request->fds[0], request->fds[1]}, 4);
         keeper_be_born(daemon->sandboxes, client, request);
     }
     return pid < 0 ? fail_errno("start a keeper") : 1;

@@ -5,6 +5,7 @@
 #include "base/fields.h"
 #include "base/io.h"
 #include "base/view.h"
+#include "engine/secrets.h"
 #include "fs/image.h"
 
 int confinement_adopt(struct sandbox *sandbox)
@@ -56,13 +57,10 @@ static void note_refusal(void *context, const struct proxy_refusal *refusal)
 
 int confinement_open_network(struct sandbox *sandbox)
 {
-    auto_strings string_list allowed = {0};
-    field_list(sandbox->policy, "allow", &allowed);
     sandbox->gateway.refused = note_refusal;
     sandbox->gateway.context = sandbox;
-    bool publishes = json_array_size(json_object_get(sandbox->policy, "publish"));
-    return gateway_start(&sandbox->gateway, &allowed, field_text(sandbox->policy, "proxy"),
-                         publishes);
+    secrets_recall(sandbox);
+    return gateway_start(&sandbox->gateway, sandbox->policy);
 }
 
 int confinement_publish(struct sandbox *sandbox)
@@ -96,6 +94,7 @@ struct jail_spec confinement_spec(const struct sandbox *sandbox)
         .kept = is_kept ? format_into(kept, sizeof kept, "%s/" HOME_SANDBOXES "/%s/" SANDBOX_KEPT,
                                       host.store, sandbox->name)
                         : NULL,
+        .proxy_files = secrets_shown_dir(sandbox),
         .limits = {(uint64_t)field_number(policy, "memory"), (uint64_t)field_number(policy, "pids"),
                    field_number(policy, "cpus")},
         .file_size_limit = (uint64_t)field_number(policy, "disk"),
@@ -106,5 +105,6 @@ struct jail_spec confinement_spec(const struct sandbox *sandbox)
 
 int confinement_enter(struct sandbox *sandbox, struct instance *instance)
 {
+    TRY(secrets_install(sandbox));
     return gateway_enter(&sandbox->gateway, instance->jail.pidfd);
 }

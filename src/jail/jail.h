@@ -19,9 +19,10 @@ struct jail_spec {
     const string_list *shared;    /* host directories to show read-only, below the snapshots */
     const string_list *read_only; /* the same, above them */
     const string_list *covered;   /* what is to be hidden of all that is read-only */
-    bool shares_system;   /* the host's top-level directories, as its root volume lacks them */
-    const char *resolver; /* a file of the host's to show as /etc/resolv.conf */
-    const char *kept;     /* a directory of the host's to show at KEPT_INSIDE, or NULL */
+    bool shares_system;      /* the host's top-level directories, as its root volume lacks them */
+    const char *resolver;    /* a file of the host's to show as /etc/resolv.conf */
+    const char *kept;        /* a directory of the host's to show at KEPT_INSIDE, or NULL */
+    const char *proxy_files; /* the same for PROXY_INSIDE, read-only */
     struct limits limits;
     uint64_t file_size_limit;
     bool landlock;

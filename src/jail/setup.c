@@ -12,6 +12,7 @@
 #include "base/home.h"
 #include "base/host.h"
 #include "base/io.h"
+#include "base/secret.h"
 #include "base/view.h"
 #include "jail/filter.h"
 
@@ -132,6 +133,8 @@ static int adjust_view(int root, const struct jail_spec *spec)
         TRY(show(root, *path, *path, MOUNT_ATTR_RDONLY));
     if (spec->kept)
         TRY(show(root, spec->kept, KEPT_INSIDE, MOUNT_ATTR_NODEV));
+    if (spec->proxy_files)
+        TRY(show(root, spec->proxy_files, PROXY_INSIDE, MOUNT_ATTR_RDONLY));
     vec_each(path, spec->covered)
         TRY(cover(root, *path));
     char path[PATH_MAX];

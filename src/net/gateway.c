@@ -3,8 +3,12 @@
 #include <arpa/inet.h>
 #include <sched.h>
 #include <sys/epoll.h>
+#include <sys/un.h>
 
+#include "base/fields.h"
 #include "base/io.h"
+#include "base/message.h"
+#include "base/secret.h"
 #include "net/dns.h"
 #include "store/hash.h"
 
@@ -52,14 +56,77 @@ static void close_door(struct gateway *gateway, size_t index)
     vec_remove(&gateway->doors, index);
 }
 
-int gateway_start(struct gateway *gateway, const string_list *allowed, const char *upstream,
-                  bool publishes)
+static void settings_free(struct proxy_settings *settings)
 {
-    struct upstream through;
-    TRY(rules_parse(allowed, &gateway->rules));
-    TRY(upstream_parse(upstream, &through));
-    if (allowed->count || publishes)
-        TRY(gateway->proxy = proxy_start(&gateway->rules, &through));
+    secrets_free(&settings->secrets);
+}
+
+int gateway_start(struct gateway *gateway, const json_t *policy)
+{
+    auto_strings string_list allowed = {0};
+    auto_strings string_list secrets = {0};
+    scoped(settings_free) struct proxy_settings settings = {
+        &gateway->rules, .values = gateway->values, .trusted = &gateway->trusted};
+    field_list(policy, "allow", &allowed);
+    field_list(policy, "secret", &secrets);
+    field_list(policy, "trusted", &gateway->trusted);
+    gateway->ssh_agent = field_text(policy, "ssh_agent_socket");
+    TRY(secrets_parse(&secrets, field_text(policy, "claude_login"), &settings.secrets));
+    TRY(rules_parse(&allowed, &gateway->rules));
+    TRY(upstream_parse(field_text(policy, "proxy"), &settings.upstream));
+    if (allowed.count || secrets.count || *gateway->ssh_agent ||
+        json_array_size(json_object_get(policy, "publish")))
+        TRY(gateway->proxy = proxy_start(&settings, &gateway->authority));
+    return 0;
+}
+
+bool gateway_has_files(const struct gateway *gateway)
+{
+    return gateway->authority.count || *gateway->ssh_agent;
+}
+
+/* Certificates alone: a file that the user names may have a key beside them. */
+static void add_certificates(const char *path, buffer *bundle)
+{
+    static const char begin[] = "-----BEGIN CERTIFICATE-----", end[] = "-----END CERTIFICATE-----";
+    auto_vec buffer text = {0};
+    if (read_file(AT_FDCWD, path, &text) < 0)
+        return;
+    for (const char *from, *to = text.at; (from = strstr(to, begin)) && (to = strstr(from, end));) {
+        buffer_add(bundle, from, (size_t)(to - from) + strlen(end));
+        buffer_add(bundle, "\n", 1);
+    }
+}
+
+/* Most programs take one file, so it has the host's authorities too. */
+static int write_bundle(const struct gateway *gateway, int dir)
+{
+    auto_vec buffer bundle = {0};
+    buffer_add(&bundle, gateway->authority.at, gateway->authority.count);
+    vec_each(path, &gateway->trusted)
+        add_certificates(*path, &bundle);
+    TRY(write_file(dir, PROXY_BUNDLE, bundle.at));
+    return fchmodat(dir, PROXY_BUNDLE, 0644, 0) < 0 ? fail_errno("publish " PROXY_BUNDLE) : 0;
+}
+
+/* It is for any user inside. The sandbox's directory bars the host's. */
+static int open_ssh_agent(struct gateway *gateway, int dir)
+{
+    struct door door = {.kind = DOOR_SSH_AGENT};
+    TRY(door.fd = socket_listen(dir, PROXY_SSH_AGENT));
+    vec_push(&gateway->doors, door);
+    if (fcntl(door.fd, F_SETFL, O_NONBLOCK) < 0 || fchmodat(dir, PROXY_SSH_AGENT, 0666, 0) < 0)
+        return fail_errno("publish " PROXY_SSH_AGENT);
+    return watch(gateway, door.fd);
+}
+
+int gateway_furnish(struct gateway *gateway, int dir)
+{
+    if (gateway->authority.count)
+        TRY(write_bundle(gateway, dir));
+    if (*gateway->ssh_agent)
+        TRY(open_ssh_agent(gateway, dir));
+    gateway->is_furnished = true;
     return 0;
 }
 
@@ -120,7 +187,8 @@ static int enter_network(const struct gateway *gateway)
 int gateway_enter(struct gateway *gateway, int jail_pidfd)
 {
     for (size_t i = gateway->doors.count; i-- > 0;)
-        if (gateway->doors.at[i].kind != DOOR_PUBLISHED)
+        if (gateway->doors.at[i].kind != DOOR_PUBLISHED &&
+            gateway->doors.at[i].kind != DOOR_SSH_AGENT)
             close_door(gateway, i);
     gateway->jail = jail_pidfd;
     TRY(enter_network(gateway));
@@ -190,6 +258,17 @@ static void let_through(const struct gateway *gateway, const struct door *door)
                         &door->target, fd, comes_in ? inside : gateway->reports[1]);
 }
 
+/* The keeper connects, as the proxy lacks the capabilities to reach another user's socket. */
+static void let_sign(const struct gateway *gateway, const struct door *door)
+{
+    struct sockaddr_un address = {.sun_family = AF_UNIX};
+    format_into(address.sun_path, sizeof address.sun_path, "%s", gateway->ssh_agent);
+    auto_fd int fd = accept4(door->fd, NULL, NULL, SOCK_CLOEXEC);
+    auto_fd int agent = socket(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC | SOCK_NONBLOCK, 0);
+    if (fd >= 0 && connect(agent, (struct sockaddr *)&address, sizeof address) == 0)
+        proxy_hand_over(gateway->proxy, PROXY_SIGN, &door->target, fd, agent);
+}
+
 static void serve_one(struct gateway *gateway, int fd)
 {
     struct proxy_refusal refusal;
@@ -203,6 +282,8 @@ static void serve_one(struct gateway *gateway, int fd)
             continue;
         if (door->kind == DOOR_NAMES)
             answer_query(gateway, fd);
+        else if (door->kind == DOOR_SSH_AGENT)
+            let_sign(gateway, door);
         else
             let_through(gateway, door);
         return;
@@ -218,6 +299,7 @@ void gateway_serve(struct gateway *gateway)
 
 void gateway_close(struct gateway *gateway)
 {
+    gateway->is_furnished = false;
     close_fd(&gateway->events);
     close_fd(&gateway->reports[0]);
     close_fd(&gateway->reports[1]);

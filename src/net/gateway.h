@@ -5,13 +5,15 @@
  * allowed port. */
 #pragma once
 
+#include <jansson.h>
+
 #include "net/proxy.h"
 
 enum { GATEWAY_PROXY_PORT = 61080 };
 
 struct door {
     int fd;
-    enum { DOOR_NAMES, DOOR_PROXY, DOOR_FORWARD, DOOR_PUBLISHED } kind;
+    enum { DOOR_NAMES, DOOR_PROXY, DOOR_FORWARD, DOOR_PUBLISHED, DOOR_SSH_AGENT } kind;
     struct endpoint target;
 };
 
@@ -22,16 +24,26 @@ struct gateway {
     int reports[2]; /* from the proxy, and for it */
     int jail;       /* a pidfd of a process inside, not ours to close */
     VEC(struct door) doors;
-    string_list names; /* that were given an address, oldest first */
+    string_list names;     /* that were given an address, oldest first */
+    int values;            /* the file of the secrets' values, until the family has a copy */
+    buffer authority;      /* the certificate by which the proxy ends TLS, if it has secrets */
+    string_list trusted;   /* the host's files and directories of certificates */
+    const char *ssh_agent; /* the path of its socket, or "" */
+    bool is_furnished;     /* see gateway_furnish */
     void (*refused)(void *context, const struct proxy_refusal *refusal);
     void *context;
 };
 
-#define GATEWAY_NONE ((struct gateway){.proxy = -1, .events = -1, .reports = {-1, -1}, .jail = -1})
+#define GATEWAY_NONE                                                                               \
+    ((struct gateway){.proxy = -1, .events = -1, .reports = {-1, -1}, .jail = -1, .values = -1})
 
 /* On the host's network, before the keeper has threads. */
-int gateway_start(struct gateway *gateway, const string_list *allowed, const char *upstream,
-                  bool publishes);
+int gateway_start(struct gateway *gateway, const json_t *policy);
+/* Whether the sandbox needs a directory at PROXY_INSIDE. */
+bool gateway_has_files(const struct gateway *gateway);
+/* Fills that directory, once for each keeper: the certificates to trust, and the ssh-agent's
+ * socket. */
+int gateway_furnish(struct gateway *gateway, int dir);
 /* HOSTPORT:PORT, on the host's loopback. Likewise on the host's network. */
 int gateway_publish(struct gateway *gateway, const char *ports);
 /* Moves the doors inside to a new instance. */

@@ -1,20 +1,30 @@
 #include "net/proxy.h"
 
-#include <arpa/inet.h>
 #include <linux/capability.h>
-#include <netdb.h>
 #include <netinet/tcp.h>
 #include <pthread.h>
 #include <stdatomic.h>
 #include <sys/prctl.h>
 #include <sys/syscall.h>
 
+#include "base/host.h"
 #include "base/io.h"
 #include "base/message.h"
-#include "net/http.h"
+#include "net/authority.h"
+#include "net/channel.h"
+#include "net/claude_login.h"
+#include "net/dial.h"
+#include "net/intercept.h"
 #include "net/splice.h"
+#include "net/ssh_agent.h"
 
-enum { CONNECTIONS_MAX = 4096, PATIENCE_SECONDS = 20, STACK_BYTES = 512 << 10 };
+enum { CONNECTIONS_MAX = 4096, STACK_BYTES = 512 << 10 };
+
+/* The proxy's first word, if it has secrets. */
+struct greeting {
+    int result;
+    char text[ERROR_MAX]; /* the authority's certificate, or what went wrong */
+};
 
 struct order {
     enum proxy_job job;
@@ -26,143 +36,66 @@ struct connection {
     int inside, other;
 };
 
-static const rule_list *rules;
-static const struct upstream *upstream;
+static const secret_list *secrets;
 static atomic_int connections;
-
-static void be_patient(int fd)
-{
-    struct timeval patience = {.tv_sec = PATIENCE_SECONDS};
-    setsockopt(fd, SOL_SOCKET, SO_RCVTIMEO, &patience, sizeof patience);
-    setsockopt(fd, SOL_SOCKET, SO_SNDTIMEO, &patience, sizeof patience);
-}
-
-static int refuse(const struct connection *connection, const struct endpoint *target,
-                  const struct endpoint *lacking)
-{
-    struct proxy_refusal refusal = {*target, *lacking};
-    send(connection->other, &refusal, sizeof refusal, MSG_DONTWAIT);
-    return fail(-EACCES, "%s is not allowed; --allow %s would allow it", ENDPOINT_TEXT(target),
-                ENDPOINT_TEXT(lacking));
-}
-
-static void free_addresses(struct addrinfo **list)
-{
-    if (*list)
-        freeaddrinfo(*list);
-}
-
-static int resolve(const struct endpoint *target, struct addrinfo **list)
-{
-    int error = getaddrinfo(target->host, SHORT_TEXT("%u", target->port),
-                            &(struct addrinfo){.ai_socktype = SOCK_STREAM}, list);
-    return error ? fail(-EHOSTUNREACH, "cannot find %s: %s", target->host, gai_strerror(error)) : 0;
-}
-
-static bool may_reach(const struct addrinfo *each, uint16_t port)
-{
-    struct in6_addr address = address_of(each->ai_addr);
-    return rules_allow_address(rules, &address, port);
-}
-
-/* The addresses that were checked are the ones dialled, so a name cannot change in between. */
-static int dial(const struct addrinfo *list, const struct endpoint *target, bool checked)
-{
-    for (; list; list = list->ai_next) {
-        auto_fd int fd = checked && !may_reach(list, target->port)
-                             ? -1
-                             : socket(list->ai_family, SOCK_STREAM, 0);
-        if (fd >= 0 && (be_patient(fd), connect(fd, list->ai_addr, list->ai_addrlen)) == 0)
-            return take_fd(&fd);
-    }
-    return fail(-ECONNREFUSED, "cannot reach %s", ENDPOINT_TEXT(target));
-}
-
-static bool goes_upstream(const struct endpoint *target)
-{
-    struct in6_addr address;
-    return *upstream->at.host &&
-           (!host_address(target->host, &address) || address_is_public(&address));
-}
-
-static int check_addresses(const struct connection *connection, const struct endpoint *target,
-                           const struct addrinfo *list)
-{
-    for (const struct addrinfo *each = list; each; each = each->ai_next)
-        if (may_reach(each, target->port))
-            return 0;
-    struct endpoint lacking = {.port = target->port};
-    if (list)
-        getnameinfo(list->ai_addr, list->ai_addrlen, lacking.host, sizeof lacking.host, NULL, 0,
-                    NI_NUMERICHOST);
-    return list ? refuse(connection, target, &lacking) : 0;
-}
 
 static int reach(const struct connection *connection, const struct endpoint *target, bool tunnel)
 {
-    scoped(free_addresses) struct addrinfo *list = NULL;
-    scoped(free_addresses) struct addrinfo *gateway = NULL;
-    if (!rules_allow(rules, target))
-        return refuse(connection, target, target);
-    int resolved = resolve(target, &list);
-    TRY(check_addresses(connection, target, list));
-    if (!goes_upstream(target))
-        return resolved < 0 ? resolved : dial(list, target, true);
-    TRY(resolve(&upstream->at, &gateway));
-    auto_fd int fd = dial(gateway, &upstream->at, false);
-    TRY(fd);
-    if (tunnel)
-        TRY(upstream_tunnel(upstream, fd, target));
-    return take_fd(&fd);
+    struct proxy_refusal refusal = {.target = *target};
+    int fd = dial_allowed(target, tunnel, &refusal.lacking);
+    if (fd == -EACCES)
+        send(connection->other, &refusal, sizeof refusal, MSG_DONTWAIT);
+    return fd;
 }
 
-/* Leaves what follows the head in the socket. */
-static int read_head(int fd, char head[HEAD_MAX])
+static void carry_tunnel(int inside, int outside, const struct endpoint *target)
 {
-    for (size_t size = 0, length;;) {
-        if (size == HEAD_MAX)
-            return fail(-EBADMSG, "the head of a request has up to %d KiB", HEAD_MAX >> 10);
-        ssize_t got = recv(fd, head + size, HEAD_MAX - size, MSG_PEEK);
-        length = got > 0 ? http_head_length(head, size + (size_t)got) : 0;
-        if (got <= 0 || recv(fd, head + size, length ? length - size : (size_t)got, 0) <= 0)
-            return fail(-EBADMSG, "the request is not whole");
-        size += (size_t)got;
-        if (length)
-            return (int)length;
-    }
+    if (secrets_cover(secrets, target))
+        intercept(inside, outside, (struct route){*target, .is_tunnel = true}, secrets,
+                  &(buffer){0});
+    else
+        splice_both_ways(inside, outside);
+}
+
+static int open_tunnel(const struct connection *connection, const struct endpoint *target)
+{
+    static const char established[] = "HTTP/1.1 200 OK\r\n\r\n";
+    auto_fd int outside = reach(connection, target, true);
+    TRY(outside);
+    if (connection->order.job == PROXY_SERVE)
+        TRY(write_all(connection->inside, established, strlen(established)));
+    carry_tunnel(connection->inside, outside, target);
+    return 0;
+}
+
+/* The server is told to close after its response, so the rest need not be read. */
+static int pass_request(int inside, int outside, struct http_head *head, const struct route *route)
+{
+    auto_vec buffer text = {0};
+    request_rewrite(head, route, false);
+    http_write_head(head, &text);
+    TRY(write_all(outside, text.at, text.count));
+    splice_both_ways(inside, outside);
+    return 0;
 }
 
 static int answer_client(const struct connection *connection)
 {
-    static const char established[] = "HTTP/1.1 200 OK\r\n\r\n";
-    char head[HEAD_MAX];
-    struct http_request request = {0};
-    int size = read_head(connection->inside, head);
-    TRY(size);
-    bool is_good = http_parse(head, (size_t)size, NULL, &request);
-    if (is_good && goes_upstream(&request.target)) {
-        request.head.count = 0;
-        http_parse(head, (size_t)size, upstream->credentials, &request);
-    }
-    auto_vec buffer forwarded = request.head;
-    auto_fd int outside = is_good ? reach(connection, &request.target, request.is_tunnel)
-                                  : fail(-EBADMSG, "that is no request for a proxy");
+    scoped(http_reader_free) struct http_reader reader = {0};
+    auto_vec buffer raw = {0};
+    struct route route;
+    TRY(http_receive_head(connection->inside, &reader, &raw));
+    TRY(request_route(&reader.head, &route));
+    if (route.is_tunnel)
+        return open_tunnel(connection, &route.target);
+    bool tunnel = route.is_tls || reader.head.is_upgrade;
+    route.for_proxy = tunnel ? NULL : dial_upstream_for(&route.target);
+    auto_fd int outside = reach(connection, &route.target, tunnel);
     TRY(outside);
-    TRY(request.is_tunnel ? write_all(connection->inside, established, strlen(established))
-                          : write_all(outside, forwarded.at, forwarded.count));
-    return take_fd(&outside);
-}
-
-static void complain(int fd, int error)
-{
-    auto_free char *reply =
-        format_string("HTTP/1.1 %s\r\nContent-Type: text/plain\r\nContent-Length: "
-                      "%zu\r\nConnection: close\r\n\r\ndeltabox: %s\n",
-                      error == -EACCES    ? "403 Forbidden"
-                      : error == -EBADMSG ? "400 Bad Request"
-                                          : "502 Bad Gateway",
-                      strlen("deltabox: \n") + strlen(error_text()), error_text());
-    write_all(fd, reply, strlen(reply));
+    if (!route.is_tls && !secrets_cover(secrets, &route.target))
+        return pass_request(connection->inside, outside, &reader.head, &route);
+    intercept(connection->inside, outside, route, secrets, &raw);
+    return 0;
 }
 
 static void finish(struct connection *connection)
@@ -173,23 +106,29 @@ static void finish(struct connection *connection)
     connections--;
 }
 
+static void serve_tcp(const struct connection *connection)
+{
+    enum proxy_job job = connection->order.job;
+    socket_be_patient(connection->inside);
+    /* It is over loopback, where pacing only costs timers. */
+    setsockopt(connection->inside, IPPROTO_TCP, TCP_CONGESTION, "reno", strlen("reno"));
+    if (job == PROXY_JOIN)
+        return splice_both_ways(connection->inside, connection->other);
+    int result = job == PROXY_SERVE ? answer_client(connection)
+                                    : open_tunnel(connection, &connection->order.target);
+    if (result < 0 && job == PROXY_SERVE)
+        complain(connection->inside, result);
+    else if (result < 0)
+        socket_reset_on_close(connection->inside);
+}
+
 static void *serve(void *context)
 {
     struct connection *connection = context;
-    enum proxy_job job = connection->order.job;
-    be_patient(connection->inside);
-    /* It is over loopback, where pacing only costs timers. */
-    setsockopt(connection->inside, IPPROTO_TCP, TCP_CONGESTION, "reno", strlen("reno"));
-    auto_fd int outside = job == PROXY_JOIN    ? take_fd(&connection->other)
-                          : job == PROXY_SERVE ? answer_client(connection)
-                                               : reach(connection, &connection->order.target, true);
-    if (outside >= 0)
-        splice_both_ways(connection->inside, outside);
-    else if (job == PROXY_SERVE)
-        complain(connection->inside, outside);
+    if (connection->order.job == PROXY_SIGN)
+        ssh_agent_relay(connection->inside, connection->other);
     else
-        setsockopt(connection->inside, SOL_SOCKET, SO_LINGER, &(struct linger){true, 0},
-                   sizeof(struct linger));
+        serve_tcp(connection);
     finish(connection);
     return NULL;
 }
@@ -204,8 +143,10 @@ static _Noreturn void run(int control)
         auto_message struct message received = {0};
         struct order order;
         pthread_t thread;
-        if (receive_with_fds(control, &order, sizeof order, &received) < 0)
+        if (receive_with_fds(control, &order, sizeof order, &received) < 0) {
+            claude_login_settle();
             _exit(0);
+        }
         if (received.fd_count < 2)
             continue;
         struct connection *connection = copy_bytes(
@@ -217,7 +158,47 @@ static _Noreturn void run(int control)
     }
 }
 
-int proxy_start(const rule_list *allowed, const struct upstream *through)
+static void take_up_secrets(int control, struct proxy_settings *settings)
+{
+    auto_vec buffer certificate = {0};
+    prctl(PR_SET_DUMPABLE, 0);
+    secrets_load(&settings->secrets, settings->values);
+    struct greeting greeting = {.result = authority_open(host.store, &certificate)};
+    format_into(greeting.text, sizeof greeting.text, "%s",
+                greeting.result < 0 ? error_text() : certificate.at);
+    if (write_all(control, &greeting, sizeof greeting) < 0 || greeting.result < 0)
+        _exit(1);
+}
+
+static _Noreturn void become_proxy(int control, struct proxy_settings *settings)
+{
+    close_others((int[]){control, settings->values}, 2);
+    prctl(PR_SET_NAME, "deltabox-proxy");
+    dial_configure(settings->rules, &settings->upstream);
+    channel_trust(settings->trusted);
+    secrets = &settings->secrets;
+    if (secrets->count)
+        take_up_secrets(control, settings);
+    close_fd(&settings->values);
+    struct __user_cap_header_struct header = {_LINUX_CAPABILITY_VERSION_3, 0};
+    if (prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0) < 0 ||
+        syscall(SYS_capset, &header, (struct __user_cap_data_struct[2]){0}) < 0)
+        _exit(1);
+    run(control);
+}
+
+static int await_greeting(int control, buffer *authority)
+{
+    struct greeting greeting;
+    if (TEMP_FAILURE_RETRY(recv(control, &greeting, sizeof greeting, 0)) != sizeof greeting)
+        return fail(-ECHILD, "the proxy ended as it started");
+    if (greeting.result < 0)
+        return fail(greeting.result, "%s", greeting.text);
+    buffer_add(authority, greeting.text, strlen(greeting.text));
+    return 0;
+}
+
+int proxy_start(struct proxy_settings *settings, buffer *authority)
 {
     int ends[2];
     if (socketpair(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0, ends) < 0)
@@ -225,17 +206,14 @@ int proxy_start(const rule_list *allowed, const struct upstream *through)
     auto_fd int ours = ends[0];
     auto_fd int theirs = ends[1];
     pid_t pid = fork();
-    if (pid != 0)
-        return pid < 0 ? fail_errno("start the proxy") : take_fd(&ours);
-    rules = allowed;
-    upstream = through;
-    close_others(&theirs, 1);
-    prctl(PR_SET_NAME, "deltabox-proxy");
-    struct __user_cap_header_struct header = {_LINUX_CAPABILITY_VERSION_3, 0};
-    if (prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0) < 0 ||
-        syscall(SYS_capset, &header, (struct __user_cap_data_struct[2]){0}) < 0)
-        _exit(1);
-    run(theirs);
+    if (pid == 0)
+        become_proxy(theirs, settings);
+    if (pid < 0)
+        return fail_errno("start the proxy");
+    close_fd(&theirs);
+    if (settings->secrets.count)
+        TRY(await_greeting(ours, authority));
+    return take_fd(&ours);
 }
 
 int proxy_hand_over(int proxy, enum proxy_job job, const struct endpoint *target, int connection,

@@ -141,10 +141,15 @@ bool rule_covers_host(const struct endpoint *rule, const char *host)
                : strcmp(host, rule->host) == 0;
 }
 
+bool rule_allows(const struct endpoint *rule, const struct endpoint *target)
+{
+    return covers_port(rule, target->port) && rule_covers_host(rule, target->host);
+}
+
 bool rules_allow(const rule_list *rules, const struct endpoint *target)
 {
     vec_each(rule, rules)
-        if (covers_port(rule, target->port) && rule_covers_host(rule, target->host))
+        if (rule_allows(rule, target))
             return true;
     return false;
 }

@@ -29,6 +29,7 @@ bool address_is_public(const struct in6_addr *address);
 
 int rules_parse(const string_list *texts, rule_list *rules);
 bool rule_covers_host(const struct endpoint *rule, const char *host);
+bool rule_allows(const struct endpoint *rule, const struct endpoint *target);
 bool rules_allow(const rule_list *rules, const struct endpoint *target);
 /* For what an allowed name resolves to: a public address, or one that is allowed itself. */
 bool rules_allow_address(const rule_list *rules, const struct in6_addr *address, uint16_t port);

@@ -48,6 +48,17 @@ static bool run(struct direction ways[2])
     return true;
 }
 
+void socket_tune(int fd)
+{
+    setsockopt(fd, IPPROTO_TCP, TCP_NODELAY, &(int){1}, sizeof(int));
+    setsockopt(fd, SOL_SOCKET, SO_KEEPALIVE, &(int){1}, sizeof(int));
+}
+
+void socket_reset_on_close(int fd)
+{
+    setsockopt(fd, SOL_SOCKET, SO_LINGER, &(struct linger){true, 0}, sizeof(struct linger));
+}
+
 void splice_both_ways(int a, int b)
 {
     struct direction ways[] = {{a, b, {-1, -1}, 0, false}, {b, a, {-1, -1}, 0, false}};
@@ -56,14 +67,12 @@ void splice_both_ways(int a, int b)
         is_ready &=
             pipe2(ways[i].pipe, O_NONBLOCK) == 0 && fcntl(ways[i].from, F_SETFL, O_NONBLOCK) == 0;
         fcntl(ways[i].pipe[0], F_SETPIPE_SZ, PIPE_BYTES);
-        setsockopt(ways[i].from, IPPROTO_TCP, TCP_NODELAY, &(int){1}, sizeof(int));
-        setsockopt(ways[i].from, SOL_SOCKET, SO_KEEPALIVE, &(int){1}, sizeof(int));
+        socket_tune(ways[i].from);
     }
-    /* What was cut short must not look as if it had ended. */
     bool is_broken = !is_ready || !run(ways);
     for (int i = 0; i < 2; i++) {
-        setsockopt(ways[i].from, SOL_SOCKET, SO_LINGER, &(struct linger){is_broken, 0},
-                   sizeof(struct linger));
+        if (is_broken)
+            socket_reset_on_close(ways[i].from);
         close_fd(&ways[i].pipe[0]);
         close_fd(&ways[i].pipe[1]);
     }

@@ -5,7 +5,7 @@
 
 struct upstream {
     struct endpoint at;    /* an empty host for none */
-    char credentials[512]; /* a header line, or empty */
+    char credentials[512]; /* the value of Proxy-Authorization, or empty */
 };
 
 /* http://[USER:PASSWORD@]HOST:PORT, or "". */

@@ -15,7 +15,7 @@ import time
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from pathlib import Path
 
-SCRIPT = json.loads(Path(sys.argv[1]).read_text())
+SCRIPT = []
 
 
 def call_for(number, conversation):
@@ -98,10 +98,12 @@ class Model(BaseHTTPRequestHandler):
         self.wfile.write(data.encode())
 
 
-server = ThreadingHTTPServer(("127.0.0.1", 0), Model)
-threading.Thread(target=server.serve_forever, daemon=True).start()
-url = f"http://127.0.0.1:{server.server_port}"
-if config := os.environ.get("CODEX_HOME"):
-    path = Path(config, "config.toml")
-    path.write_text(re.sub("base_url = .*", f'base_url = "{url}/v1"', path.read_text()))
-sys.exit(subprocess.call(sys.argv[3:], env=os.environ | {"ANTHROPIC_BASE_URL": url}))
+if __name__ == "__main__":
+    SCRIPT += json.loads(Path(sys.argv[1]).read_text())
+    server = ThreadingHTTPServer(("127.0.0.1", 0), Model)
+    threading.Thread(target=server.serve_forever, daemon=True).start()
+    url = f"http://127.0.0.1:{server.server_port}"
+    if config := os.environ.get("CODEX_HOME"):
+        path = Path(config, "config.toml")
+        path.write_text(re.sub("base_url = .*", f'base_url = "{url}/v1"', path.read_text()))
+    sys.exit(subprocess.call(sys.argv[3:], env=os.environ | {"ANTHROPIC_BASE_URL": url}))

@@ -1,0 +1,11 @@
+/* A client's part in secrets and the ssh-agent. It sees to it that no request holds a value: those
+ * go to the proxy as a file, and everything else gets placeholders. */
+#pragma once
+
+#include "client/handle.h"
+
+/* For a request that makes a sandbox, and has its policy and first descriptor. Adds the file of
+ * values, and to the policy what programs inside need. */
+int secrets_attach(struct message *request);
+/* Puts placeholders for the sandbox's secrets into the packed strings of a command. */
+void secrets_conceal(const deltabox *sandbox, buffer *strings);

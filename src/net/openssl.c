@@ -1,0 +1,34 @@
+#include "net/openssl.h"
+
+#include <dlfcn.h>
+#include <pthread.h>
+
+#include "base/io.h"
+
+#define FIND(name) is_loaded &= (ssl.name = dlsym(handle, #name)) != NULL;
+
+struct openssl ssl;
+static bool is_loaded;
+
+static void load(void)
+{
+    void *handle = dlopen("libssl.so.3", RTLD_NOW);
+    is_loaded = handle;
+    if (handle) {
+        OPENSSL_FUNCTIONS(FIND)
+    }
+}
+
+int openssl_load(void)
+{
+    static pthread_once_t once = PTHREAD_ONCE_INIT;
+    pthread_once(&once, load);
+    return is_loaded ? 0
+                     : fail(-ELIBACC, "the proxy needs OpenSSL 3 for TLS (the package libssl3)");
+}
+
+const char *openssl_reason(void)
+{
+    const char *reason = ssl.ERR_reason_error_string(ssl.ERR_peek_error());
+    return reason ? reason : "the connection was lost or timed out";
+}
