@@ -1,14 +1,17 @@
 """Commands, new sandboxes and the other verbs, each beside the plain way to do it."""
 
 import json
+import os
 import re
 import shutil
+import ssl
 import subprocess
 import sys
 import threading
 from functools import partial
 from http.server import HTTPServer, SimpleHTTPRequestHandler
 from pathlib import Path
+from unittest.mock import patch
 
 import workloads
 from deltabox import Sandbox
@@ -17,6 +20,7 @@ from sheet import Sheet, timed
 
 SOURCE = Path(__file__).parent.parent
 BUBBLEWRAP = "bwrap --unshare-all --ro-bind / / --proc /proc --dev /dev true"
+CERTIFY = "openssl req -x509 -noenc -subj /CN=bench -addext subjectAltName=IP:127.0.0.1"
 EVENT = {"hook_event_name": "PreToolUse", "tool_name": "Bash", "tool_input": {"command": "ls"}}
 
 
@@ -97,24 +101,42 @@ class QuietHandler(SimpleHTTPRequestHandler):
         pass
 
 
+def download_beside_direct(
+    sheet: Sheet, row: str, tls: ssl.SSLContext | None, *options: str
+) -> None:
+    """Over TLS, the host is that of a secret."""
+    served = sheet.workspace.with_name("served")
+    server = HTTPServer(("127.0.0.1", 0), partial(QuietHandler, directory=str(served)))
+    if tls:
+        server.socket = tls.wrap_socket(server.socket, server_side=True)
+    threading.Thread(target=server.serve_forever, daemon=True).start()
+    host = f"127.0.0.1:{server.server_port}"
+    command = ["curl", "-sfo", "/dev/null", f"http{'s' if tls else ''}://{host}/large"]
+    secret = [f"TOKEN@{host}"] if tls else None
+    env = {"TOKEN": os.urandom(20).hex()}
+    with Sandbox.create(served, allow=[host], secret=secret, env=env) as sandbox:
+        for _ in range(7):
+            sheet.samples["download", row, "direct"].append(
+                timed(subprocess.check_call, [*command, *options])
+            )
+            sheet.samples["download", row, "Python"].append(
+                timed(succeed, sandbox, *command, "--noproxy", "")
+            )
+    server.shutdown()
+
+
 def download(sheet: Sheet) -> None:
     """From a server on the host's loopback."""
     (served := sheet.workspace.with_name("served")).mkdir()
     with open(served / "large", "wb") as file:
         file.truncate(1 << 30)
-    server = HTTPServer(("127.0.0.1", 0), partial(QuietHandler, directory=str(served)))
-    threading.Thread(target=server.serve_forever, daemon=True).start()
-    host = f"127.0.0.1:{server.server_port}"
-    command = ["curl", "-sfo", "/dev/null", f"http://{host}/large"]
-    with Sandbox.create(served, allow=[host]) as sandbox:
-        for _ in range(7):
-            sheet.samples["download", "1 GiB", "direct"].append(
-                timed(subprocess.check_call, command)
-            )
-            sheet.samples["download", "1 GiB", "Python"].append(
-                timed(succeed, sandbox, *command, "--noproxy", "")
-            )
-    server.shutdown()
+    download_beside_direct(sheet, "1 GiB", None)
+    key, certificate = str(served.with_name("key.pem")), str(served.with_name("certificate.pem"))
+    subprocess.run([*CERTIFY.split(), "-keyout", key, "-out", certificate], check=True, capture_output=True)
+    tls = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
+    tls.load_cert_chain(certificate, key)
+    with patch.dict(os.environ, SSL_CERT_FILE=certificate):
+        download_beside_direct(sheet, "1 GiB, HTTPS with a secret", tls, "--cacert", certificate)
 
 
 def search(sheet: Sheet) -> None:

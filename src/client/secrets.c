@@ -14,8 +14,9 @@
 /* Each names a file of authorities for some programs: OpenSSL and Go, curl, Python's requests, git,
  * pip, Node.js and npm, and so on. */
 static const char *const bundle_variables[] = {
-    "SSL_CERT_FILE",       "CURL_CA_BUNDLE",    "REQUESTS_CA_BUNDLE", "GIT_SSL_CAINFO", "PIP_CERT",
-    "NODE_EXTRA_CA_CERTS", "CARGO_HTTP_CAINFO", "AWS_CA_BUNDLE",      "DENO_CERT"};
+    "SSL_CERT_FILE", "CURL_CA_BUNDLE",      "REQUESTS_CA_BUNDLE", "GIT_SSL_CAINFO",
+    "PIP_CERT",      "NODE_EXTRA_CA_CERTS", "CARGO_HTTP_CAINFO",  "AWS_CA_BUNDLE",
+    "DENO_CERT",     "npm_config_cafile"};
 
 static void add_once(json_t *policy, const char *key, const char *path)
 {
