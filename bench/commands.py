@@ -132,7 +132,9 @@ def download(sheet: Sheet) -> None:
         file.truncate(1 << 30)
     download_beside_direct(sheet, "1 GiB", None)
     key, certificate = str(served.with_name("key.pem")), str(served.with_name("certificate.pem"))
-    subprocess.run([*CERTIFY.split(), "-keyout", key, "-out", certificate], check=True, capture_output=True)
+    subprocess.run(
+        [*CERTIFY.split(), "-keyout", key, "-out", certificate], check=True, capture_output=True
+    )
     tls = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
     tls.load_cert_chain(certificate, key)
     with patch.dict(os.environ, SSL_CERT_FILE=certificate):

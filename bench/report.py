@@ -58,7 +58,11 @@ BOUNDS = [
     (ours("fan-out", "64 forks"), ("fan-out", "64 forks", "fork"), 2),
     (ours("commands", "exec"), ("commands", "exec", "subprocess"), 1.5),
     (ours("download", "1 GiB"), ("download", "1 GiB", "direct"), 1.2),
-    (ours("download", "1 GiB, HTTPS with a secret"), ("download", "1 GiB, HTTPS with a secret", "direct"), 1.2),
+    (
+        ours("download", "1 GiB, HTTPS with a secret"),
+        ("download", "1 GiB, HTTPS with a secret", "direct"),
+        1.2,
+    ),
     (ours("build", "build and test"), ("build", "build and test", "outside"), 1.05),
 ]
 

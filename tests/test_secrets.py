@@ -68,8 +68,13 @@ def with_secret(workspace, mock, **policy):
 def test_real_clients_authenticate(workspace, mock, tmp_path):
     on_host(tmp_path, "git init -qb main --bare repo")
     repository(workspace, "head -c 2M /dev/urandom > large")
-    sb, url, basic = with_secret(workspace, mock), f"https://{mock.host}", f"https://me:$T@{mock.host}"
-    assert sh(sb, "echo $T") == PLACEHOLDER
+    sb, url, basic = (
+        with_secret(workspace, mock),
+        f"https://{mock.host}",
+        f"https://me:$T@{mock.host}",
+    )
+    assert sh(sb, "echo $T") == sh(sb, f"echo {mock.token}") == PLACEHOLDER
+    assert sh(sb, "T=mine; echo $T") == "mine"
     for way in ("", "-p", "--noproxy '*'"):
         assert sh(sb, f"{CURL} {way} {url}/ http://{mock.host}/") == "served" * 2
     assert sh(sb, f"curl -s {url}/; curl -s {basic}/") == "deniedserved"
@@ -117,7 +122,9 @@ def test_one_connection_with_streams_and_another_host(workspace, mock):
     assert repl("events.read().decode()") == "*" * len(mock.token)
     assert repl("link.sock is first")
     assert repl("ask('GET', '/', None, Host='other.test').status") == 421
-    assert repl(f"ask('GET', 'https://other.test:{mock.port}/', None, Host='mock.test').status") == 421
+    assert (
+        repl(f"ask('GET', 'https://other.test:{mock.port}/', None, Host='mock.test').status") == 421
+    )
     assert len(mock.seen) == 4
     with pytest.raises(AssertionError, match="ConnectionResetError|IncompleteRead"):
         repl("ask('GET', '/cut').read()")
@@ -138,7 +145,9 @@ def test_whole_urls_and_websockets_without_connect(workspace, mock, scheme):
         url = f"{scheme.replace('ws', 'http')}://{host}/"
         assert repl(f"send('{url}', '{key}').read().decode()") == "served"
         upgrade = f"{key}\\r\\nConnection: Upgrade\\r\\nUpgrade: websocket"
-        repl(f"link = send('{scheme}://{host}/socket', '{upgrade}'); link.write(b'ping'); link.flush()")
+        repl(
+            f"link = send('{scheme}://{host}/socket', '{upgrade}'); link.write(b'ping'); link.flush()"
+        )
         shown = "open" if "other" in host else "*" * len(mock.token)
         assert repl("link.read(link.read(2)[1]).decode()") == f"ping{shown}end"
         assert mock.seen[-1][1]["Upgrade"] == "websocket"
@@ -184,15 +193,24 @@ def test_it_is_nowhere_in_the_sandbox_and_outlasts_everything(
     assert not any(memory_has(pid, mock.token) for pid in clones)
     assert "PRIVATE" not in sh(sb, f"cat /run/deltabox-proxy/*; cat '{store}'/*.pem || true")
     sb.export(tmp_path / "archive", saved)
-    unpacked = subprocess.check_output("tail -c +$(($(grep -aboP '\\x28\\xb5\\x2f\\xfd' archive | head -1 | cut -d: -f1) + 1)) archive | zstd -dc", shell=True, cwd=tmp_path, env={"LC_ALL": "C"})
+    unpacked = subprocess.check_output(
+        "tail -c +$(($(grep -aboP '\\x28\\xb5\\x2f\\xfd' archive | head -1 | cut -d: -f1) + 1)) archive | zstd -dc",
+        shell=True,
+        cwd=tmp_path,
+        env={"LC_ALL": "C"},
+    )
     assert PLACEHOLDER.encode() in unpacked and mock.token.encode() not in unpacked
     ok("daemon", "stop")
-    found = subprocess.run(["grep", "-rlsD", "skip", mock.token, store], capture_output=True, text=True)
+    found = subprocess.run(
+        ["grep", "-rlsD", "skip", mock.token, store], capture_output=True, text=True
+    )
     assert found.stdout.split() == [str(*store.glob("families/*/secrets"))]
     monkeypatch.delenv("T")
     assert sh(fork, fetch) == "served"
     mock.token = "another-value"
-    copy = Sandbox.import_archive(tmp_path / "archive", secret=[f"T@{mock.address}"], env={"T": mock.token})
+    copy = Sandbox.import_archive(
+        tmp_path / "archive", secret=[f"T@{mock.address}"], env={"T": mock.token}
+    )
     assert repl.inside(copy)(f"subprocess.getoutput('{fetch}')") == "served"
     for each in (sb, fork, copy):
         each.destroy()
@@ -215,7 +233,9 @@ def test_bad_secrets_and_a_workspace_that_asks_for_them(workspace, monkeypatch):
         Sandbox.create(workspace, ssh_agent=True)
     (workspace / ".deltabox.json").write_text('{"secret": ["T@mock.test"], "ssh_agent": true}')
     assert cli("create", "box", cwd=workspace).stderr.count("can only tighten") >= 2
-    assert sh(Sandbox.connect("box"), "ls /run | grep deltabox; echo $SSH_AUTH_SOCK$https_proxy") == ""
+    assert (
+        sh(Sandbox.connect("box"), "ls /run | grep deltabox; echo $SSH_AUTH_SOCK$https_proxy") == ""
+    )
 
 
 def test_ssh_agent_signs_and_does_nothing_else(workspace, home, monkeypatch):
@@ -284,7 +304,9 @@ def test_claude_has_its_key_outside_and_its_hooks_whatever_the_settings(
 def test_attempts_renew_claudes_login_once_and_outside(workspace, mock, home, monkeypatch):
     login = {"accessToken": "expired-token", "refreshToken": "refresh-0", "expiresAt": 1000}
     file = home / ".claude/.credentials.json"
-    file.write_text(json.dumps({"claudeAiOauth": login | {"scopes": ["user:inference"]}, "x": "mcp-login"}))
+    file.write_text(
+        json.dumps({"claudeAiOauth": login | {"scopes": ["user:inference"]}, "x": "mcp-login"})
+    )
     options = ["try", "-n", "2", "--check", "true", "--proxy", f"http://{mock.address}"]
     seen = run_claude(workspace, monkeypatch, options)
     assert "accessToken" in seen
@@ -303,7 +325,9 @@ def test_a_renewal_waits_for_the_hosts_own(workspace, mock, home):
         file.write_text(json.dumps({"claudeAiOauth": login}))
 
     rules = [f"CLAUDE_CODE_OAUTH_TOKEN@{mock.address}"]
-    sb = Sandbox.create(workspace, secret=rules, claude_login=str(file.parent), proxy=f"http://{mock.address}")
+    sb = Sandbox.create(
+        workspace, secret=rules, claude_login=str(file.parent), proxy=f"http://{mock.address}"
+    )
     fetch = f"T=deltabox-CLAUDE_CODE_OAUTH_TOKEN-placeholder; {CURL} https://{mock.address}/"
     log_in("expired-token", 1000)
     assert "log in outside the sandbox" in sh(sb, fetch)
@@ -328,7 +352,9 @@ def test_claude_is_refused_where_it_would_run_no_hooks(workspace, home):
     assert "CLAUDE_CODE_SAFE_MODE" in refusal('--settings={"env": {"CLAUDE_CODE_SAFE_MODE": "1"}}')
     assert "is not JSON" in refusal("--settings", "{")
     (workspace / ".claude").mkdir()
-    (workspace / ".claude/settings.json").write_text('{"env": {"ANTHROPIC_BASE_URL": "http://other.test"}}')
+    (workspace / ".claude/settings.json").write_text(
+        '{"env": {"ANTHROPIC_BASE_URL": "http://other.test"}}'
+    )
     assert "would get your key" in refusal()
     (home / ".claude/remote-settings.json").write_text('{"allowManagedHooksOnly": true}')
     assert "allowManagedHooksOnly" in refusal()

@@ -117,6 +117,14 @@ static void carry_answer(json_t *answers, const char *name, const char *key)
     }
 }
 
+/* Local servers want any key, and are given a word such as their own name. To blot that out would
+ * damage the model's name and its answers. */
+static bool is_dummy(const char *key)
+{
+    enum { WORD_MAX = 11 };
+    return strlen(key) <= WORD_MAX && !key[strspn(key, "abcdefghijklmnopqrstuvwxyz")];
+}
+
 static void withhold_keys(json_t *policy)
 {
     static const char *const names[] = {"ANTHROPIC_API_KEY", "ANTHROPIC_AUTH_TOKEN",
@@ -126,6 +134,10 @@ static void withhold_keys(json_t *policy)
         const char *key = claude_variable(&claude.settings, names[i]);
         if (!key)
             continue;
+        if (is_dummy(key)) {
+            policy_add(policy, "env", SHORT_TEXT("%s=%s", names[i], key));
+            continue;
+        }
         add_secret(policy, names[i], key);
         carry_answer(answers, names[i], key);
         json_object_del(json_object_get(claude.settings.pinned, "env"), names[i]);

@@ -46,7 +46,7 @@ int command_start(deltabox *sandbox, const struct deltabox_command *command, con
     json_int_t count = (json_int_t)pack_strings(&request.bytes, command->argv);
     int settings = pack_environment(&request.bytes, command->env);
     TRY(settings);
-    secrets_conceal(sandbox, &request.bytes);
+    secrets_conceal(sandbox, &request.bytes, (size_t)(2 + count + settings));
     request.body = json_pack(
         "{ss si sb so* ss sI si sf}", "verb", "exec", "settings", settings, "pin", command->pin,
         "size", command->columns ? json_pack("[ii]", command->rows, command->columns) : NULL,

@@ -108,13 +108,14 @@ static int gather_values(const json_t *policy, const string_list *names, string_
     return 0;
 }
 
-static void conceal(char **text, const string_list *values)
+/* A variable of a secret's name may hold a newer value than the one that we know. */
+static void conceal(char **text, const string_list *values, bool by_name)
 {
     vec_each(setting, values) {
         size_t length = strcspn(*setting, "=");
         auto_free char *name = must(strndup(*setting, length));
         auto_free char *placeholder = secret_placeholder(name);
-        if (strncmp(*text, *setting, length + 1) == 0) {
+        if (by_name && strncmp(*text, *setting, length + 1) == 0) {
             free(*text);
             *text = format_string("%s=%s", name, placeholder);
             return;
@@ -130,7 +131,7 @@ static void set_variables(json_t *policy, const string_list *names, const string
     field_list(policy, "env", &given);
     json_array_clear(policy_list(policy, "env"));
     vec_each(setting, &given) {
-        conceal(setting, values);
+        conceal(setting, values, true);
         json_array_append_new(policy_list(policy, "env"), json_string(*setting));
     }
     vec_each(name, names) {
@@ -186,7 +187,7 @@ static bool read_values(const deltabox *sandbox, buffer *packed)
     return read_file(AT_FDCWD, path, packed) == 0;
 }
 
-void secrets_conceal(const deltabox *sandbox, buffer *strings)
+void secrets_conceal(const deltabox *sandbox, buffer *strings, size_t named)
 {
     auto_vec buffer packed = {0};
     auto_vec string_list values = {0};
@@ -199,7 +200,7 @@ void secrets_conceal(const deltabox *sandbox, buffer *strings)
     unpack_strings(&before, &all);
     vec_each(each, &all) {
         auto_free char *text = copy_string(*each);
-        conceal(&text, &values);
+        conceal(&text, &values, each >= all.at + named);
         buffer_add_string(strings, text);
     }
 }

@@ -7,5 +7,6 @@
 /* For a request that makes a sandbox, and has its policy and first descriptor. Adds the file of
  * values, and to the policy what programs inside need. */
 int secrets_attach(struct message *request);
-/* Puts placeholders for the sandbox's secrets into the packed strings of a command. */
-void secrets_conceal(const deltabox *sandbox, buffer *strings);
+/* Puts placeholders for the sandbox's secrets into the packed strings of a command. Those after the
+ * first `named` are the variables that it inherits. */
+void secrets_conceal(const deltabox *sandbox, buffer *strings, size_t named);

@@ -31,7 +31,7 @@ static int store_values(int family, int values)
     ssize_t copied;
     for (off_t at = 0; (copied = sendfile(fd, values, &at, 1 << 20)) > 0;)
         ;
-    return copied < 0 ? fail_errno("store the secrets") : 0;
+    return copied < 0 || fsync(fd) < 0 ? fail_errno("store the secrets") : 0;
 }
 
 int secrets_install(struct sandbox *sandbox)

@@ -8,8 +8,6 @@
 #include "net/authority.h"
 #include "net/openssl.h"
 
-enum { READ_AHEAD = 128 << 10 };
-
 static const string_list *trusted;
 static SSL_CTX *as_client, *as_server;
 
@@ -38,7 +36,6 @@ static void prepare_client(void)
 {
     struct stat status;
     as_client = new_context();
-    ssl.SSL_CTX_set_default_read_buffer_len(as_client, READ_AHEAD);
     ssl.SSL_CTX_set_verify(as_client, SSL_VERIFY_PEER, NULL);
     vec_each(path, trusted)
         if (stat(*path, &status) == 0)

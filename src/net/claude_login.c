@@ -15,7 +15,13 @@
 #define TOKEN_PATH "/v1/oauth/token"
 #define CLIENT_ID "9d1c250a-e61b-44d9-88ed-5944d1962f5e"
 #define LOGIN_KEY "claudeAiOauth"
-enum { EARLY_SECONDS = 300, STALE_SECONDS = 60, RETRY_US = 50000, REPLY_MAX = 1 << 20 };
+enum {
+    EARLY_SECONDS = 300,
+    STALE_SECONDS = 60,
+    TOUCH_SECONDS = 2,
+    RETRY_US = 50000,
+    REPLY_MAX = 1 << 20
+};
 
 struct locks {
     string_list held;
@@ -98,9 +104,14 @@ static int receive_reply(struct channel *channel, const struct locks *locks, buf
         .context = body,
         .reads_responses = true};
     char data[4096];
+    time_t end = time(NULL) + STALE_SECONDS; /* a reply that is missed costs the login */
+    setsockopt(channel->fd, SOL_SOCKET, SO_RCVTIMEO, &(struct timeval){.tv_sec = TOUCH_SECONDS},
+               sizeof(struct timeval));
     while (reader.state != HTTP_IDLE || reader.head.status < 200) {
         touch(locks);
         ssize_t got = channel_read(channel, data, sizeof data);
+        if (got == -EAGAIN && time(NULL) < end)
+            continue;
         if (got < 0 || (!got && reader.state == HTTP_IDLE))
             return fail(-ETIMEDOUT, TOKEN_HOST " does not answer");
         TRY(got ? http_read(&reader, data, (size_t)got) : http_read_end(&reader));

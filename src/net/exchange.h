@@ -20,11 +20,12 @@ struct exchange {
     buffer to_server, to_client; /* the caller sends and removes these */
     bool is_over;                /* nothing more will be added to `to_client` */
     bool is_answering;           /* a response has begun and not ended */
+    bool awaits_response;        /* a request has begun, and its response not ended */
     /* Private. */
     struct http_reader request, response;
     struct redactor redactor;
     struct websocket_frame frame;
-    bool awaits_response, has_secret, is_upgraded;
+    bool has_secret, is_upgraded;
 };
 
 /* Outside a tunnel it ends after one request, as the next may be for another server. */

@@ -103,12 +103,12 @@ static int take_responses(struct relay *relay)
         return 0;
     input->count = 0;
     int is_open = receive_some(&relay->server, input);
-    TRY(exchange_from_server(&relay->exchange, input->at, input->count));
+    int result = exchange_from_server(&relay->exchange, input->at, input->count);
+    /* A server may end an idle connection with a reset or a 408, which is nobody's failure. */
+    relay->exchange.is_over |= (result < 0 || is_open < 0) && !relay->exchange.awaits_response;
     if (relay->exchange.is_over)
         return 1;
-    /* What came before a reset is still to be delivered, and the next read meets the end again. */
-    if (is_open < 0 && input->count && !relay->exchange.is_answering)
-        return relay->exchange.is_over = true;
+    TRY(result);
     TRY(is_open);
     if (!is_open)
         TRY(exchange_server_ended(&relay->exchange));

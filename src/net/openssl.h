@@ -15,7 +15,7 @@
     each(PEM_read_bio_PrivateKey) each(PEM_read_bio_X509) each(PEM_write_bio_PrivateKey) \
     each(PEM_write_bio_X509) each(SSL_CTX_ctrl) each(SSL_CTX_load_verify_dir) \
     each(SSL_CTX_load_verify_file) each(SSL_CTX_new) each(SSL_CTX_set_ciphersuites) \
-    each(SSL_CTX_set_default_read_buffer_len) each(SSL_CTX_set_options) each(SSL_CTX_set_verify) \
+    each(SSL_CTX_set_options) each(SSL_CTX_set_verify) \
     each(SSL_accept) each(SSL_connect) each(SSL_ctrl) each(SSL_free) each(SSL_get0_param) \
     each(SSL_get_error) each(SSL_get_verify_result) each(SSL_new) each(SSL_read) each(SSL_set_fd) \
     each(SSL_shutdown) each(SSL_use_PrivateKey) each(SSL_use_certificate) each(SSL_write) \

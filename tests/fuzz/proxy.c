@@ -48,12 +48,14 @@ static void check_exchange(const struct route *route, const char *data, size_t s
     const char *end = data + size, *mark = memchr(data, 0xff, size),
                *answer = mark ? mark + 1 : end;
     size_t step = 1 + size % 61;
-    ssize_t taken = exchange_from_client((exchange_start(&exchange, route, &secrets), &exchange),
-                                         data, (size_t)(answer - data) - !!mark);
+    size_t asked = mark ? (size_t)(mark - data) : size;
+    exchange_start(&exchange, route, &secrets);
+    /* A client that knows the value may send it anywhere. */
+    ssize_t taken = has_value(data, asked) ? -1 : exchange_from_client(&exchange, data, asked);
     if (taken < 0)
         return;
     check_request(&exchange.to_server, route);
-    if (strcmp(route->target.host, SECRET_HOST) != 0 && !has_value(data, size))
+    if (strcmp(route->target.host, SECRET_HOST) != 0)
         require(!has_value(exchange.to_server.at, exchange.to_server.count));
     int result = 0;
     for (const char *at = answer; at < end && result == 0; at += step)
