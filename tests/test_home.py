@@ -123,7 +123,9 @@ def test_where_the_user_has_put_things(home, workspace, tmp_path, monkeypatch, r
     plant(home, "conf/later/token src/other/late/kube.yml", "SECRET")
     sb = restore(sb, sb.checkpoint())
     assert found(sb, "SECRET") == []
-    wanted = ".zshrc conf/git/ignore .fly/lib/part .git-work .local/bin/app .local/share/app/1.0/data"
+    wanted = (
+        ".zshrc conf/git/ignore .fly/lib/part .git-work .local/bin/app .local/share/app/1.0/data"
+    )
     assert set(found(sb, "NEEDED")) >= set(wanted.split())
     assert found(sb, "NEEDED", tmp_path / "venv") == ["bin/python", "lib/module"]
 
@@ -133,7 +135,7 @@ def test_secrets_in_the_settings_that_are_shown(home, workspace, restore):
         'if true; then\n  export API_TOKEN="SECRET-value"\nfi\nexport EDITOR=vi KEY=$(echo made)\n'
     )
     (home / ".gitconfig").write_text(
-        '[user]\r\n\tname = Someone\r\n\tsigningkey = 0123ABCD\r\n[github]\r\n\ttoken = SECRET-1\r\n'
+        "[user]\r\n\tname = Someone\r\n\tsigningkey = 0123ABCD\r\n[github]\r\n\ttoken = SECRET-1\r\n"
         '[url "https://me:SECRET@git.test/"]\r\n\tinsteadOf = short:\r\n'
     )
     sb = Sandbox.create(workspace)
@@ -293,7 +295,10 @@ def test_tools_that_look_at_the_network_and_the_system(sb, restore):
     sb = restore(sb, sb.checkpoint())
     repl = Repl(sb, "from socket import *")
     for family, address in ((socket.AF_INET, "127.0.0.1"), (socket.AF_INET6, "::1")):
-        assert repl(f"getaddrinfo('{address}', 1, {family:d}, flags=AI_ADDRCONFIG)[0][4][0]") == address
+        assert (
+            repl(f"getaddrinfo('{address}', 1, {family:d}, flags=AI_ADDRCONFIG)[0][4][0]")
+            == address
+        )
     repl("ping = socket(AF_INET, SOCK_DGRAM, IPPROTO_ICMP)")
     assert repl("ping.sendto(bytes([8]) + bytes(7), ('127.0.0.1', 0)), ping.recv(9)[0]") == [8, 0]
 

@@ -195,7 +195,9 @@ def test_a_damaged_image_is_refused(images, tmp_path):
 
 def test_with_an_image_only_a_directory_that_was_named_is_copied(images, workspace, monkeypatch):
     ok("image", "import", images / "rootfs.tar.gz", "base")
-    on_host(workspace, "git init -q; echo GOLD > gold.patch; echo '{\"image\": \"base\"}' > ../policy")
+    on_host(
+        workspace, 'git init -q; echo GOLD > gold.patch; echo \'{"image": "base"}\' > ../policy'
+    )
     monkeypatch.chdir(workspace / "dir")
     made = [
         Sandbox.create(image="base"),

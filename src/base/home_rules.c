@@ -75,8 +75,8 @@ void home_rules_read(struct home_rules *rules, const json_t *json)
 static enum visibility by_entry(const char *path, const char *entry, enum visibility so_far)
 {
     return so_far == PATH_SHOWN || path_below(path, entry) ? PATH_SHOWN
-           : path_below(entry, path)                  ? PATH_PARTLY_SHOWN
-                                                      : so_far;
+           : path_below(entry, path)                       ? PATH_PARTLY_SHOWN
+                                                           : so_far;
 }
 
 enum visibility home_visibility(const struct home_rules *rules, const char *path)

@@ -7,8 +7,7 @@
 enum { IO_OF_PROCESS = 1, NICE_RANGE = 20 };
 
 /* Linux ignores the limit on locks, and a command's tag rides on it. */
-#define each_limit(i)                                                                              \
-    for (int i = 0; (i) < RLIMIT_NLIMITS; (i) += (i) + 1 == RLIMIT_LOCKS ? 2 : 1)
+#define each_limit(i) for (int i = 0; (i) < RLIMIT_NLIMITS; (i) += (i) + 1 == RLIMIT_LOCKS ? 2 : 1)
 
 void resources_of(pid_t pid, struct resources *ret)
 {
@@ -107,7 +106,8 @@ void resources_raise(pid_t pid, const struct resources *wanted)
         struct rlimit own;
         rlim_t most = wanted->limits[i].rlim_max;
         if (prlimit(pid, i, NULL, &own) == 0 && own.rlim_max < most)
-            prlimit(pid, i, &(struct rlimit){own.rlim_cur == own.rlim_max ? most : own.rlim_cur, most},
+            prlimit(pid, i,
+                    &(struct rlimit){own.rlim_cur == own.rlim_max ? most : own.rlim_cur, most},
                     NULL);
     }
     if (getpriority(PRIO_PROCESS, (id_t)pid) > wanted->nice)

@@ -102,10 +102,10 @@ static void tell_refusals(const json_t *rows)
         if (strstr("privilege key", field_text(row, "kind")))
             notify("%s; use %s", field_text(row, "what"), field_text(row, "flag"));
         else
-        notify("%s: %s%s; a sandbox made with %s would allow it", field_text(row, "kind"),
-               field_text(row, "what"),
-               strstr("network pids", field_text(row, "kind")) ? " was refused" : "",
-               field_text(row, "flag"));
+            notify("%s: %s%s; a sandbox made with %s would allow it", field_text(row, "kind"),
+                   field_text(row, "what"),
+                   strstr("network pids", field_text(row, "kind")) ? " was refused" : "",
+                   field_text(row, "flag"));
     }
 }
 

@@ -102,8 +102,8 @@ static void follow_link(struct survey *survey, const char *path, enum visibility
         show(survey, target);
     else if (visibility == PATH_PARTLY_SHOWN && within)
         stand_in(survey, within + 1, target);
-    else if (visibility == PATH_HIDDEN && !path_below(target, "/etc") && !path_below(target, "/opt") &&
-             !view_lacks(target) == !view_lacks(path))
+    else if (visibility == PATH_HIDDEN && !path_below(target, "/etc") &&
+             !path_below(target, "/opt") && !view_lacks(target) == !view_lacks(path))
         hide(survey, target);
 }
 
@@ -228,9 +228,10 @@ static void follow_git_config(struct survey *survey, const char *path, int depth
         char *start = value + (*value == '"');
         start[strcspn(start, *value == '"' ? "\"" : " \t")] = 0;
         auto_free char *named =
-            *start == '~'   ? format_string("%s%s", survey->rules.home, start + 1)
-            : *start == '/' ? copy_string(start)
-                            : format_string("%.*s/%s", (int)(strrchr(path, '/') - path), path, start);
+            *start == '~' ? format_string("%s%s", survey->rules.home, start + 1)
+            : *start == '/'
+                ? copy_string(start)
+                : format_string("%.*s/%s", (int)(strrchr(path, '/') - path), path, start);
         auto_free char *real = realpath(named, NULL);
         if (real)
             show(survey, real);
@@ -368,7 +369,8 @@ char *surroundings_path(void)
     auto_vec buffer mended = {0};
     bool differs = false;
     for (char *rest = dirs, *dir; (dir = strsep(&rest, ":"));) {
-        bool is_lacking = *dir == '/' && (view_lacks(dir) || home_visibility(&rules, dir) == PATH_HIDDEN);
+        bool is_lacking =
+            *dir == '/' && (view_lacks(dir) || home_visibility(&rules, dir) == PATH_HIDDEN);
         auto_free char *real = is_lacking ? realpath(dir, NULL) : NULL;
         const char *used = real && !strchr(real, ':') ? real : dir;
         differs |= strcmp(used, dir) != 0;

@@ -98,8 +98,8 @@ int serve_exec(struct request *request)
     int exec_error = 0;
     TRY(jobs_start(&sandbox->jobs, &sandbox->live->jail, &command, facts, size, &job, &input,
                    &exec_error));
-    request->out.body =
-        json_pack("{si si ss*}", "pid", job ? job->facts.pid : 0, "exec_error", exec_error, "lacks", lacks);
+    request->out.body = json_pack("{si si ss*}", "pid", job ? job->facts.pid : 0, "exec_error",
+                                  exec_error, "lacks", lacks);
     if (job) {
         job->serial = sandbox->refusals.serial;
         job->is_capped = is_capped;

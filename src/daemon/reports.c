@@ -79,13 +79,15 @@ int serve_hidden(struct request *request)
     json_t *list = json_array();
     request->out.body = json_pack("{so}", "list", list);
     vec_each(path, &paths)
-        json_array_append_new(list, json_pack("{ss so}", "kind", "path", "name", printable_json(*path)));
+        json_array_append_new(list,
+                              json_pack("{ss so}", "kind", "path", "name", printable_json(*path)));
     auto_vec string_list inherited = {0};
     unpack_strings(&request->in.bytes, &inherited);
     vec_each(setting, &inherited) {
         auto_free char *name = must(strndup(*setting, strcspn(*setting, "=")));
         if (environment_drops(request->sandbox, *setting))
-            json_array_append_new(list, json_pack("{ss so}", "kind", "variable", "name", printable_json(name)));
+            json_array_append_new(
+                list, json_pack("{ss so}", "kind", "variable", "name", printable_json(name)));
     }
     return 0;
 }

@@ -118,7 +118,8 @@ int environment_build(const struct sandbox *sandbox, const struct wish *wish,
     }
     vec_each(setting, &wish->inherited)
         if (is_inherited(image, *setting) && strncmp(*setting, "OLDPWD=", 7) != 0)
-            add(&variables, scratch_dir_provide(sandbox->live->jail.root, &command->user, *setting));
+            add(&variables,
+                scratch_dir_provide(sandbox->live->jail.root, &command->user, *setting));
     if (image)
         set(&variables, "PATH", "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin");
     index_free(&variables.names);

@@ -24,7 +24,8 @@ static int begin_family(struct sandbox *sandbox, const char *name, const struct 
         return fail(-ESTALE, "the image %s here is not the one that it was made on",
                     preface->image);
     TRY(sandbox_claim_name(sandbox, name, strrchr(preface->workspace, '/') + 1));
-    TRY(family_begin(&sandbox->family, sandbox->dir, preface->home, preface->repository, preface->workspace));
+    TRY(family_begin(&sandbox->family, sandbox->dir, preface->home, preface->repository,
+                     preface->workspace));
     if (sandbox->family.count + 1 + (*preface->repository != 0) != preface->volumes)
         return fail(-ENOTSUP, "it needs %s to be a home as on the machine that it came from",
                     preface->home);

@@ -110,7 +110,8 @@ static struct node *attach(const struct node *tree, const char *path, const stru
     return copy;
 }
 
-void eviction_attach(const struct family *family, const struct eviction *eviction, struct file_state *state)
+void eviction_attach(const struct family *family, const struct eviction *eviction,
+                     struct file_state *state)
 {
     vec_each(dir, &eviction->dirs) {
         auto_node struct node *without = state->trees[dir->volume];

@@ -17,7 +17,8 @@ struct eviction {
  * may go on using their files. */
 void files_evict(struct files *files, const struct file_state *state, struct eviction *eviction);
 /* Adds them to a state that was captured without them. */
-void eviction_attach(const struct family *family, const struct eviction *eviction, struct file_state *state);
+void eviction_attach(const struct family *family, const struct eviction *eviction,
+                     struct file_state *state);
 void eviction_put_back(const struct files *files, struct eviction *eviction);
 /* The same after a crash, when nothing is mounted. */
 void eviction_recover(int stash, const char *stash_name, int uppers);

@@ -66,7 +66,8 @@ struct file_state {
 int family_create(struct family *family, int member, const struct origin *origin,
                   struct file_state *start);
 /* The first part of that, for snapshots that come from an archive. */
-int family_begin(struct family *family, int member, const char *home, const char *repository, const char *workspace);
+int family_begin(struct family *family, int member, const char *home, const char *repository,
+                 const char *workspace);
 /* Takes over `dir`, which may be a failure. */
 int family_add_base(struct family *family, const char *path, int dir, bool is_hosts);
 /* Adds a snapshot. `stash` has its directory, or for a nested one its layer. */

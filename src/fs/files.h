@@ -29,7 +29,8 @@ int files_mount(struct files *files, const struct family *family, int dir,
 /* To be called once, when `mounts` are the volumes alone, without mounts below them. */
 int files_start(struct files *files);
 void files_release(struct files *files);
-/* Sets a nested volume's entry in `mounts`. Its directory is no mount point, and can be replaced. */
+/* Sets a nested volume's entry in `mounts`. Its directory is no mount point, and can be replaced.
+ */
 void files_reopen_nested(struct files *files, size_t volume);
 
 /* Names a file, by its path inside, that is open or mapped for writing. */

@@ -113,9 +113,8 @@ static int plan_entry(struct planner *planner, int dir, const char *path, struct
         vec_push(&family->shared, copy_string(path));
         return 1;
     }
-    /* Neither the store nor, rootless, a mount may lie below a layer. */
-    if (visibility == PATH_PARTLY_SHOWN || path_below(host.store, path) ||
-        holds_any(path, &planner->mounts))
+    /* A layer shows no mount below it, and rootless may not have one. */
+    if (visibility == PATH_PARTLY_SHOWN || holds_any(path, &planner->mounts))
         return plan_dir(planner, dir, path, node) < 0 ? 0 : 1;
     if (path_below_any(path, &planner->mounts)) {
         vec_push(&family->shared, copy_string(path));

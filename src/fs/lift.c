@@ -15,8 +15,7 @@ bool lift_is_needed(const struct files *files, const char *path, int fd)
     size_t index = family_mount_of(family, path, &path);
     struct stat status, mount;
     auto_fd int own = open_parent_in_root(files->mounts[index], path, O_PATH);
-    if (fstat(fd, &status) < 0 || fstat(own, &mount) < 0 ||
-        status.st_dev != mount.st_dev)
+    if (fstat(fd, &status) < 0 || fstat(own, &mount) < 0 || status.st_dev != mount.st_dev)
         return false;
     auto_fd int upper = files_find_upper(files, index, path);
     if (upper < 0 || fstat(upper, &mount) < 0)

@@ -6,6 +6,8 @@
 #include "base/host.h"
 #include "base/io.h"
 
+#define PIECE_SCRATCH "piece"
+
 static int set(int context, const char *key, const char *value)
 {
     if (fsconfig(context, value ? FSCONFIG_SET_STRING : FSCONFIG_SET_FLAG, key, value, 0) < 0)
@@ -97,14 +99,14 @@ static int mount_over(const struct overlay *overlay, const char *part, const cha
     return mount;
 }
 
-static int mount_wrapped(const struct overlay *overlay)
+static int mount_wrapped(const struct overlay *overlay, const char *part, const char *hosts)
 {
     auto_fd int empty = make_scratch_layer(overlay);
     TRY(empty);
-    int wrapper = wrap(overlay, overlay->base->path, FD_PATH(empty));
+    int wrapper = wrap(overlay, hosts, FD_PATH(empty));
     TRY(wrapper);
     vec_push(&overlay->inner->plain, wrapper);
-    return mount_over(overlay, "", FD_PATH(wrapper));
+    return mount_over(overlay, part, FD_PATH(wrapper));
 }
 
 static int mount_with_grafts(const struct overlay *overlay)
@@ -139,12 +141,16 @@ static int mount_piece(const struct overlay *whole, int frame, const char *path)
     if (futimens(point, (struct timespec[]){status.st_atim, status.st_mtim}) < 0)
         return fail_errno("copy up %s", path);
     struct overlay piece = *whole;
+    auto_fd int scratch = piece.scratch = make_dir(whole->scratch, PIECE_SCRATCH);
     auto_fd int upper = piece.upper = open_in_root(whole->upper, path, O_PATH);
     auto_fd int work = piece.work =
         make_dir(whole->work, SHORT_TEXT("%zu", whole->inner->plain.count));
-    int mount = mount_over(&piece, path, FD_PATH(hosts));
+    auto_free char *real = format_string("%s%s", whole->base->path, path);
+    int mount =
+        (path_below(host.store, real) ? mount_wrapped : mount_over)(&piece, path, FD_PATH(hosts));
+    overlay_clear_scratch(scratch);
     if (mount < 0)
-        return fail_context(mount, "show %s%s", whole->base->path, path);
+        return fail_context(mount, "show %s", real);
     vec_push(&whole->inner->plain, mount);
     return move_mount(mount, "", point, "", MOVE_MOUNT_F_EMPTY_PATH | MOVE_MOUNT_T_EMPTY_PATH) < 0
                ? fail_errno("mount %s", path)
@@ -198,7 +204,7 @@ int overlay_mount(const struct overlay *overlay)
                           base->is_image   ? NULL
                           : base->is_hosts ? base->path
                                            : FD_PATH(base->stash->dir));
-    int mount = base->parts.front ? mount_home(overlay) : mount_wrapped(overlay);
+    int mount = base->parts.front ? mount_home(overlay) : mount_wrapped(overlay, "", base->path);
     fault_point("amid-mount");
     overlay_clear_scratch(overlay->scratch);
     return mount;
@@ -212,6 +218,8 @@ void inner_mounts_release(struct inner_mounts *inner)
 
 void overlay_clear_scratch(int scratch)
 {
+    while (umount2(ENTRY_PATH(scratch, PIECE_SCRATCH "/wrapper"), MNT_DETACH) == 0)
+        ;
     while (umount2(ENTRY_PATH(scratch, "wrapper"), MNT_DETACH) == 0)
         ;
 }

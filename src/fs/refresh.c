@@ -39,8 +39,7 @@ static int check_dir(void *context, int upper, const struct dirent64 *entry)
     if (base_locate(base, &within, &(const struct node *){NULL}) != base)
         return 0;
     struct stat hosts = {0};
-    bool exists = fstatat(base->dir, path + 1, &hosts,
-                          AT_SYMLINK_NOFOLLOW) == 0;
+    bool exists = fstatat(base->dir, path + 1, &hosts, AT_SYMLINK_NOFOLLOW) == 0;
     uint64_t key = checksum(path, strlen(path), above->volume) | 1;
     if (index_get(&files->merged, key) != hosts.st_ino + 1)
         *above->is_stale |= !can_list(files->mounts[above->volume], path);

@@ -289,7 +289,8 @@ int outside_collect(const struct tree_view *from, const struct tree_view *to, si
                     change_list *changes)
 {
     struct outsider outsider = {{.base = from->bases[volume], .visit = collect_outside},
- from->family,                                volume ? from->family->bases[volume].path : "",
+                                from->family,
+                                volume ? from->family->bases[volume].path : "",
                                 outside_depth(volume),
                                 changes};
     return walk_trees(&outsider.walk, from->trees[volume], to->trees[volume]);

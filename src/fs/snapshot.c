@@ -23,7 +23,8 @@ static bool keep_links(struct node *node)
 
 static int start_layers(const struct family *family, size_t index, struct file_state *start)
 {
-    auto_fd int layer = family->nests ? open_dir(family->dir, family->bases[index].stash->name) : -1;
+    auto_fd int layer =
+        family->nests ? open_dir(family->dir, family->bases[index].stash->name) : -1;
     if (family->nests)
         TRY(nest_add(family, index, layer, start));
     for (size_t i = 0; i < family->mounted; i++) {

@@ -15,8 +15,8 @@ static int add_copy(struct family *family, const char *path, const buffer *text)
         TRY(stash_create(family->dir, &family->masks));
     TRY(write_file(family->masks->dir, name, text->at));
     vec_push(&family->stand_ins, copy_string(path));
-    vec_push(&family->stand_ins, format_string("%s/" HOME_FAMILIES "/%s/%s/%s", host.store, family->id,
-                                               family->masks->name, name));
+    vec_push(&family->stand_ins, format_string("%s/" HOME_FAMILIES "/%s/%s/%s", host.store,
+                                               family->id, family->masks->name, name));
     return 0;
 }
 

@@ -4,6 +4,7 @@
 #include <sys/vfs.h>
 
 #include "base/home.h"
+#include "base/secret.h"
 #include "base/view.h"
 #include "jail/mounts.h"
 
@@ -168,6 +169,8 @@ int host_view_adjust(int root, const struct jail_spec *spec)
     TRY(show_and_cover(root, spec));
     if (spec->kept)
         TRY(show(root, spec->kept, KEPT_INSIDE, MOUNT_ATTR_NODEV));
+    if (spec->proxy_files)
+        TRY(show(root, spec->proxy_files, PROXY_INSIDE, MOUNT_ATTR_RDONLY));
     /* Where the file is missing, resolvers ask 127.0.0.1 by themselves. */
     return stand_in(root, "/etc/resolv.conf", spec->resolver);
 }

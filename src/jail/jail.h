@@ -23,7 +23,8 @@ struct jail_spec {
     bool shares_system;   /* the host's top-level directories, as its root volume lacks them */
     const char *resolver; /* a file of the host's to show as /etc/resolv.conf */
     const string_list *stand_ins; /* in pairs: a path inside, and the host's file to show there */
-    const char *kept;     /* a directory of the host's to show at KEPT_INSIDE, or NULL */
+    const char *kept;             /* a directory of the host's to show at KEPT_INSIDE, or NULL */
+    const char *proxy_files;      /* the same for PROXY_INSIDE, read-only */
     struct limits limits;
     uint64_t file_size_limit;
     bool landlock;

@@ -14,8 +14,8 @@
 #include "base/view.h"
 #include "jail/filter.h"
 #include "jail/host_view.h"
-#include "jail/mounts.h"
 #include "jail/mount_point.h"
+#include "jail/mounts.h"
 
 static int mount_kernel(const char *type, const char *key, const char *value, unsigned attributes,
                         int root, const char *path)
@@ -26,7 +26,8 @@ static int mount_kernel(const char *type, const char *key, const char *value, un
 
 static int keep_bare(int mount, int *bare)
 {
-    *bare = open_tree(mount, "", OPEN_TREE_CLONE | OPEN_TREE_CLOEXEC | AT_EMPTY_PATH | AT_RECURSIVE);
+    *bare =
+        open_tree(mount, "", OPEN_TREE_CLONE | OPEN_TREE_CLOEXEC | AT_EMPTY_PATH | AT_RECURSIVE);
     return *bare < 0 ? fail_errno("keep a handle on a volume") : 0;
 }
 
@@ -37,7 +38,7 @@ static int mount_dev(int root)
         TRY(mount_bind_read_only(AT_FDCWD, path, root, path));
     }
     return mount_kernel("devpts", "ptmxmode", "0666", MOUNT_ATTR_NOSUID | MOUNT_ATTR_NOEXEC, root,
-                     "/dev/pts");
+                        "/dev/pts");
 }
 
 /* The kernel lets the host's uid 0 write these whatever its capabilities. */
