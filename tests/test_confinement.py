@@ -77,7 +77,7 @@ def test_capabilities_and_seccomp(inside):
     assert (status["NoNewPrivs"], status["Seccomp"]) == ("1", "2")
     io_uring_setup, keyctl, unshare, madvise = 425, 250, 272, 28
     assert repl(f"[call({io_uring_setup}, 0, 0), call({keyctl}, -1)]") == [errno.ENOSYS] * 2
-    assert repl(f"call({unshare}, 0x10000000)") == errno.ENOSPC
+    assert repl(f"call({unshare}, 0x10000000)") == errno.EPERM
     assert repl(f"call({madvise}, 0, 0, 8)") == errno.EINVAL
     assert repl("libc.umount2(b'/proc', 2)") == -1
 

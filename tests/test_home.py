@@ -68,7 +68,7 @@ def test_logins_are_hidden_whenever_they_come(home, project, early):
     start = sb.checkpoint()
     plant(home, LOGINS, "SECRET")
     plant(home, ".nvm/later", "NEEDED")
-    sh(sb, "cd; mv .config moved; rm -r .cargo; mkdir .ssh")
+    sh(sb, "cd; cp -r .config moved; rm -r .cargo/*/*; mkdir .ssh")
     changed = sb.fork()[0]
     sb.rollback(start)
     ok("daemon", "stop")
@@ -103,6 +103,19 @@ def test_the_host_replaces_a_shown_directory(home):
     assert sh(sb, "sleep 0.1") == "" and sh(sb, "cd; ls .nvm .m2/repository | xargs") == (
         ".m2/repository: .nvm: new own"
     )
+
+
+def test_what_the_host_adds_to_home_later(home, workspace):
+    sb = Sandbox.create(workspace)
+    fork = sb.fork()[0]
+    for each in (sb, fork):
+        sh(each, "cat ~/.bashrc ~/notes; ! ls ~/clone ~/.rustup ~/.gitconfig")
+    plant(home, "clone/file .rustup/file .cache/uv/file .gitconfig .bashrc", "LATER")
+    plant(home, LOGINS, "SECRET")
+    (home / "notes").unlink()
+    for each in (sb, fork):
+        assert len(found(each, "LATER")) == 5 and found(each, "SECRET") == []
+        assert "notes" not in sh(each, "ls ~")
 
 
 def test_where_the_user_has_put_things(home, workspace, tmp_path, monkeypatch, restore):
@@ -190,9 +203,7 @@ def test_a_workspace_below_home_shares_its_device(home, restore, tmp_path):
     assert sh(sb, "stat -c %d . a ~ ~/.cache/pip | uniq | wc -l") == "1"
     assert sh(sb, "echo three >> linked; cat ~/.cache/pip/stored").split() == ["one", "three"]
     assert ok("diff", sb.name, "--name-status").split() == ["A", "linked", "A", "made"]
-    assert [row["path"] for row in json.loads(ok("status", sb.name, "--json"))["outside"]] == [
-        f"{home}/.cache"
-    ]
+    assert json.loads(ok("status", sb.name, "--json"))["outside"] == [f"{home}/.cache"]
     ok("export", sb.name, "-o", tmp_path / "archive")
     assert ok("exec", ok("import", tmp_path / "archive"), "cat", "made") == "new"
     ok("commit", sb.name)

@@ -33,7 +33,7 @@ def test_a_large_change_becomes_a_layer(sb, store):
     inode, after = sh(sb, "stat -c %i many/7"), manifest(sb)
     installed = sb.checkpoint()
     assert manifest(sb) == after
-    assert [path.stat().st_ino for path in store.glob("families/*/stash-*/*/many/7")] == [
+    assert [path.stat().st_ino for path in store.glob("families/*/stash-*/**/many/7")] == [
         int(inode)
     ]
     assert sb.rollback(start, discard=True).remounted
@@ -110,7 +110,7 @@ def test_deep_stacks_are_merged(sb, workspace):
     for number in range(80):
         sh(sb, f"rm -rf old; [ ! -d new ] || mv new old; {MANY.format('new')}; echo {number} >> a")
         saved.append((sb.checkpoint(), manifest(sb) if number % 13 == 0 else None))
-        depths.append(sh(sb, f"grep ' {workspace} ' /proc/mounts").count("lowerdir+"))
+        depths.append(sh(sb, "grep \" $(stat -c %m .) \" /proc/mounts").count("lowerdir+"))
     assert 12 <= max(depths) < 40
     for checkpoint, files in saved[::13]:
         assert manifest(sb.fork(1, checkpoint)[0]) == files

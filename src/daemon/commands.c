@@ -88,6 +88,7 @@ int serve_exec(struct request *request)
         TRY(read_size(request, &size));
     sandbox->live->processes.has_pins |= facts.pinned;
     TRY(parse_mode(mode_name, &facts.mode));
+    sandbox_follow_home(sandbox);
     TRY(build_command(request, &command));
     const char *lacks = make_room_for(request, &command.resources);
     double longest = field_number(sandbox->policy, "timeout");

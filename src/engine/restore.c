@@ -18,8 +18,11 @@ static void lift_shared_mappings(struct files *files, const struct image *image)
 int restore_processes(struct sandbox *sandbox, struct instance *instance,
                       const struct fd_table *fds, struct checkpoint *checkpoint)
 {
-    if (instance->processes.all.count < checkpoint->image.processes.count)
+    if (instance->processes.all.count < checkpoint->image.processes.count) {
+        if (instance == sandbox->live)
+            sandbox_follow_home(sandbox);
         TRY(host_files_check(&sandbox->family, checkpoint, instance->jail.root));
+    }
     TRY(jobs_restore(&sandbox->jobs, &checkpoint->jobs));
     fault_point("amid-restore");
     struct host_locator copies;

@@ -8,6 +8,8 @@
 #include "base/host.h"
 #include "base/io.h"
 #include "engine/confinement.h"
+#include "fs/mask.h"
+#include "fs/refresh.h"
 #include "store/host_copies.h"
 
 enum { STEM_MAX = 24, SUFFIX_LENGTH = 6, COPIES_KEPT_SECONDS = 3600 };
@@ -105,8 +107,15 @@ void sandbox_note_trouble(struct sandbox *sandbox)
     sandbox->trouble = copy_string(error_text());
 }
 
+void sandbox_follow_home(struct sandbox *sandbox)
+{
+    if (mask_refresh(&sandbox->family) && sandbox->live)
+        files_look_again(&sandbox->live->files, HOME_VOLUME);
+}
+
 int sandbox_start_instance(struct sandbox *sandbox, struct file_state *state, struct instance **ret)
 {
+    sandbox_follow_home(sandbox);
     struct jail_spec spec = confinement_spec(sandbox);
     spec.number = ++sandbox->instances;
     return instance_start(&sandbox->family, spec, sandbox->dir, state, ret);

@@ -68,6 +68,8 @@ int sandbox_stop(struct sandbox *sandbox);
 void sandbox_drain(struct sandbox *sandbox, size_t most);
 /* Keeps the current error for the next request. */
 void sandbox_note_trouble(struct sandbox *sandbox);
+/* Before a process starts: shows what the host has done to home. */
+void sandbox_follow_home(struct sandbox *sandbox);
 int sandbox_start_instance(struct sandbox *sandbox, struct file_state *state,
                            struct instance **ret);
 /* Ends the processes and frees the name. sandbox_delete then frees the disk. */

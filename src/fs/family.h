@@ -15,6 +15,13 @@ struct origin {
     const char *aliases[2]; /* the paths by which the user knows the workspace and home */
 };
 
+/* A directory that home's front lists, or a file that it has a copy of, as that was then. */
+struct front_source {
+    char *path;
+    ino_t inode;
+    struct timespec changed;
+};
+
 struct base {
     char *path;          /* of the volume, inside */
     struct stash *stash; /* what a name without a node stands for */
@@ -27,6 +34,7 @@ struct base {
     /* For home; see home_front.h. */
     struct base_parts parts;
     string_list grafts;
+    VEC(struct front_source) sources;
 };
 
 /* What a policy says of files. */

@@ -37,24 +37,43 @@ static int join(const struct grafts *grafts, int home, struct graft *graft)
     return 0;
 }
 
+static bool has_graft(const struct grafts *grafts, size_t count, const char *path)
+{
+    for (size_t i = 0; i < count; i++)
+        if (path_below(grafts->all.at[i].path, path) || path_below(path, grafts->all.at[i].path))
+            return true;
+    return false;
+}
+
+int grafts_add(struct grafts *grafts, int home, const string_list *paths)
+{
+    size_t before = grafts->all.count;
+    vec_each(path, paths) {
+        if (grafts->mount < 0 || has_graft(grafts, before, *path))
+            continue;
+        vec_push(&grafts->all, (struct graft){copy_string(*path), -1, 0});
+        TRY(make_at(grafts->scratch, *path));
+        TRY(join(grafts, home, vec_last(&grafts->all)));
+    }
+    return 0;
+}
+
 int grafts_start(struct grafts *grafts, int home, const string_list *paths)
 {
     strcpy(grafts->root, ".deltabox-");
     random_hex(grafts->root + strlen(grafts->root), ID_LENGTH);
     if (mkdirat(grafts->scratch, grafts->root, 0755) < 0)
         return fail_errno("make the front of home");
-    vec_each(path, paths) {
-        vec_push(&grafts->all, (struct graft){*path, -1, 0});
-        TRY(make_at(grafts->scratch, *path));
-        TRY(join(grafts, home, vec_last(&grafts->all)));
-    }
+    TRY(grafts_add(grafts, home, paths));
     return open_at(grafts->mount, grafts->root, O_PATH);
 }
 
 void grafts_release(struct grafts *grafts)
 {
-    vec_each(graft, &grafts->all)
+    vec_each(graft, &grafts->all) {
         close_fd(&graft->held);
+        free(graft->path);
+    }
     vec_free(&grafts->all);
     close_fd(&grafts->mount);
     close_fd(&grafts->scratch);

@@ -15,7 +15,7 @@
 #include "base/scope.h"
 
 struct graft {
-    const char *path;
+    char *path;
     int held;
     ino_t hosts; /* the host's directory when it was joined, or 0 for none */
 };
@@ -29,9 +29,10 @@ struct grafts {
 
 #define GRAFTS_NONE ((struct grafts){.scratch = -1, .mount = -1})
 
-/* Once `scratch` and `mount` are set. Paths are within home, and must outlive the grafts. Returns
- * the directory that shows them. */
+/* Once `scratch` and `mount` are set. Paths are within home. Returns the directory that shows them. */
 int grafts_start(struct grafts *grafts, int home, const string_list *paths);
+/* Joins those that are new. The mounts must have dropped what they cache. */
+int grafts_add(struct grafts *grafts, int home, const string_list *paths);
 void grafts_release(struct grafts *grafts);
 /* Lets go of those whose directory the host has removed or replaced. Returns whether there are
  * any. Once the mounts have dropped what they cache, grafts_renew joins them again. */

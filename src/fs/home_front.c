@@ -86,6 +86,15 @@ static bool take_other_groups(struct planner *planner, int parent, struct node *
     return is_other || node->children.count;
 }
 
+static void note_source(const struct planner *planner, const char *path)
+{
+    struct stat status;
+    if (lstat(path, &status) == 0)
+        vec_push(&planner->home->sources,
+                 (struct front_source){copy_string(path_below(path, planner->home->path)),
+                                       status.st_ino, status.st_ctim});
+}
+
 static int plan_dir(struct planner *planner, int parent, const char *path, struct node *node);
 
 /* Returns 1 if the entry belongs in the front. */
@@ -95,10 +104,10 @@ static int plan_entry(struct planner *planner, int dir, const char *path, struct
     struct family *family = planner->family;
     const char *within = path_below(path, planner->home->path);
     bool is_closed = within[1] == '.' || path_below_any(path, &family->view.home.closed);
-    bool is_mount = string_list_has(&planner->mounts, path);
     if (S_ISLNK(node->mode))
         return 1;
     if (S_ISREG(node->mode) && visibility == PATH_SHOWN) {
+        note_source(planner, path);
         if (!copy_file(planner, dir, node, is_closed)) {
             node->size = 0;
             node->unread = false;
@@ -108,17 +117,16 @@ static int plan_entry(struct planner *planner, int dir, const char *path, struct
     }
     if (!node_is_dir(node))
         return 0;
-    if (is_mount && visibility == PATH_SHOWN) {
+    /* A layer shows no mount below it, and rootless may not have one. A bind would cover a nested
+     * workspace. */
+    bool is_in_mount = path_below_any(path, &planner->mounts);
+    if (visibility == PATH_PARTLY_SHOWN ||
+        (is_in_mount ? family_leads_to_nested(family, path) : holds_any(path, &planner->mounts)))
+        return plan_dir(planner, dir, path, node) < 0 ? 0 : 1;
+    if (is_in_mount) {
         node->opaque = true;
         vec_push(&family->shared, copy_string(path));
         return 1;
-    }
-    /* A layer shows no mount below it, and rootless may not have one. */
-    if (visibility == PATH_PARTLY_SHOWN || holds_any(path, &planner->mounts))
-        return plan_dir(planner, dir, path, node) < 0 ? 0 : 1;
-    if (path_below_any(path, &planner->mounts)) {
-        vec_push(&family->shared, copy_string(path));
-        return node->opaque = true;
     }
     if (!host.privileged && (!is_closed || node->gid != 0))
         take_other_groups(planner, dir, node, 1);
@@ -134,6 +142,7 @@ static int plan_dir(struct planner *planner, int parent, const char *path, struc
     auto_fd int dir = open_dir(parent, parent == AT_FDCWD ? path : node->name);
     auto_strings string_list names = {0};
     TRY(dir);
+    note_source(planner, path);
     TRY(list_dir(dir, &names));
     node->opaque = true;
     vec_each(name, &names) {
@@ -169,6 +178,9 @@ int home_front_plan(struct family *family, struct base *home)
 {
     struct planner planner = {family, home, {0}, 0, 0};
     string_list_free(&family->shared);
+    home->parts.front = NULL;
+    home->grafts = (string_list){0};
+    memset(&home->sources, 0, sizeof home->sources);
     int result = list_mounts(&planner);
     if (result == 0)
         result = node_load(home->stash->dir, ".", &home->parts.front);
@@ -182,4 +194,13 @@ int home_front_plan(struct family *family, struct base *home)
         add_mount_point(home, family->bases[i].path);
     home->stash->parts = &home->parts;
     return 0;
+}
+
+void home_front_free(struct base *home)
+{
+    node_release(&home->parts.front);
+    string_list_free(&home->grafts);
+    vec_each(source, &home->sources)
+        free(source->path);
+    vec_free(&home->sources);
 }

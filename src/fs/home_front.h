@@ -12,3 +12,5 @@
 /* Sets the front and the grafts of home's base, and the family's shared paths. The front has no
  * whiteouts yet. */
 int home_front_plan(struct family *family, struct base *home);
+/* For a copy of the base as it was before it was planned anew. */
+void home_front_free(struct base *home);

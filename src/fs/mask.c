@@ -6,6 +6,7 @@
 #include "base/io.h"
 #include "base/view.h"
 #include "fs/copy.h"
+#include "fs/front_update.h"
 #include "fs/home_front.h"
 #include "fs/ssh_settings.h"
 
@@ -78,7 +79,7 @@ static int write_mask(struct family *family, size_t index)
     vec_each(path, &base->stash->hidden)
         if (index || !view_lacks(*path))
             add_whiteout(tree, base->stash->dir, *path);
-    if (!tree->children.count)
+    if (!tree->children.count && !base->parts.front)
         return 0;
     if (!family->masks)
         TRY(stash_create(family->dir, &family->masks));
@@ -115,6 +116,24 @@ int mask_family(struct family *family)
         if (is_read_only(family, *path))
             vec_push(&family->covered, copy_string(*path));
     return 0;
+}
+
+bool mask_refresh(struct family *family)
+{
+    struct base *home = &family->bases[HOME_VOLUME];
+    if (!has_front(family) || !front_is_stale(home))
+        return false;
+    scoped(home_front_free) struct base earlier = *home;
+    if (home_front_plan(family, home) < 0) {
+        struct base failed = *home;
+        *home = earlier;
+        earlier = failed;
+        return false;
+    }
+    vec_each(path, &home->stash->hidden)
+        add_whiteout(home->parts.front, home->stash->dir, *path);
+    auto_fd int dir = open_dir(family->masks->dir, volume_name(HOME_VOLUME));
+    return front_update(dir, &earlier, home);
 }
 
 void mask_list(const struct family *family, string_list *paths)

@@ -10,5 +10,7 @@
 void mask_stash(const struct family *family, const char *path, struct stash *stash);
 /* Once the family has all its volumes. */
 int mask_family(struct family *family);
+/* Brings home's front up to date. Returns whether it changed, and mounts have to look again. */
+bool mask_refresh(struct family *family);
 /* Appends the topmost hidden paths that the host has now. */
 void mask_list(const struct family *family, string_list *paths);

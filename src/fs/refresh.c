@@ -56,6 +56,18 @@ static void look_again(int mount)
     fsconfig(context, FSCONFIG_CMD_RECONFIGURE, NULL, NULL, 0);
 }
 
+void files_look_again(struct files *files, size_t volume)
+{
+    const struct base *base = &files->family->bases[volume];
+    struct inner_mounts *inner = &files->inner[volume];
+    look_again(files->mounts[volume]);
+    vec_each(mount, &inner->plain)
+        look_again(*mount);
+    look_again(inner->grafts.mount);
+    grafts_renew(&inner->grafts, base->stash->dir);
+    grafts_add(&inner->grafts, base->stash->dir, &base->grafts);
+}
+
 void files_refresh(struct files *files)
 {
     int64_t start = monotonic_ns();
@@ -68,14 +80,8 @@ void files_refresh(struct files *files)
             base->is_hosts && !base->is_image ? open_dir(files->uppers, volume_name(i)) : -1;
         if (upper >= 0)
             each_name(upper, check_dir, &(struct level){files, i, "", &is_stale});
-        struct inner_mounts *inner = &files->inner[i];
-        if (!grafts_drop_stale(&inner->grafts, base->stash->dir) && !is_stale)
-            continue;
-        look_again(files->mounts[i]);
-        vec_each(mount, &inner->plain)
-            look_again(*mount);
-        look_again(inner->grafts.mount);
-        grafts_renew(&inner->grafts, base->stash->dir);
+        if (grafts_drop_stale(&files->inner[i].grafts, base->stash->dir) || is_stale)
+            files_look_again(files, i);
     }
     files->refresh_at = start + 20 * (monotonic_ns() - start);
 }

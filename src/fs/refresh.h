@@ -6,3 +6,5 @@
 
 /* It takes at most a twentieth of the time, by doing nothing if it is called too soon again. */
 void files_refresh(struct files *files);
+/* Makes a volume's mounts forget the names that nothing uses. */
+void files_look_again(struct files *files, size_t volume);
