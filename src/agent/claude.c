@@ -225,7 +225,12 @@ static void add_hook(json_t *hooks, const char *event, const char *command)
 /* Only the exit code 2 keeps a call from running. */
 static void add_settings(struct launch *launch)
 {
-    json_t *hooks = json_object();
+    json_t *hooks = json_object(), *value;
+    const char *name;
+    /* Some are read before the settings are, and a policy file or an image may have set them. */
+    json_object_foreach(json_object_get(claude.settings.pinned, "env"), name, value)
+        if (!*json_string_value(value))
+            launch_set(launch, name, "");
     add_hook(hooks, "PreToolUse", HOOK " || exit 2");
     add_hook(hooks, "UserPromptSubmit", "exec " HOOK);
     if (launch->check) {

@@ -13,11 +13,29 @@
 static const char *const hook_switches[] = {"CLAUDE_CODE_SIMPLE", "CLAUDE_CODE_SAFE_MODE",
                                             "CLAUDE_CODE_SHELL_PREFIX"};
 
-static int parse(const char *text, const char *source, json_t **object)
+static bool is_surrogate(const char *text, const char *second_digits)
+{
+    return strncasecmp(text, "\\ud", 3) == 0 && strnlen(text, 6) == 6 &&
+           strchr(second_digits, text[3]);
+}
+
+/* JavaScript writes half of a pair where it has cut a text short, and jansson refuses that. */
+static void mend_surrogates(char *text)
+{
+    for (char *at = text; (at = strchr(at, '\\')) && at[1]; at += 2)
+        if (is_surrogate(at, "89abAB") && is_surrogate(at + 6, "cdefCDEF"))
+            at += 6;
+        else if (is_surrogate(at, "89abcdefABCDEF"))
+            memcpy(at + 2, (char[]){'f', 'f', 'f', 'd'}, 4);
+}
+
+static int parse(const char *given, const char *source, json_t **object)
 {
     json_error_t error;
-    text += strncmp(text, "\xef\xbb\xbf", 3) == 0 ? 3 : 0;
-    *object = text[strspn(text, " \t\r\n")] ? json_loads(text, 0, &error) : json_object();
+    auto_free char *text = copy_string(given + (strncmp(given, "\xef\xbb\xbf", 3) == 0 ? 3 : 0));
+    mend_surrogates(text);
+    *object =
+        text[strspn(text, " \t\r\n")] ? json_loads(text, JSON_ALLOW_NUL, &error) : json_object();
     return json_is_object(*object) ? 0
            : *object               ? fail(-EINVAL, "%s is not a JSON object", source)
                                    : fail(-EINVAL, "%s is not JSON: line %d", source, error.line);
