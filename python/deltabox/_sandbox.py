@@ -97,7 +97,7 @@ class Sandbox:
         cls, workspace: StrPath | None = None, *, name: str | None = None, **policy: Any
     ) -> Sandbox:
         """Makes a sandbox over a copy of `workspace`, by default the current directory, or the top
-        of its git repository.
+        of its git repository. With an `image`, no directory is copied unless it is named.
 
         The other keywords are `config`, `store_limit`, and the keys of a policy file: `image`,
         `allow`, `publish`, `proxy`, `ro`, `hide`, `env`, `user`, `memory`, `cpus`, `pids`, `disk`,
@@ -396,6 +396,10 @@ class Sandbox:
     def refusals(self) -> list[dict[str, Any]]:
         """Refused connections and limits that were hit, as `deltabox refusals --json` gives them."""
         return self._report(lib.deltabox_refusals)
+
+    def hidden(self) -> list[dict[str, Any]]:
+        """The paths and variables that a command does not see, as `deltabox hidden --json`."""
+        return self._report(lib.deltabox_hidden)
 
     def ps(self) -> list[dict[str, Any]]:
         """The processes, as `deltabox ps --json` gives them."""

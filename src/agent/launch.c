@@ -53,6 +53,8 @@ int replace_file(int dir, const char *name, const void *data, size_t size, mode_
     return renameat(dir, draft, dir, name) < 0 ? fail_errno("write %s", name) : 0;
 }
 
+/* A shim, as of Volta or mise, is a symlink that learns from its name what to run. So only the
+ * directory of one on PATH is made real. */
 static char *find_on_path(const char *name)
 {
     if (strchr(name, '/'))
@@ -61,8 +63,9 @@ static char *find_on_path(const char *name)
     auto_free char *dirs = copy_string(search ? search : "");
     for (char *rest = dirs, *dir; (dir = strsep(&rest, ":"));) {
         auto_free char *path = format_string("%s/%s", dir, name);
-        if (*dir == '/' && access(path, X_OK) == 0)
-            return realpath(path, NULL);
+        auto_free char *real = *dir == '/' && access(path, X_OK) == 0 ? realpath(dir, NULL) : NULL;
+        if (real)
+            return format_string("%s/%s", real, name);
     }
     return NULL;
 }
@@ -92,7 +95,8 @@ int launch_plan(struct launch *launch, json_t *policy)
     if (!(launch->program = find_on_path(launch->given->at[0])))
         return fail(-ENOENT, "there is no program %s; is it installed, and on PATH?",
                     launch->given->at[0]);
-    show_program(launch->program, policy);
+    auto_free char *real = realpath(launch->program, NULL);
+    show_program(real ? real : launch->program, policy);
     return launch->kind->widen(launch, policy);
 }
 

@@ -3,12 +3,15 @@
 #include <poll.h>
 #include <sys/file.h>
 #include <sys/prctl.h>
+#include <sys/socket.h>
 
 #include "base/host.h"
 #include "base/io.h"
+#include "base/resources.h"
 #include "base/text.h"
 #include "daemon/birth.h"
 #include "daemon/images.h"
+#include "daemon/storage.h"
 #include "engine/confinement.h"
 #include "engine/sandbox.h"
 #include "jail/filter.h"
@@ -17,30 +20,12 @@
 
 /* How often an idle daemon checks that its store is still there. */
 enum { IDLE_MS = 10000 };
+/* How long one that has stepped down waits for a client that had found its socket. */
+enum { LAST_CALL_MS = 20 };
 
 struct daemon {
     int store, sandboxes, lock, listener;
 };
-
-static int list(const struct daemon *daemon, struct message *reply)
-{
-    /* A handle of our own, since keepers share the position of the other. */
-    auto_fd int sandboxes = open_dir(daemon->sandboxes, ".");
-    auto_strings string_list names = {0};
-    auto_vec buffer workspace = {0};
-    TRY(sandboxes);
-    TRY(list_dir(sandboxes, &names));
-    string_list_sort(&names);
-    json_t *all = json_array();
-    reply->body = json_pack("{so}", "list", all);
-    vec_each(name, &names) {
-        auto_fd int dir = sandbox_dir_open(sandboxes, *name);
-        if (dir >= 0 && read_file(dir, SANDBOX_WORKSPACE, &workspace) == 0)
-            json_array_append_new(all, json_pack("{ss so}", "name", *name, "workspace",
-                                                 printable_json(workspace.at)));
-    }
-    return 0;
-}
 
 /* For a sandbox whose keeper is gone. A keeper holds a lock on its directory. */
 static int remove_stopped(const struct daemon *daemon, const struct message *request)
@@ -94,24 +79,52 @@ static int start_keeper(const struct daemon *daemon, int client, struct message 
     return pid < 0 ? fail_errno("start a keeper") : 1;
 }
 
-static int answer_in_child(int client, const struct message *request)
+static int answer_in_child(int client, const struct message *request,
+                           int (*answer)(const struct message *request, struct message *reply))
 {
+    auto_fd int writing = home_begin_writing(host.store);
     pid_t pid = fork();
     if (pid != 0)
         return pid < 0 ? fail_errno("fork") : 1;
     struct message reply = {0};
-    close_others((int[]){client, request->fds[0]}, 2);
-    message_reply(client, serve_image(request, &reply), &reply);
+    close_others((int[]){client, request->fds[0], writing}, 3);
+    message_reply(client, answer(request, &reply), &reply);
     _exit(0);
+}
+
+static void leave_store(struct daemon *daemon)
+{
+    if (daemon->lock >= 0)
+        unlinkat(daemon->store, HOME_DAEMON_SOCKET, 0);
+    close_fd(&daemon->lock);
 }
 
 static _Noreturn void stop(struct daemon *daemon, int client)
 {
-    unlinkat(daemon->store, HOME_DAEMON_SOCKET, 0);
-    close_fd(&daemon->lock);
+    leave_store(daemon);
     if (client >= 0)
         message_reply(client, 0, NULL);
     _exit(0);
+}
+
+/* Keepers and their commands could never have more than the process that started this daemon. */
+static bool is_more_restrained_than(int client)
+{
+    struct ucred peer;
+    struct resources wanted;
+    if (getsockopt(client, SOL_SOCKET, SO_PEERCRED, &peer, &(socklen_t){sizeof peer}) < 0 ||
+        !peer.pid)
+        return false;
+    resources_of(peer.pid, &wanted);
+    resources_raise(0, &wanted);
+    return resources_lacking(0, &wanted);
+}
+
+/* The client starts another. Those that have connected already are still answered. */
+static int step_down(struct daemon *daemon)
+{
+    leave_store(daemon);
+    return fail(-ERESTART, "the daemon has lower limits than you, and cannot be replaced");
 }
 
 static int serve(struct daemon *daemon, int client, struct message *reply)
@@ -120,12 +133,19 @@ static int serve(struct daemon *daemon, int client, struct message *reply)
     const char *verb;
     TRY(message_receive(client, &request));
     TRY(message_unpack(&request, "{ss}", "verb", &verb));
+    TRY(message_check_version(&request, "the daemon"));
+    if (birth_is_asked(verb) && is_more_restrained_than(client))
+        return step_down(daemon);
     if (birth_is_asked(verb))
         return start_keeper(daemon, client, &request);
     if (strcmp(verb, "image") == 0)
-        return answer_in_child(client, &request);
+        return answer_in_child(client, &request, serve_image);
     if (strcmp(verb, "list") == 0)
-        return sweep(daemon), list(daemon, reply);
+        return sweep(daemon), answer_in_child(client, &request, serve_list);
+    if (strcmp(verb, "usage") == 0)
+        return answer_in_child(client, &request, serve_usage);
+    if (strcmp(verb, "expire") == 0)
+        return answer_in_child(client, &request, serve_expire);
     if (strcmp(verb, "remove") == 0)
         return remove_stopped(daemon, &request);
     if (strcmp(verb, "stop") == 0)
@@ -142,7 +162,10 @@ static _Noreturn void run(struct daemon *daemon)
 {
     for (;;) {
         struct stat status;
-        if (poll(&(struct pollfd){.fd = daemon->listener, .events = POLLIN}, 1, IDLE_MS) <= 0) {
+        int wait = daemon->lock < 0 ? LAST_CALL_MS : IDLE_MS;
+        if (poll(&(struct pollfd){.fd = daemon->listener, .events = POLLIN}, 1, wait) <= 0) {
+            if (daemon->lock < 0)
+                _exit(0);
             if (fstat(daemon->lock, &status) == 0 && status.st_nlink == 0)
                 stop(daemon, -1);
             continue;

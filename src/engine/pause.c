@@ -5,6 +5,7 @@
 #include "base/io.h"
 #include "base/text.h"
 #include "engine/host_files.h"
+#include "engine/seal.h"
 #include "fs/measure.h"
 #include "proc/capture.h"
 #include "proc/freeze.h"
@@ -94,7 +95,7 @@ static int freeze_and_survey(struct pause *pause)
 static void free_handles_if_short(struct sandbox *sandbox)
 {
     enum { SPARE = 64 };
-    if (sandbox->holders.count || fcntl((int)host.open_files.rlim_max - SPARE, F_GETFD) < 0)
+    if (sandbox->holders.count || fcntl(host.open_files - SPARE, F_GETFD) < 0)
         return;
     processes_thaw(&sandbox->live->processes);
     processes_forget(&sandbox->live->processes);
@@ -239,13 +240,10 @@ int pause_save_files(struct pause *pause, struct checkpoint *checkpoint, bool ma
     struct sandbox *sandbox = pause->sandbox;
     struct instance *live = sandbox->live;
     pause_set_leases_aside(pause);
-    if (may_seal && live->jail.init && files_worth_sealing(&live->files)) {
-        TRY(stash_create(sandbox->family.dir, &sandbox->sealing.stash));
-        sandbox->sealing.checkpoint = checkpoint;
-    } else {
+    if (may_seal && !pause->failure && files_worth_sealing(&live->files))
+        TRY(seal_begin(sandbox, checkpoint));
+    else
         TRY(files_capture(&live->files, &checkpoint->files));
-    }
-    /* Until it is sealed, a file of its own could be taken for the host's, and get a copy too. */
     const struct checkpoint *head = sandbox->history.head;
     return checkpoint->host_files
                ? 0

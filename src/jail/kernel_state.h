@@ -21,17 +21,18 @@ enum treatment {
  * where it was set. The numbers are part of both formats. */
 enum report {
     REPORT_NONE,
-    REPORT_WATCH,    /* the kernel does not tell the path of an inotify watch */
-    REPORT_RENAME,   /* see fs/lift.h and engine/git_stat.h */
-    REPORT_TIMES,    /* see engine/git_stat.h */
-    REPORT_ADVICE,   /* flags of a mapping, which only smaps shows */
-    REPORT_SETTING,  /* what a rewind cannot undo */
-    REPORT_TAG,      /* the limit that marks the descendants of a command */
-    REPORT_OWNER,    /* whom a descriptor signals */
-    REPORT_OPTION,   /* a socket option that few programs set */
-    REPORT_AIO,      /* the kernel does not tell how many requests are under way */
-    REPORT_LOCK_ALL, /* a setting that also changes the flags of mappings */
-    REPORT_QUEUE,    /* POSIX message queues, which only a mount lists */
+    REPORT_WATCH,     /* the kernel does not tell the path of an inotify watch */
+    REPORT_RENAME,    /* see fs/lift.h and engine/git_stat.h */
+    REPORT_TIMES,     /* see engine/git_stat.h */
+    REPORT_ADVICE,    /* flags of a mapping, which only smaps shows */
+    REPORT_SETTING,   /* what a rewind cannot undo */
+    REPORT_TAG,       /* the limit that marks the descendants of a command */
+    REPORT_OWNER,     /* whom a descriptor signals */
+    REPORT_OPTION,    /* a socket option that few programs set */
+    REPORT_AIO,       /* the kernel does not tell how many requests are under way */
+    REPORT_LOCK_ALL,  /* a setting that also changes the flags of mappings */
+    REPORT_QUEUE,     /* POSIX message queues, which only a mount lists */
+    REPORT_PRIVILEGE, /* see engine/privileges.h */
 };
 
 enum {

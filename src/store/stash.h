@@ -14,10 +14,11 @@
 struct stash {
     unsigned references;
     int dir;
-    uint64_t bytes;     /* counted towards stash_total */
-    bool measured;      /* else `bytes` is a guess */
-    char name[24];      /* in the family's directory; empty if it is not there */
-    string_list hidden; /* paths within it that count as absent */
+    uint64_t bytes;                 /* counted towards stash_total */
+    bool measured;                  /* else `bytes` is a guess */
+    char name[24];                  /* in the family's directory; empty if it is not there */
+    string_list hidden;             /* paths within it that count as absent */
+    const struct base_parts *parts; /* see fs/base.h */
     uint64_t place;
     struct stash *previous, *next;
 };
