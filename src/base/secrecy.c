@@ -145,8 +145,8 @@ static bool assigns_secret(const char *line)
         return false;
     value = skip_blanks(value);
     value += strspn(value, "\"'");
-    auto_free char *setting =
-        format_string("%.*s=%.*s", (int)length, name, (int)strcspn(value, "\"'\r"), value);
+    auto_free char *bare = must(strndup(value, strcspn(value, "\"'\r")));
+    auto_free char *setting = format_string("%.*s=%s", (int)length, name, bare);
     return strlen(value) >= SHORTEST && !strchr("$`([{~", *value) && !strchr(line, '\\') &&
            count_of(line, '"') % 2 == 0 && count_of(line, '\'') % 2 == 0 &&
            (has_secret_name(setting, value_of(setting)) || has_secret_value(value));
