@@ -195,7 +195,9 @@ def test_a_damaged_image_is_refused(images, tmp_path):
 
 def test_with_an_image_only_a_directory_that_was_named_is_copied(images, workspace, monkeypatch):
     ok("image", "import", images / "rootfs.tar.gz", "base")
-    on_host(workspace, "git init -q; echo GOLD > gold.patch; echo '{\"image\": \"base\"}' > ../policy")
+    on_host(
+        workspace, 'git init -q; echo GOLD > gold.patch; echo \'{"image": "base"}\' > ../policy'
+    )
     monkeypatch.chdir(workspace / "dir")
     made = [
         Sandbox.create(image="base"),
@@ -236,6 +238,9 @@ def test_a_whiteout_hides_only_the_layers_below(images, tmp_path):
     upper = [".wh.a", "a/", "a/new", "b/", "b/new", ".wh.b", ".wh.c", "c/new", "d", "d/", "d/new"]
     sb = saved_image(tmp_path / "image", images / "rootfs.tar.gz", lower, upper)
     assert run(sb, "cd /; echo [a-d]/*") == "a/new b/new c/new d/new"
+    bare = saved_image(tmp_path / "bare", images / "rootfs.tar.gz", [".wh..wh..opq", "only"])
+    bare.copy_out("/only", tmp_path)
+    assert "no file" in cli("cp", f"{bare.name}:/app", tmp_path).stderr
 
 
 def test_parents_that_a_layer_leaves_out_are_as_below(images, tmp_path):

@@ -166,7 +166,8 @@ def test_a_workspace_that_was_renamed_on_the_host(tmp_path, place, change):
         mkdir -p {place}/project; cd {place}; echo host > project/f; echo beside > ../sibling
         deltabox create box -w project; deltabox exec box -- sh -c 'echo work > f'
         pid=$(deltabox exec box -d -- sleep 300); deltabox checkpoint box; {change}; before=$(find /mnt ~ | sort)
-        deltabox exec box -- grep work f /proc/$pid/cwd/f; deltabox exec box -- readlink /proc/$pid/cwd | grep deep/project
+        deltabox exec box -- grep work f /proc/$pid/cwd/f
+        deltabox exec box -- readlink /proc/$pid/cwd | grep deep/project
         fork=$(deltabox fork box); deltabox exec $fork -- cat f {sibling} > $top/out; grep work $top/out
         deltabox rm $fork; deltabox daemon stop; deltabox cp box:f $top/out; grep work $top/out
         deltabox exec box -- sh -c 'echo more > f'; deltabox checkpoint box; deltabox rollback box --rebuild

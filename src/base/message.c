@@ -211,7 +211,7 @@ int message_await(int socket, struct message *reply)
     const char *error = json_string_value(json_object_get(reply->body, "error"));
     int code = (int)json_integer_value(json_object_get(reply->body, "errno"));
     if (error && strcmp(error, FIRST_REFUSAL) == 0)
-        return fail(-EPROTONOSUPPORT, OLDER_SERVER, "the sandbox or its daemon");
+        return fail(-EPROTONOSUPPORT, OLDER_SERVER, "the sandbox");
     return error ? fail(code > 0 ? -code : -EIO, "%s", error) : 0;
 }
 

@@ -240,7 +240,9 @@ int pause_save_files(struct pause *pause, struct checkpoint *checkpoint, bool ma
     struct sandbox *sandbox = pause->sandbox;
     struct instance *live = sandbox->live;
     pause_set_leases_aside(pause);
-    if (may_seal && !pause->failure && files_worth_sealing(&live->files))
+    /* A process that was refused may not be frozen, and could write to the layer. */
+    if (may_seal && !pause->failure && !live->processes.refused.count &&
+        files_worth_sealing(&live->files))
         TRY(seal_begin(sandbox, checkpoint));
     else
         TRY(files_capture(&live->files, &checkpoint->files));

@@ -10,6 +10,7 @@
 #include "base/io.h"
 #include "fs/oci.h"
 #include "fs/overlay.h"
+#include "fs/tar_parents.h"
 #include "fs/untar.h"
 #include "store/digest.h"
 #include "store/hash.h"
@@ -135,6 +136,10 @@ static int put_on_top(struct import *import, uint64_t sum)
     TRY(dir);
     flock(dir, LOCK_SH);
     TRY(hold_layer(import->images, LAYER_NAME(sum), import->holder));
+    /* An overlay ignores that mark on the top of a layer. */
+    auto_fd int top = open_dir(dir, CONTENT);
+    if (tar_is_opaque(top))
+        json_array_clear(import->layers);
     json_array_insert_new(import->layers, 0, json_string(LAYER_NAME(sum)));
     import->chain = checksum(&sum, sizeof sum, import->chain);
     return 0;

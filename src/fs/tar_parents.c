@@ -16,6 +16,11 @@ int tar_make_opaque(int dir)
     return fsetxattr(dir, OPAQUE_KEY, "y", 1, 0) < 0 ? fail_errno("mark it opaque") : 0;
 }
 
+bool tar_is_opaque(int dir)
+{
+    return fgetxattr(dir, OPAQUE_KEY, NULL, 0) > 0;
+}
+
 struct descent {
     struct tar_layer *layer;
     int dir;
@@ -66,7 +71,7 @@ static int descend(struct descent *descent, const char *path)
         return 0;
     auto_fd int above = descent->dir;
     TRY(descent->dir = open_dir(above, basename(path)));
-    descent->hides_lower |= fgetxattr(descent->dir, OPAQUE_KEY, NULL, 0) > 0;
+    descent->hides_lower |= tar_is_opaque(descent->dir);
     return 0;
 }
 
@@ -75,7 +80,7 @@ static int try_parent(struct tar_layer *layer, char **path)
 {
     scoped(descent_free) struct descent descent = {layer, .dir = open_dir(layer->dir, ".")};
     TRY(descent.dir);
-    descent.hides_lower = fgetxattr(descent.dir, OPAQUE_KEY, NULL, 0) > 0;
+    descent.hides_lower = tar_is_opaque(descent.dir);
     for (char *slash = *path; (slash = strchr(slash, '/')); slash++) {
         auto_free char *prefix = must(strndup(*path, (size_t)(slash - *path)));
         TRY(descend(&descent, prefix));

@@ -21,3 +21,4 @@ struct tar_layer {
 int tar_layer_open_parent(struct tar_layer *layer, char **path);
 /* Keeps what the layers below have in a directory from showing. */
 int tar_make_opaque(int dir);
+bool tar_is_opaque(int dir);
