@@ -120,6 +120,7 @@ def test_a_full_disk_fails_the_call_that_meets_it(tmp_path, workspace):
     with_own_mounts(
         tmp_path,
         """mkdir store; mount -t tmpfs -o size=48M none store; cp hog.py project; cd project
+        export DELTABOX_ERRORS=$PWD/../errors
         hog() { deltabox exec box -d -- python3 -IS hog.py $1
                 deltabox exec box -- sh -c 'until rm up 2>&-; do sleep 0.01; done'; }
         refused() { ! deltabox "$@" 2> ../error && grep 'No space left' ../error || exit 1; }
@@ -130,9 +131,9 @@ def test_a_full_disk_fails_the_call_that_meets_it(tmp_path, workspace):
             test "$(deltabox log box | wc -l)" = 1; deltabox ps box | grep hog.py
             deltabox rollback box --discard
         done
-        rm ../store/ballast; pid=$(hog 8); saved=$(deltabox checkpoint box)
-        cat /dev/zero > ../store/ballast || true
-        deltabox daemon stop || { rm ../store/ballast; deltabox daemon stop; }
-        rm -f ../store/ballast; deltabox rollback box $saved
+        rm ../store/ballast; pid=$(hog 8); echo write-dump > ../errors; saved=$(deltabox checkpoint box)
+        cat /dev/zero > ../store/ballast || rm ../errors
+        deltabox gc box; deltabox log box --json | grep -E "$saved[^}]*durable.:true"
+        rm ../store/ballast; deltabox daemon stop; deltabox rollback box $saved
         deltabox exec box -- kill -0 $pid""",
     )

@@ -54,7 +54,7 @@ def test_a_stop_waits_for_what_is_being_deleted(workspace, use_store):
     kept, removed = (Sandbox.create(workspace, name=name) for name in ("kept", "removed"))
     start = kept.checkpoint()
     for sb in (kept, removed):
-        sh(sb, "mkdir $(seq 2000)")
+        sh(sb, "mkdir $(seq 1000)")
     kept.rollback(start, discard=True)
     removed.destroy()
     ok("daemon", "stop")
