@@ -238,6 +238,9 @@ def test_a_whiteout_hides_only_the_layers_below(images, tmp_path):
     upper = [".wh.a", "a/", "a/new", "b/", "b/new", ".wh.b", ".wh.c", "c/new", "d", "d/", "d/new"]
     sb = saved_image(tmp_path / "image", images / "rootfs.tar.gz", lower, upper)
     assert run(sb, "cd /; echo [a-d]/*") == "a/new b/new c/new d/new"
+    bare = saved_image(tmp_path / "bare", images / "rootfs.tar.gz", [".wh..wh..opq", "only"])
+    bare.copy_out("/only", tmp_path)
+    assert "no file" in cli("cp", f"{bare.name}:/app", tmp_path).stderr
 
 
 def test_parents_that_a_layer_leaves_out_are_as_below(images, tmp_path):
