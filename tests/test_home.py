@@ -203,7 +203,7 @@ def test_a_workspace_below_home_shares_its_device(home, restore, tmp_path):
     assert sh(sb, "stat -c %d . a ~ ~/.cache/pip | uniq | wc -l") == "1"
     assert sh(sb, "echo three >> linked; cat ~/.cache/pip/stored").split() == ["one", "three"]
     assert ok("diff", sb.name, "--name-status").split() == ["A", "linked", "A", "made"]
-    assert json.loads(ok("status", sb.name, "--json"))["outside"] == [f"{home}/.cache"]
+    assert json.loads(ok("status", sb.name, "--json"))["outside"] == [f"{home}/.cache/"]
     ok("export", sb.name, "-o", tmp_path / "archive")
     assert ok("exec", ok("import", tmp_path / "archive"), "cat", "made") == "new"
     ok("commit", sb.name)
