@@ -9,12 +9,12 @@
 
 #include "agent/codex_flags.h"
 #include "agent/codex_server.h"
-#include "agent/door.h"
+#include "agent/control_socket.h"
 #include "agent/exec_guard.h"
 #include "agent/launch.h"
 #include "base/home.h"
 #include "base/io.h"
-#include "fs/paths.h"
+#include "fs/tree/paths.h"
 #include "store/hash.h"
 
 enum { MINOR_NEEDED = 177 };
@@ -158,7 +158,7 @@ static int prepare(struct launch *launch, const deltabox *sandbox, int sandbox_d
     configure(launch,
               "mcp_servers.deltabox={environment_id='deltabox',cwd='/',command='" PROGRAM_INSIDE
               "',args=['mcp'],"
-              "env={" ENV_DOOR "='" KEPT_INSIDE
+              "env={" ENV_CONTROL_DIR "='" KEPT_INSIDE
               "'},default_tools_approval_mode='approve',tool_timeout_sec=3600}");
     return 0;
 }

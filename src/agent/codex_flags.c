@@ -1,7 +1,7 @@
 #include "agent/codex_flags.h"
 
 #include "base/io.h"
-#include "fs/paths.h"
+#include "fs/tree/paths.h"
 
 #define ELSEWHERE "its commands would run outside the sandbox"
 #define NO_HOOKS "deltabox needs its hooks for the checkpoints"

@@ -8,7 +8,7 @@
 #include "base/fields.h"
 #include "base/home.h"
 #include "base/io.h"
-#include "fs/paths.h"
+#include "fs/tree/paths.h"
 
 /* In the sandbox's directory. It grows by a byte for each hook. */
 #define MARKS "hook-marks"

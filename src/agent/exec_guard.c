@@ -9,7 +9,7 @@
 
 #include "base/io.h"
 #include "client/launch.h"
-#include "fs/paths.h"
+#include "fs/tree/paths.h"
 
 enum { ARGUMENTS_READ = 32, REFUSALS_TOLD = 20, PAGE = 4096 };
 

@@ -2,7 +2,7 @@
 
 #include <stdio.h>
 
-#include "agent/door.h"
+#include "agent/control_socket.h"
 #include "base/home.h"
 #include "base/io.h"
 #include "client/origin.h"
@@ -119,7 +119,7 @@ int launch_prepare(struct launch *launch, const deltabox *sandbox)
     if (launch->attempt)
         launch_set(launch, "DELTABOX_ATTEMPT", SHORT_TEXT("%d", launch->attempt));
     if (!launch->kind->stays_outside)
-        launch_set(launch, ENV_DOOR, KEPT_INSIDE);
+        launch_set(launch, ENV_CONTROL_DIR, KEPT_INSIDE);
     TRY(put_self_inside(launch, dir));
     if (launch->kind->prepare)
         TRY(launch->kind->prepare(launch, sandbox, dir));

@@ -4,10 +4,10 @@
 #define HOME_DAEMON_SOCKET "daemon.sock"
 #define HOME_SANDBOXES "sandboxes"
 #define HOME_IMAGES "images"
-#define HOME_FAMILIES "families"
+#define HOME_VOLUME_SETS "families"
 #define HOME_COMMITS "commits"
-/* Holds the id of a sandbox's family. Each member has a hard link to it, which counts them. */
-#define SANDBOX_FAMILY "family"
+/* Holds the id of a sandbox's volume set. Each member has a hard link to it, which counts them. */
+#define SANDBOX_VOLUMES "family"
 /* With the policy's "kept", this directory of a sandbox shows at KEPT_INSIDE. No rollback touches
  * it. */
 #define SANDBOX_KEPT "kept"

@@ -7,7 +7,7 @@
 
 #include "base/scope.h"
 
-#define FAMILY_SECRETS "secrets"
+#define VOLUME_SET_SECRETS "secrets"
 /* A sandbox's directory that shows, read-only, at PROXY_INSIDE, and what is in it. */
 #define SANDBOX_PROXY "proxy"
 #define PROXY_INSIDE "/run/deltabox-proxy"

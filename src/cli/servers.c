@@ -1,6 +1,6 @@
 /* mcp and hook: the verbs that an agent runs. */
 #include "agent/codex_server.h"
-#include "agent/door.h"
+#include "agent/control_socket.h"
 #include "agent/hook.h"
 #include "agent/launch.h"
 #include "agent/mcp.h"
@@ -28,8 +28,8 @@ static int open_sandbox(const void *context, deltabox **sandbox)
 
 int run_mcp(const struct invocation *call)
 {
-    if (getenv(ENV_DOOR))
-        return door_enter(DOOR_MCP);
+    if (getenv(ENV_CONTROL_DIR))
+        return control_socket_call(CONTROL_MCP);
     scoped(toolbox_free) struct toolbox tools = toolbox_new(NULL);
     tools.open = open_sandbox;
     tools.context = call;
@@ -49,8 +49,8 @@ int run_hook(const struct invocation *call)
     bool is_server = strcmp(agent, CODEX_SERVER) == 0;
     if (!is_codex && !is_server && strcmp(agent, claude_kind.name) != 0)
         return fail(-EINVAL, "usage: deltabox hook codex|claude");
-    if (getenv(ENV_DOOR))
-        return door_enter(DOOR_HOOK);
+    if (getenv(ENV_CONTROL_DIR))
+        return control_socket_call(CONTROL_HOOK);
     if (!name)
         return fail(-EINVAL, "a hook needs --sandbox or $" ENV_SANDBOX);
     struct hook hook = {.check = option_or_variable(call, "check", ENV_CHECK),

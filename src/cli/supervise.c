@@ -6,7 +6,7 @@
 #include <sys/prctl.h>
 #include <sys/wait.h>
 
-#include "agent/door.h"
+#include "agent/control_socket.h"
 #include "agent/exec_guard.h"
 #include "agent/hook.h"
 #include "base/fields.h"
@@ -136,8 +136,9 @@ int supervise(struct supervision *run)
     TRY(launch_prepare(&run->launch, run->sandbox));
     free(news_take(run->sandbox));
     fflush(stdout);
-    scoped(door_close) pid_t door = door_open(run->sandbox, run->launch.check);
-    TRY(door);
+    scoped(control_socket_close) pid_t control =
+        control_socket_open(run->sandbox, run->launch.check);
+    TRY(control);
     return run->launch.kind->stays_outside ? run_outside(run) : run_inside(run);
 }
 

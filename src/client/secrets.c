@@ -179,11 +179,11 @@ int secrets_attach(struct message *request)
 static bool read_values(const deltabox *sandbox, buffer *packed)
 {
     auto_free char *link =
-        format_string("%s/" HOME_SANDBOXES "/%s/" SANDBOX_FAMILY, sandbox->store, sandbox->name);
+        format_string("%s/" HOME_SANDBOXES "/%s/" SANDBOX_VOLUMES, sandbox->store, sandbox->name);
     if (read_file(AT_FDCWD, link, packed) < 0)
         return false;
     auto_free char *path =
-        format_string("%s/" HOME_FAMILIES "/%s/" FAMILY_SECRETS, sandbox->store, packed->at);
+        format_string("%s/" HOME_VOLUME_SETS "/%s/" VOLUME_SET_SECRETS, sandbox->store, packed->at);
     return read_file(AT_FDCWD, path, packed) == 0;
 }
 

@@ -4,8 +4,8 @@
 #include "base/io.h"
 #include "base/text.h"
 #include "daemon/requests.h"
-#include "engine/environment.h"
-#include "engine/privileges.h"
+#include "engine/jobs/environment.h"
+#include "engine/policy/privileges.h"
 
 static int parse_mode(const char *name, enum job_mode *mode)
 {
@@ -29,12 +29,12 @@ static int build_command(const struct request *request, struct command *command)
     size_t named = 2 + (size_t)arguments + (size_t)settings;
     if (arguments < 1 || settings < 0 || named > all.count)
         return fail(-EBADMSG, "malformed request: there is no command");
-    struct wish wish = {all.at[1],
-                        all.at[0],
-                        {all.at + 2, (size_t)arguments, 0},
-                        {all.at + 2 + arguments, (size_t)settings, 0},
-                        {all.at + named, all.count - named, 0}};
-    return environment_build(request->sandbox, &wish, command);
+    struct command_request asked = {all.at[1],
+                                    all.at[0],
+                                    {all.at + 2, (size_t)arguments, 0},
+                                    {all.at + 2 + arguments, (size_t)settings, 0},
+                                    {all.at + named, all.count - named, 0}};
+    return environment_build(request->sandbox, &asked, command);
 }
 
 /* A process can only lower what it has from init, and a rebuild only what it has from the keeper.

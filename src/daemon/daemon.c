@@ -9,10 +9,10 @@
 #include "base/io.h"
 #include "base/resources.h"
 #include "base/text.h"
-#include "daemon/birth.h"
 #include "daemon/images.h"
+#include "daemon/keeper_start.h"
 #include "daemon/storage.h"
-#include "engine/confinement.h"
+#include "engine/policy/confinement.h"
 #include "engine/sandbox.h"
 #include "jail/filter.h"
 #include "store/manifest.h"
@@ -74,7 +74,7 @@ static int start_keeper(const struct daemon *daemon, int client, struct message 
     pid_t pid = fork();
     if (pid == 0) {
         close_others((int[]){daemon->sandboxes, client, request->fds[0], request->fds[1]}, 4);
-        keeper_be_born(daemon->sandboxes, client, request);
+        keeper_start(daemon->sandboxes, client, request);
     }
     return pid < 0 ? fail_errno("start a keeper") : 1;
 }
@@ -134,9 +134,9 @@ static int serve(struct daemon *daemon, int client, struct message *reply)
     TRY(message_receive(client, &request));
     TRY(message_unpack(&request, "{ss}", "verb", &verb));
     TRY(message_check_version(&request, "the daemon"));
-    if (birth_is_asked(verb) && is_more_restrained_than(client))
+    if (keeper_start_is_asked(verb) && is_more_restrained_than(client))
         return step_down(daemon);
-    if (birth_is_asked(verb))
+    if (keeper_start_is_asked(verb))
         return start_keeper(daemon, client, &request);
     if (strcmp(verb, "image") == 0)
         return answer_in_child(client, &request, serve_image);

@@ -2,7 +2,7 @@
 #include "base/io.h"
 #include "base/text.h"
 #include "daemon/requests.h"
-#include "engine/changes.h"
+#include "engine/compare/changes.h"
 #include <signal.h>
 #include <sys/prctl.h>
 
@@ -35,7 +35,7 @@ int serve_export(struct request *request)
     pid_t pid = fork();
     if (pid != 0)
         return pid < 0 ? fail_errno("fork") : REPLY_LATER;
-    stash_close_others((int[]){request->in.fds[0], request->client->socket}, 2);
+    blob_dir_close_others((int[]){request->in.fds[0], request->client->socket}, 2);
     prctl(PR_SET_PDEATHSIG, SIGKILL);
     int result = sandbox_export(sandbox, checkpoint, since, request->in.fds[0]);
     close(request->in.fds[0]);
@@ -50,7 +50,7 @@ int serve_gc(struct request *request)
 {
     auto_vec string_list wanted = {0};
     unpack_strings(&request->in.bytes, &wanted);
-    commits_tidy(&request->sandbox->commits);
+    commits_drop_offer(&request->sandbox->commits);
     int dropped = sandbox_gc(request->sandbox, &wanted);
     TRY(dropped);
     sandbox_prune_bases(request->sandbox);

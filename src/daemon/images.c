@@ -1,7 +1,7 @@
 #include "daemon/images.h"
 
 #include "base/error.h"
-#include "fs/image.h"
+#include "fs/oci/image.h"
 
 int serve_image(const struct message *request, struct message *reply)
 {

@@ -57,7 +57,7 @@ int keeper_stop(struct keeper *keeper, int client)
 static int publish(struct keeper *keeper)
 {
     const struct sandbox *sandbox = &keeper->sandbox;
-    TRY(write_file(sandbox->dir, SANDBOX_WORKSPACE, sandbox->family.workspace));
+    TRY(write_file(sandbox->dir, SANDBOX_WORKSPACE, sandbox->volumes.workspace));
     return keeper->listener = socket_listen(sandbox->dir, SANDBOX_SOCKET);
 }
 

@@ -2,8 +2,8 @@
 #include "base/io.h"
 #include "base/text.h"
 #include "daemon/requests.h"
-#include "engine/environment.h"
-#include "fs/mask.h"
+#include "engine/jobs/environment.h"
+#include "fs/hide/mask.h"
 
 enum { COMMAND_SHOWN = 4096 };
 
@@ -75,7 +75,7 @@ int serve_refusals(struct request *request)
 int serve_hidden(struct request *request)
 {
     auto_strings string_list paths = {0};
-    mask_list(&request->sandbox->family, &paths);
+    mask_list(&request->sandbox->volumes, &paths);
     json_t *list = json_array();
     request->out.body = json_pack("{so}", "list", list);
     vec_each(path, &paths)

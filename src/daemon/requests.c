@@ -3,8 +3,8 @@
 #include "base/fields.h"
 #include "base/io.h"
 #include "base/text.h"
-#include "engine/seal.h"
-#include "fs/refresh.h"
+#include "engine/live/seal.h"
+#include "fs/mount/refresh.h"
 
 static int take_trouble(struct sandbox *sandbox)
 {

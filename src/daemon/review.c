@@ -3,7 +3,7 @@
 #include "base/io.h"
 #include "base/text.h"
 #include "daemon/requests.h"
-#include "engine/changes.h"
+#include "engine/compare/changes.h"
 #include "store/reserve.h"
 
 /* The request's strings are the user's ignore rules, a repository, the paths and those excluded. */
@@ -30,7 +30,7 @@ static int read_comparison(const struct message *request, string_list *strings,
 
 static int check_host_has_workspace(const struct sandbox *sandbox, int host_root)
 {
-    const char *path = sandbox->family.workspace;
+    const char *path = sandbox->volumes.workspace;
     if (strcmp(path, EMPTY_WORKSPACE) == 0)
         return fail(-ENOTSUP, "it was made from an image alone, so no directory of the host is its "
                               "workspace; `deltabox cp` copies files in and out");

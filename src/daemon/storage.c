@@ -5,7 +5,7 @@
 #include "base/index.h"
 #include "base/io.h"
 #include "base/text.h"
-#include "engine/catalog.h"
+#include "engine/persist/catalog.h"
 
 static int open_in_store(const char *name)
 {
@@ -20,15 +20,15 @@ static json_int_t measure(int dir, const char *name)
     return (json_int_t)disk_used_once(dir, name, &seen);
 }
 
-/* `known` has the families that are measured already. */
-static json_int_t measure_family(int member, json_t *known)
+/* `known` has the volume sets that are measured already. */
+static json_int_t measure_volumes(int sandbox_dir, json_t *known)
 {
     auto_vec buffer id = {0};
-    if (read_file(member, SANDBOX_FAMILY, &id) < 0 || id.count != ID_LENGTH)
+    if (read_file(sandbox_dir, SANDBOX_VOLUMES, &id) < 0 || id.count != ID_LENGTH)
         return 0;
     if (!json_object_get(known, id.at)) {
-        auto_fd int families = open_in_store(HOME_FAMILIES);
-        json_object_set_new(known, id.at, json_integer(measure(families, id.at)));
+        auto_fd int volume_sets = open_in_store(HOME_VOLUME_SETS);
+        json_object_set_new(known, id.at, json_integer(measure(volume_sets, id.at)));
     }
     return json_integer_value(json_object_get(known, id.at));
 }
@@ -50,7 +50,7 @@ int serve_list(const struct message *request, struct message *reply)
     auto_fd int sandboxes = open_in_store(HOME_SANDBOXES);
     auto_strings string_list names = {0};
     auto_vec buffer workspace = {0};
-    json_auto_t *families = json_object();
+    json_auto_t *volume_sets = json_object();
     TRY(sandboxes);
     TRY(list_dir(sandboxes, &names));
     string_list_sort(&names);
@@ -62,7 +62,7 @@ int serve_list(const struct message *request, struct message *reply)
             continue;
         json_t *row =
             json_pack("{ss so sI}", "name", *name, "workspace", printable_json(workspace.at),
-                      "disk", measure(dir, ".") + measure_family(dir, families));
+                      "disk", measure(dir, ".") + measure_volumes(dir, volume_sets));
         add_history(dir, row);
         json_array_append_new(all, row);
     }
@@ -71,10 +71,10 @@ int serve_list(const struct message *request, struct message *reply)
 
 static const char *part_of(const char *name)
 {
-    return strcmp(name, HOME_SANDBOXES) == 0 || strcmp(name, HOME_FAMILIES) == 0 ? "sandboxes"
-           : strcmp(name, HOME_IMAGES) == 0                                      ? "images"
-           : strcmp(name, HOME_COMMITS) == 0                                     ? "undo"
-                                                                                 : "other";
+    return strcmp(name, HOME_SANDBOXES) == 0 || strcmp(name, HOME_VOLUME_SETS) == 0 ? "sandboxes"
+           : strcmp(name, HOME_IMAGES) == 0                                         ? "images"
+           : strcmp(name, HOME_COMMITS) == 0                                        ? "undo"
+                                                                                    : "other";
 }
 
 static void add_to(json_t *object, const char *key, uint64_t bytes)

@@ -7,9 +7,9 @@
 
 #include "base/host.h"
 #include "base/io.h"
-#include "engine/confinement.h"
-#include "fs/mask.h"
-#include "fs/refresh.h"
+#include "engine/policy/confinement.h"
+#include "fs/hide/mask.h"
+#include "fs/mount/refresh.h"
 #include "store/host_copies.h"
 
 enum { STEM_MAX = 24, SUFFIX_LENGTH = 6, COPIES_KEPT_SECONDS = 3600 };
@@ -74,30 +74,30 @@ static void copy_id(char *to, const struct checkpoint *checkpoint)
 
 void sandbox_note_target(struct sandbox *sandbox, const struct checkpoint *target)
 {
-    copy_id(sandbox->ledger.target, target);
-    copy_id(sandbox->ledger.head, sandbox->history.head);
-    ledger_write(sandbox->ledger_fd, &sandbox->ledger);
+    copy_id(sandbox->record.target, target);
+    copy_id(sandbox->record.head, sandbox->history.head);
+    resume_record_write(sandbox->record_fd, &sandbox->record);
 }
 
-void sandbox_note_instance(struct sandbox *sandbox, const struct checkpoint *floor)
+void sandbox_note_instance(struct sandbox *sandbox, const struct checkpoint *lower)
 {
     const struct instance *live = sandbox->live;
     struct stat init = {0};
     fstat(live->jail.pidfd, &init);
-    sandbox->ledger = (struct ledger){
+    sandbox->record = (struct resume_record){
         .instance = live->number, .init = live->jail.init, .init_inode = init.st_ino};
     sandbox->sealing.lacks_mount = false;
-    copy_id(sandbox->ledger.floor, floor);
+    copy_id(sandbox->record.lower, lower);
     sandbox_note_target(sandbox, NULL);
     /* What is written from now on is of use only with the checkpoint below it. */
-    if (floor && floor->number > sandbox->history.stored_number)
+    if (lower && lower->number > sandbox->history.stored_number)
         saver_note(sandbox, SAVE_AT_ONCE);
 }
 
-int sandbox_begin_ledger(struct sandbox *sandbox, const struct checkpoint *floor)
+int sandbox_begin_record(struct sandbox *sandbox, const struct checkpoint *lower)
 {
-    TRY(sandbox->ledger_fd = open_at(sandbox->dir, LEDGER, O_WRONLY | O_CREAT));
-    sandbox_note_instance(sandbox, floor);
+    TRY(sandbox->record_fd = open_at(sandbox->dir, RESUME_RECORD, O_WRONLY | O_CREAT));
+    sandbox_note_instance(sandbox, lower);
     return 0;
 }
 
@@ -109,7 +109,7 @@ void sandbox_note_trouble(struct sandbox *sandbox)
 
 void sandbox_follow_home(struct sandbox *sandbox)
 {
-    if (mask_refresh(&sandbox->family) && sandbox->live)
+    if (mask_refresh(&sandbox->volumes) && sandbox->live)
         files_look_again(&sandbox->live->files, HOME_VOLUME);
 }
 
@@ -118,17 +118,17 @@ int sandbox_start_instance(struct sandbox *sandbox, struct file_state *state, st
     sandbox_follow_home(sandbox);
     struct jail_spec spec = confinement_spec(sandbox);
     spec.number = ++sandbox->instances;
-    return instance_start(&sandbox->family, spec, sandbox->dir, state, ret);
+    return instance_start(&sandbox->volumes, spec, sandbox->dir, state, ret);
 }
 
 int sandbox_create(struct sandbox *sandbox, const struct origin *origin)
 {
     TRY(sandbox_check_paths(origin->workspace, origin->repository));
     TRY(confinement_adopt(sandbox));
-    TRY(family_create(&sandbox->family, sandbox->dir, origin, &sandbox->commits.base));
+    TRY(volumes_create(&sandbox->volumes, sandbox->dir, origin, &sandbox->commits.base));
     TRY(sandbox_start_instance(sandbox, &sandbox->commits.base, &sandbox->live));
     TRY(confinement_enter(sandbox, sandbox->live));
-    TRY(sandbox_begin_ledger(sandbox, NULL));
+    TRY(sandbox_begin_record(sandbox, NULL));
     saver_note(sandbox, SAVE_IDLE);
     return saver_write(sandbox);
 }
@@ -159,11 +159,12 @@ void sandbox_delete(struct sandbox *sandbox, int keep)
     }
     if (sandbox->spare)
         instance_destroy(sandbox->spare, sandbox->dir);
-    if (sandbox->family.count)
-        close_others((int[]){sandbox->siblings, sandbox->dir, keep}, 3); /* unlocks our stashes */
+    if (sandbox->volumes.count)
+        close_others((int[]){sandbox->siblings, sandbox->dir, keep},
+                     3); /* unlocks our blob directories */
     else
         instances_clear_mounts(sandbox->dir);
-    family_leave(sandbox->dir);
+    volumes_leave(sandbox->dir);
     remove_tree(sandbox->siblings, sandbox->name);
     close_fd(&sandbox->dir);
     if (!sandbox->is_fork)

@@ -1,16 +1,16 @@
 /* A sandbox: one live instance and a tree of checkpoints. */
 #pragma once
 
-#include "engine/agent.h"
-#include "engine/commits.h"
-#include "engine/disk_limit.h"
-#include "engine/history.h"
-#include "engine/instance.h"
-#include "engine/ledger.h"
-#include "engine/refusals.h"
-#include "engine/saver.h"
+#include "engine/compare/commits.h"
+#include "engine/history/history.h"
+#include "engine/jobs/agent.h"
+#include "engine/live/instance.h"
+#include "engine/persist/resume_record.h"
+#include "engine/persist/saver.h"
+#include "engine/policy/disk_limit.h"
+#include "engine/policy/refusals.h"
 #include "net/gateway.h"
-#include "proc/holder.h"
+#include "proc/memory/holder.h"
 
 struct sandbox {
     char name[SANDBOX_NAME_MAX + 1];
@@ -19,7 +19,7 @@ struct sandbox {
     struct gateway gateway;
     struct refusals refusals;
     struct disk_watch disk;
-    struct family family;
+    struct volume_set volumes;
     struct instance *live;
     struct instance *retired; /* has no process left, and waits to be deleted */
     struct instance *spare;   /* has the files of the head, and has never run a command */
@@ -30,7 +30,7 @@ struct sandbox {
     /* A checkpoint that has taken the upper directories of an instance; see seal.h. */
     struct {
         struct checkpoint *checkpoint;
-        struct stash *stash;
+        struct blob_dir *blob_dir;
         struct file_state before;
         bool lacks_mount; /* the live instance is still that one */
     } sealing;
@@ -38,11 +38,11 @@ struct sandbox {
     struct checkpoint *draining;
     holder_list holders;
     struct saver saver;
-    struct ledger ledger;
-    int ledger_fd;
+    struct resume_record record;
+    int record_fd;
     bool is_fork;
-    unsigned instances;          /* started so far */
-    char resting[ID_LENGTH + 1]; /* in the manifest of one that was stopped: where it was then */
+    unsigned instances;             /* started so far */
+    char stopped_at[ID_LENGTH + 1]; /* in the manifest of one that was stopped: where it was then */
     struct merge merge;
     char *trouble; /* a failure after the last reply, for the next request */
     struct commits commits;
@@ -53,10 +53,10 @@ struct sandbox {
 int sandbox_claim_name(struct sandbox *sandbox, const char *name, const char *stem);
 int sandbox_create(struct sandbox *sandbox, const struct origin *origin);
 int sandbox_check_paths(const char *workspace, const char *repository);
-/* Once it has its first instance, which was mounted at `floor` or else at the start. */
-int sandbox_begin_ledger(struct sandbox *sandbox, const struct checkpoint *floor);
+/* Once it has its first instance, which was mounted at `lower` or else at the start. */
+int sandbox_begin_record(struct sandbox *sandbox, const struct checkpoint *lower);
 /* Records that the live instance is new. */
-void sandbox_note_instance(struct sandbox *sandbox, const struct checkpoint *floor);
+void sandbox_note_instance(struct sandbox *sandbox, const struct checkpoint *lower);
 /* Records the head, and the checkpoint that the files are on their way to, or NULL. */
 void sandbox_note_target(struct sandbox *sandbox, const struct checkpoint *target);
 /* Takes up a sandbox that has no keeper, and whose directory is locked. `notice` may get a text for
@@ -84,10 +84,10 @@ void sandbox_tidy(struct sandbox *sandbox);
 /* Work that may speed up the next request, for while a command runs. */
 void sandbox_foresee(struct sandbox *sandbox);
 
-/* The bytes of the checkpoints that are in memory, with their stashes. */
+/* The bytes of the checkpoints that are in memory, with their blob directories. */
 uint64_t sandbox_size(void);
 uint64_t sandbox_growth(uint64_t before);
-/* The same for a new checkpoint, without the stash that it has yet to measure. */
+/* The same for a new checkpoint, without the blob directory that it has yet to measure. */
 uint64_t sandbox_growth_by(const struct checkpoint *checkpoint, uint64_t before);
 /* Drops the checkpoints that do not lead to the current one, a tagged one or a wanted one. With
  * none wanted, automatic ones stay too. Returns how many it dropped. */

@@ -134,7 +134,8 @@ static int create_one(enum controller controller, const struct limits *limits, c
         is_repeat |= cgroup->paths[i] && strcmp(cgroup->paths[i], path) == 0;
     /* Moving one thread takes no global lock, but only v1 can. */
     if (!is_repeat)
-        cgroup->doors[controller] = format_string("%s/%s", path, is_v2 ? "cgroup.procs" : "tasks");
+        cgroup->procs_files[controller] =
+            format_string("%s/%s", path, is_v2 ? "cgroup.procs" : "tasks");
     return set_limit(dir, controller, limits);
 }
 
@@ -183,7 +184,7 @@ void cgroup_forget(struct cgroup *cgroup)
 {
     for (int i = 0; i < CONTROLLERS; i++) {
         free(cgroup->paths[i]);
-        free(cgroup->doors[i]);
+        free(cgroup->procs_files[i]);
     }
     *cgroup = (struct cgroup){0};
 }

@@ -13,8 +13,9 @@ struct limits {
 };
 
 struct cgroup {
-    char *paths[CONTROLLERS]; /* NULL where there is no limit */
-    char *doors[CONTROLLERS]; /* the files that a task writes 0 to, to join; NULL for a repeat */
+    char *paths[CONTROLLERS];       /* NULL where there is no limit */
+    char *procs_files[CONTROLLERS]; /* the files that a task writes 0 to, to join; NULL for a repeat
+                                     */
 };
 
 /* For the daemon, while it is alone in its cgroup: v2 gives controllers only to an empty one. */

@@ -96,13 +96,13 @@ static int serve(int control)
     return message_reply(control, result, &reply);
 }
 
-static int open_cgroup_doors(const struct cgroup *cgroup)
+static int open_cgroup_procs(const struct cgroup *cgroup)
 {
     for (int i = 0; i < CONTROLLERS; i++) {
-        setting.cgroup_doors[i] =
-            cgroup->doors[i] ? open_at(AT_FDCWD, cgroup->doors[i], O_WRONLY) : -1;
-        if (cgroup->doors[i])
-            TRY(setting.cgroup_doors[i]);
+        setting.cgroup_procs[i] =
+            cgroup->procs_files[i] ? open_at(AT_FDCWD, cgroup->procs_files[i], O_WRONLY) : -1;
+        if (cgroup->procs_files[i])
+            TRY(setting.cgroup_procs[i]);
     }
     return 0;
 }
@@ -130,7 +130,7 @@ static int start(int control, const struct jail_spec *spec, const struct cgroup 
     int result = setup_network();
     TRY(message_receive(control, &mounts));
     if (result == 0)
-        result = open_cgroup_doors(cgroup);
+        result = open_cgroup_procs(cgroup);
     if (result == 0)
         result = setup_jail(spec, mounts.fds, ready.fds);
     message_free(&mounts);

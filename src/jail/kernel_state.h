@@ -22,8 +22,8 @@ enum treatment {
 enum report {
     REPORT_NONE,
     REPORT_WATCH,     /* the kernel does not tell the path of an inotify watch */
-    REPORT_RENAME,    /* see fs/lift.h and engine/git_stat.h */
-    REPORT_TIMES,     /* see engine/git_stat.h */
+    REPORT_RENAME,    /* see fs/mount/copy_up.h and engine/live/git_stat.h */
+    REPORT_TIMES,     /* see engine/live/git_stat.h */
     REPORT_ADVICE,    /* flags of a mapping, which only smaps shows */
     REPORT_SETTING,   /* what a rewind cannot undo */
     REPORT_TAG,       /* the limit that marks the descendants of a command */
@@ -32,7 +32,7 @@ enum report {
     REPORT_AIO,       /* the kernel does not tell how many requests are under way */
     REPORT_LOCK_ALL,  /* a setting that also changes the flags of mappings */
     REPORT_QUEUE,     /* POSIX message queues, which only a mount lists */
-    REPORT_PRIVILEGE, /* see engine/privileges.h */
+    REPORT_PRIVILEGE, /* see engine/policy/privileges.h */
 };
 
 enum {

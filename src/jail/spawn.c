@@ -48,8 +48,8 @@ static const char *prepare(const struct start *start)
     const struct command *command = start->command;
     uint64_t largest = start->setting->file_size_limit;
     for (int i = 0; i < CONTROLLERS; i++)
-        if (start->setting->cgroup_doors[i] >= 0 &&
-            write(start->setting->cgroup_doors[i], "0", 1) < 0)
+        if (start->setting->cgroup_procs[i] >= 0 &&
+            write(start->setting->cgroup_procs[i], "0", 1) < 0)
             return "join the sandbox's cgroup";
     struct rlimit tag = {TAG_BASE + command->tag, RLIM_INFINITY};
     if (syscall(SYS_prlimit64, 0, RLIMIT_LOCKS, &tag, NULL, 0, FILTER_UNREPORTED) < 0 ||

@@ -5,7 +5,7 @@
 
 /* What every command gets. */
 struct spawn_setting {
-    int cgroup_doors[CONTROLLERS]; /* -1 where there is none */
+    int cgroup_procs[CONTROLLERS]; /* -1 where there is none */
     uint64_t file_size_limit;
 };
 

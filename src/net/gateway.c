@@ -38,22 +38,23 @@ static int socket_at(const struct in6_addr *address, uint16_t port, int type, bo
     return take_fd(&fd);
 }
 
-static int open_door(struct gateway *gateway, const char *host, uint16_t port, struct door door)
+static int open_listener(struct gateway *gateway, const char *host, uint16_t port,
+                         struct listener listener)
 {
     struct in6_addr address;
     host_address(host, &address);
-    TRY(door.fd =
-            socket_at(&address, port, door.kind == DOOR_NAMES ? SOCK_DGRAM : SOCK_STREAM, true));
-    vec_push(&gateway->doors, door);
-    return watch(gateway, door.fd);
+    TRY(listener.fd = socket_at(&address, port,
+                                listener.kind == LISTENER_NAMES ? SOCK_DGRAM : SOCK_STREAM, true));
+    vec_push(&gateway->listeners, listener);
+    return watch(gateway, listener.fd);
 }
 
 /* A helper that was forked may still have the socket, so closing it does not end the watch. */
-static void close_door(struct gateway *gateway, size_t index)
+static void close_listener(struct gateway *gateway, size_t index)
 {
-    epoll_ctl(gateway->events, EPOLL_CTL_DEL, gateway->doors.at[index].fd, NULL);
-    close_fd(&gateway->doors.at[index].fd);
-    vec_remove(&gateway->doors, index);
+    epoll_ctl(gateway->events, EPOLL_CTL_DEL, gateway->listeners.at[index].fd, NULL);
+    close_fd(&gateway->listeners.at[index].fd);
+    vec_remove(&gateway->listeners, index);
 }
 
 static void settings_free(struct proxy_settings *settings)
@@ -112,12 +113,12 @@ static int write_bundle(const struct gateway *gateway, int dir)
 /* It is for any user inside. The sandbox's directory bars the host's. */
 static int open_ssh_agent(struct gateway *gateway, int dir)
 {
-    struct door door = {.kind = DOOR_SSH_AGENT};
-    TRY(door.fd = socket_listen(dir, PROXY_SSH_AGENT));
-    vec_push(&gateway->doors, door);
-    if (fcntl(door.fd, F_SETFL, O_NONBLOCK) < 0 || fchmodat(dir, PROXY_SSH_AGENT, 0666, 0) < 0)
+    struct listener listener = {.kind = LISTENER_SSH_AGENT};
+    TRY(listener.fd = socket_listen(dir, PROXY_SSH_AGENT));
+    vec_push(&gateway->listeners, listener);
+    if (fcntl(listener.fd, F_SETFL, O_NONBLOCK) < 0 || fchmodat(dir, PROXY_SSH_AGENT, 0666, 0) < 0)
         return fail_errno("publish " PROXY_SSH_AGENT);
-    return watch(gateway, door.fd);
+    return watch(gateway, listener.fd);
 }
 
 int gateway_furnish(struct gateway *gateway, int dir)
@@ -132,14 +133,14 @@ int gateway_furnish(struct gateway *gateway, int dir)
 
 int gateway_publish(struct gateway *gateway, const char *ports)
 {
-    struct door door = {.kind = DOOR_PUBLISHED};
+    struct listener listener = {.kind = LISTENER_PUBLISHED};
     char *end = "";
-    unsigned long outer = endpoint_parse(ports, strlen(ports), &door.target)
-                              ? strtoul(door.target.host, &end, 10)
+    unsigned long outer = endpoint_parse(ports, strlen(ports), &listener.target)
+                              ? strtoul(listener.target.host, &end, 10)
                               : 0;
-    if (*end || !outer || outer > UINT16_MAX || !door.target.port)
+    if (*end || !outer || outer > UINT16_MAX || !listener.target.port)
         return fail(-EINVAL, "cannot publish \"%.80s\": write HOSTPORT:PORT", ports);
-    int result = open_door(gateway, "127.0.0.1", (uint16_t)outer, door);
+    int result = open_listener(gateway, "127.0.0.1", (uint16_t)outer, listener);
     return result < 0 ? fail_context(result, "cannot publish %s", ports) : 0;
 }
 
@@ -151,14 +152,14 @@ static struct in_addr address_for(const char *name)
 }
 
 /* A port that a server inside has taken for all addresses stays its own. */
-static void open_doors_to(struct gateway *gateway, const struct endpoint *rule, const char *host,
-                          const char *address)
+static void open_listeners_to(struct gateway *gateway, const struct endpoint *rule,
+                              const char *host, const char *address)
 {
-    struct door door = {.kind = DOOR_FORWARD};
-    format_into(door.target.host, sizeof door.target.host, "%s", host);
+    struct listener listener = {.kind = LISTENER_FORWARD};
+    format_into(listener.target.host, sizeof listener.target.host, "%s", host);
     for (int i = 0; i < (rule->port ? 1 : 2); i++) {
-        door.target.port = rule->port ? rule->port : i ? 80 : 443;
-        open_door(gateway, address, door.target.port, door);
+        listener.target.port = rule->port ? rule->port : i ? 80 : 443;
+        open_listener(gateway, address, listener.target.port, listener);
     }
 }
 
@@ -166,15 +167,15 @@ static void open_name(struct gateway *gateway, const char *name)
 {
     vec_each(rule, &gateway->rules)
         if (rule_covers_host(rule, name))
-            open_doors_to(gateway, rule, name, inet_ntoa(address_for(name)));
+            open_listeners_to(gateway, rule, name, inet_ntoa(address_for(name)));
 }
 
 static void forget_oldest_name(struct gateway *gateway)
 {
-    for (size_t i = gateway->doors.count; i-- > 0;)
-        if (gateway->doors.at[i].kind == DOOR_FORWARD &&
-            strcmp(gateway->doors.at[i].target.host, gateway->names.at[0]) == 0)
-            close_door(gateway, i);
+    for (size_t i = gateway->listeners.count; i-- > 0;)
+        if (gateway->listeners.at[i].kind == LISTENER_FORWARD &&
+            strcmp(gateway->listeners.at[i].target.host, gateway->names.at[0]) == 0)
+            close_listener(gateway, i);
     free(gateway->names.at[0]);
     vec_remove(&gateway->names, 0);
 }
@@ -186,13 +187,13 @@ static int enter_network(const struct gateway *gateway)
 
 int gateway_enter(struct gateway *gateway, int jail_pidfd)
 {
-    for (size_t i = gateway->doors.count; i-- > 0;)
-        if (gateway->doors.at[i].kind != DOOR_PUBLISHED &&
-            gateway->doors.at[i].kind != DOOR_SSH_AGENT)
-            close_door(gateway, i);
+    for (size_t i = gateway->listeners.count; i-- > 0;)
+        if (gateway->listeners.at[i].kind != LISTENER_PUBLISHED &&
+            gateway->listeners.at[i].kind != LISTENER_SSH_AGENT)
+            close_listener(gateway, i);
     gateway->jail = jail_pidfd;
     TRY(enter_network(gateway));
-    TRY(open_door(gateway, "127.0.0.1", DNS_PORT, (struct door){.kind = DOOR_NAMES}));
+    TRY(open_listener(gateway, "127.0.0.1", DNS_PORT, (struct listener){.kind = LISTENER_NAMES}));
     if (!gateway->rules.count)
         return 0;
     if (gateway->reports[0] < 0) {
@@ -203,10 +204,11 @@ int gateway_enter(struct gateway *gateway, int jail_pidfd)
     struct in6_addr address;
     vec_each(rule, &gateway->rules)
         if (host_address(rule->host, &address) && address_is_loopback(&address))
-            open_doors_to(gateway, rule, rule->host, rule->host);
+            open_listeners_to(gateway, rule, rule->host, rule->host);
     vec_each(name, &gateway->names)
         open_name(gateway, *name);
-    return open_door(gateway, "127.0.0.1", GATEWAY_PROXY_PORT, (struct door){.kind = DOOR_PROXY});
+    return open_listener(gateway, "127.0.0.1", GATEWAY_PROXY_PORT,
+                         (struct listener){.kind = LISTENER_PROXY});
 }
 
 static in_addr_t look_up(struct gateway *gateway, const struct endpoint *name)
@@ -241,32 +243,32 @@ static void answer_query(struct gateway *gateway, int fd)
                (struct sockaddr *)&from, size);
 }
 
-static void let_through(const struct gateway *gateway, const struct door *door)
+static void let_through(const struct gateway *gateway, const struct listener *listener)
 {
     struct in6_addr loopback;
     host_address("localhost", &loopback);
-    auto_fd int fd = accept4(door->fd, NULL, NULL, SOCK_CLOEXEC);
-    bool comes_in = door->kind == DOOR_PUBLISHED;
+    auto_fd int fd = accept4(listener->fd, NULL, NULL, SOCK_CLOEXEC);
+    bool comes_in = listener->kind == LISTENER_PUBLISHED;
     auto_fd int inside = fd >= 0 && comes_in && enter_network(gateway) == 0
-                             ? socket_at(&loopback, door->target.port, SOCK_STREAM, false)
+                             ? socket_at(&loopback, listener->target.port, SOCK_STREAM, false)
                              : -1;
     if (fd >= 0 && (inside >= 0 || !comes_in))
         proxy_hand_over(gateway->proxy,
-                        comes_in                   ? PROXY_JOIN
-                        : door->kind == DOOR_PROXY ? PROXY_SERVE
-                                                   : PROXY_FORWARD,
-                        &door->target, fd, comes_in ? inside : gateway->reports[1]);
+                        comes_in                           ? PROXY_JOIN
+                        : listener->kind == LISTENER_PROXY ? PROXY_SERVE
+                                                           : PROXY_FORWARD,
+                        &listener->target, fd, comes_in ? inside : gateway->reports[1]);
 }
 
 /* The keeper connects, as the proxy lacks the capabilities to reach another user's socket. */
-static void let_sign(const struct gateway *gateway, const struct door *door)
+static void let_sign(const struct gateway *gateway, const struct listener *listener)
 {
     struct sockaddr_un address = {.sun_family = AF_UNIX};
     format_into(address.sun_path, sizeof address.sun_path, "%s", gateway->ssh_agent);
-    auto_fd int fd = accept4(door->fd, NULL, NULL, SOCK_CLOEXEC);
+    auto_fd int fd = accept4(listener->fd, NULL, NULL, SOCK_CLOEXEC);
     auto_fd int agent = socket(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC | SOCK_NONBLOCK, 0);
     if (fd >= 0 && connect(agent, (struct sockaddr *)&address, sizeof address) == 0)
-        proxy_hand_over(gateway->proxy, PROXY_SIGN, &door->target, fd, agent);
+        proxy_hand_over(gateway->proxy, PROXY_SIGN, &listener->target, fd, agent);
 }
 
 static void serve_one(struct gateway *gateway, int fd)
@@ -277,15 +279,15 @@ static void serve_one(struct gateway *gateway, int fd)
         refusal.target.host[HOST_MAX] = refusal.lacking.host[HOST_MAX] = 0;
         gateway->refused(gateway->context, &refusal);
     }
-    vec_each(door, &gateway->doors) {
-        if (door->fd != fd)
+    vec_each(listener, &gateway->listeners) {
+        if (listener->fd != fd)
             continue;
-        if (door->kind == DOOR_NAMES)
+        if (listener->kind == LISTENER_NAMES)
             answer_query(gateway, fd);
-        else if (door->kind == DOOR_SSH_AGENT)
-            let_sign(gateway, door);
+        else if (listener->kind == LISTENER_SSH_AGENT)
+            let_sign(gateway, listener);
         else
-            let_through(gateway, door);
+            let_through(gateway, listener);
         return;
     }
 }
@@ -303,6 +305,6 @@ void gateway_close(struct gateway *gateway)
     close_fd(&gateway->events);
     close_fd(&gateway->reports[0]);
     close_fd(&gateway->reports[1]);
-    while (gateway->doors.count)
-        close_door(gateway, gateway->doors.count - 1);
+    while (gateway->listeners.count)
+        close_listener(gateway, gateway->listeners.count - 1);
 }

@@ -1,7 +1,7 @@
 /* A sandbox's ways in and out, as its keeper serves them.
  *
- * Inside there is a door for clients of the proxy, and a name server. For programs that know
- * nothing of proxies, an allowed name gets a loopback address of its own, with a door at each
+ * Inside there is a listener for clients of the proxy, and a name server. For programs that know
+ * nothing of proxies, an allowed name gets a loopback address of its own, with a listener at each
  * allowed port. */
 #pragma once
 
@@ -11,9 +11,15 @@
 
 enum { GATEWAY_PROXY_PORT = 61080 };
 
-struct door {
+struct listener {
     int fd;
-    enum { DOOR_NAMES, DOOR_PROXY, DOOR_FORWARD, DOOR_PUBLISHED, DOOR_SSH_AGENT } kind;
+    enum {
+        LISTENER_NAMES,
+        LISTENER_PROXY,
+        LISTENER_FORWARD,
+        LISTENER_PUBLISHED,
+        LISTENER_SSH_AGENT
+    } kind;
     struct endpoint target;
 };
 
@@ -23,9 +29,9 @@ struct gateway {
     int events;     /* readable when gateway_serve has work */
     int reports[2]; /* from the proxy, and for it */
     int jail;       /* a pidfd of a process inside, not ours to close */
-    VEC(struct door) doors;
+    VEC(struct listener) listeners;
     string_list names;     /* that were given an address, oldest first */
-    int values;            /* the file of the secrets' values, until the family has a copy */
+    int values;            /* the file of the secrets' values, until the volume set has a copy */
     buffer authority;      /* the certificate by which the proxy ends TLS, if it has secrets */
     string_list trusted;   /* the host's files and directories of certificates */
     const char *ssh_agent; /* the path of its socket, or "" */
@@ -46,8 +52,8 @@ bool gateway_has_files(const struct gateway *gateway);
 int gateway_furnish(struct gateway *gateway, int dir);
 /* HOSTPORT:PORT, on the host's loopback. Likewise on the host's network. */
 int gateway_publish(struct gateway *gateway, const char *ports);
-/* Moves the doors inside to a new instance. */
+/* Moves the listeners inside to a new instance. */
 int gateway_enter(struct gateway *gateway, int jail_pidfd);
 void gateway_serve(struct gateway *gateway);
-/* Lets go of the doors. The proxy and the names stay, for a forked keeper to go on with. */
+/* Lets go of the listeners. The proxy and the names stay, for a forked keeper to go on with. */
 void gateway_close(struct gateway *gateway);

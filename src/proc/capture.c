@@ -4,9 +4,9 @@
 
 #include "base/error.h"
 #include "base/host.h"
-#include "proc/advice.h"
-#include "proc/ancestry.h"
-#include "proc/state.h"
+#include "proc/memory/advice.h"
+#include "proc/rebuild/ancestry.h"
+#include "proc/state/state.h"
 
 enum { SMALL_KILOBYTES = 128 << 10 };
 

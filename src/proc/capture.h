@@ -1,7 +1,7 @@
 /* Saves frozen, surveyed processes. */
 #pragma once
 
-#include "proc/holder.h"
+#include "proc/memory/holder.h"
 
 /* `image->fds` is the survey's table. A failure leaves the processes able to go on, and loses no
  * record of written pages. With `holders`, the image may lack memory until they are drained. */

@@ -1,7 +1,7 @@
 #include "proc/image.h"
 
 #include "proc/fd/pty.h"
-#include "proc/fd/socket.h"
+#include "proc/fd/socket/socket.h"
 
 void image_free(struct image *image)
 {

@@ -5,9 +5,9 @@
 #include <sys/time.h>
 
 #include "proc/fd/table.h"
-#include "proc/settings.h"
-#include "proc/sysv.h"
-#include "proc/timers.h"
+#include "proc/state/settings.h"
+#include "proc/state/sysv.h"
+#include "proc/state/timers.h"
 
 enum { SIGNAL_COUNT = 64 };
 

@@ -7,7 +7,7 @@
 #include "base/host.h"
 #include "base/io.h"
 #include "proc/fd/watched.h"
-#include "proc/interrupted.h"
+#include "proc/ptrace/interrupted.h"
 
 int processes_start(struct processes *processes, struct jail *jail)
 {

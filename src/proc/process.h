@@ -3,9 +3,9 @@
 
 #include "base/index.h"
 #include "jail/jail.h"
-#include "proc/aio.h"
-#include "proc/memory.h"
-#include "proc/status.h"
+#include "proc/memory/aio.h"
+#include "proc/memory/memory.h"
+#include "proc/ptrace/status.h"
 #include "proc/usage.h"
 
 struct process {

@@ -1,7 +1,7 @@
 #include "proc/reports.h"
 
-#include "proc/aio.h"
 #include "proc/fd/watched.h"
+#include "proc/memory/aio.h"
 
 static bool has_thread(const struct process *process, pid_t task)
 {

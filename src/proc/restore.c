@@ -2,14 +2,14 @@
 
 #include "base/error.h"
 #include "base/fault.h"
-#include "proc/advice.h"
-#include "proc/fd/census.h"
 #include "proc/fd/restore.h"
-#include "proc/identity.h"
-#include "proc/rebuild.h"
-#include "proc/rseq.h"
-#include "proc/state.h"
-#include "proc/tree.h"
+#include "proc/fd/socket/unix_diag.h"
+#include "proc/memory/advice.h"
+#include "proc/ptrace/rseq.h"
+#include "proc/rebuild/rebuild.h"
+#include "proc/rebuild/tree.h"
+#include "proc/state/identity.h"
+#include "proc/state/state.h"
 
 /* What is under way for one saved process. */
 struct work {
@@ -37,7 +37,7 @@ static void restore_free(struct restore *restore)
     }
     free(restore->work);
     free(restore->live);
-    inotify_hush(&restore->watchers);
+    inotify_discard_ours(&restore->watchers);
     terminals_close(&restore->terminals);
 }
 
@@ -57,13 +57,13 @@ static int restore_group(const struct restore *restore, struct fd_restore *all, 
 static int restore_descriptors(struct restore *restore, const struct fd_table *fds,
                                const stream_list *streams)
 {
-    scoped(unix_census_free) struct unix_census census = {0};
+    scoped(unix_diag_free) struct unix_diag diag = {0};
     scoped(fd_restore_free) struct fd_restore all = {.context = {.jail = restore->processes->jail,
                                                                  .processes = restore->processes,
                                                                  .terminals = &restore->terminals,
                                                                  .watchers = &restore->watchers,
                                                                  .streams = streams,
-                                                                 .census = &census},
+                                                                 .diag = &diag},
                                                      .saved = &restore->image->fds,
                                                      .live = fds};
     for (size_t i = 0; i < restore->image->processes.count; i++)

@@ -2,7 +2,7 @@
  * missing ones rebuilt from the template. After a failure they are in no usable state. */
 #pragma once
 
-#include "proc/template.h"
+#include "proc/rebuild/template.h"
 
 /* `fds` is the survey of what is left. The template is built if it is needed and missing. */
 int processes_restore(struct processes *processes, const struct fd_table *fds,

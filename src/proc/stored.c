@@ -2,8 +2,8 @@
  * relies on is checked here. */
 #include <sys/wait.h>
 
-#include "proc/credentials.h"
 #include "proc/image.h"
+#include "proc/state/credentials.h"
 
 _Static_assert(sizeof(registers) == 216 && sizeof(struct thread_answers) == 56 &&
                    sizeof(struct rseq_area) == 24 && sizeof(struct process_answers) == 2152 &&

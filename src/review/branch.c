@@ -2,8 +2,8 @@
  * is made by the host's git from a scratch copy of the files, so that the host's filters apply. */
 #include "base/io.h"
 #include "client/origin.h"
-#include "fs/entry.h"
-#include "fs/paths.h"
+#include "fs/copy/entry.h"
+#include "fs/tree/paths.h"
 #include "review/guarded.h"
 #include "review/ref_apply.h"
 #include "review/ref_plan.h"

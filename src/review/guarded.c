@@ -1,8 +1,8 @@
 #include "review/guarded.h"
 
 #include "base/io.h"
-#include "fs/paths.h"
-#include "fs/versions.h"
+#include "fs/tree/paths.h"
+#include "fs/tree/versions.h"
 
 static const struct {
     const char *reason;

@@ -5,7 +5,7 @@
 
 #include "base/index.h"
 #include "base/io.h"
-#include "fs/versions.h"
+#include "fs/tree/versions.h"
 #include "review/git.h"
 #include "review/patch.h"
 #include "store/hash.h"

@@ -1,7 +1,7 @@
 #include "review/merge.h"
 
 #include "base/io.h"
-#include "fs/versions.h"
+#include "fs/tree/versions.h"
 #include "review/git.h"
 
 int resolution_parse(const char *text, bool is_sync, enum resolution *resolution)

@@ -1,8 +1,8 @@
 #include "review/old_record.h"
 
 #include "base/io.h"
-#include "fs/paths.h"
-#include "fs/versions.h"
+#include "fs/tree/paths.h"
+#include "fs/tree/versions.h"
 
 /* The path within a git directory, or NULL. That of a linked worktree is a top of its own. */
 static const char *within_git(const change_list *changes, const struct change *change)

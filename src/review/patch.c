@@ -4,9 +4,9 @@
 
 #include "base/io.h"
 #include "base/text.h"
-#include "fs/entry.h"
-#include "fs/versions.h"
-#include "fs/walk.h"
+#include "fs/copy/entry.h"
+#include "fs/tree/versions.h"
+#include "fs/tree/walk.h"
 #include "review/git.h"
 
 static unsigned git_mode(const struct node *node)

@@ -1,7 +1,7 @@
 #include "review/plan.h"
 
 #include "base/io.h"
-#include "fs/apply.h"
+#include "fs/compare/apply.h"
 #include "review/guarded.h"
 
 /* One of the session's changes. */
@@ -18,7 +18,7 @@ struct step {
 struct planner {
     const struct plan_rules *rules;
     const struct session *session;
-    struct stash *root; /* of ours */
+    struct blob_dir *root; /* of ours */
     struct step *steps;
     struct file_plan *plan;
 };
@@ -275,7 +275,7 @@ int files_plan(const struct plan_rules *rules, struct file_plan *plan)
     const struct session *session = rules->merger.session;
     size_t count = session->changes.count;
     auto_free struct step *steps = allocate(count, sizeof *steps);
-    struct stash *root = rules->merger.is_sync ? session->inside : session->host;
+    struct blob_dir *root = rules->merger.is_sync ? session->inside : session->host;
     int result = plan_all(&(struct planner){rules, session, root, steps, plan}, count);
     for (size_t i = 0; i < count; i++) {
         node_drop(steps[i].ours);

@@ -2,7 +2,7 @@
 
 #include "base/fault.h"
 #include "base/io.h"
-#include "fs/paths.h"
+#include "fs/tree/paths.h"
 #include "review/lfs.h"
 
 static int check_lock(const char *dir, const char *checkout, const char *name)

@@ -4,7 +4,7 @@
 #include "review/ref_plan.h"
 
 #include "base/io.h"
-#include "fs/paths.h"
+#include "fs/tree/paths.h"
 
 enum { STEPS_DESCRIBED = 20, SUBJECTS = 5 };
 

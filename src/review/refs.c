@@ -1,7 +1,7 @@
 #include "review/refs.h"
 
 #include "base/io.h"
-#include "fs/paths.h"
+#include "fs/tree/paths.h"
 
 static int by_name(const void *a, const void *b)
 {

@@ -2,7 +2,7 @@
 
 #include "base/io.h"
 #include "client/origin.h"
-#include "fs/paths.h"
+#include "fs/tree/paths.h"
 #include "review/guarded.h"
 
 static bool has_entry(const char *dir, const char *name)

@@ -2,8 +2,8 @@
  *
  * Git's files are never merged. Refs are compared three ways, objects travel in a pack that is
  * checked and only added, and refs move by update-ref with their old value. The sandbox's side is
- * its mirror (fs/git_mirror.h), so no git outside reads its configuration or hooks. As for files,
- * "theirs" is the side that gives and "ours" the one that receives. */
+ * its mirror (fs/compare/git_mirror.h), so no git outside reads its configuration or hooks. As for
+ * files, "theirs" is the side that gives and "ours" the one that receives. */
 #pragma once
 
 #include "review/refs.h"

@@ -1,7 +1,7 @@
 #include "review/review.h"
 
 #include "base/io.h"
-#include "fs/apply.h"
+#include "fs/compare/apply.h"
 #include "review/guarded.h"
 #include "review/ref_apply.h"
 #include "review/ref_plan.h"

@@ -4,8 +4,8 @@
 
 #include "base/home.h"
 #include "base/io.h"
-#include "fs/change_files.h"
-#include "fs/paths.h"
+#include "fs/compare/change_files.h"
+#include "fs/tree/paths.h"
 
 #define SCRATCHES "scratch"
 
@@ -16,10 +16,10 @@ int session_open(struct session *session)
     auto_fd int store = open_dir(AT_FDCWD, session->store);
     TRY(store);
     TRY(session->scratches = make_dir(store, SCRATCHES));
-    TRY(stash_create(session->scratches, &session->scratch));
+    TRY(blob_dir_create(session->scratches, &session->scratch));
     session->scratch_path =
         format_string("%s/" SCRATCHES "/%s", session->store, session->scratch->name);
-    session->host = stash_adopt(open_at(AT_FDCWD, "/", O_PATH));
+    session->host = blob_dir_adopt(open_at(AT_FDCWD, "/", O_PATH));
     return session->host->dir < 0 ? session->host->dir : 0;
 }
 
@@ -28,10 +28,10 @@ void session_close(struct session *session)
     changes_free(&session->changes);
     if (session->scratch)
         remove_tree(session->scratches, session->scratch->name);
-    stash_release(&session->scratch);
-    stash_release(&session->host);
-    stash_release(&session->inside);
-    stash_sweep(session->scratches);
+    blob_dir_release(&session->scratch);
+    blob_dir_release(&session->host);
+    blob_dir_release(&session->inside);
+    blob_dir_sweep(session->scratches);
     close_fd(&session->scratches);
     host_settings_free(&session->settings);
     string_list_free(&session->paths);
@@ -96,7 +96,7 @@ int session_fetch(struct session *session, deltabox *sandbox, const struct quest
     TRY(request.fds[1] = open_at(AT_FDCWD, "/", O_PATH));
     TRY(handle_exchange(sandbox, &request, &reply));
     if (reply.fd_count)
-        session->inside = stash_adopt(take_fd(&reply.fds[0]));
+        session->inside = blob_dir_adopt(take_fd(&reply.fds[0]));
     TRY(changes_read(&session->changes, session->scratch));
     if (geteuid() != 0)
         adopt_owners(&session->changes);
@@ -132,7 +132,7 @@ int session_lock(const struct session *session)
     return flock(records, LOCK_EX) < 0 ? fail_errno("wait for another commit") : take_fd(&records);
 }
 
-int root_entry(struct stash *root, const char *path, struct node **ret)
+int root_entry(struct blob_dir *root, const char *path, struct node **ret)
 {
     return tree_entry(root, NULL, path, ret);
 }

@@ -3,7 +3,7 @@
 #pragma once
 
 #include "client/handle.h"
-#include "engine/changes.h"
+#include "engine/compare/changes.h"
 #include "review/settings.h"
 
 /* Which changes a user asks about. */
@@ -15,14 +15,14 @@ struct scope {
 struct session {
     char *store, *name; /* the second is the sandbox's */
     int scratches;
-    struct stash *scratch;
+    struct blob_dir *scratch;
     char *scratch_path;
     char *workspace;
     struct host_settings settings;
     string_list paths, excluded; /* absolute */
     bool with_ignored;
     change_list changes;
-    struct stash *host, *inside; /* their root directories; the second for a branch or a sync */
+    struct blob_dir *host, *inside; /* their root directories; the second for a branch or a sync */
 };
 
 struct question {
@@ -49,4 +49,4 @@ int session_make_repository(const struct session *session);
 int session_lock(const struct session *session);
 
 /* The entry at an absolute path, by way of no symlink. If its parent is missing, so is it. */
-int root_entry(struct stash *root, const char *path, struct node **ret);
+int root_entry(struct blob_dir *root, const char *path, struct node **ret);

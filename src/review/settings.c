@@ -4,7 +4,7 @@
 
 #include "base/io.h"
 #include "client/origin.h"
-#include "fs/paths.h"
+#include "fs/tree/paths.h"
 #include "review/git.h"
 
 struct reader {

@@ -5,8 +5,8 @@
 
 #include "base/fields.h"
 #include "base/io.h"
-#include "fs/change_files.h"
-#include "fs/paths.h"
+#include "fs/compare/change_files.h"
+#include "fs/tree/paths.h"
 #include "review/ref_apply.h"
 #include "review/review.h"
 

@@ -5,8 +5,8 @@
 
 #include "base/io.h"
 #include "base/text.h"
-#include "fs/apply.h"
-#include "fs/change_files.h"
+#include "fs/compare/apply.h"
+#include "fs/compare/change_files.h"
 
 #define REPOSITORIES "repositories"
 #define REACHED "reached"
@@ -166,8 +166,8 @@ int undo_record_read(struct undo_record *record, struct review *review, buffer *
     format_into(record->name, sizeof record->name, "%s", *vec_last(&record->names));
     int dir = open_dir(record->dir, record->name), version;
     TRY(dir);
-    auto_stash struct stash *stash = stash_adopt(dir);
-    TRY(version = changes_read(&session->changes, stash));
+    auto_blob_dir struct blob_dir *blobs = blob_dir_adopt(dir);
+    TRY(version = changes_read(&session->changes, blobs));
     if (version == 1) {
         session->workspace = copy_string(session->changes.count ? session->changes.at->path : "/");
         return version;

@@ -1,6 +1,6 @@
 /* What undoes one commit, kept in commits/SANDBOX/NUMBER, where it outlives the sandbox.
  *
- * It has the reverse of the file actions (fs/change_files.h), and since version 2:
+ * It has the reverse of the file actions (fs/compare/change_files.h), and since version 2:
  *   "repositories"  NUL-terminated words: the workspace, and then each repository, ref, checkout
  *                   and index entry as a letter and its fields; see undo_record.c
  *   "reached"       a byte for each action, set while the commit runs */

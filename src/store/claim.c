@@ -21,7 +21,7 @@ static uint64_t size_of(int fd)
 static uint64_t free_bytes(void)
 {
     struct statvfs disk;
-    if (fstatvfs(depot.member, &disk) < 0 || !disk.f_blocks)
+    if (fstatvfs(depot.sandbox_dir, &disk) < 0 || !disk.f_blocks)
         return UINT64_MAX;
     return (host.privileged ? disk.f_bfree : disk.f_bavail) * disk.f_frsize;
 }
@@ -31,7 +31,7 @@ int claim_cover(uint64_t bytes)
     uint64_t room = free_bytes();
     if (room > AMPLE + 4 * bytes)
         return 0;
-    auto_fd int fd = open_at(depot.member, CLAIM, O_WRONLY | O_CREAT);
+    auto_fd int fd = open_at(depot.sandbox_dir, CLAIM, O_WRONLY | O_CREAT);
     TRY(fd);
     uint64_t held = size_of(fd), wanted = bytes + SLACK;
     if (wanted <= held)
@@ -50,15 +50,15 @@ bool claim_spend(int result, uint64_t bytes)
 {
     if (result != -ENOSPC && result != -EDQUOT)
         return false;
-    auto_fd int fd = openat(depot.member, CLAIM, O_WRONLY | O_CLOEXEC);
+    auto_fd int fd = openat(depot.sandbox_dir, CLAIM, O_WRONLY | O_CLOEXEC);
     uint64_t held = size_of(fd), spent = bytes + SLACK;
     return held && ftruncate(fd, held > spent ? (off_t)(held - spent) : 0) == 0;
 }
 
 void claim_trim(uint64_t bytes)
 {
-    auto_fd int fd = openat(depot.member, CLAIM, O_WRONLY | O_CLOEXEC);
+    auto_fd int fd = openat(depot.sandbox_dir, CLAIM, O_WRONLY | O_CLOEXEC);
     if (fd >= 0 &&
         (!bytes || (size_of(fd) > bytes + SLACK && ftruncate(fd, (off_t)(bytes + SLACK)) < 0)))
-        unlinkat(depot.member, CLAIM, 0);
+        unlinkat(depot.sandbox_dir, CLAIM, 0);
 }

@@ -13,7 +13,7 @@ enum record_type {
     RECORD_PART = 1,
     RECORD_PAGE,
     RECORD_MAP, /* and one more for each level above the leaves */
-    RECORD_STASH = RECORD_MAP + 6,
+    RECORD_BLOB_DIR = RECORD_MAP + 6,
     RECORD_NODE,
     RECORD_LAYER,
     RECORD_LAYOUT,
@@ -22,7 +22,7 @@ enum record_type {
 };
 
 struct codec;
-struct stash;
+struct blob_dir;
 
 /* Something immutable and counted, which is stored once however many refer to it. */
 struct object_type {
@@ -43,7 +43,7 @@ struct medium {
     int (*get_part)(uint64_t reference, struct codec *part);
     bool is_format_1; /* of an archive */
     /* Only an archive has this, for the content of files that the store would just refer to. */
-    int (*carry)(void *context, struct stash **stash, char **path, uint64_t size);
+    int (*carry)(void *context, struct blob_dir **blob_dir, char **path, uint64_t size);
 };
 
 struct codec {

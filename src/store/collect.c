@@ -4,17 +4,17 @@
 
 #include "base/fault.h"
 #include "base/io.h"
+#include "store/blob_dir.h"
 #include "store/dump.h"
 #include "store/manifest.h"
 #include "store/packs.h"
 #include "store/pages.h"
-#include "store/stash.h"
 
 /* For each pack, a bit for each RECORD_ALIGN bytes. */
 struct marks {
     place_list *packs;
     place_list stack;
-    string_list stashes;
+    string_list blob_dirs;
 };
 
 static void marks_free(struct marks *marks)
@@ -23,7 +23,7 @@ static void marks_free(struct marks *marks)
         vec_free(&marks->packs[i]);
     free(marks->packs);
     vec_free(&marks->stack);
-    string_list_free(&marks->stashes);
+    string_list_free(&marks->blob_dirs);
 }
 
 static bool is_marked(const place_list *bits, uint64_t unit)
@@ -53,10 +53,10 @@ static int reach(struct marks *marks, uint64_t place)
     vec_each(reference, &codec.references)
         vec_push(&marks->stack, *reference);
     char *name = NULL;
-    if (place_type(place) == RECORD_STASH)
+    if (place_type(place) == RECORD_BLOB_DIR)
         codec_string(&codec, &name);
     if (name)
-        vec_push(&marks->stashes, name);
+        vec_push(&marks->blob_dirs, name);
     return 0;
 }
 
@@ -90,7 +90,7 @@ static bool block_is_used(const place_list *bits, uint64_t block)
 static void punch_holes(uint64_t number, const place_list *bits)
 {
     struct stat status;
-    auto_fd int fd = open_at(depot.member, PACK_NAME(number), O_WRONLY);
+    auto_fd int fd = open_at(depot.sandbox_dir, PACK_NAME(number), O_WRONLY);
     if (fd < 0 || fstat(fd, &status) < 0 || status.st_nlink > 1)
         return;
     uint64_t blocks = (uint64_t)status.st_size / PAGE_BYTES;
@@ -117,6 +117,6 @@ int store_collect(const place_list *roots)
         else
             packs_remove(number);
     }
-    string_list_sort(&marks.stashes);
-    return stash_keep_holds(&marks.stashes);
+    string_list_sort(&marks.blob_dirs);
+    return blob_dir_keep_holds(&marks.blob_dirs);
 }

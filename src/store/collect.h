@@ -1,4 +1,5 @@
-/* Gives back the records and stashes that no manifest, object in memory or root reaches. */
+/* Gives back the records and blob directories that no manifest, object in memory or root reaches.
+ */
 #pragma once
 
 #include "store/packs.h"

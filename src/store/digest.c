@@ -4,8 +4,8 @@
 #include <sys/stat.h>
 
 #include "base/io.h"
+#include "store/blob_dir.h"
 #include "store/hash.h"
-#include "store/stash.h"
 #include "store/transfer.h"
 
 enum { DEPTH_MAX = 1100 };

@@ -6,10 +6,10 @@
 #include "base/home.h"
 #include "base/io.h"
 #include "base/worker.h"
+#include "store/blob_dir.h"
 #include "store/digest.h"
 #include "store/manifest.h"
 #include "store/packs.h"
-#include "store/stash.h"
 
 /* Past this, syncing the whole filesystem is quicker. */
 enum { SYNCED_ONE_BY_ONE = 24 };
@@ -26,8 +26,8 @@ static int sync_name(int dir, const char *name)
     return fd == -ENOENT ? 0 : fd < 0 ? fd : fsync(fd) < 0 ? fail_errno("sync %s", name) : 0;
 }
 
-/* A hold gets its stash's checksum only once the stash is on the disk. */
-static int sum_stash(void *context, int dir, const struct dirent64 *entry)
+/* A hold gets its blob directory's checksum only once the blob directory is on the disk. */
+static int sum_blob_dir(void *context, int dir, const struct dirent64 *entry)
 {
     (void)context;
     const char *hold = entry->d_name, *suffix = strstr(hold, HOLD_SUFFIX);
@@ -35,11 +35,11 @@ static int sum_stash(void *context, int dir, const struct dirent64 *entry)
     if (!suffix || fstatat(dir, hold, &status, 0) < 0 || status.st_size)
         return 0;
     struct digest digest = {.sync_first = SYNCED_ONE_BY_ONE};
-    auto_fd int stash = open_dir(depot.family, SHORT_TEXT("%.*s", (int)(suffix - hold), hold));
-    TRY(stash);
-    TRY(digest_dir(stash, &digest));
-    if ((digest.entries > SYNCED_ONE_BY_ONE ? syncfs(stash) : fsync(stash)) < 0 ||
-        fsync(depot.family) < 0)
+    auto_fd int blob_dir = open_dir(depot.volumes, SHORT_TEXT("%.*s", (int)(suffix - hold), hold));
+    TRY(blob_dir);
+    TRY(digest_dir(blob_dir, &digest));
+    if ((digest.entries > SYNCED_ONE_BY_ONE ? syncfs(blob_dir) : fsync(blob_dir)) < 0 ||
+        fsync(depot.volumes) < 0)
         return fail_errno("sync the store");
     auto_fd int fd = open_at(dir, hold, O_WRONLY);
     TRY(fd);
@@ -49,18 +49,18 @@ static int sum_stash(void *context, int dir, const struct dirent64 *entry)
 
 static int make_durable(void)
 {
-    static const char *const roots[] = {SANDBOX_WORKSPACE, SANDBOX_FAMILY, "..", "../..",
-                                        ("../../" HOME_FAMILIES)};
+    static const char *const roots[] = {SANDBOX_WORKSPACE, SANDBOX_VOLUMES, "..", "../..",
+                                        ("../../" HOME_VOLUME_SETS)};
     bool is_rooted = rooted_by == getpid();
-    auto_fd int member = open_dir(depot.member, ".");
-    TRY(member);
-    TRY(each_name(member, sum_stash, NULL));
+    auto_fd int sandbox_dir = open_dir(depot.sandbox_dir, ".");
+    TRY(sandbox_dir);
+    TRY(each_name(sandbox_dir, sum_blob_dir, NULL));
     for (uint64_t number = first_pack; number <= last_pack; number++)
-        TRY(sync_name(member, PACK_NAME(number)));
+        TRY(sync_name(sandbox_dir, PACK_NAME(number)));
     for (size_t i = 0; !is_rooted && i < COUNT(roots); i++)
-        TRY(sync_name(member, roots[i]));
+        TRY(sync_name(sandbox_dir, roots[i]));
     if (!is_rooted)
-        TRY(sync_name(depot.family, "."));
+        TRY(sync_name(depot.volumes, "."));
     fault_point("after-sync");
     return manifest_publish(MANIFEST_DURABLE, &manifest, true);
 }

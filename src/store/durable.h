@@ -1,5 +1,5 @@
-/* Makes a written manifest durable, in the background: it checksums new stashes, syncs them and the
- * packs, and then publishes the manifest under its durable name. */
+/* Makes a written manifest durable, in the background: it checksums new blob directories, syncs
+ * them and the packs, and then publishes the manifest under its durable name. */
 #pragma once
 
 #include "base/scope.h"

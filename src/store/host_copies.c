@@ -33,7 +33,7 @@ static int copy_content(int fd, const struct stat *status, int copy)
 }
 
 /* A copy is not synced, so its name holds only for as long as the page cache does. */
-int host_copy_link(int fd, const char *path, const struct stat *status, struct stash *stash,
+int host_copy_link(int fd, const char *path, const struct stat *status, struct blob_dir *blob_dir,
                    const char *name)
 {
     auto_free char *identity =
@@ -43,16 +43,16 @@ int host_copy_link(int fd, const char *path, const struct stat *status, struct s
                                    status->st_ctim.tv_sec, status->st_ctim.tv_nsec);
     auto_fd int dir = open_directory();
     TRY(dir);
-    if (linkat(dir, known, stash->dir, name, 0) == 0)
+    if (linkat(dir, known, blob_dir->dir, name, 0) == 0)
         return 0;
-    auto_fd int copy = open_at(stash->dir, name, O_WRONLY | O_CREAT | O_EXCL);
+    auto_fd int copy = open_at(blob_dir->dir, name, O_WRONLY | O_CREAT | O_EXCL);
     TRY(copy);
     int result = copy_content(fd, status, copy);
     if (result < 0)
-        return unlinkat(stash->dir, name, 0), result;
+        return unlinkat(blob_dir->dir, name, 0), result;
     /* The one that is there may have all the links that it can. */
     unlinkat(dir, known, 0);
-    (void)!linkat(stash->dir, name, dir, known, 0);
+    (void)!linkat(blob_dir->dir, name, dir, known, 0);
     return 0;
 }
 

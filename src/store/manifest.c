@@ -57,24 +57,24 @@ int manifest_unpack(const buffer *file, struct codec *codec)
 int manifest_read(const char *name, struct codec *codec)
 {
     auto_vec buffer file = {0};
-    TRY(read_file(depot.member, name, &file));
+    TRY(read_file(depot.sandbox_dir, name, &file));
     return manifest_unpack(&file, codec);
 }
 
 int manifest_publish(const char *name, const buffer *file, bool sync)
 {
     const char *draft = SHORT_TEXT("%s.draft", name);
-    unlinkat(depot.member, draft, 0); /* one that a crash left may be a fork's manifest too */
-    auto_fd int fd = open_at(depot.member, draft, O_WRONLY | O_CREAT | O_EXCL);
+    unlinkat(depot.sandbox_dir, draft, 0); /* one that a crash left may be a fork's manifest too */
+    auto_fd int fd = open_at(depot.sandbox_dir, draft, O_WRONLY | O_CREAT | O_EXCL);
     TRY(fd);
     TRY(write_all(fd, file->at, file->count));
     if (sync && fsync(fd) < 0)
         return fail_errno("sync the manifest");
     fault_point(sync ? "before-durable" : "before-manifest");
     /* ext4 writes a file out before it is renamed over another, but not before an exchange. */
-    if (renameat2(depot.member, draft, depot.member, name, RENAME_EXCHANGE) == 0)
-        unlinkat(depot.member, draft, 0);
-    else if (renameat(depot.member, draft, depot.member, name) < 0)
+    if (renameat2(depot.sandbox_dir, draft, depot.sandbox_dir, name, RENAME_EXCHANGE) == 0)
+        unlinkat(depot.sandbox_dir, draft, 0);
+    else if (renameat(depot.sandbox_dir, draft, depot.sandbox_dir, name) < 0)
         return fail_errno("publish the manifest");
-    return sync && fsync(depot.member) < 0 ? fail_errno("sync the manifest") : 0;
+    return sync && fsync(depot.sandbox_dir) < 0 ? fail_errno("sync the manifest") : 0;
 }

@@ -3,10 +3,10 @@
 #include <sys/stat.h>
 
 #include "base/io.h"
+#include "store/blob_dir.h"
 #include "store/hash.h"
 #include "store/manifest.h"
 #include "store/pages.h"
-#include "store/stash.h"
 
 /* A pack that a fork shares is given back only whole, so none grows large. */
 enum { PACK_FULL = 64 << 20, RECORD_MAX = 1 << 30 };
@@ -53,12 +53,12 @@ static uint64_t pack_number(const char *name)
                : strtoull(name + strlen(PACK_PREFIX), NULL, 10);
 }
 
-int packs_open(int family, int member)
+int packs_open(int volumes, int sandbox_dir)
 {
     auto_strings string_list names = {0};
-    depot = (struct depot){family, member};
+    depot = (struct depot){volumes, sandbox_dir};
     memset(tails, 0, sizeof tails);
-    TRY(list_dir(member, &names));
+    TRY(list_dir(sandbox_dir, &names));
     vec_each(name, &names)
         last = pack_number(*name) > last ? pack_number(*name) : last;
     return 0;
@@ -70,7 +70,7 @@ void packs_close(void)
         close_pack(last);
 }
 
-int packs_inherit(int parent, int member)
+int packs_inherit(int parent, int sandbox_dir)
 {
     auto_strings string_list names = {0};
     auto_fd int own = open_dir(parent, "."); /* forks would share the position of the other */
@@ -79,9 +79,9 @@ int packs_inherit(int parent, int member)
     vec_each(name, &names)
         if ((pack_number(*name) || strstr(*name, HOLD_SUFFIX) ||
              strcmp(*name, MANIFEST_WRITTEN) == 0) &&
-            linkat(parent, *name, member, *name, 0) < 0)
+            linkat(parent, *name, sandbox_dir, *name, 0) < 0)
             return fail_errno("share %s", *name);
-    depot.member = member;
+    depot.sandbox_dir = sandbox_dir;
     memset(tails, 0, sizeof tails);
     return 0;
 }
@@ -96,7 +96,7 @@ static int pack_fd(uint64_t number, int flags)
     int fd = (int)index_get(&open_packs, number) - 1;
     if (fd >= 0)
         return fd;
-    TRY(fd = open_at(depot.member, PACK_NAME(number), flags));
+    TRY(fd = open_at(depot.sandbox_dir, PACK_NAME(number), flags));
     index_put(&open_packs, number, (uint64_t)fd + 1);
     return fd;
 }
@@ -129,7 +129,7 @@ void packs_set_end(enum lane lane, uint64_t end)
 void packs_remove(uint64_t number)
 {
     close_pack(number);
-    unlinkat(depot.member, PACK_NAME(number), 0);
+    unlinkat(depot.sandbox_dir, PACK_NAME(number), 0);
     for (struct tail *tail = tails; tail < tails + LANES; tail++)
         tail->number = tail->number == number ? 0 : tail->number;
 }

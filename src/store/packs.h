@@ -18,7 +18,7 @@ typedef VEC(uint64_t) place_list;
 
 /* The keeper's two directories. */
 extern struct depot {
-    int family, member;
+    int volumes, sandbox_dir;
 } depot;
 
 /* Every object in memory that has a record, by its place. */
@@ -63,10 +63,10 @@ enum lane { LANE_BACKGROUND, LANE_DIRECT, LANES };
 #define PACK_NAME(number) SHORT_TEXT(PACK_PREFIX "%lu", number)
 
 /* Takes up the packs of a directory. */
-int packs_open(int family, int member);
+int packs_open(int volumes, int sandbox_dir);
 void packs_close(void);
 /* Links every pack and hold of another directory, and the manifest, into `member`. */
-int packs_inherit(int parent, int member);
+int packs_inherit(int parent, int sandbox_dir);
 /* The highest number so far. */
 uint64_t packs_last(void);
 /* The lowest number of a pack that may still grow. */

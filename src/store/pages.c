@@ -281,5 +281,5 @@ const struct object_type *pages_type(enum record_type number)
 
 void codec_pages(struct codec *codec, struct pages **map)
 {
-    codec_object(codec, pages_type(RECORD_STASH - 1), map);
+    codec_object(codec, pages_type(RECORD_BLOB_DIR - 1), map);
 }

@@ -3,7 +3,7 @@
 #include <zstd.h>
 
 #include "base/io.h"
-#include "engine/unpack.h"
+#include "engine/archive/unpack.h"
 #include "fuzz.h"
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
@@ -14,13 +14,14 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
     if (pwrite(fd, packed, ZSTD_compress(packed, room, data, size, -5), 0) < 0)
         abort();
     scoped(stream_free) struct stream_end *stream = stream_reader(fd);
-    scoped(preface_free) struct preface preface = {0};
-    struct cargo cargo = {.is_whole = true, .checkpoint = allocate(1, sizeof(struct checkpoint))};
-    if (unpack_preface(stream, &preface) == 0)
-        unpack_cargo(stream, &preface, NULL, fuzz_scratch(), 1 << 28, &cargo);
-    checkpoint_free(cargo.checkpoint);
-    cargo_free(&cargo);
-    if (stash_sweep_due())
-        stash_sweep(fuzz_scratch());
+    scoped(summary_free) struct archive_summary summary = {0};
+    struct archive_contents contents = {.is_whole = true,
+                                        .checkpoint = allocate(1, sizeof(struct checkpoint))};
+    if (unpack_summary(stream, &summary) == 0)
+        unpack_contents(stream, &summary, NULL, fuzz_scratch(), 1 << 28, &contents);
+    checkpoint_free(contents.checkpoint);
+    contents_free(&contents);
+    if (blob_dir_sweep_due())
+        blob_dir_sweep(fuzz_scratch());
     return 0;
 }

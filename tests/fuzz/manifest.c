@@ -1,9 +1,9 @@
 /* The input is a manifest. Every reference in it leads to that same record, so that the readers of
- * a family, a catalog and a checkpoint get past the checksums. */
+ * a volume set, a catalog and a checkpoint get past the checksums. */
 #include "store/manifest.h"
 
 #include "base/io.h"
-#include "engine/catalog.h"
+#include "engine/persist/catalog.h"
 #include "fuzz.h"
 #include "store/packs.h"
 
@@ -30,25 +30,25 @@ static int get_part(uint64_t reference, struct codec *part)
 
 static void free_sandbox(struct sandbox *sandbox)
 {
-    struct family *family = &sandbox->family;
+    struct volume_set *volumes = &sandbox->volumes;
     vec_each(each, &sandbox->history.all)
         checkpoint_free(*each);
     vec_free(&sandbox->history.all);
     vec_free(&sandbox->history.automatic);
     vec_free(&sandbox->commits.past);
-    for (size_t i = 0; i < family->count; i++) {
-        free(family->bases[i].path);
-        stash_release(&family->bases[i].stash);
+    for (size_t i = 0; i < volumes->count; i++) {
+        free(volumes->bases[i].path);
+        blob_dir_release(&volumes->bases[i].blob_dir);
     }
-    string_list_free(&family->bases[0].fixed_layers);
-    string_list_free(&family->shared);
-    free(family->home);
-    string_list_free(&family->view.hidden);
-    string_list_free(&family->view.read_only);
-    string_list_free(&family->view.image);
+    string_list_free(&volumes->bases[0].fixed_layers);
+    string_list_free(&volumes->shared);
+    free(volumes->home);
+    string_list_free(&volumes->view.hidden);
+    string_list_free(&volumes->view.read_only);
+    string_list_free(&volumes->view.image);
     json_decref(sandbox->policy);
     json_decref(sandbox->refusals.rows);
-    close_fd(&family->dir);
+    close_fd(&volumes->dir);
 }
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
@@ -57,7 +57,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
     auto_vec buffer file = {0};
     auto_codec struct codec checked = {0};
     auto_codec struct codec codec = {.medium = &medium, .reading = true};
-    struct sandbox sandbox = {.family.dir = -1};
+    struct sandbox sandbox = {.volumes.dir = -1};
     input = data;
     input_size = size;
     file.at = copy_bytes(data, file.count = size);
@@ -71,7 +71,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
     codec.references.at = copy_bytes(data + HEADER, 8 * (codec.references.count = count));
     buffer_add(&codec.bytes, data + body, size - body);
     parts_left = 50;
-    depot.member = fuzz_scratch();
+    depot.sandbox_dir = fuzz_scratch();
     catalog_visit(&codec, &(struct catalog){.sandbox = &sandbox});
     free_sandbox(&sandbox);
     return 0;

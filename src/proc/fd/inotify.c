@@ -142,7 +142,7 @@ void inotify_hold_quiet(const struct fd_table *table, fd_list *held)
     }
 }
 
-void inotify_hush(fd_list *held)
+void inotify_discard_ours(fd_list *held)
 {
     static char events[65536];
     vec_each(fd, held)

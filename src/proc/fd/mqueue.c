@@ -6,7 +6,7 @@
 
 #include "base/io.h"
 #include "proc/fd/table.h"
-#include "proc/sysv.h"
+#include "proc/state/sysv.h"
 
 enum { QUEUE_MAGIC = 0x19800202 };
 

@@ -5,9 +5,9 @@
 #include <sys/wait.h>
 
 #include "base/io.h"
-#include "proc/credentials.h"
 #include "proc/fd/table.h"
-#include "proc/holder.h"
+#include "proc/memory/holder.h"
+#include "proc/state/credentials.h"
 
 enum { OF_THREAD = O_EXCL }; /* PIDFD_THREAD */
 

@@ -5,7 +5,7 @@
 #include <sys/socket.h>
 
 #include "base/io.h"
-#include "proc/state.h"
+#include "proc/state/state.h"
 
 enum {
     /* Descriptors in flight must fit a socket's buffer. */
@@ -21,14 +21,14 @@ static int first_free(const slot_list *slots)
 }
 
 /* Leaves the process with one descriptor, `door`, and returns the other end of it. */
-static int open_door(struct process *process, int door)
+static int open_door(struct process *process, int control)
 {
     auto_plan struct plan plan = {0};
     remote_address ends = plan_data(&plan, NULL, 2 * sizeof(int));
     plan_add(&plan, close_range, 0, UINT_MAX, 0);
     plan_add(&plan, socketpair, AF_UNIX, SOCK_SEQPACKET, 0, ends);
-    plan_add(&plan, dup2, 1, door);
-    if (door != 1)
+    plan_add(&plan, dup2, 1, control);
+    if (control != 1)
         plan_add(&plan, close, 1);
     TRY(plan_run(&plan, process->tasks.at));
     int ours = pidfd_getfd(process->pidfd, 0, 0);
@@ -48,7 +48,7 @@ static remote_address plan_inbox(struct plan *plan)
 /* Slots are filled from the highest down, so each descriptor arrives as number 0. */
 static int install(struct process *process, const slot_list *slots, const int *made, int ours)
 {
-    int door = first_free(slots);
+    int control = first_free(slots);
     size_t left = slots->count;
     do {
         auto_plan struct plan plan = {0};
@@ -57,7 +57,7 @@ static int install(struct process *process, const slot_list *slots, const int *m
             const struct slot *slot = &slots->at[--left];
             TRY(send_with_fds(ours, "", 1, &made[slot->description], 1));
             plan_add(&plan, close, 0);
-            plan_add(&plan, recvmsg, door, inbox,
+            plan_add(&plan, recvmsg, control, inbox,
                      MSG_DONTWAIT | (slot->close_on_exec ? MSG_CMSG_CLOEXEC : 0));
             if (slot->fd)
                 plan_add(&plan, dup3, 0, slot->fd, slot->close_on_exec ? O_CLOEXEC : 0);
@@ -65,7 +65,7 @@ static int install(struct process *process, const slot_list *slots, const int *m
         if (!left && (!slots->count || slots->at[0].fd))
             plan_add(&plan, close, 0);
         if (!left)
-            plan_add(&plan, close, door);
+            plan_add(&plan, close, control);
         TRY(plan_run(&plan, process->tasks.at));
     } while (left);
     return 0;
@@ -174,19 +174,19 @@ static void keep_inotify(const struct fd_restore *restore, const struct fd_membe
     }
 }
 
-static int replace_all(const struct fd_restore *restore, int *doors)
+static int replace_all(const struct fd_restore *restore, int *procs_files)
 {
     const member_list *members = &restore->to_replace;
     vec_each(member, members)
         keep_inotify(restore, member);
     for (size_t i = 0; i < members->count; i++)
-        TRY(doors[i] = open_door(members->at[i].process, first_free(members->at[i].saved)));
+        TRY(procs_files[i] = open_door(members->at[i].process, first_free(members->at[i].saved)));
     TRY(create_all(restore));
     for (size_t i = 0; i < members->count; i++) {
         const struct fd_member *member = &members->at[i];
-        TRY(process_blame(member->process, map_nameless(restore, member, doors[i])));
+        TRY(process_blame(member->process, map_nameless(restore, member, procs_files[i])));
         TRY(process_blame(member->process, install(member->process, member->saved,
-                                                   restore->context.made, doors[i])));
+                                                   restore->context.made, procs_files[i])));
     }
     nameless_seal(&restore->context, restore->saved);
     return 0;

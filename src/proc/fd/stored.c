@@ -1,7 +1,7 @@
 /* The record of a descriptor table. All that restoring relies on is checked as it is read. */
 #include "base/io.h"
 #include "proc/fd/pty.h"
-#include "proc/fd/socket.h"
+#include "proc/fd/socket/socket.h"
 
 _Static_assert(sizeof(struct socket_state) == 952 && sizeof(struct lock) == 40 &&
                    sizeof(struct terminal_settings) == 104,

@@ -7,9 +7,9 @@
 
 #include "base/host.h"
 #include "base/io.h"
-#include "proc/fd/census.h"
 #include "proc/fd/pty.h"
-#include "proc/fd/socket.h"
+#include "proc/fd/socket/socket.h"
+#include "proc/fd/socket/unix_diag.h"
 
 /* Records name a kind by its place here. */
 static const struct fd_kind *const kinds[] = {
@@ -326,10 +326,10 @@ static int capture_all(const struct fd_context *context, struct fd_table *table)
 int fd_table_capture(const struct fd_context *context, struct fd_table *table)
 {
     auto_fds fd_list peeked = {0};
-    scoped(unix_census_free) struct unix_census census = {0};
+    scoped(unix_diag_free) struct unix_diag diag = {0};
     struct fd_context own = *context;
     own.peeked = &peeked;
-    own.census = &census;
+    own.diag = &diag;
     return capture_all(&own, table);
 }
 

@@ -147,7 +147,7 @@ struct fd_context {
     /* While capturing: the descriptors that were peeked at in sockets. */
     fd_list *peeked;
     const struct terminals *terminals;
-    struct unix_census *census;
+    struct unix_diag *diag;
 };
 
 struct fd_kind {
@@ -231,7 +231,7 @@ int unix_pair_up(const struct fd_context *context, struct fd_table *table);
 
 /* Our own work on the files must raise no event, so queues that were empty are emptied again. */
 void inotify_hold_quiet(const struct fd_table *table, fd_list *held);
-void inotify_hush(fd_list *held);
+void inotify_discard_ours(fd_list *held);
 bool inotify_same_watches(const struct description *saved, const struct description *live);
 
 /* For a file that was opened or mapped by a name which is gone. `status` is NULL if it cannot be

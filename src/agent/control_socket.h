@@ -1,0 +1,16 @@
+/* Lets an agent inside reach the hook and the MCP tools of its own sandbox. `deltabox hook` and
+ * `deltabox mcp` there pass their streams over a socket, and a process outside serves them. */
+#pragma once
+
+#include "client/handle.h"
+
+/* Inside, the directory of the socket. */
+#define ENV_CONTROL_DIR "DELTABOX_DOOR"
+
+enum control_service { CONTROL_HOOK = 'h', CONTROL_MCP = 'm' };
+
+/* Returns the pid of the server, which ends with its parent. */
+int control_socket_open(deltabox *sandbox, const char *check);
+void control_socket_close(pid_t *server);
+/* From inside. */
+int control_socket_call(enum control_service service);

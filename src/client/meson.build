@@ -1,0 +1,17 @@
+client_sources += files(
+  'archives.c',
+  'background.c',
+  'checkpoints.c',
+  'command.c',
+  'handle.c',
+  'launch.c',
+  'origin.c',
+  'policy.c',
+  'presets.c',
+  'review.c',
+  'run.c',
+  'sandboxes.c',
+  'secrets.c',
+  'surroundings.c',
+  'transfer.c',
+)

@@ -1,0 +1,127 @@
+#include "engine/jobs/environment.h"
+
+#include "base/fields.h"
+#include "base/index.h"
+#include "base/io.h"
+#include "base/secrecy.h"
+#include "engine/jobs/scratch_dirs.h"
+#include "engine/jobs/users.h"
+#include "store/hash.h"
+
+struct variables {
+    buffer *strings;
+    struct index names;
+};
+
+/* The first setting of a name wins. */
+static void add(struct variables *variables, const char *setting)
+{
+    uint64_t key = checksum(setting, strcspn(setting, "="), 0) | 1;
+    if (!index_get(&variables->names, key))
+        buffer_add_string(variables->strings, setting);
+    index_put(&variables->names, key, true);
+}
+
+static void set(struct variables *variables, const char *name, const char *value)
+{
+    auto_free char *setting = format_string("%s=%s", name, value);
+    add(variables, setting);
+}
+
+static void add_listed(struct variables *variables, const json_t *object)
+{
+    auto_strings string_list settings = {0};
+    field_list(object, "env", &settings);
+    vec_each(setting, &settings)
+        add(variables, *setting);
+}
+
+/* An image has a system of its own. */
+static bool suits_any_system(const char *setting)
+{
+    static const char *const starts[] = {"TERM=", "COLORTERM=", "NO_COLOR=", "TZ="};
+    for (size_t i = 0; i < COUNT(starts); i++)
+        if (strncmp(setting, starts[i], strlen(starts[i])) == 0)
+            return true;
+    return false;
+}
+
+static bool is_inherited(const json_t *image, const char *setting)
+{
+    return image ? suits_any_system(setting) : !looks_secret(setting);
+}
+
+bool environment_drops(const struct sandbox *sandbox, const char *setting)
+{
+    auto_strings string_list given = {0};
+    field_list(sandbox->policy, "env", &given);
+    vec_each(each, &given)
+        if (strncmp(*each, setting, strcspn(setting, "=") + 1) == 0)
+            return false;
+    return !is_inherited(json_object_get(sandbox->policy, "from"), setting);
+}
+
+static void add_proxy(struct variables *variables)
+{
+    static const char *const names[] = {"http_proxy", "https_proxy", "HTTP_PROXY", "HTTPS_PROXY"};
+    for (size_t i = 0; i < COUNT(names); i++)
+        set(variables, names[i], SHORT_TEXT("http://127.0.0.1:%d", GATEWAY_PROXY_PORT));
+    set(variables, "no_proxy", "localhost,127.0.0.1,::1");
+    set(variables, "NO_PROXY", "localhost,127.0.0.1,::1");
+}
+
+char *environment_start(const struct sandbox *sandbox)
+{
+    const char *below = field_text(sandbox->policy, "start");
+    auto_free char *path = format_string("%s%s", sandbox->volumes.workspace, below);
+    auto_fd int dir =
+        *below ? open_following(sandbox->live->jail.root, path, O_PATH | O_DIRECTORY) : -1;
+    return copy_string(dir >= 0 ? path : sandbox->volumes.workspace);
+}
+
+static char *directory_of(const struct sandbox *sandbox, const char *given)
+{
+    const char *start = field_text(json_object_get(sandbox->policy, "from"), "cwd");
+    if (*given == '/')
+        return copy_string(given);
+    auto_free char *dir =
+        *start == '/' && start[1] ? copy_string(start) : environment_start(sandbox);
+    return format_string(*given ? "%s/%s" : "%s", dir, given);
+}
+
+int environment_build(const struct sandbox *sandbox, const struct command_request *asked,
+                      struct command *command)
+{
+    const json_t *image = json_object_get(sandbox->policy, "from");
+    const char *user = *asked->user ? asked->user : field_text(sandbox->policy, "user");
+    scoped(account_free) struct account account = {0};
+    if (*user || image)
+        TRY(user_find(sandbox->live->jail.root, *user ? user : field_text(image, "user"),
+                      &command->user, &account));
+    auto_free char *directory = directory_of(sandbox, asked->directory);
+    buffer_add_string(&command->strings, directory);
+    vec_each(argument, &asked->arguments)
+        buffer_add_string(&command->strings, *argument);
+    command->argument_count = (int)asked->arguments.count;
+    struct variables variables = {.strings = &command->strings};
+    for (size_t i = asked->settings.count; i-- > 0;)
+        add(&variables, asked->settings.at[i]);
+    set(&variables, "PWD", directory);
+    add_listed(&variables, sandbox->policy);
+    if (sandbox->gateway.rules.count)
+        add_proxy(&variables);
+    add_listed(&variables, image);
+    if (account.name) {
+        set(&variables, "HOME", account.home);
+        set(&variables, "USER", account.name);
+        set(&variables, "LOGNAME", account.name);
+    }
+    vec_each(setting, &asked->inherited)
+        if (is_inherited(image, *setting) && strncmp(*setting, "OLDPWD=", 7) != 0)
+            add(&variables,
+                scratch_dir_provide(sandbox->live->jail.root, &command->user, *setting));
+    if (image)
+        set(&variables, "PATH", "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin");
+    index_free(&variables.names);
+    return 0;
+}

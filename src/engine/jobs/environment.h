@@ -1,0 +1,20 @@
+/* Who a command runs as, where, and with which variables. */
+#pragma once
+
+#include "engine/sandbox.h"
+
+struct command_request {
+    const char *user, *directory; /* "" for the sandbox's */
+    string_list arguments;
+    string_list settings;  /* that the caller named */
+    string_list inherited; /* the caller's own, which may hold secrets */
+};
+
+/* Where relative paths begin: the directory of the workspace that the user was in, while it exists.
+ * The caller frees it. */
+char *environment_start(const struct sandbox *sandbox);
+/* Fills in the command's user and strings. */
+int environment_build(const struct sandbox *sandbox, const struct command_request *asked,
+                      struct command *command);
+/* Whether a command gets no value for this variable of its caller's. */
+bool environment_drops(const struct sandbox *sandbox, const char *setting);

@@ -1,0 +1,55 @@
+#include <malloc.h>
+
+#include "base/error.h"
+#include "engine/sandbox.h"
+#include "store/host_copies.h"
+#include "store/reserve.h"
+
+uint64_t sandbox_size(void)
+{
+    return pages_total() + nodes_total() + blob_dir_total();
+}
+
+static void reach(struct checkpoint *checkpoint)
+{
+    for (; checkpoint && !checkpoint->reached; checkpoint = checkpoint->parent)
+        checkpoint->reached = true;
+}
+
+int sandbox_gc(struct sandbox *sandbox, const string_list *wanted)
+{
+    struct history *history = &sandbox->history;
+    sandbox_drain(sandbox, SIZE_MAX);
+    vec_each(checkpoint, &history->all)
+        (*checkpoint)->reached = false;
+    vec_each(name, wanted) {
+        struct checkpoint *checkpoint = NULL;
+        TRY(history_find(history, *name, &checkpoint));
+        reach(checkpoint);
+    }
+    reach(history->head);
+    vec_each(checkpoint, &history->all)
+        if ((*checkpoint)->tags.count)
+            reach(*checkpoint);
+    /* An undo is kept for itself, not for the abandoned branch that it was on. */
+    vec_each(checkpoint, &history->automatic)
+        (*checkpoint)->reached |= wanted->count == 0;
+    size_t dropped = history_drop_unreached(history);
+    TRY(saver_collect(sandbox));
+    blob_dir_sweep(sandbox->volumes.dir);
+    host_copies_sweep(0);
+    reserve_fill();
+    pages_trim();
+    malloc_trim(0);
+    return (int)dropped;
+}
+
+uint64_t sandbox_growth(uint64_t before)
+{
+    return sandbox_size() > before ? sandbox_size() - before : 0;
+}
+
+uint64_t sandbox_growth_by(const struct checkpoint *checkpoint, uint64_t before)
+{
+    return sandbox_growth(before + (checkpoint->unmeasured ? checkpoint->unmeasured->bytes : 0));
+}

@@ -1,0 +1,343 @@
+/* A rollback takes one of three ways:
+ *
+ *   by rewind     files and processes are put back in the live instance; a new one if that fails
+ *   by remount    a new instance, where that is quicker; a rewind if none can be had
+ *   under pins    a rewind or nothing, since pinned processes must live
+ *
+ * Processes that are half restored never run, and no file is touched before the files that are left
+ * are in the journal. */
+#include <stdio.h>
+
+#include "base/fault.h"
+#include "base/io.h"
+#include "engine/live/pause.h"
+#include "engine/live/restore.h"
+#include "engine/live/seal.h"
+#include "fs/mount/evict.h"
+#include "fs/track/measure.h"
+#include "proc/ptrace/freeze.h"
+#include "proc/rebuild/prune.h"
+#include "proc/reenter.h"
+#include "proc/restore.h"
+#include "store/reserve.h"
+
+/* Rebuilding this many pages of a process takes about as long as rewinding one file. */
+enum { PAGES_PER_FILE = 16 };
+
+static struct checkpoint *save_processes_for_undo(struct pause *pause, struct rollback *rollback)
+{
+    struct checkpoint *undo =
+        checkpoint_new(SHORT_TEXT("before rollback to %s", rollback->target->id));
+    undo->automatic = true;
+    for (unsigned wait = 0; pause_save_what_can_be(pause, undo, NULL, pause_may_retry(wait)) < 0;) {
+        pause_end(pause);
+        pause_wait(&wait);
+        pause_begin(pause, pause->sandbox);
+    }
+    return undo;
+}
+
+static int save_files_for_undo(struct pause *pause, struct checkpoint *undo, bool may_seal)
+{
+    int result = pause_save_files(pause, undo, may_seal);
+    return result < 0 ? result : saver_accept(pause->sandbox, undo);
+}
+
+static int evict_for_undo(struct pause *pause, struct checkpoint *undo,
+                          const struct checkpoint *target)
+{
+    struct sandbox *sandbox = pause->sandbox;
+    struct files *files = &sandbox->live->files;
+    scoped(eviction_free) struct eviction eviction = {0};
+    TRY(moving_begin(sandbox, undo, &eviction.blob_dir));
+    files_evict(files, &target->files, &eviction);
+    fault_point("evict-before-journal");
+    int result = pause_save_files(pause, undo, false);
+    if (result == 0) {
+        eviction_attach(files->volumes, &eviction, &undo->files);
+        result = saver_accept(sandbox, undo);
+    }
+    if (result < 0) {
+        auto_free char *why = copy_string(error_text());
+        eviction_put_back(files, &eviction);
+        files_suspect_all(files);
+        moving_end(sandbox, NULL);
+        return fail(result, "%s", why);
+    }
+    pause->has_evicted = eviction.dirs.count;
+    undo->unmeasured = eviction.dirs.count ? blob_dir_hold(eviction.blob_dir) : NULL;
+    return 0;
+}
+
+/* A large change is moved and not copied if the instance is left behind, or where it is evicted. */
+static int keep_for_undo(struct pause *pause, struct rollback *rollback, bool may_seal, bool evicts)
+{
+    uint64_t before = sandbox_size();
+    struct checkpoint *undo = save_processes_for_undo(pause, rollback);
+    int result = evicts ? evict_for_undo(pause, undo, rollback->target)
+                        : save_files_for_undo(pause, undo, may_seal);
+    if (result < 0) {
+        seal_undo(pause->sandbox);
+        checkpoint_free(undo);
+        return fail_context(result, "keep the present for undo (--discard skips that)");
+    }
+    undo->size = sandbox_growth_by(undo, before);
+    history_add(&pause->sandbox->history, undo);
+    rollback->undo = undo;
+    return 0;
+}
+
+static void discard_large_dirs(struct pause *pause, const struct checkpoint *target)
+{
+    scoped(eviction_free) struct eviction eviction = {0};
+    if (blob_dir_create(pause->sandbox->volumes.dir, &eviction.blob_dir) == 0)
+        files_evict(&pause->sandbox->live->files, &target->files, &eviction);
+    pause->has_evicted = eviction.dirs.count;
+}
+
+/* How much rewinding a new instance is worth. */
+static uint64_t rewind_allowance(const struct checkpoint *target)
+{
+    return LARGE_CHANGE + image_bytes(&target->image) / PAGE_BYTES / PAGES_PER_FILE;
+}
+
+static bool mount_is_cheap(const struct sandbox *sandbox, const struct checkpoint *target)
+{
+    uint64_t limit = 4 * rewind_allowance(target);
+    return file_state_reach_cost(&target->files, &sandbox->volumes, limit) <= limit;
+}
+
+/* Programs remember device numbers, which a new mount would change. */
+static bool keeps_mount(const struct sandbox *sandbox, const struct checkpoint *target)
+{
+    return target->image.processes.count && target->instance == sandbox->live->serial;
+}
+
+static bool is_large(struct sandbox *sandbox, const struct checkpoint *target)
+{
+    return files_rewind_exceeds(&sandbox->live->files, &target->files, rewind_allowance(target));
+}
+
+bool rollback_remounts(struct sandbox *sandbox, const struct checkpoint *target)
+{
+    return !keeps_mount(sandbox, target) && is_large(sandbox, target) &&
+           mount_is_cheap(sandbox, target);
+}
+
+/* Gives -E2BIG, half-way, if `may_give_up` and a new mount would be quicker. */
+static int rewind_files(struct sandbox *sandbox, const struct checkpoint *target, bool may_give_up)
+{
+    struct files *files = &sandbox->live->files;
+    int result = files_rewind(files, &target->files, may_give_up ? rewind_allowance(target) : 0);
+    if (result != -E2BIG || mount_is_cheap(sandbox, target))
+        return result;
+    TRY(files_rewind(files, &target->files, 0));
+    return 1;
+}
+
+static int rewind_instance(struct pause *pause, struct rollback *rollback, bool may_give_up)
+{
+    struct instance *live = pause->sandbox->live;
+    struct checkpoint *target = rollback->target;
+    rollback->has_touched_files = true;
+    pause_set_leases_aside(pause);
+    pause->is_overtaken = true;
+    if (live->processes.refused.count) {
+        TRY(processes_kill_refused(&live->processes));
+        TRY(pause_survey_again(pause));
+        TRY(pause_survey_pinned_again(pause));
+    }
+    int ended = processes_prune(&live->processes, &pause->fds, &target->image);
+    TRY(ended);
+    int replaced =
+        rewind_files(pause->sandbox, target, may_give_up && !keeps_mount(pause->sandbox, target));
+    TRY(replaced);
+    replaced |= pause->has_evicted;
+    if (replaced && !instance_is_whole(live))
+        return fail(-ESTALE, "a mount point was moved");
+    /* Whatever held a file that was made anew now holds a deleted one. */
+    if (replaced)
+        TRY(processes_prune(&live->processes, NULL, &target->image));
+    if (ended || replaced)
+        TRY(pause_survey_again(pause));
+    processes_reenter(&pause->pinned, replaced ? &pause->pinned_fds : NULL, "/");
+    rollback->rebuilt = target->image.processes.count - live->processes.all.count;
+    return restore_processes(pause->sandbox, live, &pause->fds, target);
+}
+
+static int remount(struct pause *pause, struct rollback *rollback)
+{
+    TRY(replace_instance(pause->sandbox, rollback->target));
+    pause->is_overtaken = true;
+    rollback->remounted = true;
+    rollback->rebuilt = rollback->target->image.processes.count;
+    return 0;
+}
+
+/* The instance stays after all, so what it holds for undo has to be copied. */
+static int unseal(struct pause *pause, struct rollback *rollback)
+{
+    struct sandbox *sandbox = pause->sandbox;
+    struct checkpoint *undo = sandbox->sealing.checkpoint;
+    if (!undo)
+        return 0;
+    saver_withdraw(sandbox, undo);
+    seal_undo(sandbox);
+    int result = save_files_for_undo(pause, undo, false);
+    if (result < 0) {
+        history_drop(&sandbox->history, undo);
+        rollback->undo = NULL;
+        return result;
+    }
+    sandbox_note_target(sandbox, rollback->target);
+    return 0;
+}
+
+/* Processes that are half restored must never run. */
+static int give_up(struct sandbox *sandbox, int result)
+{
+    auto_free char *why = copy_string(error_text());
+    sandbox_lose_processes(sandbox);
+    return fail(result, "%s. Its processes were ended; every checkpoint is intact", why);
+}
+
+static int by_rewind(struct pause *pause, struct rollback *rollback)
+{
+    struct sandbox *sandbox = pause->sandbox;
+    int result = rewind_instance(pause, rollback, true);
+    if (result == 0)
+        return 0;
+    if (result != -E2BIG)
+        fprintf(stderr, "%s: rebuilt, as a rewind failed: %s\n", sandbox->name, error_text());
+    bool was_only_slow = result == -E2BIG;
+    result = remount(pause, rollback);
+    if (result < 0 && was_only_slow && pause_survey_again(pause) == 0) {
+        pause->has_evicted = true; /* for all that is known */
+        result = rewind_instance(pause, rollback, false);
+    }
+    return result < 0 ? give_up(sandbox, result) : 0;
+}
+
+static int by_remount(struct pause *pause, struct rollback *rollback)
+{
+    struct sandbox *sandbox = pause->sandbox;
+    int result = remount(pause, rollback);
+    if (result == 0)
+        return 0;
+    /* A full disk has no room for a new mount, and a rewind may free some. */
+    auto_free char *why = copy_string(error_text());
+    TRY(unseal(pause, rollback));
+    if (rollback->rebuild || pause->failure < 0)
+        return fail(result, "%s", why);
+    result = rewind_instance(pause, rollback, false);
+    return result < 0 ? give_up(sandbox, result) : 0;
+}
+
+/* A new mount would end the pinned processes, so there is only the rewind. */
+static int under_pins(struct pause *pause, struct rollback *rollback)
+{
+    struct sandbox *sandbox = pause->sandbox;
+    struct processes *processes = &sandbox->live->processes;
+    if (pause->failure < 0) {
+        pause_end(pause);
+        jail_kill_unpinned(&sandbox->live->jail, jobs_agent(&sandbox->jobs));
+        pause_begin(pause, sandbox);
+    }
+    if (pause->failure < 0)
+        return fail(pause->failure, "%s", pause->failure_text);
+    int result = agent_prune(&sandbox->agent, processes, rollback->target, rollback->ended);
+    if (result > 0)
+        result = pause_survey_pinned_again(pause);
+    if (result == 0)
+        result = rewind_instance(pause, rollback, false);
+    if (result == 0)
+        return 0;
+    auto_free char *why = copy_string(error_text());
+    vec_each(process, &processes->all)
+        (*process)->seen = false;
+    processes_kill_unseen(processes);
+    processes_kill_refused(processes);
+    jobs_restore(&sandbox->jobs, &(saved_jobs){0});
+    return fail(result,
+                "%s. All but its pinned processes were ended, and its files may be half way; roll "
+                "back again",
+                why);
+}
+
+static bool has_pinned(const struct pause *pause)
+{
+    vec_each(job, &pause->sandbox->jobs.all)
+        if (job->facts.pinned && !job->facts.exited)
+            return true;
+    return pause->sandbox->live->processes.pinned.count;
+}
+
+static void list_ended(const process_list *processes, struct rollback *rollback)
+{
+    vec_each(process, processes)
+        if (!process_is_zombie(*process) &&
+            !image_find(&rollback->target->image, (*process)->status.pid))
+            ended_add(rollback->ended, *process);
+}
+
+static int roll_back(struct sandbox *sandbox, struct rollback *rollback)
+{
+    struct checkpoint *target = rollback->target;
+    reserve_release_if_full(sandbox->dir);
+    scoped(pause_end) struct pause pause;
+    pause_begin(&pause, sandbox);
+    bool pinned = has_pinned(&pause);
+    if (pinned && rollback->rebuild)
+        return fail(-EBUSY, "a rebuild would end its pinned processes");
+    bool remounts =
+        !pinned && (rollback->rebuild || pause.failure < 0 || rollback_remounts(sandbox, target));
+    bool evicts = !pinned && !remounts && keeps_mount(sandbox, target) &&
+                  !sandbox->live->processes.refused.count && is_large(sandbox, target);
+    if (!rollback->discard)
+        TRY(keep_for_undo(&pause, rollback, remounts, evicts));
+    list_ended(&sandbox->live->processes.all, rollback);
+    list_ended(&sandbox->live->processes.refused, rollback);
+    sandbox_note_target(sandbox, target);
+    if (evicts && rollback->discard)
+        discard_large_dirs(&pause, target);
+    else if (evicts)
+        moving_end(sandbox, target);
+    fault_point("before-rollback");
+    return pinned     ? under_pins(&pause, rollback)
+           : remounts ? by_remount(&pause, rollback)
+                      : by_rewind(&pause, rollback);
+}
+
+/* A stand-in that has the checkpoint's files and nothing else. */
+static int roll_files_back(struct sandbox *sandbox, struct rollback *rollback)
+{
+    struct checkpoint *whole = rollback->target;
+    struct checkpoint files = {
+        .number = whole->number, .agents = whole->agents, .files_only = true};
+    memcpy(files.id, whole->id, sizeof files.id);
+    file_state_assign(&files.files, &whole->files);
+    rollback->target = &files;
+    int result = roll_back(sandbox, rollback);
+    rollback->target = whole;
+    file_state_release(&files.files);
+    return result;
+}
+
+int sandbox_rollback(struct sandbox *sandbox, struct rollback *rollback)
+{
+    const struct checkpoint *from = sandbox->history.head;
+    rollback->ended = json_array();
+    int result = (rollback->files_only ? roll_files_back : roll_back)(sandbox, rollback);
+    if (result == 0) {
+        if (sandbox->agent.is_listening)
+            agent_note_rollback(&sandbox->agent, from, rollback->target, rollback->ended);
+        sandbox->history.head = rollback->target;
+        history_prune(&sandbox->history);
+    }
+    if (result == 0 || !rollback->has_touched_files)
+        sandbox_note_target(sandbox, NULL);
+    saver_note(sandbox, SAVE_SOON);
+    if (rollback->undo)
+        sandbox_warm(sandbox, rollback->undo);
+    return result;
+}

@@ -1,0 +1,48 @@
+#include "engine/policy/secrets.h"
+
+#include <sys/sendfile.h>
+
+#include "base/host.h"
+#include "base/io.h"
+#include "base/secret.h"
+
+void secrets_recall(struct sandbox *sandbox)
+{
+    if (sandbox->volumes.count)
+        sandbox->gateway.values = open_at(sandbox->volumes.dir, VOLUME_SET_SECRETS, O_RDONLY);
+}
+
+const char *secrets_shown_dir(const struct sandbox *sandbox)
+{
+    static char path[PATH_MAX];
+    if (!gateway_has_files(&sandbox->gateway))
+        return NULL;
+    if (mkdirat(sandbox->dir, SANDBOX_PROXY, 0700) == 0)
+        fchmodat(sandbox->dir, SANDBOX_PROXY, 0755, 0);
+    return format_into(path, sizeof path, "%s/" HOME_SANDBOXES "/%s/" SANDBOX_PROXY, host.store,
+                       sandbox->name);
+}
+
+static int store_values(int volumes, int values)
+{
+    auto_fd int fd = open_at(volumes, VOLUME_SET_SECRETS, O_WRONLY | O_CREAT | O_EXCL);
+    if (fd < 0)
+        return fd == -EEXIST ? 0 : fd;
+    ssize_t copied;
+    for (off_t at = 0; (copied = sendfile(fd, values, &at, 1 << 20)) > 0;)
+        ;
+    return copied < 0 || fsync(fd) < 0 ? fail_errno("store the secrets") : 0;
+}
+
+int secrets_install(struct sandbox *sandbox)
+{
+    struct gateway *gateway = &sandbox->gateway;
+    if (gateway->is_furnished || !gateway_has_files(gateway))
+        return 0;
+    auto_fd int values = take_fd(&gateway->values);
+    if (values >= 0)
+        TRY(store_values(sandbox->volumes.dir, values));
+    auto_fd int dir = open_dir(sandbox->dir, SANDBOX_PROXY);
+    TRY(dir);
+    return gateway_furnish(gateway, dir);
+}

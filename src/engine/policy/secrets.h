@@ -1,0 +1,12 @@
+/* A keeper's part in secrets and the ssh-agent. It moves the file of values about without reading
+ * it, and gives the sandbox the proxy's files, which lie outside all checkpoints. */
+#pragma once
+
+#include "engine/sandbox.h"
+
+/* Before the proxy starts: a sandbox that resumes has the values in its volume set's directory. */
+void secrets_recall(struct sandbox *sandbox);
+/* The directory to show at PROXY_INSIDE, or NULL. The next call overwrites it. */
+const char *secrets_shown_dir(const struct sandbox *sandbox);
+/* Once the sandbox has its directory and its volume set. */
+int secrets_install(struct sandbox *sandbox);

@@ -1,0 +1,12 @@
+/* Writes one directory entry from its node. */
+#pragma once
+
+#include "fs/tree/node.h"
+
+/* The path at which a link group was first seen, or NULL, which remembers this one. `links` is
+ * freed with tdestroy and free. */
+const char *link_first(void **links, uint64_t group, const char *path);
+/* Creates anything but a directory. */
+int entry_create(int dir, const struct node *node);
+/* Sets owner, attributes, mode and time. `from` is what the entry has, or NULL for a new one. */
+int entry_finish(int dir, const struct node *from, const struct node *to);

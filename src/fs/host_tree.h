@@ -1,9 +1,0 @@
-/* The host's present version of a snapshot, as a tree over that snapshot, for a sync. */
-#pragma once
-
-#include "fs/selection.h"
-
-/* Brings the tree of one volume, which is that of the last common version, up to the host's. It
- * leaves as they are what is hidden, what the selection ignores, and git's objects. */
-int host_tree_update(const struct family *family, int root, const struct selection *selection,
-                     size_t volume, struct node **tree);

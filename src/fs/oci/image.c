@@ -1,0 +1,294 @@
+#include "fs/oci/image.h"
+
+#include <poll.h>
+#include <sys/file.h>
+#include <sys/stat.h>
+
+#include "base/fields.h"
+#include "base/home.h"
+#include "base/host.h"
+#include "base/io.h"
+#include "fs/mount/overlay.h"
+#include "fs/oci/oci.h"
+#include "fs/oci/tar_parents.h"
+#include "fs/oci/untar.h"
+#include "store/blob_dir.h"
+#include "store/digest.h"
+#include "store/hash.h"
+
+#define RECORD "image-1.json"
+#define CONTENT "0"
+#define EMPTY "empty"
+#define SPOOL "spool"
+#define SEED "seed"
+enum { LAYERS_MOST = 256, NAME_MOST = 200 };
+/* Counts up when a tar comes to unpack differently, so that no older result is shared. */
+enum { UNPACKING_VERSION = 1 };
+
+static int open_images(void)
+{
+    auto_fd int store = open_dir(AT_FDCWD, host.store);
+    TRY(store);
+    return make_dir(store, HOME_IMAGES);
+}
+
+static int name_directory(const char *name, char directory[NAME_MAX])
+{
+    size_t length =
+        strspn(name, "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789_.-/:@");
+    if (!length || name[length] || length > NAME_MOST)
+        return fail(-EINVAL, "an image's name has up to %d letters, digits and _.-/:@", NAME_MOST);
+    format_into(directory, NAME_MAX, "named-%s", name);
+    for (char *slash = directory; (slash = strchr(slash, '/'));)
+        *slash = '+';
+    return 0;
+}
+
+static int hold_layer(int images, const char *layer, int holder)
+{
+    if (strchr(layer, '/') || (linkat(images, SHORT_TEXT("%s/" HOLD_MARK, layer), holder,
+                                      SHORT_TEXT("image.%s", layer), 0) < 0 &&
+                               errno != EEXIST))
+        return fail(-ENOENT, "a layer of its image is gone");
+    return 0;
+}
+
+int image_hold_layers(const string_list *layers, int holder, string_list *paths)
+{
+    auto_fd int images = open_images();
+    TRY(images);
+    vec_each(layer, layers) {
+        TRY(hold_layer(images, *layer, holder));
+        /* An overlay takes no directory twice, and the upper of two equal layers hides the lower.
+         */
+        if (!string_list_has(&(string_list){layers->at, (size_t)(layer - layers->at), 0}, *layer))
+            vec_push(paths, format_string("%s/" HOME_IMAGES "/%s/" CONTENT, host.store, *layer));
+    }
+    vec_push(paths, format_string("%s/" HOME_IMAGES "/" EMPTY, host.store));
+    return 0;
+}
+
+void image_sweep(void)
+{
+    auto_free char *path = format_string("%s/" HOME_IMAGES, host.store);
+    auto_fd int images = open_dir(AT_FDCWD, path);
+    blob_dir_sweep(images);
+}
+
+struct import {
+    int images, holder;
+    uint64_t seed, fingerprint;
+    uint64_t chain; /* stands for the layers so far */
+    json_t *layers;
+};
+
+/* The seed is the store's secret, so that no image can be made to stand in for another's layer. */
+static int read_seed(struct import *import)
+{
+    char text[17];
+    random_hex(text, 16);
+    symlinkat(text, import->images, SEED);
+    char seed[PATH_MAX];
+    TRY(read_link(import->images, SEED, seed));
+    import->seed = strtoull(seed, NULL, 16) + UNPACKING_VERSION;
+    return 0;
+}
+
+static int mount_layers(const struct import *import)
+{
+    auto_strings string_list layers = {0};
+    auto_strings string_list paths = {0};
+    for (size_t i = 0; i < json_array_size(import->layers); i++)
+        vec_push(&layers, copy_string(json_string_value(json_array_get(import->layers, i))));
+    TRY(image_hold_layers(&layers, import->holder, &paths));
+    return overlay_read_only(&paths);
+}
+
+struct unpacked {
+    struct blob_dir *blob_dir;
+    bool depends_on_lower;
+};
+
+static void unpacked_release(struct unpacked *unpacked)
+{
+    blob_dir_release(&unpacked->blob_dir);
+}
+
+static int unpack(const struct import *import, int fd, struct unpacked *unpacked)
+{
+    auto_fd int lower = -1;
+    if (json_array_size(import->layers))
+        TRY(lower = mount_layers(import));
+    TRY(blob_dir_create(import->images, &unpacked->blob_dir));
+    auto_fd int dir = make_dir(unpacked->blob_dir->dir, CONTENT);
+    TRY(dir);
+    lseek(fd, 0, SEEK_SET);
+    int result = untar_layer(fd, dir, lower);
+    unpacked->depends_on_lower = result > 0;
+    return result;
+}
+
+#define LAYER_NAME(sum) SHORT_TEXT("stash-%016lx", sum)
+
+static int put_on_top(struct import *import, uint64_t sum)
+{
+    auto_fd int dir = open_dir(import->images, LAYER_NAME(sum));
+    TRY(dir);
+    flock(dir, LOCK_SH);
+    TRY(hold_layer(import->images, LAYER_NAME(sum), import->holder));
+    /* An overlay ignores that mark on the top of a layer. */
+    auto_fd int top = open_dir(dir, CONTENT);
+    if (tar_is_opaque(top))
+        json_array_clear(import->layers);
+    json_array_insert_new(import->layers, 0, json_string(LAYER_NAME(sum)));
+    import->chain = checksum(&sum, sizeof sum, import->chain);
+    return 0;
+}
+
+/* A layer is named by its tar, and also by the layers below if it depends on them. `unpacked` may
+ * have the file's content already. */
+static int add_layer(struct import *import, int fd, struct unpacked *unpacked)
+{
+    uint64_t alone = import->seed;
+    TRY(digest_file(fd, &alone));
+    TRY(digest_file(fd, &import->fingerprint));
+    uint64_t stacked = checksum(&alone, sizeof alone, import->chain);
+    if (put_on_top(import, alone) == 0 || put_on_top(import, stacked) == 0)
+        return 0;
+    if (!unpacked->blob_dir)
+        TRY(unpack(import, fd, unpacked));
+    const struct blob_dir *blob_dir = unpacked->blob_dir;
+    uint64_t sum = unpacked->depends_on_lower ? stacked : alone;
+    if (syncfs(blob_dir->dir) < 0 || mknodat(blob_dir->dir, HOLD_MARK, 0600, 0) < 0 ||
+        (renameat(import->images, blob_dir->name, import->images, LAYER_NAME(sum)) < 0 &&
+         errno != ENOTEMPTY))
+        return fail_errno("keep a layer");
+    return put_on_top(import, sum);
+}
+
+/* A tar is read more than once, so one from a pipe is kept in a file that has no name. */
+static int open_seekable(const struct import *import, int fd)
+{
+    struct stat status;
+    if (fstat(fd, &status) < 0 || S_ISCHR(status.st_mode) || S_ISBLK(status.st_mode))
+        return fail(-EINVAL, "an image is a file, a directory or a pipe");
+    if (S_ISREG(status.st_mode) || S_ISDIR(status.st_mode))
+        return dup(fd);
+    auto_fd int file = open_at(import->holder, SPOOL, O_RDWR | O_CREAT);
+    TRY(file);
+    unlinkat(import->holder, SPOOL, 0);
+    char chunk[1 << 16];
+    for (ssize_t got = 1; got;) {
+        poll(&(struct pollfd){.fd = fd, .events = POLLIN}, 1, -1);
+        if ((got = read(fd, chunk, sizeof chunk)) < 0 && errno != EAGAIN && errno != EINTR)
+            return fail_errno("read it");
+        TRY(write_all(file, chunk, got > 0 ? (size_t)got : 0));
+    }
+    return lseek(file, 0, SEEK_CUR) > 0 ? take_fd(&file)
+                                        : fail(-EBADMSG, "nothing came through the pipe");
+}
+
+static int add_layers(struct import *import, int given, json_t *record)
+{
+    struct stat status;
+    scoped(unpacked_release) struct unpacked outer = {0};
+    auto_strings string_list paths = {0};
+    auto_fd int fd = open_seekable(import, given);
+    TRY(fd);
+    if (fstat(fd, &status) == 0 && S_ISREG(status.st_mode))
+        TRY(unpack(import, fd, &outer));
+    auto_fd int dir = outer.blob_dir ? open_dir(outer.blob_dir->dir, CONTENT) : dup(fd);
+    int is_listed = oci_read(dir, &paths, record);
+    TRY(is_listed);
+    if (!is_listed)
+        return outer.blob_dir ? add_layer(import, fd, &outer)
+                              : fail(-EINVAL, "that directory is no OCI layout");
+    if (!paths.count || paths.count > LAYERS_MOST)
+        return fail(-E2BIG, "an image has from 1 to %d layers", LAYERS_MOST);
+    vec_each(path, &paths) {
+        scoped(unpacked_release) struct unpacked layer = {0};
+        auto_fd int blob = open_following(dir, *path, O_RDONLY | O_NONBLOCK);
+        int result = blob < 0 ? blob
+                     : fstat(blob, &status) < 0 || !S_ISREG(status.st_mode)
+                         ? fail(-EBADMSG, "it is not a file")
+                         : add_layer(import, blob, &layer);
+        if (result < 0)
+            return fail_context(result, "layer %zu", (size_t)(path - paths.at) + 1);
+    }
+    return 0;
+}
+
+static int import_as(int fd, const char *name, const char *directory)
+{
+    auto_fd int images = open_images();
+    auto_blob_dir struct blob_dir *draft = NULL;
+    TRY(images);
+    mkdirat(images, EMPTY, 0755);
+    TRY(blob_dir_create(images, &draft));
+    struct import import = {images, draft->dir, .layers = json_array()};
+    json_auto_t *record = json_pack("{ss so}", "name", name, "layers", import.layers);
+    TRY(read_seed(&import));
+    TRY(add_layers(&import, fd, record));
+    json_object_set_new(record, "fingerprint",
+                        json_string(SHORT_TEXT("%016lx", import.fingerprint)));
+    auto_fd int file = open_at(draft->dir, RECORD, O_WRONLY | O_CREAT);
+    if (json_dumpfd(record, file, 0) < 0 || syncfs(file) < 0 ||
+        (renameat2(images, draft->name, images, directory, RENAME_EXCHANGE) < 0 &&
+         renameat(images, draft->name, images, directory) < 0))
+        return fail_errno("keep the image");
+    return remove_tree(images, draft->name);
+}
+
+int image_import(int fd, const char *name)
+{
+    char directory[NAME_MAX];
+    TRY(name_directory(name, directory));
+    int result = import_as(fd, name, directory);
+    auto_free char *why = copy_string(error_text());
+    image_sweep(); /* the draft, */
+    image_sweep(); /* and then what it held */
+    return result < 0 ? fail(result, "cannot import %s: %s", name, why) : 0;
+}
+
+static json_t *read_record(int images, const char *directory)
+{
+    auto_fd int dir = open_dir(images, directory);
+    auto_fd int fd = open_at(dir, RECORD, O_RDONLY);
+    return fd < 0 ? NULL : json_loadfd(fd, 0, NULL);
+}
+
+int image_find_record(const char *name, json_t **record)
+{
+    char directory[NAME_MAX];
+    TRY(name_directory(name, directory));
+    auto_fd int images = open_images();
+    *record = read_record(images, directory);
+    return *record
+               ? 0
+               : fail(-ENOENT, "there is no image \"%s\"; `deltabox image ls` lists them", name);
+}
+
+int image_list(json_t *records)
+{
+    auto_fd int images = open_images();
+    auto_strings string_list names = {0};
+    TRY(images);
+    TRY(list_dir(images, &names));
+    string_list_sort(&names);
+    vec_each(name, &names)
+        if (strncmp(*name, "named-", 6) == 0)
+            json_array_append_new(records, read_record(images, *name));
+    return 0;
+}
+
+int image_remove(const char *name)
+{
+    json_auto_t *record = NULL;
+    char directory[NAME_MAX];
+    TRY(image_find_record(name, &record));
+    TRY(name_directory(name, directory));
+    auto_fd int images = open_images();
+    TRY(remove_tree(images, directory));
+    image_sweep();
+    return 0;
+}

@@ -1,8 +1,0 @@
-/* ssh refuses an included file that belongs to neither root nor the user. Rootless, root's files
- * seem to be nobody's, so the user's own copies stand in for them. */
-#pragma once
-
-#include "fs/family.h"
-
-/* Adds to the family's stand-ins. */
-int ssh_settings_copy(struct family *family);

@@ -1,0 +1,11 @@
+/* The records of files. */
+#pragma once
+
+#include "fs/volume/volume_set.h"
+
+extern const struct object_type node_type;
+
+/* May be NULL. */
+void codec_tree(struct codec *codec, struct node **tree);
+/* An archive has no layers; file_state_ground gives a state that was read from one its first. */
+void codec_file_state(struct codec *codec, struct file_state *state);

@@ -1,0 +1,7 @@
+/* The root volume of a new sandbox: private /dev, /run and /tmp, and every mount point. */
+#pragma once
+
+#include "fs/volume/volume_set.h"
+
+int skeleton_build(const struct volume_set *volumes, const struct origin *origin,
+                   struct node **tree);

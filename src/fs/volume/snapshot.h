@@ -1,0 +1,10 @@
+/* The private copy of a workspace, which becomes a base of the volume set. */
+#pragma once
+
+#include "fs/volume/volume_set.h"
+
+/* Of a path below the user's "/", and of a tree from an archive. Both add to the state that a new
+ * sandbox starts from. */
+int snapshot_take(struct volume_set *volumes, int root, const char *path, struct file_state *start);
+int snapshot_add(struct volume_set *volumes, const char *path, const struct node *tree,
+                 struct file_state *start);

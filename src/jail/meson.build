@@ -1,0 +1,16 @@
+server_sources += files(
+  'calls.c',
+  'cgroup.c',
+  'clocks.c',
+  'filter.c',
+  'host_view.c',
+  'init.c',
+  'jail.c',
+  'kernel_state.c',
+  'landlock.c',
+  'mount_point.c',
+  'mounts.c',
+  'setup.c',
+  'socket_options.c',
+  'spawn.c',
+)

@@ -1,0 +1,206 @@
+#include "proc/ptrace/task.h"
+
+#include <sys/ptrace.h>
+#include <sys/syscall.h>
+#include <sys/time.h>
+#include <sys/wait.h>
+
+#include "base/index.h"
+#include "base/io.h"
+#include "jail/kernel_state.h"
+#include "proc/ptrace/rseq.h"
+
+enum { ALWAYS = PTRACE_O_EXITKILL | PTRACE_O_TRACESYSGOOD };
+
+/* Statuses, plus one, that came while another task was awaited. */
+static struct index reaped;
+
+void task_set_options(const struct task *task, long options)
+{
+    ptrace(PTRACE_SETOPTIONS, task->host, 0, ALWAYS | options);
+}
+
+int task_seize(struct task *task, bool follow)
+{
+    long options = ALWAYS;
+    if (follow)
+        options |= PTRACE_O_TRACEFORK | PTRACE_O_TRACECLONE | PTRACE_O_TRACEEXEC;
+    if (ptrace(PTRACE_SEIZE, task->host, 0, options) < 0)
+        return fail_errno("attach");
+    index_remove(&reaped, (uint64_t)task->host);
+    task->state = TASK_STOPPING;
+    task->altered = false;
+    task->owed = 0;
+    ptrace(PTRACE_INTERRUPT, task->host, 0, 0);
+    return 0;
+}
+
+/* No program expects a call to fail because it waited for the keeper. */
+static void restart_if_reported(registers *regs)
+{
+    struct call call;
+    if (!arch_stopped_call(regs, &call) || call.result != RESTART_IF_ASKED)
+        return;
+    struct seccomp_data data = {.nr = (int)call.number};
+    memcpy(data.args, call.arguments, sizeof data.args);
+    if (kernel_rule_for(&data)->report)
+        arch_restart_always(regs);
+}
+
+static int hold(struct task *task, int signal)
+{
+    /* If these fail it was killed, and its end is the next status. */
+    if (ptrace(PTRACE_GETREGS, task->host, 0, &task->regs) < 0 ||
+        ptrace(PTRACE_GETSIGMASK, task->host, sizeof task->blocked, &task->blocked) < 0)
+        return errno == ESRCH ? 0 : fail_errno("read registers");
+    registers found = task->regs;
+    arch_hide_interruption(&task->regs, &task->sleep);
+    restart_if_reported(&task->regs);
+    rseq_abort_section(task);
+    task->asleep_since = task->held_at = monotonic_ns();
+    task->is_mended = false;
+    task->altered = memcmp(&found, &task->regs, sizeof found) != 0;
+    task->stop_signal = signal == SIGTRAP ? 0 : signal;
+    task->state = TASK_HELD;
+    return 0;
+}
+
+int task_note(struct task *task, int status)
+{
+    if (!WIFSTOPPED(status)) {
+        task->state = TASK_DEAD;
+        return 0;
+    }
+    int event = status >> 16;
+    if (event == PTRACE_EVENT_STOP)
+        return hold(task, WSTOPSIG(status));
+    /* A signal came first. It is delivered, and any stop uses up the request for ours. */
+    ptrace(PTRACE_INTERRUPT, task->host, 0, 0);
+    ptrace(PTRACE_CONT, task->host, 0, event ? 0 : WSTOPSIG(status));
+    return 0;
+}
+
+/* The end of a leader, and an exec, are reported only after the ends of the other threads, so a
+ * wait for such a task alone could last for ever. But a wait for any task costs time for each. */
+static int next_status(const struct task *task)
+{
+    pid_t wanted = task->host;
+    bool is_safe_alone = task->state == TASK_HELD && !task->leads_threads;
+    int status = (int)index_get(&reaped, (uint64_t)wanted) - 1;
+    if (status >= 0)
+        return index_remove(&reaped, (uint64_t)wanted), status;
+    for (;;) {
+        pid_t pid = waitpid(wanted, &status, __WALL | (is_safe_alone ? 0 : WNOHANG));
+        if (pid == 0)
+            pid = waitpid(-1, &status, __WALL);
+        if (pid == wanted)
+            return status;
+        if (pid < 0 && errno == EINTR)
+            return fail(-ETIMEDOUT, "it does not stop");
+        /* A thread that calls exec loses its id without a report. */
+        if (pid < 0)
+            return errno == ECHILD ? W_EXITCODE(0, SIGKILL) : fail_errno("wait");
+        index_put(&reaped, (uint64_t)pid, (uint64_t)status + 1);
+    }
+}
+
+int task_wait(struct task *task)
+{
+    int status = next_status(task);
+    if (status >= 0 && !WIFSTOPPED(status))
+        task->state = TASK_DEAD;
+    return status;
+}
+
+int task_await(struct task *task)
+{
+    while (task->state == TASK_STOPPING) {
+        int status = task_wait(task);
+        TRY(status);
+        TRY(task_note(task, status));
+    }
+    return task->state == TASK_HELD ? 0 : fail(-ESRCH, "it was killed");
+}
+
+int task_run(struct task *task, const registers *regs, int request)
+{
+    uint64_t blocked = ~signal_bit(SIGTRAP);
+    task->altered = true;
+    if (ptrace(PTRACE_SETSIGMASK, task->host, sizeof blocked, &blocked) < 0 ||
+        ptrace(PTRACE_SETREGS, task->host, 0, regs) < 0 || ptrace(request, task->host, 0, 0) < 0)
+        return fail_errno("run a call");
+    return 0;
+}
+
+bool task_read(const struct task *task, remote_address address, void *into, size_t size)
+{
+    return read_remote(task->host, address, into, size);
+}
+
+bool task_write(const struct task *task, remote_address address, const void *from, size_t size)
+{
+    return write_remote(task->host, address, from, size);
+}
+
+void task_release(struct task *task)
+{
+    if (task->state == TASK_HELD) {
+        arch_note_call(&task->regs, &task->sleep);
+        if (task->altered) {
+            ptrace(PTRACE_SETREGS, task->host, 0, &task->regs);
+            ptrace(PTRACE_SETSIGMASK, task->host, sizeof task->blocked, &task->blocked);
+        }
+        for (int signal = 1; task->owed; signal++, task->owed >>= 1)
+            if (task->owed & 1)
+                syscall(SYS_tkill, task->host, signal);
+        ptrace(PTRACE_DETACH, task->host, 0, 0);
+        task->released_at = monotonic_ns();
+    }
+    if (task->state != TASK_DEAD)
+        task->state = TASK_FREE;
+}
+
+void task_kill(struct task *task)
+{
+    if (task->state == TASK_FREE || task->state == TASK_DEAD)
+        return;
+    kill(task->host, SIGKILL);
+    while (task->state != TASK_DEAD && task_wait(task) >= 0)
+        ;
+}
+
+static void interrupt_wait(int signal)
+{
+    (void)signal;
+}
+
+void tasks_deadline(unsigned seconds)
+{
+    static bool installed;
+    if (!installed)
+        sigaction(SIGALRM, &(struct sigaction){.sa_handler = interrupt_wait}, NULL);
+    installed = true;
+    /* It repeats, in case it first fires between two waits. */
+    struct itimerval timer = {.it_value.tv_sec = seconds, .it_interval.tv_sec = seconds != 0};
+    setitimer(ITIMER_REAL, &timer, NULL);
+}
+
+static void let_go(pid_t pid, int status)
+{
+    struct task late = {.host = pid};
+    if (status >> 16 == PTRACE_EVENT_STOP && hold(&late, WSTOPSIG(status)) == 0)
+        task_release(&late);
+    else if (WIFSTOPPED(status))
+        ptrace(PTRACE_DETACH, pid, 0, status >> 16 ? 0 : WSTOPSIG(status));
+}
+
+void tasks_reap(void)
+{
+    int status;
+    for (pid_t pid; (pid = waitpid(-1, &status, WNOHANG | __WALL)) > 0;)
+        let_go(pid, status);
+    for (size_t i = 0; i < reaped.size; i++)
+        if (reaped.slots[i].key)
+            let_go((pid_t)reaped.slots[i].key, (int)reaped.slots[i].value - 1);
+    index_free(&reaped);
+}

@@ -1,0 +1,11 @@
+/* Decides which processes a rollback can rewind in place: the groups that have exactly their saved
+ * tasks. */
+#pragma once
+
+#include "proc/image.h"
+#include "proc/process.h"
+
+/* Ends the processes that cannot be rewound. The rest must be surveyed again if any ended.
+ * `fds` is their survey, or NULL if this has been done before. */
+int processes_prune(struct processes *processes, const struct fd_table *fds,
+                    const struct image *image);

@@ -1,0 +1,23 @@
+/* User ids, groups and capabilities. */
+#pragma once
+
+#include "proc/ptrace/plan.h"
+#include "proc/ptrace/status.h"
+
+struct capabilities {
+    uint32_t sets[6];
+};
+
+/* Between these two the keeper has none in effect. Take them back even on failure. */
+int capabilities_set_aside(struct capabilities *own);
+void capabilities_take_back(struct capabilities *own);
+
+int credentials_check(const struct credentials *credentials);
+/* Plans going from those of a rebuilt thread, which has every capability, to the saved ones. */
+void credentials_plan(struct plan *plan, const struct credentials *from,
+                      const struct credentials *to, int64_t secure_bits);
+/* Plans undoing a change of ids that one thread made alone. It fails if that cannot be done. */
+void credentials_plan_return(struct plan *plan, const struct credentials *to);
+/* A quick look at a thread's own, which only /proc shows in full. Returns where it will be. */
+remote_address credentials_plan_glimpse(struct plan *plan);
+bool credentials_same_glimpse(const struct plan *plan, remote_address a, remote_address b);

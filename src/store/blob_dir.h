@@ -1,0 +1,51 @@
+/* A blob directory is a directory of immutable files that checkpoints refer to.
+ *
+ * Forked keepers share blob directories without talking to each other: each holds a shared lock on
+ * the ones it uses, and a sweep deletes those that nobody has locked. A blob directory that a
+ * record names also has a hold: a file in the sandbox's directory with its checksum, hard-linked
+ * into the blob directory. */
+#pragma once
+
+#include "base/scope.h"
+#include "store/codec.h"
+
+#define HOLD_SUFFIX ".hold"
+#define HOLD_MARK ".deltabox-held"
+
+struct blob_dir {
+    unsigned references;
+    int dir;
+    uint64_t bytes;                 /* counted towards blob_dir_total */
+    bool measured;                  /* else `bytes` is a guess */
+    char name[24];                  /* in the volume set's directory; empty if it is not there */
+    string_list hidden;             /* paths within it that count as absent */
+    const struct base_parts *parts; /* see fs/tree/base.h */
+    uint64_t place;
+    struct blob_dir *previous, *next;
+};
+
+int blob_dir_create(int parent, struct blob_dir **ret);
+/* Takes over a handle on any directory. */
+struct blob_dir *blob_dir_adopt(int dir);
+struct blob_dir *blob_dir_hold(struct blob_dir *blob_dir);
+void blob_dir_release(struct blob_dir **blob_dir);
+#define auto_blob_dir scoped(blob_dir_release)
+
+void blob_dir_add_bytes(struct blob_dir *blob_dir, uint64_t bytes);
+uint64_t blob_dir_total(void);
+/* Replaces a guess by what the files take on disk. */
+void blob_dir_measure(struct blob_dir *blob_dir);
+/* Closes every descriptor but those of blob directories and the listed ones. */
+void blob_dir_close_others(const int *keep, size_t count);
+extern const struct object_type blob_dir_type;
+/* Takes up a directory of the volume set, and checks it unless this keeper has seen it before. */
+int blob_dir_open(const char *name, struct blob_dir **ret);
+/* Keeps it from being swept, by a link of this name in the sandbox's directory. */
+int blob_dir_link_mark(const struct blob_dir *blob_dir, const char *name);
+int blob_dir_add_hold(const struct blob_dir *blob_dir);
+/* Removes the holds on all but the blob directories in a sorted list, and the bases. */
+int blob_dir_keep_holds(const string_list *names);
+
+/* Whether one was given up since the last call. */
+bool blob_dir_sweep_due(void);
+void blob_dir_sweep(int parent);

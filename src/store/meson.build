@@ -1,0 +1,18 @@
+server_sources += files(
+  'arena.c',
+  'blob_dir.c',
+  'claim.c',
+  'codec.c',
+  'collect.c',
+  'digest.c',
+  'dump.c',
+  'durable.c',
+  'host_copies.c',
+  'load.c',
+  'manifest.c',
+  'packs.c',
+  'pages.c',
+  'reserve.c',
+  'stream.c',
+  'transfer.c',
+)
