@@ -226,8 +226,9 @@ int deltabox_usage(char **json);
 int deltabox_log(deltabox *sandbox, char **json);
 int deltabox_ps(deltabox *sandbox, char **json);
 int deltabox_refusals(deltabox *sandbox, char **json);
-/* The host's paths, and the caller's variables, that a command does not see. */
-int deltabox_hidden(deltabox *sandbox, char **json);
+/* Any verb that takes and gives JSON alone: "hidden", "log", "ps" or "tag". `arguments` is an
+ * object with the verb's operands and options by name, or NULL. */
+int deltabox_request(deltabox *sandbox, const char *verb, const char *arguments, char **json);
 int deltabox_image_list(char **json);
 int deltabox_daemon_status(char **json);
 /* Saves every sandbox durably and stops it. Its next use resumes it, with its files. */

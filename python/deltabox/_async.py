@@ -177,6 +177,7 @@ class AsyncSandbox:
     log = _in_thread(Sandbox.log)
     ps = _in_thread(Sandbox.ps)
     hidden = _in_thread(Sandbox.hidden)
+    request = _in_thread(Sandbox.request)
     refusals = _in_thread(Sandbox.refusals)
     read_file = _in_thread(Sandbox.read_file)
     write_file = _in_thread(Sandbox.write_file)

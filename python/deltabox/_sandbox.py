@@ -389,6 +389,12 @@ class Sandbox:
         rows: list[dict[str, Any]] = native.take_json(text)
         return rows
 
+    def request(self, verb: str, **arguments: str | bool | None) -> Any:
+        """Any verb that takes and gives JSON alone, with its operands and options by name."""
+        text, given = ctypes.c_char_p(), json.dumps(arguments).encode()
+        check(lib.deltabox_request(self._handle, native.string(verb), given, byref(text)))
+        return native.take_json(text)
+
     def log(self) -> list[dict[str, Any]]:
         """The checkpoints, oldest first, as `deltabox log --json` gives them."""
         return self._report(lib.deltabox_log)
@@ -399,7 +405,8 @@ class Sandbox:
 
     def hidden(self) -> list[dict[str, Any]]:
         """The paths and variables that a command does not see, as `deltabox hidden --json`."""
-        return self._report(lib.deltabox_hidden)
+        rows: list[dict[str, Any]] = self.request("hidden")
+        return rows
 
     def ps(self) -> list[dict[str, Any]]:
         """The processes, as `deltabox ps --json` gives them."""

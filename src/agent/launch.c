@@ -6,6 +6,7 @@
 #include "base/home.h"
 #include "base/io.h"
 #include "client/origin.h"
+#include "client/paths.h"
 
 static const struct agent_kind plain_kind = {.name = ""};
 

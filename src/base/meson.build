@@ -11,6 +11,7 @@ base_sources += files(
   'message.c',
   'pipe.c',
   'progress.c',
+  'requests.c',
   'resources.c',
   'secrecy.c',
   'secret.c',

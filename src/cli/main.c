@@ -15,9 +15,9 @@ static void print_notice(const char *text)
     fprintf(stderr, "deltabox: %s\n", text);
 }
 
-static int run(const struct verb *verb, int argc, char **argv)
+static int run(const struct verb *verbs, const struct verb *verb, int argc, char **argv)
 {
-    scoped(invocation_free) struct invocation call = {.verb = verb};
+    scoped(invocation_free) struct invocation call = {.verb = verb, .all = verbs};
     if (invocation_parse(&call, argc, argv) < 0)
         return complain(verb->takes_command ? EXIT_OURS : EXIT_USAGE);
     if (call.help)
@@ -39,17 +39,18 @@ int main(int argc, char **argv)
         if (fcntl(fd, F_GETFD) < 0 && open("/dev/null", O_RDWR) < 0)
             return EXIT_OURS;
     daemon_program = "/proc/self/exe";
+    const struct verb *verbs = verbs_complete(listed_verbs);
     if (argc < 2)
-        return print_overview(stderr), EXIT_USAGE;
+        return print_overview(stderr, verbs), EXIT_USAGE;
     if (argc == 3 && strcmp(argv[1], DAEMON_VERB) == 0)
         return daemon_launch(argv[2], STDIN_FILENO, argv) < 0 ? complain(EXIT_FAILURE) : 0;
     if (!strcmp(argv[1], "--help") || !strcmp(argv[1], "-h") || !strcmp(argv[1], "help"))
-        return print_overview(stdout), 0;
+        return print_overview(stdout, verbs), 0;
     if (strcmp(argv[1], "--version") == 0)
         return puts("deltabox " DELTABOX_VERSION), 0;
     for (const struct verb *verb = verbs; verb->name; verb++)
         if (strcmp(argv[1], verb->name) == 0)
-            return run(verb, argc - 1, argv + 1);
+            return run(verbs, verb, argc - 1, argv + 1);
     error_set(0, "there is no verb \"%.80s\"; `deltabox --help` lists them", argv[1]);
     return complain(EXIT_USAGE);
 }

@@ -2,12 +2,12 @@
 #include "base/io.h"
 #include "cli/verbs.h"
 
-#define each_verb(verb) for (const struct verb *verb = verbs; verb->name; verb++)
+#define each_verb(verb) for (const struct verb *verb = call->all; verb->name; verb++)
 #define each_option(option, verb)                                                                  \
     for (const struct verb_option *option = (verb)->options; option->name; option++)
 #define NAMES "deltabox ls 2>/dev/null | tail -n +2 | cut -d\" \" -f1"
 
-static void print_bash(void)
+static void print_bash(const struct invocation *call)
 {
     fputs("_deltabox() {\n    local words=\n    case $COMP_CWORD:${COMP_WORDS[1]} in\n    1:*) "
           "words='",
@@ -34,7 +34,7 @@ static void print_escaped(const char *text, const char *special)
         printf(strchr(special, *text) ? "\\%c" : "%c", *text);
 }
 
-static void print_fish(void)
+static void print_fish(const struct invocation *call)
 {
     each_verb(verb)
     {
@@ -58,12 +58,12 @@ int run_completion(const struct invocation *call)
 {
     const char *shell = call->operands.at[0];
     if (strcmp(shell, "fish") == 0)
-        return print_fish(), 0;
+        return print_fish(call), 0;
     if (strcmp(shell, "zsh") == 0)
         puts("autoload -U +X bashcompinit && bashcompinit");
     else if (strcmp(shell, "bash") != 0)
         return fail(-EINVAL, "usage: deltabox completion bash|zsh|fish");
-    return print_bash(), 0;
+    return print_bash(call), 0;
 }
 
 static void print_roff(const char *before, const char *text, const char *after)
@@ -75,7 +75,6 @@ static void print_roff(const char *before, const char *text, const char *after)
 
 int run_manual(const struct invocation *call)
 {
-    (void)call;
     puts(".TH DELTABOX 1 \"\" \"deltabox " DELTABOX_VERSION "\"\n.SH NAME\n"
          "deltabox \\- checkpoint, roll back and fork the files and processes of a sandbox\n"
          ".SH SYNOPSIS\n.B deltabox\n.I VERB\n[OPTIONS]\n.SH DESCRIPTION\n"

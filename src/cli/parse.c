@@ -112,7 +112,7 @@ int option_count(const struct invocation *call, long most, size_t *count)
                : 0;
 }
 
-void print_overview(FILE *to)
+void print_overview(FILE *to, const struct verb *verbs)
 {
     fputs("deltabox checkpoints, rolls back and forks the files and processes of a sandbox.\n\n"
           "usage: deltabox VERB [OPTIONS]\n\n",

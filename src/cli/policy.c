@@ -4,29 +4,35 @@
 #include "base/io.h"
 #include "cli/terminal.h"
 
+/* Returns false if a value is not UTF-8. */
+static bool take_option(const string_list *values, const char *key, enum policy_kind kind,
+                        json_t *policy)
+{
+    if (!values->count)
+        return true;
+    json_t *value = kind == POLICY_FLAG   ? json_true()
+                    : kind >= POLICY_SIZE ? json_string(*vec_last(values))
+                                          : json_array();
+    bool is_text = json_object_set_new(policy, key, value) == 0;
+    for (size_t i = 0; json_is_array(value) && i < values->count; i++)
+        is_text &= json_array_append_new(value, json_string(values->at[i])) == 0;
+    return is_text;
+}
+
+#define BY_OPTION(key, kind, least, option, ...) {key, option, kind},
+#define BY_NAME(key, kind, least) {key, key, kind},
+
 int policy_from_options(const struct invocation *call, json_t **policy)
 {
-    static const char *const lists[] = {"allow", "publish", "ro", "hide", "env", "secret"};
-    static const char *const singles[] = {"proxy", "user", "memory",  "cpus",
-                                          "pids",  "disk", "timeout", "image"};
-    bool is_text = true;
+    static const struct {
+        const char *key, *option;
+        enum policy_kind kind;
+    } keys[] = {POLICY_KEYS(BY_OPTION, BY_NAME)};
     *policy = json_object();
-    for (size_t i = 0; i < COUNT(lists); i++) {
-        json_auto_t *list = json_array();
-        vec_each(value, option_values(call, lists[i]))
-            is_text &= json_array_append_new(list, json_string(*value)) == 0;
-        if (json_array_size(list))
-            json_object_set(*policy, lists[i], list);
-    }
-    for (size_t i = 0; i < COUNT(singles); i++)
-        if (option_value(call, singles[i]))
-            is_text &= json_object_set_new(*policy, singles[i],
-                                           json_string(option_value(call, singles[i]))) == 0;
-    if (option_value(call, "landlock"))
-        json_object_set_new(*policy, "landlock", json_true());
-    if (option_value(call, "ssh-agent"))
-        json_object_set_new(*policy, "ssh_agent", json_true());
-    return is_text ? 0 : fail(-EINVAL, "a policy must be UTF-8 text");
+    for (size_t i = 0; i < COUNT(keys); i++)
+        if (!take_option(option_values(call, keys[i].option), keys[i].key, keys[i].kind, *policy))
+            return fail(-EINVAL, "a policy must be UTF-8 text");
+    return 0;
 }
 
 int make_sandbox(const struct invocation *call, const char *name, const json_t *policy, int archive,

@@ -7,14 +7,6 @@
 #include "cli/terminal.h"
 #include "cli/verbs.h"
 
-int print_json(json_t *value)
-{
-    json_dumpf(value, stdout, JSON_COMPACT);
-    putchar('\n');
-    json_decref(value);
-    return 0;
-}
-
 static long long number_of(const json_t *object, const char *key)
 {
     return json_integer_value(json_object_get(object, key));
@@ -71,7 +63,7 @@ int run_ls(const struct invocation *call)
     return call->json ? 0 : print_usage();
 }
 
-static void draw_processes(const json_t *list)
+void draw_processes(const json_t *list)
 {
     size_t i;
     const json_t *row;
@@ -79,12 +71,6 @@ static void draw_processes(const json_t *list)
     json_array_foreach(list, i, row)
         printf("%7lld %7lld  %-5s  %s\n", number_of(row, "pid"), number_of(row, "parent"),
                field_text(row, "state"), field_text(row, "command"));
-}
-
-int run_ps(const struct invocation *call)
-{
-    auto_free char *text = NULL;
-    return show(call, deltabox_ps(call->sandbox, &text), &text, draw_processes);
 }
 
 static void draw_refusals(const json_t *list)
@@ -103,19 +89,13 @@ int run_refusals(const struct invocation *call)
     return option_value(call, "check") && strcmp(text, "[]") != 0;
 }
 
-static void draw_hidden(const json_t *list)
+void draw_hidden(const json_t *list)
 {
     size_t i;
     const json_t *row;
     json_array_foreach(list, i, row)
         printf("%s%s\n", strcmp(field_text(row, "kind"), "variable") == 0 ? "$" : "",
                field_text(row, "name"));
-}
-
-int run_hidden(const struct invocation *call)
-{
-    auto_free char *text = NULL;
-    return show(call, deltabox_hidden(call->sandbox, &text), &text, draw_hidden);
 }
 
 static void draw_images(const json_t *list)
@@ -191,15 +171,9 @@ static void draw_checkpoint(lane_list *lanes, const json_t *checkpoint)
     }
 }
 
-static void draw_history(const json_t *list)
+void draw_history(const json_t *list)
 {
     auto_vec lane_list lanes = {0};
     for (size_t i = json_array_size(list); i-- > 0;)
         draw_checkpoint(&lanes, json_array_get(list, i));
-}
-
-int run_log(const struct invocation *call)
-{
-    auto_free char *text = NULL;
-    return show(call, deltabox_log(call->sandbox, &text), &text, draw_history);
 }

@@ -1,4 +1,4 @@
-/* cp, tag and gc. */
+/* cp and gc. */
 #include "base/fields.h"
 #include "base/io.h"
 #include "base/text.h"
@@ -29,14 +29,6 @@ int run_cp(const struct invocation *call)
                                   : deltabox_copy_out(sandbox, colon + 1, target);
     deltabox_close(sandbox);
     return result < 0 ? result : done(call);
-}
-
-int run_tag(const struct invocation *call)
-{
-    const char *tag = call->operands.at[1];
-    TRY(option_value(call, "delete") ? deltabox_untag(call->sandbox, tag)
-                                     : deltabox_tag(call->sandbox, tag, call->operands.at[2]));
-    return done(call);
 }
 
 static int collect(const char *name, const string_list *keep)

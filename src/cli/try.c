@@ -192,10 +192,8 @@ int run_try(const struct invocation *call)
         return fail(-EINVAL, "attempts cannot share a published port");
     TRY(supervision_begin(&run, call));
     int result = deltabox_fork(run.sandbox, "start", count, contest.forks);
-    auto_free char *why = copy_string(error_text());
-    deltabox_destroy(run.sandbox);
-    if (result < 0)
-        return fail(result, "%s", why);
+    CLEAN_UP(deltabox_destroy(run.sandbox));
+    TRY(result);
     contest.count = count;
     contest.attempts = allocate_shared(count * sizeof *contest.attempts);
     TRY(start_attempts(&contest, &run, check));

@@ -1,140 +1,6 @@
-#include "cli/verbs.h"
-
-#include <ctype.h>
-
-#include "base/fields.h"
-#include "base/io.h"
-#include "base/text.h"
+/* The verbs that have code of their own. Help, parsing, the manual page and completions all come
+ * from this table and that of base/requests.h. */
 #include "cli/policy.h"
-#include "cli/review.h"
-
-int print_result(const struct invocation *call, const char *key, const char *value)
-{
-    if (call->json)
-        return print_json(json_pack("{ss}", key, value));
-    puts(value);
-    return 0;
-}
-
-int create_and_print(const struct invocation *call, const char *name, int archive)
-{
-    deltabox *sandbox = NULL;
-    json_auto_t *policy = NULL;
-    TRY(policy_from_options(call, &policy));
-    TRY(make_sandbox(call, name, policy, archive, &sandbox));
-    print_result(call, "name", deltabox_name(sandbox));
-    deltabox_close(sandbox);
-    return 0;
-}
-
-static int run_create(const struct invocation *call)
-{
-    return create_and_print(call, call->operands.at[0], -1);
-}
-
-static int run_checkpoint(const struct invocation *call)
-{
-    struct deltabox_checkpoint_options options = {.message = option_value(call, "message"),
-                                                  .tag = option_value(call, "tag"),
-                                                  .files_only = option_value(call, "files-only"),
-                                                  .durable = option_value(call, "durable")};
-    char id[DELTABOX_ID_SIZE];
-    auto_free char *warning = NULL;
-    TRY(option_value(call, "partial")
-            ? deltabox_checkpoint_partial(call->sandbox, &options, id, &warning)
-            : deltabox_checkpoint(call->sandbox, &options, id));
-    if (warning)
-        fprintf(stderr, "deltabox: %s\n", warning);
-    return print_result(call, "id", id);
-}
-
-static void print_ended(const json_t *ended)
-{
-    enum { SHOWN = 10 };
-    size_t count = json_array_size(ended);
-    for (size_t i = 0; i < count && i < SHOWN; i++) {
-        const json_t *process = json_array_get(ended, i);
-        auto_free char *name = printable(field_text(process, "name"));
-        fprintf(stderr, "%s pid %d (%s)", i ? "," : "deltabox: the rollback ended",
-                (int)json_integer_value(json_object_get(process, "pid")), name);
-    }
-    if (count)
-        fputs(count > SHOWN ? SHORT_TEXT(" and %zu more\n", count - SHOWN) : "\n", stderr);
-}
-
-static int run_rollback(const struct invocation *call)
-{
-    unsigned flags = (option_value(call, "discard") ? DELTABOX_DISCARD : 0) |
-                     (option_value(call, "rebuild") ? DELTABOX_REBUILD : 0) |
-                     (option_value(call, "files-only") ? DELTABOX_FILES_ONLY : 0);
-    struct deltabox_rollback_result result;
-    auto_free char *list = NULL;
-    TRY(deltabox_rollback_with(call->sandbox, call->operands.at[1], flags, &result, &list));
-    json_auto_t *ended = list ? json_loads(list, 0, NULL) : json_array();
-    if (*result.warning)
-        fprintf(stderr, "deltabox: %s\n", result.warning);
-    if (call->json)
-        return print_json(json_pack("{ss ss? si sb sO}", "id", result.id, "undo",
-                                    *result.undo ? result.undo : NULL, "rebuilt", result.rebuilt,
-                                    "remounted", result.remounted, "ended", ended));
-    print_ended(ended);
-    if (*result.undo && isatty(STDERR_FILENO))
-        fprintf(stderr, "Back at %s. To undo: deltabox rollback %s %s\n", result.id,
-                deltabox_name(call->sandbox), result.undo);
-    return 0;
-}
-
-static int run_fork(const struct invocation *call)
-{
-    size_t count;
-    TRY(option_count(call, DELTABOX_FORKS_MAX, &count));
-    auto_free deltabox **forks = allocate(count, sizeof(deltabox *));
-    TRY(deltabox_fork(call->sandbox, call->operands.at[1], count, forks));
-    json_auto_t *names = json_array();
-    for (size_t i = 0; i < count; i++) {
-        json_array_append_new(names, json_string(deltabox_name(forks[i])));
-        if (!call->json)
-            puts(deltabox_name(forks[i]));
-        deltabox_close(forks[i]);
-    }
-    return call->json ? print_json(json_pack("{sO}", "names", names)) : 0;
-}
-
-static int run_rm(const struct invocation *call)
-{
-    json_auto_t *removed = json_array();
-    vec_each(name, &call->operands) {
-        tell_of_work(*name);
-        if (deltabox_remove(*name) < 0)
-            fprintf(stderr, "deltabox: %s\n", deltabox_error());
-        else
-            json_array_append_new(removed, json_string(*name));
-    }
-    if (call->json)
-        print_json(json_pack("{sO}", "removed", removed));
-    return json_array_size(removed) != call->operands.count;
-}
-
-static int run_daemon(const struct invocation *call)
-{
-    bool stop = strcmp(call->operands.at[0], "stop") == 0;
-    if (!stop && strcmp(call->operands.at[0], "status") != 0)
-        return fail(-EINVAL, "usage: deltabox daemon status|stop");
-    if (stop)
-        TRY(deltabox_daemon_stop());
-    auto_free char *text = NULL;
-    TRY(deltabox_daemon_status(&text));
-    json_auto_t *status = json_loads(text, 0, NULL);
-    const char *store;
-    int pid;
-    if (call->json)
-        puts(text);
-    else if (json_unpack(status, "{si ss}", "pid", &pid, "store", &store) == 0)
-        printf("running as pid %d for %s\n", pid, store);
-    else if (!stop)
-        puts("not running");
-    return 0;
-}
 
 // clang-format off
 #define WITH_IGNORED {"ignored", 0, NULL, "also the files that git ignores"}
@@ -144,7 +10,7 @@ static int run_daemon(const struct invocation *call)
     {"dry-run", 'n', NULL, "say what would happen, and write nothing"}, WITH_IGNORED, EXCLUDE, \
     {"conflicts", 0, "HOW", "markers, host or sandbox: mark them, or keep that side"}
 
-const struct verb verbs[] = {
+const struct verb listed_verbs[] = {
     {"run", "-- CMD...", "Run an agent in a new sandbox, with a checkpoint before each tool call",
      .least = 1, .most = SIZE_MAX, .takes_command = true, .run = run_run,
      .example = "run --allow @pypi -- codex",
@@ -192,8 +58,7 @@ const struct verb verbs[] = {
      .least = 1, .most = 2, .opens_sandbox = true, .run = run_fork,
      .example = "fork box good -n 4",
      .options = {{"count", 'n', "N", "how many (default: 1)"}}},
-    {"log", "NAME", "Draw the tree of checkpoints",
-     .least = 1, .most = 1, .opens_sandbox = true, .run = run_log},
+    {.name = "log", .draw = draw_history},
     {"status", "NAME", "Show what a commit would do, and what would stay behind",
      .least = 1, .most = 1, .opens_sandbox = true, .run = run_status,
      .options = {WITH_IGNORED}},
@@ -215,9 +80,7 @@ const struct verb verbs[] = {
     {"cp", "SRC DST", "Copy files in or out; write the side inside as NAME:PATH",
      .least = 2, .most = 2, .run = run_cp,
      .example = "cp box:out.log ."},
-    {"tag", "NAME TAG [CHECKPOINT]", "Name a checkpoint (default: the current one)",
-     .least = 2, .most = 3, .opens_sandbox = true, .run = run_tag,
-     .options = {{"delete", 'd', NULL, "remove the tag"}}},
+    {.name = "tag"},
     {"gc", "[NAME]", "Drop checkpoints that lead to neither the current one nor a tag",
      .most = 1, .run = run_gc,
      .options = {{"keep", 0, "ID", "keep this one too, and no undo; may be repeated"},
@@ -230,15 +93,13 @@ const struct verb verbs[] = {
     {"import", "FILE [NAME]", "Make a running sandbox from an archive, and print its name",
      .least = 1, .most = 2, .run = run_import, .options = {TIME_OF_COMMAND, POLICY_OPTIONS}},
     {"ls", "", "List the sandboxes", .run = run_ls},
-    {"ps", "NAME", "List the processes inside",
-     .least = 1, .most = 1, .opens_sandbox = true, .run = run_ps},
+    {.name = "ps", .draw = draw_processes},
     {"rm", "NAME...", "End sandboxes, and delete their files and checkpoints",
      .least = 1, .most = SIZE_MAX, .run = run_rm},
     {"refusals", "NAME", "List the connections that were refused and the limits that were hit",
      .least = 1, .most = 1, .opens_sandbox = true, .run = run_refusals,
      .options = {{"check", 0, NULL, "exit with 1 if there are any"}}},
-    {"hidden", "NAME", "List the paths and variables that are hidden; --ro and --env show them",
-     .least = 1, .most = 1, .opens_sandbox = true, .run = run_hidden},
+    {.name = "hidden", .draw = draw_hidden},
     {"image", "import FILE IMAGE | pull REF [IMAGE] | ls | rm IMAGE", "Manage container images",
      .least = 1, .most = 3, .run = run_image,
      .example = "image import app.tar app"},

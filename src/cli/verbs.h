@@ -16,7 +16,7 @@ struct verb_option {
 };
 
 struct invocation {
-    const struct verb *verb;
+    const struct verb *verb, *all;   /* this one, and the whole table */
     string_list operands;            /* ends with a NULL that is not counted */
     string_list paths;               /* after "--", for a verb that takes them */
     string_list values[OPTIONS_MAX]; /* for each option, every time that it was given */
@@ -34,9 +34,14 @@ struct verb {
     /* Returns the exit code, or a negative errno with a message. */
     int (*run)(const struct invocation *call);
     struct verb_option options[OPTIONS_MAX];
+    /* For a verb of base/requests.h: shows its result to people. Without it that is JSON. */
+    void (*draw)(const json_t *result);
 };
 
-extern const struct verb verbs[];
+/* It ends with an empty one. A row with no `run` only gives a verb of base/requests.h its place. */
+extern const struct verb listed_verbs[];
+/* The same with those filled in, and followed by all the others of base/requests.h. */
+const struct verb *verbs_complete(const struct verb *listed);
 
 /* `argv[0]` is the verb. */
 int invocation_parse(struct invocation *call, int argc, char **argv);
@@ -48,9 +53,15 @@ const char *option_value(const struct invocation *call, const char *name);
 /* The value of -n, or 1. */
 int option_count(const struct invocation *call, long most, size_t *count);
 
-void print_overview(FILE *to);
+void print_overview(FILE *to, const struct verb *verbs);
 void print_verb_help(const struct verb *verb);
 
+int run_create(const struct invocation *call);
+int run_checkpoint(const struct invocation *call);
+int run_rollback(const struct invocation *call);
+int run_fork(const struct invocation *call);
+int run_rm(const struct invocation *call);
+int run_daemon(const struct invocation *call);
 int run_exec(const struct invocation *call);
 int run_run(const struct invocation *call);
 int run_try(const struct invocation *call);
@@ -63,18 +74,17 @@ int run_sync(const struct invocation *call);
 int run_diff(const struct invocation *call);
 int run_commit(const struct invocation *call);
 int run_cp(const struct invocation *call);
-int run_tag(const struct invocation *call);
 int run_export(const struct invocation *call);
 int run_import(const struct invocation *call);
 int run_image(const struct invocation *call);
 int run_doctor(const struct invocation *call);
-int run_hidden(const struct invocation *call);
 int run_refusals(const struct invocation *call);
 int run_images(const struct invocation *call);
 int run_gc(const struct invocation *call);
-int run_log(const struct invocation *call);
 int run_ls(const struct invocation *call);
-int run_ps(const struct invocation *call);
+void draw_history(const json_t *list);
+void draw_processes(const json_t *list);
+void draw_hidden(const json_t *list);
 int create_and_print(const struct invocation *call, const char *name, int archive);
 int print_result(const struct invocation *call, const char *key, const char *value);
 /* Takes over the value. */

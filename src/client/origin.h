@@ -17,7 +17,3 @@ char *default_workspace(void);
 int origin_pack(buffer *paths, const char *workspace);
 /* Attaches our "/", through which a keeper finds host paths as we do. */
 int origin_attach_root(struct message *request);
-/* The path made absolute, with its symlinks as they are. The caller frees it. */
-char *absolute_path(const char *path);
-/* An absolute path without symlinks, as far as it exists. The caller frees it. */
-char *real_path_so_far(const char *path);

@@ -4,28 +4,22 @@
 
 #include "base/fields.h"
 #include "base/io.h"
+#include "base/policy_keys.h"
 #include "base/secret.h"
 #include "client/handle.h"
-#include "client/origin.h"
+#include "client/paths.h"
 #include "client/presets.h"
 #include "client/surroundings.h"
 
 enum { FILE_MAX = 1 << 20, LIST_MAX = 10000 };
-enum kind { HOSTS, SECRETS, TEXTS, PATHS, VARIABLES, SIZE, DURATION, NUMBER, TEXT, FLAG };
+
+#define AS_KEY(name, kind, least, ...) {name, kind, least},
 
 static const struct key {
     const char *name;
-    enum kind kind;
+    enum policy_kind kind;
     double least;
-} keys[] = {{"allow", HOSTS, 0},     {"publish", TEXTS, 0},
-            {"ro", PATHS, 0},        {"hide", PATHS, 0},
-            {"env", VARIABLES, 0},   {"memory", SIZE, 1 << 20},
-            {"disk", SIZE, 1 << 20}, {"timeout", DURATION, 0.001},
-            {"cpus", NUMBER, 0.01},  {"pids", NUMBER, 1},
-            {"user", TEXT, 0},       {"image", TEXT, 0},
-            {"proxy", TEXT, 0},      {"landlock", FLAG, 0},
-            {"kept", FLAG, 0},       {"secret", SECRETS, 0},
-            {"ssh_agent", FLAG, 0},  {"claude_login", TEXT, 0}};
+} keys[] = {POLICY_KEYS(AS_KEY, AS_KEY)};
 
 static int append(json_t *list, const char *text)
 {
@@ -95,11 +89,11 @@ static int read_list(json_t *policy, const struct key *key, const json_t *value,
         const char *text = json_string_value(json_array_get(value, i));
         if (!text)
             return fail(-EINVAL, "it is a list of strings");
-        TRY(key->kind == HOSTS       ? add_hosts(list, text)
-            : key->kind == SECRETS   ? add_secret(policy, text)
-            : key->kind == PATHS     ? add_path(list, text, start, strcmp(key->name, "ro") == 0)
-            : key->kind == VARIABLES ? add_variable(list, text)
-                                     : append(list, text));
+        TRY(key->kind == POLICY_HOSTS     ? add_hosts(list, text)
+            : key->kind == POLICY_SECRETS ? add_secret(policy, text)
+            : key->kind == POLICY_PATHS ? add_path(list, text, start, strcmp(key->name, "ro") == 0)
+            : key->kind == POLICY_VARIABLES ? add_variable(list, text)
+                                            : append(list, text));
     }
     return 0;
 }
@@ -110,14 +104,14 @@ static int read_amount(json_t *policy, const struct key *key, const json_t *valu
     double amount = json_number_value(value);
     size_t bytes = 0;
     char *end = "";
-    if (text && key->kind == NUMBER)
+    if (text && key->kind == POLICY_NUMBER)
         amount = strtod(text, &end);
     else if (text)
-        TRY(key->kind == SIZE ? parse_size(text, &bytes) : parse_duration(text, &amount));
+        TRY(key->kind == POLICY_SIZE ? parse_size(text, &bytes) : parse_duration(text, &amount));
     amount = bytes ? (double)bytes : amount;
-    if (*end || !(amount >= key->least && amount < (key->kind == SIZE     ? 1e18
-                                                    : key->kind == NUMBER ? 4e6
-                                                                          : 1e9)))
+    if (*end || !(amount >= key->least && amount < (key->kind == POLICY_SIZE     ? 1e18
+                                                    : key->kind == POLICY_NUMBER ? 4e6
+                                                                                 : 1e9)))
         return fail(-EINVAL, "it is a number, of at least %.7g", key->least);
     return json_object_set_new(policy, key->name, json_real(amount));
 }
@@ -129,12 +123,12 @@ static int read_key(json_t *policy, const char *name, json_t *value, const char 
         key++;
     if (key == keys + COUNT(keys))
         return fail(-EINVAL, "a policy has no such key");
-    if (key->kind < SIZE)
+    if (key->kind < POLICY_SIZE)
         return read_list(policy, key, value, start);
-    if (key->kind < TEXT)
+    if (key->kind < POLICY_TEXT)
         return read_amount(policy, key, value);
-    if (key->kind == TEXT ? !json_is_string(value) : !json_is_boolean(value))
-        return fail(-EINVAL, key->kind == TEXT ? "it is a string" : "it is true or false");
+    if (key->kind == POLICY_TEXT ? !json_is_string(value) : !json_is_boolean(value))
+        return fail(-EINVAL, key->kind == POLICY_TEXT ? "it is a string" : "it is true or false");
     return json_object_set(policy, name, value);
 }
 
@@ -199,9 +193,9 @@ static void tighten(json_t *policy, const json_t *other, const char *path)
                        : json_is_true(value) && strcmp(key->name, "ssh_agent") != 0) {
             json_object_set(policy, key->name, value);
         } else if (!json_is_number(value)) {
-            if (key->kind == HOSTS)
+            if (key->kind == POLICY_HOSTS)
                 keep_common(own, value);
-            if (key->kind != HOSTS || json_array_size(own) < json_array_size(value))
+            if (key->kind != POLICY_HOSTS || json_array_size(own) < json_array_size(value))
                 notify("%s can only tighten the policy, so its \"%s\" adds nothing unless you name "
                        "the file with --config",
                        path, key->name);

@@ -140,37 +140,6 @@ int deltabox_list(char **json)
     return dump(list, json);
 }
 
-static int report(deltabox *sandbox, const char *verb, char **json)
-{
-    auto_message struct message reply = {0};
-    TRY(handle_call(sandbox, json_pack("{ss}", "verb", verb), &reply));
-    return dump(json_object_get(reply.body, "list"), json);
-}
-
-int deltabox_log(deltabox *sandbox, char **json)
-{
-    return report(sandbox, "log", json);
-}
-
-int deltabox_ps(deltabox *sandbox, char **json)
-{
-    return report(sandbox, "ps", json);
-}
-
-int deltabox_refusals(deltabox *sandbox, char **json)
-{
-    return report(sandbox, "refusals", json);
-}
-
-int deltabox_hidden(deltabox *sandbox, char **json)
-{
-    auto_message struct message request = {.body = json_pack("{ss}", "verb", "hidden")};
-    auto_message struct message reply = {0};
-    pack_strings(&request.bytes, (const char *const *)environ);
-    TRY(handle_exchange(sandbox, &request, &reply));
-    return dump(json_object_get(reply.body, "list"), json);
-}
-
 static int open_image(const char *path)
 {
     if (strcmp(path, "-") != 0)
@@ -235,16 +204,16 @@ static int stop_sandboxes(const handle_list *handles)
 {
     enum { AT_ONCE = 16 };
     auto_message struct message request = {.body = json_pack("{ss}", "verb", "stop")};
-    auto_free char *why = NULL;
+    scoped(error_clear) struct error first = {0};
     int sockets[AT_ONCE];
     for (size_t i = 0; i < handles->count + AT_ONCE; i++) {
         auto_message struct message reply = {0};
         auto_fd int socket = i >= AT_ONCE ? sockets[i % AT_ONCE] : -1;
-        if (socket >= 0 && message_await(socket, &reply) < 0 && reply.body && !why)
-            why = copy_string(error_text());
+        if (socket >= 0 && message_await(socket, &reply) < 0 && reply.body && !first.code)
+            error_keep(&first, -EIO);
         sockets[i % AT_ONCE] = i < handles->count ? handle_send(handles->at[i], &request) : -1;
     }
-    return why ? fail(-EIO, "%s", why) : 0;
+    return error_raise(&first);
 }
 
 int deltabox_daemon_stop(void)

@@ -8,7 +8,7 @@
 #include "base/io.h"
 #include "base/secrecy.h"
 #include "base/view.h"
-#include "client/origin.h"
+#include "client/paths.h"
 
 struct survey {
     struct home_rules rules;

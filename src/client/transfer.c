@@ -2,6 +2,7 @@
 #include "base/error.h"
 #include "client/handle.h"
 #include "client/origin.h"
+#include "client/paths.h"
 
 /* A command inside does it, with the sandbox's own rights. */
 static int run_on_file(deltabox *sandbox, const char *script, const char *path,

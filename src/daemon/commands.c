@@ -5,6 +5,7 @@
 #include "base/text.h"
 #include "daemon/requests.h"
 #include "engine/jobs/environment.h"
+#include "engine/live/live.h"
 #include "engine/policy/privileges.h"
 
 static int parse_mode(const char *name, enum job_mode *mode)
@@ -34,7 +35,8 @@ static int build_command(const struct request *request, struct command *command)
                                     {all.at + 2, (size_t)arguments, 0},
                                     {all.at + 2 + arguments, (size_t)settings, 0},
                                     {all.at + named, all.count - named, 0}};
-    return environment_build(request->sandbox, &asked, command);
+    return environment_build(&request->sandbox->confinement, request->sandbox->live, &asked,
+                             command);
 }
 
 /* A process can only lower what it has from init, and a rebuild only what it has from the keeper.
@@ -91,7 +93,7 @@ int serve_exec(struct request *request)
     sandbox_follow_home(sandbox);
     TRY(build_command(request, &command));
     const char *lacks = make_room_for(request, &command.resources);
-    double longest = field_number(sandbox->policy, "timeout");
+    double longest = field_number(sandbox->confinement.policy, "timeout");
     bool is_capped = longest > 0 && (timeout <= 0 || timeout > longest);
     timeout = is_capped ? longest : timeout;
     struct job *job = NULL;
@@ -102,7 +104,7 @@ int serve_exec(struct request *request)
     request->out.body = json_pack("{si si ss*}", "pid", job ? job->facts.pid : 0, "exec_error",
                                   exec_error, "lacks", lacks);
     if (job) {
-        job->serial = sandbox->refusals.serial;
+        job->serial = sandbox->confinement.refusals.serial;
         job->is_capped = is_capped;
     }
     if (job && timeout > 0 && timeout < 1e9)
@@ -180,17 +182,17 @@ int serve_resize(struct request *request)
 
 static json_t *describe_exit(struct sandbox *sandbox, struct job *job)
 {
-    refusals_update(sandbox);
-    privileges_note_exit(sandbox, job->facts.exit_code);
+    confinement_gather_refusals(&sandbox->confinement, sandbox->live);
+    privileges_note_exit(&sandbox->confinement, sandbox->live, job->facts.exit_code);
     if (job->facts.timed_out && job->is_capped)
-        refusals_note(sandbox, "timeout", "a command was ended at the sandbox's time limit",
-                      "a longer --timeout", 1);
+        refusals_note(&sandbox->confinement.refusals, "timeout",
+                      "a command was ended at the sandbox's time limit", "a longer --timeout", 1);
     job->is_capped = false;
-    json_auto_t *kills = refusals_since(&sandbox->refusals, job->serial, "memory");
+    json_auto_t *kills = refusals_since(&sandbox->confinement.refusals, job->serial, "memory");
     return json_pack("{si sb sb so}", "exit_code", job->facts.exit_code, "timed_out",
                      job->facts.timed_out, "out_of_memory",
                      job->facts.exit_code == 128 + SIGKILL && json_array_size(kills), "refusals",
-                     refusals_since(&sandbox->refusals, job->serial, NULL));
+                     refusals_since(&sandbox->confinement.refusals, job->serial, NULL));
 }
 
 void request_finish_wait(struct keeper *keeper, struct client *client)
@@ -203,10 +205,10 @@ void request_finish_wait(struct keeper *keeper, struct client *client)
     if (job)
         reply.body = describe_exit(&keeper->sandbox, job);
     else if (keeper->sandbox.live->jail.init)
-        result =
-            fail(-ECANCELED, "the command was ended by a rollback of \"%s\"", keeper->sandbox.name);
+        result = fail(-ECANCELED, "the command was ended by a rollback of \"%s\"",
+                      keeper->sandbox.location.name);
     else
-        result = fail(-ESRCH, "\"%s\" lost its processes", keeper->sandbox.name);
+        result = fail(-ESRCH, "\"%s\" lost its processes", keeper->sandbox.location.name);
     message_reply(client->socket, result, &reply);
     client->awaited = 0;
 }

@@ -12,8 +12,8 @@
 #include "daemon/images.h"
 #include "daemon/keeper_start.h"
 #include "daemon/storage.h"
+#include "engine/ops/ops.h"
 #include "engine/policy/confinement.h"
-#include "engine/sandbox.h"
 #include "jail/filter.h"
 #include "store/manifest.h"
 #include "store/reserve.h"
@@ -31,19 +31,18 @@ struct daemon {
 static int remove_stopped(const struct daemon *daemon, const struct message *request)
 {
     const char *name;
-    struct sandbox sandbox = {.siblings = daemon->sandboxes};
+    struct sandbox sandbox = SANDBOX_NONE(daemon->sandboxes);
     TRY(message_unpack(request, "{ss}", "name", &name));
-    TRY(sandbox.dir = sandbox_dir_open(daemon->sandboxes, name));
-    format_into(sandbox.name, sizeof sandbox.name, "%s", name);
+    TRY(location_open(&sandbox.location, name));
     /* One that has just stopped may not have let go yet. */
-    for (int tries = 0; tries < 500 && flock(sandbox.dir, LOCK_EX | LOCK_NB) < 0; tries++)
+    for (int tries = 0; tries < 500 && flock(sandbox.location.dir, LOCK_EX | LOCK_NB) < 0; tries++)
         usleep(2000);
-    int result = flock(sandbox.dir, LOCK_EX | LOCK_NB) < 0
+    int result = flock(sandbox.location.dir, LOCK_EX | LOCK_NB) < 0
                      ? fail(-EBUSY, "sandbox \"%s\" is still starting", name)
                      : sandbox_remove(&sandbox);
     if (result == 0)
         sandbox_delete(&sandbox, -1);
-    close_fd(&sandbox.dir);
+    close_fd(&sandbox.location.dir);
     return result;
 }
 
@@ -55,16 +54,17 @@ static void sweep(const struct daemon *daemon)
     auto_strings string_list names = {0};
     list_dir(sandboxes, &names);
     vec_each(name, &names) {
-        struct sandbox sandbox = {.siblings = sandboxes, .dir = open_dir(sandboxes, *name)};
+        struct sandbox sandbox = SANDBOX_NONE(sandboxes);
+        sandbox.location.dir = open_dir(sandboxes, *name);
         struct stat status;
-        format_into(sandbox.name, sizeof sandbox.name, "%s", *name);
-        if (fstat(sandbox.dir, &status) == 0 &&
-            (**name == '.' || (faccessat(sandbox.dir, SANDBOX_WORKSPACE, F_OK, 0) < 0 &&
-                               faccessat(sandbox.dir, MANIFEST_DURABLE, F_OK, 0) < 0 &&
+        format_into(sandbox.location.name, sizeof sandbox.location.name, "%s", *name);
+        if (fstat(sandbox.location.dir, &status) == 0 &&
+            (**name == '.' || (faccessat(sandbox.location.dir, SANDBOX_WORKSPACE, F_OK, 0) < 0 &&
+                               faccessat(sandbox.location.dir, MANIFEST_DURABLE, F_OK, 0) < 0 &&
                                time(NULL) > status.st_ctime + CLAIM_SECONDS)) &&
-            flock(sandbox.dir, LOCK_EX | LOCK_NB) == 0)
+            flock(sandbox.location.dir, LOCK_EX | LOCK_NB) == 0)
             sandbox_delete(&sandbox, -1);
-        close_fd(&sandbox.dir);
+        close_fd(&sandbox.location.dir);
     }
 }
 

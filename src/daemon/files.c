@@ -29,7 +29,7 @@ int serve_export(struct request *request)
     if (since_name)
         TRY(history_find(&sandbox->history, since_name, &since));
     const char *since_id = SHORT_TEXT("%s", since ? since->id : "");
-    TRY(request_open_checkpoint(sandbox, name, "export", &checkpoint));
+    TRY(sandbox_open_checkpoint(sandbox, name, "export", &checkpoint));
     if (since)
         TRY(history_open(&sandbox->history, since_id, &since));
     pid_t pid = fork();
@@ -41,7 +41,8 @@ int serve_export(struct request *request)
     close(request->in.fds[0]);
     request->out.body = json_pack("{ss}", "id", checkpoint->id);
     message_reply(request->client->socket,
-                  result < 0 ? fail_context(result, "cannot export \"%s\"", sandbox->name) : 0,
+                  result < 0 ? fail_context(result, "cannot export \"%s\"", sandbox->location.name)
+                             : 0,
                   &request->out);
     _exit(0);
 }
@@ -55,23 +56,6 @@ int serve_gc(struct request *request)
     TRY(dropped);
     sandbox_prune_bases(request->sandbox);
     request->out.body = json_pack("{si}", "dropped", dropped);
-    return 0;
-}
-
-int serve_tag(struct request *request)
-{
-    struct history *history = &request->sandbox->history;
-    struct checkpoint *checkpoint = NULL;
-    const char *tag, *name = NULL;
-    int delete = false;
-    TRY(message_unpack(&request->in, "{ss s?s s?b}", "tag", &tag, "checkpoint", &name, "delete",
-                       &delete));
-    TRY(tag_check(tag));
-    saver_note(request->sandbox, SAVE_SOON);
-    if (delete)
-        return history_untag(history, tag) ? 0 : fail(-ENOENT, "it has no tag \"%s\"", tag);
-    TRY(history_find(history, name, &checkpoint));
-    history_tag(history, checkpoint, tag);
     return 0;
 }
 

@@ -6,6 +6,9 @@
 #include "base/io.h"
 #include "daemon/requests.h"
 
+/* The new keeper returns this through the same calls as its parent, back into the keeper's loop. */
+enum { IN_CHILD = REPLY_LATER };
+
 struct order {
     struct checkpoint *checkpoint;
     const char *name;
@@ -15,23 +18,20 @@ struct order {
 static int become(struct sandbox *sandbox, const struct order *order)
 {
     struct checkpoint *checkpoint = order->checkpoint;
-    auto_fd int archive = order->archive;
     TRY(sandbox_become_fork(sandbox, order->name));
-    if (archive >= 0)
-        TRY(sandbox_import(sandbox, NULL, order->checkpoint, archive, &checkpoint));
+    if (order->archive >= 0)
+        TRY(sandbox_import(sandbox, NULL, order->checkpoint, order->archive, &checkpoint));
     return sandbox_start_at(sandbox, checkpoint);
 }
 
 /* A fork stays only once its parent has said that all of them started. */
-static _Noreturn void run_fork(struct keeper *keeper, const struct order *order, int parent)
+static void start_in_child(struct keeper *keeper, const struct order *order, int parent)
 {
     char keep;
     keeper_disconnect(keeper);
     keeper_announce(keeper, become(&keeper->sandbox, order), parent);
     if (TEMP_FAILURE_RETRY(read(parent, &keep, 1)) != 1)
         keeper_end(keeper, parent);
-    close(parent);
-    keeper_serve(keeper);
 }
 
 static int start_fork(struct keeper *keeper, const struct order *order, fd_list *forks)
@@ -44,7 +44,8 @@ static int start_fork(struct keeper *keeper, const struct order *order, fd_list 
     pid_t pid = fork();
     if (pid == 0) {
         fd_list_close(forks);
-        run_fork(keeper, order, theirs);
+        start_in_child(keeper, order, theirs);
+        return IN_CHILD;
     }
     return pid < 0 ? fail_errno("fork") : 0;
 }
@@ -63,8 +64,11 @@ static int start_all(struct keeper *keeper, const struct order *order, size_t co
     size_t at_once = 3 * (size_t)get_nprocs();
     vec_reserve(forks, count);
     for (size_t ready = 0; ready < count; ready++) {
-        while (forks->count < count && forks->count < ready + at_once)
-            TRY(start_fork(keeper, order, forks));
+        while (forks->count < count && forks->count < ready + at_once) {
+            int result = start_fork(keeper, order, forks);
+            if (result != 0)
+                return result;
+        }
         TRY(await_fork(forks->at[ready], names));
     }
     return 0;
@@ -90,7 +94,7 @@ static int make_forks(struct request *request, const struct order *order, size_t
         return call_off(&forks), result;
     vec_each(socket, &forks)
         send(*socket, "", 1, MSG_NOSIGNAL);
-    return 0;
+    return result;
 }
 
 int serve_fork(struct request *request)
@@ -101,7 +105,7 @@ int serve_fork(struct request *request)
     TRY(message_unpack(&request->in, "{s?s sI}", "checkpoint", &name, "count", &count));
     if (count < 1 || count > DELTABOX_FORKS_MAX)
         return fail(-EINVAL, "one call makes from 1 to %d forks", DELTABOX_FORKS_MAX);
-    TRY(request_open_checkpoint(request->sandbox, name, "fork", &order.checkpoint));
+    TRY(sandbox_open_checkpoint(request->sandbox, name, "fork", &order.checkpoint));
     TRY(sandbox_prepare_fork(request->sandbox, order.checkpoint));
     return make_forks(request, &order, (size_t)count);
 }
@@ -113,7 +117,7 @@ int serve_import(struct request *request)
     TRY(message_unpack(&request->in, "{ss s?s}", "since", &since, "name", &order.name));
     if (request->in.fd_count != 1)
         return fail(-EBADMSG, "malformed request: it needs a file");
-    TRY(request_open_checkpoint(request->sandbox, since, NULL, &order.checkpoint));
+    TRY(sandbox_open_checkpoint(request->sandbox, since, NULL, &order.checkpoint));
     TRY(sandbox_prepare_fork(request->sandbox, NULL));
     return make_forks(request, &order, 1);
 }

@@ -2,7 +2,8 @@
  * ptrace belongs to a thread. */
 #pragma once
 
-#include "engine/sandbox.h"
+#include "daemon/loop.h"
+#include "engine/ops/ops.h"
 
 struct client {
     int socket;
@@ -13,13 +14,13 @@ struct client {
 struct keeper {
     struct sandbox sandbox;
     int listener, signals;
-    int64_t foresee_at; /* while a client waits for a command; else 0 */
+    struct loop loop;
+    int64_t prewarm_at; /* while a client waits for a command; else 0 */
     VEC(struct client) clients;
 };
 
 /* Reports how the sandbox's start went to `starter`, and removes the sandbox if that was badly. */
 void keeper_announce(struct keeper *keeper, int result, int starter);
-_Noreturn void keeper_serve(struct keeper *keeper);
 /* Removes the sandbox, tells `client` unless that is -1, and exits. */
 _Noreturn void keeper_end(struct keeper *keeper, int client);
 /* The same for a stop. Returns only if that fails. */

@@ -8,7 +8,7 @@
 #include "base/io.h"
 #include "base/progress.h"
 #include "base/text.h"
-#include "daemon/keeper.h"
+#include "daemon/serve.h"
 
 #define DEFAULT_SIZE_LIMIT ((uint64_t)64 << 30)
 
@@ -28,12 +28,12 @@ static int read_options(struct sandbox *sandbox, const struct message *request, 
     int wants_progress = false;
     TRY(message_unpack(request, "{s?s s?I s?b}", "name", name, "store_limit", &limit, "progress",
                        &wants_progress));
-    sandbox->size_limit = limit > 0 ? (uint64_t)limit : DEFAULT_SIZE_LIMIT;
+    sandbox->history.size_limit = limit > 0 ? (uint64_t)limit : DEFAULT_SIZE_LIMIT;
     json_t *policy = json_object_get(request->body, "policy");
-    sandbox->policy = json_is_object(policy) ? json_incref(policy) : json_object();
+    sandbox->confinement.policy = json_is_object(policy) ? json_incref(policy) : json_object();
     progress_hook = wants_progress ? send_progress : NULL;
     if (request->fd_count == 2)
-        sandbox->gateway.values = fcntl(request->fds[1], F_DUPFD_CLOEXEC, 3);
+        sandbox->confinement.gateway.values = fcntl(request->fds[1], F_DUPFD_CLOEXEC, 3);
     return request->fd_count ? 0 : fail(-EBADMSG, "malformed request: it needs a descriptor");
 }
 
@@ -45,7 +45,7 @@ static int create(struct sandbox *sandbox, const struct message *request)
     unpack_strings(&request->bytes, &paths);
     if (paths.count != 5 || *paths.at[0] != '/')
         return fail(-EBADMSG, "malformed request: it needs the paths of a workspace");
-    TRY(sandbox_claim_name(sandbox, name, strrchr(paths.at[0], '/') + 1));
+    TRY(location_claim(&sandbox->location, name, strrchr(paths.at[0], '/') + 1));
     return sandbox_create(
         sandbox,
         &(struct origin){
@@ -62,17 +62,17 @@ static int import(struct sandbox *sandbox, const struct message *request)
 }
 
 /* Another keeper may be starting or ending. Returns 1 if that one answers. */
-static int lock_or_meet(const struct sandbox *sandbox)
+static int lock_or_meet(const struct location *location)
 {
-    while (flock(sandbox->dir, LOCK_EX | LOCK_NB) < 0) {
-        auto_fd int socket = socket_connect(sandbox->dir, SANDBOX_SOCKET);
+    while (flock(location->dir, LOCK_EX | LOCK_NB) < 0) {
+        auto_fd int socket = socket_connect(location->dir, SANDBOX_SOCKET);
         if (socket >= 0)
             return 1;
         usleep(2000);
     }
-    auto_fd int again = sandbox_dir_open(sandbox->siblings, sandbox->name);
+    auto_fd int again = sandbox_dir_open(location->siblings, location->name);
     TRY(again);
-    if (faccessat(sandbox->dir, SANDBOX_WORKSPACE, F_OK, 0) < 0)
+    if (faccessat(location->dir, SANDBOX_WORKSPACE, F_OK, 0) < 0)
         return fail(-ENOENT, "it was never made whole; remove it");
     return 0;
 }
@@ -83,11 +83,10 @@ static int resume(struct keeper *keeper, const struct message *request, struct m
     const char *name;
     auto_free char *notice = NULL;
     TRY(message_unpack(request, "{ss}", "name", &name));
-    TRY(sandbox->dir = sandbox_dir_open(sandbox->siblings, name));
-    format_into(sandbox->name, sizeof sandbox->name, "%s", name);
-    int result = lock_or_meet(sandbox);
+    TRY(location_open(&sandbox->location, name));
+    int result = lock_or_meet(&sandbox->location);
     if (result == 0 && (result = sandbox_resume(sandbox, &notice)) == 0)
-        TRY(keeper->listener = socket_listen(sandbox->dir, SANDBOX_SOCKET));
+        TRY(keeper->listener = socket_listen(sandbox->location.dir, SANDBOX_SOCKET));
     reply->body = json_pack("{so*}", "notice", notice ? printable_json(notice) : NULL);
     return result < 0 ? fail_context(result, "cannot resume \"%s\"", name) : result;
 }
@@ -126,9 +125,7 @@ _Noreturn void keeper_start(int sandboxes, int client, struct message *request)
     prctl(PR_SET_NAME, "deltabox-keeper");
     setsid();
     keeper = (struct keeper){
-        .sandbox = {.siblings = sandboxes, .dir = -1, .record_fd = -1, .gateway = GATEWAY_NONE},
-        .listener = -1,
-        .signals = listen_for_signals()};
+        .sandbox = SANDBOX_NONE(sandboxes), .listener = -1, .signals = listen_for_signals()};
     creator = client;
     if (strcmp(verb, "resume") == 0) {
         answer_resume(&keeper, client, request);

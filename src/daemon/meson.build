@@ -1,4 +1,5 @@
 server_sources += files(
+  'checkpoints.c',
   'commands.c',
   'daemon.c',
   'files.c',
@@ -6,8 +7,10 @@ server_sources += files(
   'images.c',
   'keeper.c',
   'keeper_start.c',
+  'loop.c',
   'reports.c',
   'requests.c',
   'review.c',
+  'serve.c',
   'storage.c',
 )

@@ -66,9 +66,9 @@ int serve_ps(struct request *request)
 
 int serve_refusals(struct request *request)
 {
-    refusals_update(request->sandbox);
+    confinement_gather_refusals(&request->sandbox->confinement, request->sandbox->live);
     request->out.body =
-        json_pack("{so}", "list", refusals_since(&request->sandbox->refusals, 0, NULL));
+        json_pack("{so}", "list", refusals_since(&request->sandbox->confinement.refusals, 0, NULL));
     return 0;
 }
 
@@ -85,7 +85,7 @@ int serve_hidden(struct request *request)
     unpack_strings(&request->in.bytes, &inherited);
     vec_each(setting, &inherited) {
         auto_free char *name = must(strndup(*setting, strcspn(*setting, "=")));
-        if (environment_drops(request->sandbox, *setting))
+        if (environment_drops(request->sandbox->confinement.policy, *setting))
             json_array_append_new(
                 list, json_pack("{ss so}", "kind", "variable", "name", printable_json(name)));
     }

@@ -4,6 +4,7 @@
 #include "base/text.h"
 #include "daemon/requests.h"
 #include "engine/compare/changes.h"
+#include "engine/live/live.h"
 #include "store/reserve.h"
 
 /* The request's strings are the user's ignore rules, a repository, the paths and those excluded. */
@@ -50,13 +51,12 @@ int serve_changes(struct request *request)
     auto_vec string_list strings = {0};
     struct comparison comparison = {0};
     if (field_flag(request->in.body, "make_room"))
-        return reserve_release_if_full(sandbox->dir), 0;
+        return reserve_release_if_full(sandbox->location.dir), 0;
     TRY(read_comparison(&request->in, &strings, &comparison));
     if (comparison.purpose >= FOR_COMMIT)
         TRY(check_host_has_workspace(sandbox, comparison.host_root));
     if (comparison.purpose >= FOR_BRANCH) {
-        if (!sandbox->live->jail.init)
-            return fail(-ESRCH, "it has lost its processes; roll it back to go on");
+        TRY(sandbox_check_alive(sandbox));
         TRY(request->out.fds[0] = open_at(sandbox->live->jail.root, ".", O_PATH));
         request->out.fd_count = 1;
     }
@@ -68,7 +68,7 @@ int serve_committed(struct request *request)
     struct sandbox *sandbox = request->sandbox;
     const char *record;
     TRY(message_unpack(&request->in, "{ss}", "commit", &record));
-    saver_note(sandbox, SAVE_AT_ONCE);
+    saver_note(&sandbox->saver, SAVE_AT_ONCE);
     return field_flag(request->in.body, "undone")
                ? sandbox_undo_commit(sandbox, record)
                : sandbox_accept_commit(sandbox, record, &request->in.bytes);
@@ -80,7 +80,7 @@ static int checkpoint_before_sync(struct sandbox *sandbox, struct checkpoint **r
     int result = sandbox_checkpoint(sandbox, &options, ret);
     options.files_only = result == -ENOTSUP || result == -EBUSY;
     TRY(options.files_only ? sandbox_checkpoint(sandbox, &options, ret) : result);
-    return request_open_checkpoint(sandbox, SHORT_TEXT("%s", (*ret)->id), NULL, ret);
+    return sandbox_open_checkpoint(sandbox, SHORT_TEXT("%s", (*ret)->id), NULL, ret);
 }
 
 int serve_synced(struct request *request)
@@ -92,7 +92,7 @@ int serve_synced(struct request *request)
     TRY(sandbox_check_offer(sandbox, &request->in.bytes));
     TRY(checkpoint_before_sync(sandbox, &before));
     TRY(sandbox_accept_sync(sandbox, before, request->in.fds[0], &request->in.bytes));
-    saver_note(sandbox, SAVE_AT_ONCE);
+    saver_note(&sandbox->saver, SAVE_AT_ONCE);
     request->out.body =
         json_pack("{ss sb}", "checkpoint", before->id, "files_only", before->files_only);
     return 0;

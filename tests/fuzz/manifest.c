@@ -46,8 +46,8 @@ static void free_sandbox(struct sandbox *sandbox)
     string_list_free(&volumes->view.hidden);
     string_list_free(&volumes->view.read_only);
     string_list_free(&volumes->view.image);
-    json_decref(sandbox->policy);
-    json_decref(sandbox->refusals.rows);
+    json_decref(sandbox->confinement.policy);
+    json_decref(sandbox->confinement.refusals.rows);
     close_fd(&volumes->dir);
 }
 

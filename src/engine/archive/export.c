@@ -5,6 +5,7 @@
 #include "base/label.h"
 #include "engine/archive/archive.h"
 #include "engine/history/host_files.h"
+#include "engine/ops/ops.h"
 #include "fs/tree/walk.h"
 #include "store/stream.h"
 
@@ -92,7 +93,7 @@ static int describe(const struct exporter *exporter, const struct sandbox *sandb
                     const struct checkpoint *checkpoint, const char *since)
 {
     const struct volume_set *volumes = &sandbox->volumes;
-    const json_t *image = json_object_get(sandbox->policy, "from");
+    const json_t *image = json_object_get(sandbox->confinement.policy, "from");
     const struct base *repository = repository_of(volumes);
     scoped(summary_free) struct archive_summary summary = {
         host.privileged,

@@ -4,6 +4,7 @@
 #include "base/text.h"
 #include "engine/archive/unpack.h"
 #include "engine/history/host_files.h"
+#include "engine/ops/ops.h"
 #include "engine/policy/confinement.h"
 #include "fs/hide/mask.h"
 #include "fs/tree/walk.h"
@@ -16,16 +17,16 @@ static int begin_volumes(struct sandbox *sandbox, const char *name,
         return fail(-EPERM, "the archive was made %s, and must be imported so",
                     summary->privileged ? "by root" : "rootless");
     TRY(sandbox_check_paths(summary->workspace, summary->repository));
-    json_object_set_new(sandbox->policy, "image", printable_json(summary->image));
+    json_object_set_new(sandbox->confinement.policy, "image", printable_json(summary->image));
     if (!summary->nests_volumes)
-        json_object_set_new(sandbox->policy, "flat", json_true());
-    TRY(confinement_adopt(sandbox));
-    if (strcmp(field_text(json_object_get(sandbox->policy, "from"), "fingerprint"),
+        json_object_set_new(sandbox->confinement.policy, "flat", json_true());
+    TRY(confinement_start(&sandbox->confinement, &sandbox->volumes));
+    if (strcmp(field_text(json_object_get(sandbox->confinement.policy, "from"), "fingerprint"),
                summary->fingerprint) != 0)
         return fail(-ESTALE, "the image %s here is not the one that it was made on",
                     summary->image);
-    TRY(sandbox_claim_name(sandbox, name, strrchr(summary->workspace, '/') + 1));
-    TRY(volumes_begin(&sandbox->volumes, sandbox->dir, summary->home, summary->repository,
+    TRY(location_claim(&sandbox->location, name, strrchr(summary->workspace, '/') + 1));
+    TRY(volumes_begin(&sandbox->volumes, sandbox->location.dir, summary->home, summary->repository,
                       summary->workspace));
     if (sandbox->volumes.count + 1 + (*summary->repository != 0) != summary->volumes)
         return fail(-ENOTSUP, "it needs %s to be a home as on the machine that it came from",
@@ -98,7 +99,8 @@ static int adopt(struct sandbox *sandbox, struct archive_summary *summary,
     const struct image *image = &checkpoint->image;
     pid_t last_pid = image_last_pid(image);
     uint64_t last_job = checkpoint->jobs.count ? vec_last(&checkpoint->jobs)->facts.id : 0;
-    sandbox->last_pid = last_pid > sandbox->last_pid ? last_pid : sandbox->last_pid;
+    sandbox->history.last_pid =
+        last_pid > sandbox->history.last_pid ? last_pid : sandbox->history.last_pid;
     sandbox->jobs.last_id = last_job > sandbox->jobs.last_id ? last_job : sandbox->jobs.last_id;
     TRY(adopt_labels(&sandbox->history, checkpoint));
     if (!image->processes.count)
@@ -117,12 +119,12 @@ int sandbox_import(struct sandbox *sandbox, const char *name, struct checkpoint 
     TRY(unpack_summary(stream, &summary));
     if (!since)
         TRY(begin_volumes(sandbox, name, &summary));
-    uint64_t before = sandbox_size();
+    uint64_t before = history_bytes_loaded();
     struct checkpoint *checkpoint = allocate(1, sizeof *checkpoint);
     scoped(contents_free) struct archive_contents contents = {.is_whole = !since,
                                                               .checkpoint = checkpoint};
-    int result = unpack_contents(stream, &summary, since, sandbox->volumes.dir, sandbox->size_limit,
-                                 &contents);
+    int result = unpack_contents(stream, &summary, since, sandbox->volumes.dir,
+                                 sandbox->history.size_limit, &contents);
     if (result == 0 && !since)
         result = add_snapshots(sandbox, &summary, &contents);
     if (result < 0 || history_find(&sandbox->history, checkpoint->id, ret) == 0)
@@ -130,7 +132,7 @@ int sandbox_import(struct sandbox *sandbox, const char *name, struct checkpoint 
                result < 0 ? result : history_load(&sandbox->history, *ret);
     contents_free(&contents);
     file_state_ground(&checkpoint->files, since ? &since->files : &sandbox->commits.base);
-    checkpoint->size = sandbox_growth(before);
+    checkpoint->size = history_growth(before);
     checkpoint->loaded = true;
     sandbox->history.head = since;
     return adopt(sandbox, &summary, *ret = checkpoint);

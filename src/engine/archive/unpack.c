@@ -123,7 +123,7 @@ int unpack_summary(struct stream_end *stream, struct archive_summary *summary)
 
 static int check_size(uint64_t before, uint64_t limit)
 {
-    if (sandbox_growth(before) > limit || pages_total() + nodes_total() > host.memory / 2)
+    if (history_growth(before) > limit || pages_total() + nodes_total() > host.memory / 2)
         return fail(-EDQUOT, "the archive holds more than %s, or than half the machine's memory",
                     SIZE_TEXT(limit));
     return 0;
@@ -139,7 +139,7 @@ int unpack_contents(struct stream_end *stream, const struct archive_summary *sum
     if (strcmp(summary->since, since ? since->id : "") != 0 ||
         summary->since_objects != unpacker.objects.count)
         return damaged();
-    for (uint64_t before = sandbox_size();;) {
+    for (uint64_t before = history_bytes_loaded();;) {
         auto_codec struct codec codec = {summary->is_past_format_1 ? &archive : &old_archive,
                                          &unpacker, .reading = true};
         unpacker.next = (struct unpacked){.depth = 1, .weight = 1};

@@ -80,10 +80,11 @@ void commits_drop_offer(struct commits *commits)
     node_release(&commits->retimed_from);
 }
 
-void commits_forget(struct commits *commits)
+struct commits commits_for_fork(struct commits *parent)
 {
-    commits_drop_offer(commits);
-    for (size_t i = commits->past.count; i-- > 0;)
-        if (!past_base_sync(&commits->past.at[i]))
-            commits_drop_past(commits, i);
+    commits_drop_offer(parent);
+    for (size_t i = parent->past.count; i-- > 0;)
+        if (!past_base_sync(&parent->past.at[i]))
+            commits_drop_past(parent, i);
+    return (struct commits){.base = parent->base, .past = parent->past};
 }

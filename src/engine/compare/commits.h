@@ -49,4 +49,4 @@ void commits_accept(const struct commits *commits, const struct volume_set *volu
 /* Drops the offer and what is kept for speed. */
 void commits_drop_offer(struct commits *commits);
 /* Keeps the bases, and drops the rest. */
-void commits_forget(struct commits *commits);
+struct commits commits_for_fork(struct commits *parent);

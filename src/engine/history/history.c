@@ -283,3 +283,32 @@ void history_tag(struct history *history, struct checkpoint *checkpoint, const c
     checkpoint->automatic = false;
     take_out(&history->automatic, checkpoint);
 }
+
+uint64_t history_bytes_loaded(void)
+{
+    return pages_total() + nodes_total() + blob_dir_total();
+}
+
+uint64_t history_growth(uint64_t before)
+{
+    return history_bytes_loaded() > before ? history_bytes_loaded() - before : 0;
+}
+
+uint64_t history_growth_by(const struct checkpoint *checkpoint, uint64_t before)
+{
+    return history_growth(before + (checkpoint->unmeasured ? checkpoint->unmeasured->bytes : 0));
+}
+
+struct history history_for_fork(const struct history *parent)
+{
+    return (struct history){.all = parent->all,
+                            .automatic = parent->automatic,
+                            .warm = parent->warm,
+                            .loaded = parent->loaded,
+                            .size = parent->size,
+                            .size_limit = parent->size_limit,
+                            .last_pid = parent->last_pid,
+                            .last_number = parent->last_number,
+                            .stored_number = parent->stored_number,
+                            .head = parent->head};
+}

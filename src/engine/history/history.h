@@ -46,7 +46,8 @@ struct history {
     checkpoint_list automatic; /* likewise */
     checkpoint_list warm;      /* those with a template, least recently used first */
     checkpoint_list loaded;    /* likewise, those in memory */
-    uint64_t size;
+    uint64_t size, size_limit;
+    pid_t last_pid; /* the highest in any checkpoint, which a pinned process must not get */
     /* The highest numbers given, written to the store, and made durable. */
     uint64_t last_number, stored_number, durable_number;
     uint64_t garbage;        /* the size of those that were stored and are dropped */
@@ -62,6 +63,8 @@ void checkpoint_lose_processes(struct checkpoint *checkpoint, const char *why);
 /* Its tags are taken from the checkpoints that had them. */
 void history_add(struct history *history, struct checkpoint *checkpoint);
 void history_free(struct history *history);
+/* A fork has all its parent's checkpoints, but none of them is durable in its own directory. */
+struct history history_for_fork(const struct history *parent);
 void history_grow(struct history *history, struct checkpoint *checkpoint, uint64_t bytes);
 /* Its children become its parent's. */
 void history_drop(struct history *history, struct checkpoint *checkpoint);
@@ -72,6 +75,12 @@ void history_prune(struct history *history);
 /* Notes that a template was used, and releases those least recently used if they take much. */
 void history_touch(struct history *history, struct checkpoint *checkpoint);
 
+/* The bytes of all that is in memory, with its blob directories. A checkpoint's size is how much
+ * that grew while it was taken. */
+uint64_t history_bytes_loaded(void);
+uint64_t history_growth(uint64_t before);
+/* The same for a new checkpoint, without the blob directory that it has yet to measure. */
+uint64_t history_growth_by(const struct checkpoint *checkpoint, uint64_t before);
 /* Makes every size exact, which can take a look at each file of a layer. */
 void history_measure(struct history *history);
 /* By id, unique prefix or tag. NULL means the head. */

@@ -238,8 +238,7 @@ int host_files_check(const struct volume_set *volumes, const struct checkpoint *
     if (result == 0)
         result =
             host_files_each_uncopied(volumes, checkpoint, check_stamp, &(struct check){root, ""});
-    auto_free char *why = result < 0 ? copy_string(error_text()) : NULL;
-    return result < 0 ? fail(result, "%s; `rollback --files-only` brings back the files", why) : 0;
+    return result < 0 ? fail_advice(result, "`rollback --files-only` brings back the files") : 0;
 }
 
 /* It keeps its last name, by which some programs know it. */
@@ -276,8 +275,8 @@ static const char *locate(void *context, const char *path)
     char *found = NULL;
     if (has_content(locator->root, path, copy, true))
         found = copy_string(path);
-    else if (put_copy(locator, copy, path, &found) < 0 && !locator->failure)
-        locator->failure = format_string("bring back %s: %s", path, error_text());
+    else if (put_copy(locator, copy, path, &found) < 0 && !locator->failure.code)
+        error_keep(&locator->failure, fail_context(-EIO, "bring back %s", path));
     vec_push(&locator->asked, copy_string(path));
     vec_push(&locator->found, found);
     return found;
@@ -288,16 +287,20 @@ void host_locator_start(struct host_locator *locator, const struct checkpoint *c
     *locator = (struct host_locator){{locate, locator}, checkpoint, .root = root};
 }
 
+static void remove_copies(const struct host_locator *locator)
+{
+    auto_fd int tmp = *locator->dir ? open_in_root(locator->root, "/tmp", O_DIRECTORY) : -1;
+    if (tmp < 0)
+        return;
+    remove_tree(tmp, strrchr(locator->dir, '/') + 1);
+    futimens(tmp, (struct timespec[]){locator->tmp.st_atim, locator->tmp.st_mtim});
+}
+
 int host_locator_finish(struct host_locator *locator, int result)
 {
-    auto_free char *failure = locator->failure;
-    auto_free char *why = *locator->dir && result < 0 ? copy_string(error_text()) : NULL;
-    auto_fd int tmp = *locator->dir ? open_in_root(locator->root, "/tmp", O_DIRECTORY) : -1;
-    if (tmp >= 0) {
-        remove_tree(tmp, strrchr(locator->dir, '/') + 1);
-        futimens(tmp, (struct timespec[]){locator->tmp.st_atim, locator->tmp.st_mtim});
-    }
+    scoped(error_clear) struct error failure = locator->failure;
+    CLEAN_UP(remove_copies(locator));
     string_list_free(&locator->asked);
     string_list_free(&locator->found);
-    return failure ? fail(-EIO, "%s", failure) : why ? fail(result, "%s", why) : result;
+    return failure.code ? error_raise(&failure) : result;
 }

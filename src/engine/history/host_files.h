@@ -28,7 +28,7 @@ struct host_locator {
     string_list asked, found;
     char dir[32];
     struct stat tmp;
-    char *failure;
+    struct error failure;
 };
 
 void host_locator_start(struct host_locator *locator, const struct checkpoint *checkpoint,

@@ -51,14 +51,14 @@ static bool is_inherited(const json_t *image, const char *setting)
     return image ? suits_any_system(setting) : !looks_secret(setting);
 }
 
-bool environment_drops(const struct sandbox *sandbox, const char *setting)
+bool environment_drops(const json_t *policy, const char *setting)
 {
     auto_strings string_list given = {0};
-    field_list(sandbox->policy, "env", &given);
+    field_list(policy, "env", &given);
     vec_each(each, &given)
         if (strncmp(*each, setting, strcspn(setting, "=") + 1) == 0)
             return false;
-    return !is_inherited(json_object_get(sandbox->policy, "from"), setting);
+    return !is_inherited(json_object_get(policy, "from"), setting);
 }
 
 static void add_proxy(struct variables *variables)
@@ -70,35 +70,34 @@ static void add_proxy(struct variables *variables)
     set(variables, "NO_PROXY", "localhost,127.0.0.1,::1");
 }
 
-char *environment_start(const struct sandbox *sandbox)
+char *environment_start(const json_t *policy, const struct instance *live)
 {
-    const char *below = field_text(sandbox->policy, "start");
-    auto_free char *path = format_string("%s%s", sandbox->volumes.workspace, below);
-    auto_fd int dir =
-        *below ? open_following(sandbox->live->jail.root, path, O_PATH | O_DIRECTORY) : -1;
-    return copy_string(dir >= 0 ? path : sandbox->volumes.workspace);
+    const char *below = field_text(policy, "start");
+    auto_free char *path = format_string("%s%s", live->files.volumes->workspace, below);
+    auto_fd int dir = *below ? open_following(live->jail.root, path, O_PATH | O_DIRECTORY) : -1;
+    return copy_string(dir >= 0 ? path : live->files.volumes->workspace);
 }
 
-static char *directory_of(const struct sandbox *sandbox, const char *given)
+static char *directory_of(const json_t *policy, const struct instance *live, const char *given)
 {
-    const char *start = field_text(json_object_get(sandbox->policy, "from"), "cwd");
+    const char *start = field_text(json_object_get(policy, "from"), "cwd");
     if (*given == '/')
         return copy_string(given);
     auto_free char *dir =
-        *start == '/' && start[1] ? copy_string(start) : environment_start(sandbox);
+        *start == '/' && start[1] ? copy_string(start) : environment_start(policy, live);
     return format_string(*given ? "%s/%s" : "%s", dir, given);
 }
 
-int environment_build(const struct sandbox *sandbox, const struct command_request *asked,
-                      struct command *command)
+int environment_build(const struct confinement *confinement, const struct instance *live,
+                      const struct command_request *asked, struct command *command)
 {
-    const json_t *image = json_object_get(sandbox->policy, "from");
-    const char *user = *asked->user ? asked->user : field_text(sandbox->policy, "user");
+    const json_t *policy = confinement->policy, *image = json_object_get(policy, "from");
+    const char *user = *asked->user ? asked->user : field_text(policy, "user");
     scoped(account_free) struct account account = {0};
     if (*user || image)
-        TRY(user_find(sandbox->live->jail.root, *user ? user : field_text(image, "user"),
-                      &command->user, &account));
-    auto_free char *directory = directory_of(sandbox, asked->directory);
+        TRY(user_find(live->jail.root, *user ? user : field_text(image, "user"), &command->user,
+                      &account));
+    auto_free char *directory = directory_of(policy, live, asked->directory);
     buffer_add_string(&command->strings, directory);
     vec_each(argument, &asked->arguments)
         buffer_add_string(&command->strings, *argument);
@@ -107,8 +106,8 @@ int environment_build(const struct sandbox *sandbox, const struct command_reques
     for (size_t i = asked->settings.count; i-- > 0;)
         add(&variables, asked->settings.at[i]);
     set(&variables, "PWD", directory);
-    add_listed(&variables, sandbox->policy);
-    if (sandbox->gateway.rules.count)
+    add_listed(&variables, policy);
+    if (confinement->gateway.rules.count)
         add_proxy(&variables);
     add_listed(&variables, image);
     if (account.name) {
@@ -118,8 +117,7 @@ int environment_build(const struct sandbox *sandbox, const struct command_reques
     }
     vec_each(setting, &asked->inherited)
         if (is_inherited(image, *setting) && strncmp(*setting, "OLDPWD=", 7) != 0)
-            add(&variables,
-                scratch_dir_provide(sandbox->live->jail.root, &command->user, *setting));
+            add(&variables, scratch_dir_provide(live->jail.root, &command->user, *setting));
     if (image)
         set(&variables, "PATH", "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin");
     index_free(&variables.names);

@@ -1,7 +1,7 @@
 /* Who a command runs as, where, and with which variables. */
 #pragma once
 
-#include "engine/sandbox.h"
+#include "engine/policy/confinement.h"
 
 struct command_request {
     const char *user, *directory; /* "" for the sandbox's */
@@ -12,9 +12,9 @@ struct command_request {
 
 /* Where relative paths begin: the directory of the workspace that the user was in, while it exists.
  * The caller frees it. */
-char *environment_start(const struct sandbox *sandbox);
+char *environment_start(const json_t *policy, const struct instance *live);
 /* Fills in the command's user and strings. */
-int environment_build(const struct sandbox *sandbox, const struct command_request *asked,
-                      struct command *command);
+int environment_build(const struct confinement *confinement, const struct instance *live,
+                      const struct command_request *asked, struct command *command);
 /* Whether a command gets no value for this variable of its caller's. */
-bool environment_drops(const struct sandbox *sandbox, const char *setting);
+bool environment_drops(const json_t *policy, const char *setting);

@@ -317,3 +317,11 @@ int jobs_resume(struct jobs *jobs)
     }
     return 0;
 }
+
+struct jobs jobs_for_fork(struct jobs *parent)
+{
+    jobs_free(parent);
+    vec_free(&parent->all);
+    vec_free(&parent->streams);
+    return (struct jobs){.last_id = parent->last_id};
+}

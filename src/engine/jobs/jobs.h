@@ -54,6 +54,8 @@ struct job *jobs_find_pid(const struct jobs *jobs, pid_t pid);
 /* The pid of the running agent, or 0. */
 pid_t jobs_agent(const struct jobs *jobs);
 void jobs_free(struct jobs *jobs);
+/* A fork has no job until it is restored, and gives no id that a checkpoint has. */
+struct jobs jobs_for_fork(struct jobs *parent);
 
 void job_detach(struct job *job);
 /* Kills it and its descendants. */

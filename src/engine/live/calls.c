@@ -1,6 +1,4 @@
-/* Serves the calls of jail/calls.h. Rootless, that makes the rename of any directory, and a link to
- * any file, work. */
-#include "jail/calls.h"
+#include "engine/live/calls.h"
 
 #include "base/host.h"
 #include "base/io.h"
@@ -8,6 +6,7 @@
 #include "engine/live/pause.h"
 #include "engine/policy/privileges.h"
 #include "fs/mount/copy_up.h"
+#include "jail/calls.h"
 #include "proc/reenter.h"
 #include "proc/reports.h"
 
@@ -33,7 +32,7 @@ static void copy_up(struct sandbox *sandbox, const char *path)
     pause_begin(&pause, sandbox);
     if (!is_held(processes, &pause.fds, path) && !is_held(&pause.pinned, &pause.pinned_fds, path))
         copy_up_entry(&sandbox->live->files, path);
-    if (pause.failure < 0)
+    if (pause.failure.code)
         return;
     processes_reenter(processes, &pause.fds, path);
     processes_reenter(&pause.pinned, &pause.pinned_fds, path);
@@ -71,9 +70,9 @@ void sandbox_serve_call(struct sandbox *sandbox, int listener)
     struct reported_call call;
     if (call_receive(&sandbox->live->jail, listener, &call) <= 0)
         return;
-    git_stat_note_call(sandbox, &call);
+    git_stat_note_call(sandbox->live, &call);
     if (call.rule->report == REPORT_PRIVILEGE)
-        privileges_serve(sandbox, &call);
+        privileges_serve(&sandbox->confinement.refusals, &call);
     else if (call.rule->report == REPORT_RENAME && !host.privileged)
         serve_rename(sandbox, &call);
     else

@@ -47,18 +47,16 @@ static void read_index(const struct tree_view *view, const struct stat *status)
 
 /* An entry of this second of mtime is about to be at `path`. What is in a directory may be of any.
  */
-static void note_arrival(const struct sandbox *sandbox, const char *path, time_t second,
-                         bool is_dir)
+static void note_arrival(struct instance *live, const char *path, time_t second, bool is_dir)
 {
     struct blob_dir room[VOLUME_MAX];
-    struct tree_view view = view_of_mounts(&sandbox->live->files, room);
+    struct tree_view view = view_of_mounts(&live->files, room);
     auto_free char *dir = path_parent(path);
-    if (!path_below(dir, sandbox->volumes.workspace) || strstr(path, "/.git/"))
+    if (!path_below(dir, live->files.volumes->workspace) || strstr(path, "/.git/"))
         return;
     find_checkout(&view, dir);
     auto_free char *index_path = last.git_dir ? path_resolve(last.git_dir, "index") : NULL;
-    auto_fd int index =
-        index_path ? open_in_root(sandbox->live->jail.root, index_path, O_PATH) : -1;
+    auto_fd int index = index_path ? open_in_root(live->jail.root, index_path, O_PATH) : -1;
     struct stat status;
     second = is_dir ? 1 : second;
     if (fstat(index, &status) < 0 || !S_ISREG(status.st_mode) || status.st_mtime <= second)
@@ -72,31 +70,31 @@ static void note_arrival(const struct sandbox *sandbox, const char *path, time_t
 }
 
 /* With the symlinks that lead to it resolved, since git knows it by that path. */
-static char *real_place(const struct sandbox *sandbox, const char *named)
+static char *real_place(struct instance *live, const char *named)
 {
     char real[PATH_MAX];
     auto_free char *path = copy_string(named);
     for (size_t end = strlen(path); end > 1 && path[end - 1] == '/';)
         path[--end] = 0;
     auto_free char *above = path_parent(path);
-    auto_fd int dir = open_following(sandbox->live->jail.root, above, O_PATH | O_DIRECTORY);
+    auto_fd int dir = open_following(live->jail.root, above, O_PATH | O_DIRECTORY);
     return dir < 0 || read_link(AT_FDCWD, FD_PATH(dir), real) < 0
                ? NULL
                : path_resolve(real, strrchr(path, '/') + 1);
 }
 
-static void note_move(const struct sandbox *sandbox, const char *from, const char *to)
+static void note_move(struct instance *live, const char *from, const char *to)
 {
     struct stat status;
-    auto_fd int entry = open_following(sandbox->live->jail.root, from, O_PATH | O_NOFOLLOW);
+    auto_fd int entry = open_following(live->jail.root, from, O_PATH | O_NOFOLLOW);
     if (fstat(entry, &status) < 0 || (!S_ISDIR(status.st_mode) && status.st_mtime == time(NULL)))
         return;
-    auto_free char *path = real_place(sandbox, to);
+    auto_free char *path = real_place(live, to);
     if (path)
-        note_arrival(sandbox, path, status.st_mtime, S_ISDIR(status.st_mode));
+        note_arrival(live, path, status.st_mtime, S_ISDIR(status.st_mode));
 }
 
-static void note_rename(const struct sandbox *sandbox, const struct reported_call *call)
+static void note_rename(struct instance *live, const struct reported_call *call)
 {
     const __u64 *arguments = call->data.args;
     bool at = call->data.nr != SYS_link && call->data.nr != SYS_rename;
@@ -109,12 +107,12 @@ static void note_rename(const struct sandbox *sandbox, const struct reported_cal
     /* A repository may be coming or going. */
     if (strstr(target, ".git"))
         forget_dir();
-    note_move(sandbox, source, target);
+    note_move(live, source, target);
     if (call->data.nr == SYS_renameat2 && arguments[4] & RENAME_EXCHANGE)
-        note_move(sandbox, target, source);
+        note_move(live, target, source);
 }
 
-static void note_times(const struct sandbox *sandbox, const struct reported_call *call)
+static void note_times(struct instance *live, const struct reported_call *call)
 {
     const __u64 *arguments = call->data.args;
     struct timespec times[2];
@@ -125,28 +123,28 @@ static void note_times(const struct sandbox *sandbox, const struct reported_call
     auto_free char *named =
         arguments[1] ? call_path(call->task, (int)arguments[0], arguments[1]) : NULL;
     auto_fd int entry =
-        named ? open_following(sandbox->live->jail.root, named,
+        named ? open_following(live->jail.root, named,
                                O_PATH | (arguments[3] & AT_SYMLINK_NOFOLLOW ? O_NOFOLLOW : 0))
               : -1;
     const char *link =
         named ? FD_PATH(entry) : SHORT_TEXT("/proc/%d/fd/%d", call->task, (int)arguments[0]);
     if (read_link(AT_FDCWD, link, path) == 0)
-        note_arrival(sandbox, path, times[1].tv_sec, false);
+        note_arrival(live, path, times[1].tv_sec, false);
 }
 
-void git_stat_note_call(const struct sandbox *sandbox, const struct reported_call *call)
+void git_stat_note_call(struct instance *live, const struct reported_call *call)
 {
     if (call->rule->report == REPORT_RENAME)
-        note_rename(sandbox, call);
+        note_rename(live, call);
     if (call->rule->report == REPORT_TIMES)
-        note_times(sandbox, call);
+        note_times(live, call);
 }
 
-void git_stat_note_copy(const struct sandbox *sandbox, int dir, const struct node *entry)
+void git_stat_note_copy(struct instance *live, int dir, const struct node *entry)
 {
     char above[PATH_MAX];
     if (read_link(AT_FDCWD, FD_PATH(dir), above) < 0)
         return;
     auto_free char *path = path_resolve(above, entry->name);
-    note_arrival(sandbox, path, entry->mtime.tv_sec, node_is_dir(entry));
+    note_arrival(live, path, entry->mtime.tv_sec, node_is_dir(entry));
 }

@@ -8,9 +8,9 @@
  * from then on remembers what it found. */
 #pragma once
 
-#include "engine/sandbox.h"
+#include "engine/live/instance.h"
 #include "jail/calls.h"
 
-void git_stat_note_call(const struct sandbox *sandbox, const struct reported_call *call);
+void git_stat_note_call(struct instance *live, const struct reported_call *call);
 /* For an entry that the keeper itself is about to write, in a directory of the sandbox. */
-void git_stat_note_copy(const struct sandbox *sandbox, int dir, const struct node *entry);
+void git_stat_note_copy(struct instance *live, int dir, const struct node *entry);

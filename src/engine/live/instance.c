@@ -45,10 +45,9 @@ int instance_start(const struct volume_set *volumes, struct jail_spec spec, int 
         *ret = instance;
         return 0;
     }
-    auto_free char *why = copy_string(error_text());
     /* Files that were there before stay for another try. */
-    instance_destroy(instance, existed ? -1 : sandbox_dir);
-    return fail(result, "%s", why);
+    CLEAN_UP(instance_destroy(instance, existed ? -1 : sandbox_dir));
+    return result;
 }
 
 bool instance_is_whole(const struct instance *instance)

@@ -80,7 +80,7 @@ static int freeze_and_survey(struct pause *pause)
     TRY(catch_up_on_exits(pause->sandbox));
     /* A connection that waits for the keeper could not be saved. */
     if (live->processes.all.count)
-        gateway_serve(&pause->sandbox->gateway);
+        gateway_serve(&pause->sandbox->confinement.gateway);
     TRY(survey_what_can_be(pause));
     survey_writable_files(&live->processes, &pause->fds, suspect, &live->files);
     inotify_hold_quiet(&pause->fds, &pause->watchers);
@@ -95,7 +95,7 @@ static int freeze_and_survey(struct pause *pause)
 static void free_handles_if_short(struct sandbox *sandbox)
 {
     enum { SPARE = 64 };
-    if (sandbox->holders.count || fcntl(host.open_files - SPARE, F_GETFD) < 0)
+    if (sandbox->deferred.drain.holders.count || fcntl(host.open_files - SPARE, F_GETFD) < 0)
         return;
     processes_thaw(&sandbox->live->processes);
     processes_forget(&sandbox->live->processes);
@@ -103,11 +103,9 @@ static void free_handles_if_short(struct sandbox *sandbox)
 
 void pause_begin(struct pause *pause, struct sandbox *sandbox)
 {
-    sandbox_drain(sandbox, SIZE_MAX);
+    drain_finish(&sandbox->deferred.drain, &sandbox->history);
     *pause = (struct pause){.sandbox = sandbox};
-    pause->failure = freeze_and_survey(pause);
-    if (pause->failure < 0) {
-        pause->failure_text = copy_string(error_text());
+    if (error_keep(&pause->failure, freeze_and_survey(pause)) < 0) {
         free_handles_if_short(sandbox);
         files_suspect_all(&sandbox->live->files);
     }
@@ -115,7 +113,7 @@ void pause_begin(struct pause *pause, struct sandbox *sandbox)
 
 void pause_set_leases_aside(struct pause *pause)
 {
-    if (pause->failure < 0 || pause->has_leases_aside)
+    if (pause->failure.code || pause->has_leases_aside)
         return;
     pause->has_leases_aside = true;
     leases_set_aside(&pause->sandbox->live->processes, &pause->fds);
@@ -132,7 +130,7 @@ void pause_end(struct pause *pause)
     fd_table_free(&pause->pinned_fds);
     processes_thaw(&pause->sandbox->live->processes);
     fd_table_free(&pause->fds);
-    free(pause->failure_text);
+    error_clear(&pause->failure);
     free_handles_if_short(pause->sandbox);
 }
 
@@ -151,7 +149,7 @@ void pause_wait(unsigned *wait)
  */
 static int check_memory(const struct sandbox *sandbox)
 {
-    uint64_t limit = (uint64_t)field_number(sandbox->policy, "memory");
+    uint64_t limit = (uint64_t)field_number(sandbox->confinement.policy, "memory");
     vec_each(process, &sandbox->live->processes.all)
         if (limit && (*process)->status.resident_kilobytes << 10 > limit)
             return process_blame(*process,
@@ -194,15 +192,15 @@ static int capture_processes(struct pause *pause, struct checkpoint *checkpoint,
                           sandbox->history.head ? &sandbox->history.head->image : NULL,
                           &checkpoint->image, holders));
     pid_t last = image_last_pid(&checkpoint->image);
-    sandbox->last_pid = last > sandbox->last_pid ? last : sandbox->last_pid;
+    sandbox->history.last_pid = last > sandbox->history.last_pid ? last : sandbox->history.last_pid;
     checkpoint->instance = sandbox->live->serial;
     return jobs_save(&sandbox->jobs, &sandbox->live->processes, &checkpoint->jobs);
 }
 
 static int try_processes(struct pause *pause, struct checkpoint *checkpoint, holder_list *holders)
 {
-    int result = pause->failure < 0 ? fail(pause->failure, "%s", pause->failure_text)
-                                    : capture_processes(pause, checkpoint, holders);
+    int result = pause->failure.code ? error_raise(&pause->failure)
+                                     : capture_processes(pause, checkpoint, holders);
     if (result < 0 && holders)
         holders_release(holders);
     if (result < 0)
@@ -224,10 +222,9 @@ int pause_save_what_can_be(struct pause *pause, struct checkpoint *checkpoint, h
     while ((result = try_processes(pause, checkpoint, holders)) < 0) {
         if (result == -EAGAIN && may_wait)
             return result;
-        if (pause->failure < 0 || !processes_refuse_blamed(processes, result))
+        if (pause->failure.code || !processes_refuse_blamed(processes, result))
             break;
-        if ((pause->failure = pause_survey_again(pause)) < 0)
-            pause->failure_text = copy_string(error_text());
+        error_keep(&pause->failure, pause_survey_again(pause));
     }
     checkpoint->left_out =
         result < 0 ? copy_string(error_text()) : processes_describe_refused(processes);
@@ -241,7 +238,7 @@ int pause_save_files(struct pause *pause, struct checkpoint *checkpoint, bool ma
     struct instance *live = sandbox->live;
     pause_set_leases_aside(pause);
     /* A process that was refused may not be frozen, and could write to the layer. */
-    if (may_seal && !pause->failure && !live->processes.refused.count &&
+    if (may_seal && !pause->failure.code && !live->processes.refused.count &&
         files_worth_sealing(&live->files))
         TRY(seal_begin(sandbox, checkpoint));
     else

@@ -1,6 +1,8 @@
-/* While a command makes a large change, the instance that a rollback would need is made ready. */
+#include "engine/live/prewarm.h"
+
 #include "engine/live/disposal.h"
-#include "engine/live/restore.h"
+#include "engine/live/live.h"
+#include "engine/live/rewind_cost.h"
 
 static bool shows(const struct instance *instance, const struct checkpoint *checkpoint)
 {
@@ -8,33 +10,34 @@ static bool shows(const struct instance *instance, const struct checkpoint *chec
                   sizeof checkpoint->files.trees) == 0;
 }
 
-void sandbox_foresee(struct sandbox *sandbox)
+void prewarm_start(struct sandbox *sandbox)
 {
     struct checkpoint *head = sandbox->history.head;
-    if (sandbox->spare || !head || !head->loaded || sandbox->holders.count ||
-        !sandbox->live->jail.init || sandbox->live->processes.has_pins ||
-        !rollback_remounts(sandbox, head))
+    if (sandbox->deferred.prewarmed || !head || !head->loaded ||
+        sandbox->deferred.drain.holders.count || !sandbox->live->jail.init ||
+        sandbox->live->processes.has_pins || !remount_is_better(sandbox->live, head))
         return;
-    if (sandbox_start_instance(sandbox, &head->files, &sandbox->spare) == 0 &&
+    if (sandbox_start_instance(sandbox, &head->files, &sandbox->deferred.prewarmed) == 0 &&
         head->image.processes.count && template_ensure(&head->template, &head->image) == 0)
         history_touch(&sandbox->history, head);
 }
 
-struct instance *spare_take(struct sandbox *sandbox, const struct checkpoint *checkpoint)
+struct instance *prewarm_take(struct sandbox *sandbox, const struct checkpoint *checkpoint)
 {
-    struct instance *spare = sandbox->spare;
-    if (!spare || spare->last_pid != sandbox->last_pid || !shows(spare, checkpoint) ||
-        jail_sync(&spare->jail) < 0)
+    struct instance *ready = sandbox->deferred.prewarmed;
+    if (!ready || ready->last_pid != sandbox->history.last_pid || !shows(ready, checkpoint) ||
+        jail_sync(&ready->jail) < 0)
         return NULL;
-    sandbox->spare = NULL;
-    return spare;
+    sandbox->deferred.prewarmed = NULL;
+    return ready;
 }
 
-void spare_drop_if_stale(struct sandbox *sandbox)
+void prewarm_drop_if_stale(struct sandbox *sandbox)
 {
-    if (!sandbox->spare || (sandbox->spare->last_pid == sandbox->last_pid &&
-                            sandbox->history.head && shows(sandbox->spare, sandbox->history.head)))
+    if (!sandbox->deferred.prewarmed ||
+        (sandbox->deferred.prewarmed->last_pid == sandbox->history.last_pid &&
+         sandbox->history.head && shows(sandbox->deferred.prewarmed, sandbox->history.head)))
         return;
-    dispose_in_child(sandbox->spare, sandbox->dir, sandbox->volumes.dir);
-    sandbox->spare = NULL;
+    dispose_in_child(sandbox->deferred.prewarmed, sandbox->location.dir, sandbox->volumes.dir);
+    sandbox->deferred.prewarmed = NULL;
 }

@@ -3,6 +3,8 @@
 #include "base/error.h"
 #include "base/fault.h"
 #include "engine/history/host_files.h"
+#include "engine/live/live.h"
+#include "engine/live/prewarm.h"
 #include "engine/policy/confinement.h"
 #include "proc/ptrace/freeze.h"
 #include "proc/restore.h"
@@ -45,19 +47,19 @@ int restore_processes(struct sandbox *sandbox, struct instance *instance,
 int rebuild_instance(struct sandbox *sandbox, struct checkpoint *checkpoint, struct instance **ret)
 {
     TRY(fault_error("new-instance"));
-    struct instance *instance = spare_take(sandbox, checkpoint);
+    struct instance *instance = prewarm_take(sandbox, checkpoint);
     if (!instance)
         TRY(sandbox_start_instance(sandbox, &checkpoint->files, &instance));
     copy_up_shared_mappings(&instance->files, &checkpoint->image);
-    int result = confinement_enter(sandbox, instance);
+    int result = confinement_enter(&sandbox->confinement, &sandbox->location, instance);
     if (result == 0)
         result = restore_processes(sandbox, instance, &(struct fd_table){0}, checkpoint);
     if (result < 0) {
-        auto_free char *why = copy_string(error_text());
-        instance_destroy(instance, sandbox->dir);
-        if (sandbox->live)
-            confinement_enter(sandbox, sandbox->live);
-        return fail(result, "%s", why);
+        CLEAN_UP(instance_destroy(instance, sandbox->location.dir),
+                 sandbox->live
+                     ? confinement_enter(&sandbox->confinement, &sandbox->location, sandbox->live)
+                     : 0);
+        return result;
     }
     processes_thaw(&instance->processes);
     *ret = instance;
@@ -67,10 +69,10 @@ int rebuild_instance(struct sandbox *sandbox, struct checkpoint *checkpoint, str
 int replace_instance(struct sandbox *sandbox, struct checkpoint *checkpoint)
 {
     struct instance *fresh = NULL;
-    refusals_update(sandbox);
+    confinement_gather_refusals(&sandbox->confinement, sandbox->live);
     TRY(rebuild_instance(sandbox, checkpoint, &fresh));
     jail_kill(&sandbox->live->jail);
-    sandbox->retired = sandbox->live;
+    sandbox->deferred.retired = sandbox->live;
     sandbox->live = fresh;
     sandbox_note_instance(sandbox, checkpoint);
     return 0;

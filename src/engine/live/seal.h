@@ -19,7 +19,5 @@ void moving_recover(const struct sandbox *sandbox, const struct resume_record *r
 int seal_begin(struct sandbox *sandbox, struct checkpoint *checkpoint);
 /* For a checkpoint that is not in the journal. Does nothing if no seal is begun. */
 void seal_undo(struct sandbox *sandbox);
-/* Makes a seal final, and gives the sandbox a new instance if it has not got one since. */
-void seal_finish(struct sandbox *sandbox);
-/* Tries again if that failed. */
-int seal_mount_again(struct sandbox *sandbox);
+/* Makes it final; see sandbox_settle. */
+void seal_release(struct seal *seal);

@@ -1,8 +1,12 @@
+/* A checkpoint pauses the sandbox, captures its processes and then its files, and lets it go on.
+ * The files are in the journal before the id is given out. Memory that holders keep, and the new
+ * mount after a seal, are left to engine/live/deferred.h. */
 #include "base/error.h"
 #include "base/fault.h"
 #include "base/text.h"
 #include "engine/live/pause.h"
 #include "engine/live/seal.h"
+#include "engine/ops/ops.h"
 
 enum { CHECKPOINTS_MAX = 100000, MESSAGE_MAX = 16 << 10 };
 
@@ -12,24 +16,23 @@ static int try_capture(struct sandbox *sandbox, struct checkpoint *checkpoint, b
     const struct processes *processes = &sandbox->live->processes;
     scoped(pause_end) struct pause pause;
     pause_begin(&pause, sandbox);
-    if (!pause.failure)
+    if (!pause.failure.code)
         agent_note_children(&sandbox->agent, processes, checkpoint);
-    int result = checkpoint->files_only ? 0
-                 : partial ? pause_save_what_can_be(&pause, checkpoint, &sandbox->holders, may_wait)
-                           : pause_save_processes(&pause, checkpoint, &sandbox->holders);
+    int result =
+        checkpoint->files_only ? 0
+        : partial
+            ? pause_save_what_can_be(&pause, checkpoint, &sandbox->deferred.drain.holders, may_wait)
+            : pause_save_processes(&pause, checkpoint, &sandbox->deferred.drain.holders);
     fault_point("amid-checkpoint");
     if (result == -EAGAIN && may_wait)
         return 1;
-    if (result < 0) {
-        auto_free char *why = copy_string(error_text());
-        return fail(
+    if (result < 0)
+        return fail_advice(
             result == -EAGAIN ? -ENOTSUP : result,
-            "%s. Stop it, or save the rest with --partial or the files alone with --files-only",
-            why);
-    }
+            "Stop it, or save the rest with --partial or the files alone with --files-only");
     return pause_save_files(&pause, checkpoint,
-                            !pause.failure && !processes->all.count && !processes->pinned.count &&
-                                !processes->refused.count);
+                            !pause.failure.code && !processes->all.count &&
+                                !processes->pinned.count && !processes->refused.count);
 }
 
 static int capture(struct sandbox *sandbox, struct checkpoint *checkpoint, bool partial)
@@ -47,24 +50,14 @@ static int check_room(struct sandbox *sandbox)
     if (history->all.count >= CHECKPOINTS_MAX)
         return fail(-EDQUOT, "it has %d checkpoints; `deltabox gc` drops those no longer needed",
                     CHECKPOINTS_MAX);
-    if (history->size + blob_dir_total() > sandbox->size_limit)
+    if (history->size + blob_dir_total() > sandbox->history.size_limit)
         history_measure(history);
-    if (history->size > sandbox->size_limit)
+    if (history->size > sandbox->history.size_limit)
         return fail(-EDQUOT,
                     "its checkpoints take %s, which is past its limit of %s; `deltabox gc` drops "
                     "those no longer needed",
-                    SIZE_TEXT(history->size), SIZE_TEXT(sandbox->size_limit));
+                    SIZE_TEXT(history->size), SIZE_TEXT(sandbox->history.size_limit));
     return saver_make_room(sandbox);
-}
-
-void sandbox_warm(const struct sandbox *sandbox, const struct checkpoint *last)
-{
-    enum { AHEAD_MAX = 4096 };
-    uint64_t pages = 3 * last->size / PAGE_BYTES;
-    pages = pages < AHEAD_MAX ? pages : AHEAD_MAX;
-    vec_each(holder, &sandbox->holders)
-        pages += holder->pages;
-    pages_warm(pages);
 }
 
 int sandbox_checkpoint(struct sandbox *sandbox, const struct checkpoint_options *options,
@@ -74,10 +67,10 @@ int sandbox_checkpoint(struct sandbox *sandbox, const struct checkpoint_options 
         TRY(tag_check(options->tag));
     if (options->message && strlen(options->message) > MESSAGE_MAX)
         return fail(-EINVAL, "a message has up to %d KiB", MESSAGE_MAX >> 10);
-    sandbox_drain(sandbox, SIZE_MAX);
+    drain_finish(&sandbox->deferred.drain, &sandbox->history);
     if (!options->automatic)
         TRY(check_room(sandbox));
-    uint64_t before = sandbox_size();
+    uint64_t before = history_bytes_loaded();
     struct checkpoint *checkpoint = checkpoint_new(options->message);
     checkpoint->files_only = options->files_only;
     checkpoint->automatic = options->automatic;
@@ -87,35 +80,35 @@ int sandbox_checkpoint(struct sandbox *sandbox, const struct checkpoint_options 
     if (result == 0)
         result = saver_accept(sandbox, checkpoint);
     if (result < 0) {
-        holders_release(&sandbox->holders);
+        holders_release(&sandbox->deferred.drain.holders);
         seal_undo(sandbox);
         return checkpoint_free(checkpoint), result;
     }
-    sandbox->draining = checkpoint;
-    checkpoint->size = sandbox_growth_by(checkpoint, before);
+    sandbox->deferred.drain.checkpoint = checkpoint;
+    checkpoint->size = history_growth_by(checkpoint, before);
     history_add(&sandbox->history, checkpoint);
-    saver_note(sandbox, SAVE_SOON);
-    sandbox_note_target(sandbox, sandbox->sealing.checkpoint);
-    sandbox_warm(sandbox, checkpoint);
+    saver_note(&sandbox->saver, SAVE_SOON);
+    sandbox_note_target(sandbox, sandbox->deferred.seal.checkpoint);
+    drain_expect(&sandbox->deferred.drain, checkpoint);
     *ret = checkpoint;
     return 0;
 }
 
-void sandbox_drain(struct sandbox *sandbox, size_t most)
+int sandbox_finish_whole(struct sandbox *sandbox, const struct checkpoint *checkpoint)
 {
-    enum { PAGES_AT_ONCE = 4096 };
-    while (sandbox->holders.count) {
-        uint64_t before = sandbox_size();
-        fault_point("amid-drain");
-        if (fault_error("drain-memory") < 0 ||
-            holders_drain(&sandbox->holders, most < PAGES_AT_ONCE ? most : PAGES_AT_ONCE) < 0) {
-            auto_free char *why = copy_string(error_text());
-            holders_release(&sandbox->holders);
-            checkpoint_lose_processes(sandbox->draining, why);
-            return;
-        }
-        history_grow(&sandbox->history, sandbox->draining, sandbox_growth(before));
-        if (most != SIZE_MAX)
-            return;
+    sandbox_settle(sandbox, SETTLE_MEMORY);
+    return checkpoint->left_out ? fail(-EIO, "checkpoint %s has the files alone: %s",
+                                       checkpoint->id, checkpoint->left_out)
+                                : 0;
+}
+
+int sandbox_open_checkpoint(struct sandbox *sandbox, const char *name, const char *message,
+                            struct checkpoint **ret)
+{
+    if (!name) {
+        TRY(sandbox_checkpoint(sandbox, &(struct checkpoint_options){.message = message}, ret));
+        TRY(sandbox_finish_whole(sandbox, *ret));
     }
+    sandbox_settle(sandbox, SETTLE_MEMORY);
+    return history_open(&sandbox->history, name, ret);
 }

@@ -1,10 +1,14 @@
+/* A fork's keeper is a fork() of its parent's, so it has every checkpoint in memory already. What
+ * it must not have is the parent's instance, jobs, sockets and unfinished work. */
 #include "base/fault.h"
 #include "base/io.h"
+#include "engine/live/live.h"
 #include "engine/live/restore.h"
+#include "engine/ops/ops.h"
 
 int sandbox_prepare_fork(struct sandbox *sandbox, struct checkpoint *checkpoint)
 {
-    sandbox_drain(sandbox, SIZE_MAX);
+    drain_finish(&sandbox->deferred.drain, &sandbox->history);
     saver_hurry(sandbox);
     if (checkpoint)
         TRY(file_state_reach(&checkpoint->files, &sandbox->volumes));
@@ -17,33 +21,31 @@ int sandbox_prepare_fork(struct sandbox *sandbox, struct checkpoint *checkpoint)
 
 int sandbox_become_fork(struct sandbox *sandbox, const char *name)
 {
-    auto_free char *stem = copy_string(sandbox->name);
-    auto_fd int parent = take_fd(&sandbox->dir);
-    instance_forget(sandbox->live);
-    if (sandbox->spare)
-        instance_forget(sandbox->spare);
-    sandbox->live = sandbox->spare = NULL;
-    merge_abandon(&sandbox->merge);
-    commits_forget(&sandbox->commits);
-    agent_forget(&sandbox->agent);
-    jobs_free(&sandbox->jobs);
-    close_fd(&sandbox->record_fd);
-    sandbox->is_fork = true;
-    saver_become_fork(sandbox);
-    gateway_close(&sandbox->gateway);
-    json_array_clear(sandbox->refusals.rows);
-    sandbox->disk = (struct disk_watch){0};
-    TRY(sandbox_claim_name(sandbox, name, stem));
+    struct sandbox parent = *sandbox;
+    auto_fd int parents_dir = parent.location.dir;
+    instance_forget(parent.live);
+    deferred_forget(&parent.deferred);
+    agent_forget(&parent.agent);
+    *sandbox = SANDBOX_NONE(parent.location.siblings);
+    sandbox->location.is_fork = true;
+    sandbox->confinement = confinement_for_fork(&parent.confinement);
+    sandbox->volumes = parent.volumes;
+    sandbox->history = history_for_fork(&parent.history);
+    sandbox->commits = commits_for_fork(&parent.commits);
+    sandbox->jobs = jobs_for_fork(&parent.jobs);
+    sandbox->saver = saver_for_fork(&parent.saver);
+    TRY(location_claim(&sandbox->location, name, parent.location.name));
     fault_point("amid-fork");
-    return volumes_join(parent, sandbox->dir);
+    return volumes_join(parents_dir, sandbox->location.dir);
 }
 
 int sandbox_start_at(struct sandbox *sandbox, struct checkpoint *checkpoint)
 {
     sandbox->history.head = checkpoint;
     TRY(rebuild_instance(sandbox, checkpoint, &sandbox->live));
-    TRY(sandbox_begin_record(sandbox, checkpoint));
+    TRY(sandbox_note_first_instance(sandbox, checkpoint));
     /* The manifest that a fork starts with is its parent's, ports and all. */
-    bool published = sandbox->is_fork && json_object_del(sandbox->policy, "publish") == 0;
+    bool published =
+        sandbox->location.is_fork && json_object_del(sandbox->confinement.policy, "publish") == 0;
     return checkpoint->place && !published ? 0 : saver_write(sandbox);
 }

@@ -1,14 +1,10 @@
 #include <malloc.h>
 
 #include "base/error.h"
+#include "engine/ops/ops.h"
 #include "engine/sandbox.h"
 #include "store/host_copies.h"
 #include "store/reserve.h"
-
-uint64_t sandbox_size(void)
-{
-    return pages_total() + nodes_total() + blob_dir_total();
-}
 
 static void reach(struct checkpoint *checkpoint)
 {
@@ -19,7 +15,7 @@ static void reach(struct checkpoint *checkpoint)
 int sandbox_gc(struct sandbox *sandbox, const string_list *wanted)
 {
     struct history *history = &sandbox->history;
-    sandbox_drain(sandbox, SIZE_MAX);
+    drain_finish(&sandbox->deferred.drain, &sandbox->history);
     vec_each(checkpoint, &history->all)
         (*checkpoint)->reached = false;
     vec_each(name, wanted) {
@@ -42,14 +38,4 @@ int sandbox_gc(struct sandbox *sandbox, const string_list *wanted)
     pages_trim();
     malloc_trim(0);
     return (int)dropped;
-}
-
-uint64_t sandbox_growth(uint64_t before)
-{
-    return sandbox_size() > before ? sandbox_size() - before : 0;
-}
-
-uint64_t sandbox_growth_by(const struct checkpoint *checkpoint, uint64_t before)
-{
-    return sandbox_growth(before + (checkpoint->unmeasured ? checkpoint->unmeasured->bytes : 0));
 }

@@ -1,12 +1,18 @@
-/* Stopping a sandbox, and taking it up again after a stop, a crash or a power cut. */
+/* Takes a sandbox up again after a stop, a crash or a power cut.
+ *
+ * While the page cache is as the last keeper left it, all that it wrote can be believed: its newest
+ * manifest, the journal, the resume record and the upper directories. After a reboot only the
+ * durable manifest can. Files that cannot be believed are set aside, and never deleted. */
 #include <poll.h>
 #include <sys/pidfd.h>
 #include <sys/stat.h>
 
 #include "base/fault.h"
 #include "base/io.h"
+#include "engine/live/live.h"
 #include "engine/live/pause.h"
 #include "engine/live/seal.h"
+#include "engine/ops/ops.h"
 #include "engine/persist/catalog.h"
 #include "engine/persist/journal.h"
 #include "engine/policy/confinement.h"
@@ -35,33 +41,6 @@ static void resumption_free(struct resumption *resumption)
     free(resumption->loss);
 }
 
-int sandbox_stop(struct sandbox *sandbox)
-{
-    struct checkpoint *present = NULL, *head = sandbox->history.head;
-    struct checkpoint_options options = {"before stop", .automatic = true, .partial = true};
-    reserve_release_if_full(sandbox->dir);
-    TRY(sandbox_checkpoint(sandbox, &options, &present));
-    memcpy(sandbox->stopped_at, present->id, sizeof sandbox->stopped_at);
-    sandbox_drain(sandbox, SIZE_MAX);
-    sandbox_tidy(sandbox);
-    int result = history_find(&sandbox->history, sandbox->stopped_at, &present);
-    if (result == 0 && head && !present->process_count &&
-        memcmp(head->files.trees, present->files.trees, sizeof head->files.trees) == 0) {
-        history_drop(&sandbox->history, present);
-        memcpy(sandbox->stopped_at, head->id, sizeof sandbox->stopped_at);
-    }
-    history_measure(&sandbox->history);
-    saver_note(sandbox, SAVE_SOON);
-    if (result < 0 || (result = saver_sync(sandbox)) < 0)
-        return *sandbox->stopped_at = 0, result;
-    fault_point("amid-stop");
-    unlinkat(sandbox->dir, RESUME_RECORD, 0);
-    instance_destroy(sandbox->live, sandbox->dir);
-    if (sandbox->spare)
-        instance_destroy(sandbox->spare, sandbox->dir);
-    return 0;
-}
-
 /* Init ends after all else inside, and takes the old mounts with it. */
 static void await_old_init(const struct resume_record *record)
 {
@@ -75,12 +54,12 @@ static int load_catalog(struct resumption *resumption)
 {
     struct sandbox *sandbox = resumption->sandbox;
     auto_codec struct codec written = {0};
-    depot.sandbox_dir = sandbox->dir;
-    resumption->is_warm = resume_record_read(sandbox->dir, &resumption->record);
+    depot.sandbox_dir = sandbox->location.dir;
+    resumption->is_warm = resume_record_read(sandbox->location.dir, &resumption->record);
     if (resumption->is_warm)
         await_old_init(&resumption->record);
     resumption->is_warm &= manifest_read(MANIFEST_WRITTEN, &written) == 0;
-    if (!resumption->is_warm && faccessat(sandbox->dir, MANIFEST_DURABLE, F_OK, 0) < 0)
+    if (!resumption->is_warm && faccessat(sandbox->location.dir, MANIFEST_DURABLE, F_OK, 0) < 0)
         return fail(-ENODATA, "the machine went down before any of it was durable; remove it");
     TRY(load_manifest(resumption->is_warm ? MANIFEST_WRITTEN : MANIFEST_DURABLE, catalog_visit,
                       &resumption->catalog));
@@ -89,7 +68,7 @@ static int load_catalog(struct resumption *resumption)
     if (resumption->is_warm)
         resumption->without_processes = journal_replay(&sandbox->history);
     else
-        unlinkat(sandbox->dir, JOURNAL, 0);
+        unlinkat(sandbox->location.dir, JOURNAL, 0);
     claim_trim(0);
     return clocks_reach(resumption->catalog.clocks);
 }
@@ -110,7 +89,7 @@ static bool find_newest(struct resumption *resumption)
     struct history *history = &resumption->sandbox->history;
     struct checkpoint *head = NULL;
     if (!resumption->is_warm)
-        return start_at(resumption, resumption->sandbox->stopped_at);
+        return start_at(resumption, resumption->sandbox->saver.stopped_at);
     if (history_find(history, record->head, &head) == 0)
         history->head = head;
     if (start_at(resumption, record->target))
@@ -130,7 +109,7 @@ static void fall_back(struct resumption *resumption)
 {
     struct history *history = &resumption->sandbox->history;
     resumption->loss = copy_string(
-        *resumption->sandbox->stopped_at && !resumption->is_warm ? error_text()
+        *resumption->sandbox->saver.stopped_at && !resumption->is_warm ? error_text()
         : resumption->is_warm ? "its keeper was killed before the last checkpoint was stored"
                               : "the machine went down");
     file_state_assign(&resumption->lower, &resumption->sandbox->commits.base);
@@ -141,7 +120,7 @@ static void fall_back(struct resumption *resumption)
 /* Returns 1 if it set files aside. */
 static int clear_leftovers(const struct resumption *resumption, const char *aside)
 {
-    int dir = resumption->sandbox->dir, kept = 0;
+    int dir = resumption->sandbox->location.dir, kept = 0;
     const char *live = SHORT_TEXT(INSTANCE_PREFIX "%u", resumption->record.instance);
     auto_strings string_list names = {0};
     instances_clear_mounts(dir);
@@ -169,26 +148,26 @@ static char *describe(const struct resumption *resumption, const char *aside)
     const struct checkpoint *start = resumption->start;
     auto_free char *where =
         aside ? format_string(". What it wrote later is set aside in %s/" HOME_SANDBOXES "/%s/%s",
-                              host.store, sandbox->name, aside)
+                              host.store, sandbox->location.name, aside)
               : copy_string("");
     if (resumption->loss || aside)
         return format_string("\"%s\" resumes from %s%s, with no process, because %s%s",
-                             sandbox->name, start ? "checkpoint " : "its start",
+                             sandbox->location.name, start ? "checkpoint " : "its start",
                              start ? start->id : "",
                              resumption->loss ? resumption->loss : "the machine went down", where);
     if (resumption->without_processes)
         return format_string(
             "\"%s\" had crashed. Its files are kept, and so are those of every "
             "checkpoint, but the last %zu lost their processes; see deltabox log %s",
-            sandbox->name, resumption->without_processes, sandbox->name);
+            sandbox->location.name, resumption->without_processes, sandbox->location.name);
     if (resumption->is_warm)
         return format_string(
             "\"%s\" had crashed. Its files are kept, and a rollback brings back its processes",
-            sandbox->name);
+            sandbox->location.name);
     if (start && start->process_count)
         return format_string("\"%s\" had been stopped. Its files are kept; for its processes: "
                              "deltabox rollback %s %s",
-                             sandbox->name, sandbox->name, start->id);
+                             sandbox->location.name, sandbox->location.name, start->id);
     return NULL;
 }
 
@@ -197,10 +176,9 @@ int sandbox_resume(struct sandbox *sandbox, char **notice)
     scoped(resumption_free) struct resumption resumption = {sandbox, .catalog.sandbox = sandbox};
     TRY(load_catalog(&resumption));
     TRY(mask_volumes(&sandbox->volumes));
-    TRY(confinement_open_network(sandbox));
+    TRY(confinement_open_network(&sandbox->confinement, &sandbox->volumes));
     /* A port that is taken must not keep the user from the files. */
-    if (confinement_publish(sandbox) < 0)
-        sandbox_note_trouble(sandbox);
+    error_keep(&sandbox->deferred.error, confinement_publish(&sandbox->confinement) < 0 ? -EIO : 0);
     if (!find_newest(&resumption))
         fall_back(&resumption);
     if (sandbox->history.head)
@@ -209,10 +187,10 @@ int sandbox_resume(struct sandbox *sandbox, char **notice)
     int has_aside = clear_leftovers(&resumption, aside);
     TRY(has_aside);
     fault_point("amid-resume");
-    sandbox->instances =
+    sandbox->saver.recorder.instances =
         resumption.is_warm ? resumption.record.instance - resumption.keeps_upper : 0;
     TRY(sandbox_start_instance(sandbox, &resumption.lower, &sandbox->live));
-    TRY(confinement_enter(sandbox, sandbox->live));
+    TRY(confinement_enter(&sandbox->confinement, &sandbox->location, sandbox->live));
     *notice = describe(&resumption, has_aside ? aside : NULL);
     /* The resume record must not vouch for a manifest of the last epoch. */
     struct checkpoint lower = {0};
@@ -220,10 +198,10 @@ int sandbox_resume(struct sandbox *sandbox, char **notice)
                 resumption.start         ? resumption.start->id
                 : resumption.keeps_upper ? resumption.record.lower
                                          : "");
-    memcpy(sandbox->record.lower, lower.id, sizeof lower.id);
-    *sandbox->stopped_at = 0;
-    saver_note(sandbox, SAVE_SOON);
+    memcpy(sandbox->saver.recorder.record.lower, lower.id, sizeof lower.id);
+    *sandbox->saver.stopped_at = 0;
+    saver_note(&sandbox->saver, SAVE_SOON);
     if (!resumption.is_warm && saver_write(sandbox) < 0)
-        unlinkat(sandbox->dir, MANIFEST_WRITTEN, 0);
-    return sandbox_begin_record(sandbox, &lower);
+        unlinkat(sandbox->location.dir, MANIFEST_WRITTEN, 0);
+    return sandbox_note_first_instance(sandbox, &lower);
 }

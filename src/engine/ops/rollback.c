@@ -10,19 +10,18 @@
 
 #include "base/fault.h"
 #include "base/io.h"
+#include "engine/live/live.h"
 #include "engine/live/pause.h"
 #include "engine/live/restore.h"
+#include "engine/live/rewind_cost.h"
 #include "engine/live/seal.h"
+#include "engine/ops/ops.h"
 #include "fs/mount/evict.h"
-#include "fs/track/measure.h"
 #include "proc/ptrace/freeze.h"
 #include "proc/rebuild/prune.h"
 #include "proc/reenter.h"
 #include "proc/restore.h"
 #include "store/reserve.h"
-
-/* Rebuilding this many pages of a process takes about as long as rewinding one file. */
-enum { PAGES_PER_FILE = 16 };
 
 static struct checkpoint *save_processes_for_undo(struct pause *pause, struct rollback *rollback)
 {
@@ -58,13 +57,11 @@ static int evict_for_undo(struct pause *pause, struct checkpoint *undo,
         result = saver_accept(sandbox, undo);
     }
     if (result < 0) {
-        auto_free char *why = copy_string(error_text());
-        eviction_put_back(files, &eviction);
-        files_suspect_all(files);
-        moving_end(sandbox, NULL);
-        return fail(result, "%s", why);
+        CLEAN_UP(eviction_put_back(files, &eviction), files_suspect_all(files),
+                 moving_end(sandbox, NULL));
+        return result;
     }
-    pause->has_evicted = eviction.dirs.count;
+    pause->has_replaced_files = eviction.dirs.count;
     undo->unmeasured = eviction.dirs.count ? blob_dir_hold(eviction.blob_dir) : NULL;
     return 0;
 }
@@ -72,7 +69,7 @@ static int evict_for_undo(struct pause *pause, struct checkpoint *undo,
 /* A large change is moved and not copied if the instance is left behind, or where it is evicted. */
 static int keep_for_undo(struct pause *pause, struct rollback *rollback, bool may_seal, bool evicts)
 {
-    uint64_t before = sandbox_size();
+    uint64_t before = history_bytes_loaded();
     struct checkpoint *undo = save_processes_for_undo(pause, rollback);
     int result = evicts ? evict_for_undo(pause, undo, rollback->target)
                         : save_files_for_undo(pause, undo, may_seal);
@@ -81,7 +78,7 @@ static int keep_for_undo(struct pause *pause, struct rollback *rollback, bool ma
         checkpoint_free(undo);
         return fail_context(result, "keep the present for undo (--discard skips that)");
     }
-    undo->size = sandbox_growth_by(undo, before);
+    undo->size = history_growth_by(undo, before);
     history_add(&pause->sandbox->history, undo);
     rollback->undo = undo;
     return 0;
@@ -92,36 +89,7 @@ static void discard_large_dirs(struct pause *pause, const struct checkpoint *tar
     scoped(eviction_free) struct eviction eviction = {0};
     if (blob_dir_create(pause->sandbox->volumes.dir, &eviction.blob_dir) == 0)
         files_evict(&pause->sandbox->live->files, &target->files, &eviction);
-    pause->has_evicted = eviction.dirs.count;
-}
-
-/* How much rewinding a new instance is worth. */
-static uint64_t rewind_allowance(const struct checkpoint *target)
-{
-    return LARGE_CHANGE + image_bytes(&target->image) / PAGE_BYTES / PAGES_PER_FILE;
-}
-
-static bool mount_is_cheap(const struct sandbox *sandbox, const struct checkpoint *target)
-{
-    uint64_t limit = 4 * rewind_allowance(target);
-    return file_state_reach_cost(&target->files, &sandbox->volumes, limit) <= limit;
-}
-
-/* Programs remember device numbers, which a new mount would change. */
-static bool keeps_mount(const struct sandbox *sandbox, const struct checkpoint *target)
-{
-    return target->image.processes.count && target->instance == sandbox->live->serial;
-}
-
-static bool is_large(struct sandbox *sandbox, const struct checkpoint *target)
-{
-    return files_rewind_exceeds(&sandbox->live->files, &target->files, rewind_allowance(target));
-}
-
-bool rollback_remounts(struct sandbox *sandbox, const struct checkpoint *target)
-{
-    return !keeps_mount(sandbox, target) && is_large(sandbox, target) &&
-           mount_is_cheap(sandbox, target);
+    pause->has_replaced_files = eviction.dirs.count;
 }
 
 /* Gives -E2BIG, half-way, if `may_give_up` and a new mount would be quicker. */
@@ -129,7 +97,7 @@ static int rewind_files(struct sandbox *sandbox, const struct checkpoint *target
 {
     struct files *files = &sandbox->live->files;
     int result = files_rewind(files, &target->files, may_give_up ? rewind_allowance(target) : 0);
-    if (result != -E2BIG || mount_is_cheap(sandbox, target))
+    if (result != -E2BIG || remount_is_cheap(sandbox->live, target))
         return result;
     TRY(files_rewind(files, &target->files, 0));
     return 1;
@@ -150,9 +118,9 @@ static int rewind_instance(struct pause *pause, struct rollback *rollback, bool 
     int ended = processes_prune(&live->processes, &pause->fds, &target->image);
     TRY(ended);
     int replaced =
-        rewind_files(pause->sandbox, target, may_give_up && !keeps_mount(pause->sandbox, target));
+        rewind_files(pause->sandbox, target, may_give_up && !must_keep_mount(live, target));
     TRY(replaced);
-    replaced |= pause->has_evicted;
+    replaced |= pause->has_replaced_files;
     if (replaced && !instance_is_whole(live))
         return fail(-ESTALE, "a mount point was moved");
     /* Whatever held a file that was made anew now holds a deleted one. */
@@ -178,7 +146,7 @@ static int remount(struct pause *pause, struct rollback *rollback)
 static int unseal(struct pause *pause, struct rollback *rollback)
 {
     struct sandbox *sandbox = pause->sandbox;
-    struct checkpoint *undo = sandbox->sealing.checkpoint;
+    struct checkpoint *undo = sandbox->deferred.seal.checkpoint;
     if (!undo)
         return 0;
     saver_withdraw(sandbox, undo);
@@ -196,41 +164,52 @@ static int unseal(struct pause *pause, struct rollback *rollback)
 /* Processes that are half restored must never run. */
 static int give_up(struct sandbox *sandbox, int result)
 {
-    auto_free char *why = copy_string(error_text());
-    sandbox_lose_processes(sandbox);
-    return fail(result, "%s. Its processes were ended; every checkpoint is intact", why);
+    CLEAN_UP(sandbox_lose_processes(sandbox));
+    return fail_advice(result, "Its processes were ended; every checkpoint is intact");
+}
+
+/* A full disk has no room for a new mount, and a rewind may free some. */
+static int rewind_after_all(struct pause *pause, struct rollback *rollback)
+{
+    int result = rewind_instance(pause, rollback, false);
+    return result < 0 ? give_up(pause->sandbox, result) : 0;
 }
 
 static int by_rewind(struct pause *pause, struct rollback *rollback)
 {
     struct sandbox *sandbox = pause->sandbox;
     int result = rewind_instance(pause, rollback, true);
+    bool was_only_slow = result == -E2BIG;
     if (result == 0)
         return 0;
-    if (result != -E2BIG)
-        fprintf(stderr, "%s: rebuilt, as a rewind failed: %s\n", sandbox->name, error_text());
-    bool was_only_slow = result == -E2BIG;
-    result = remount(pause, rollback);
-    if (result < 0 && was_only_slow && pause_survey_again(pause) == 0) {
-        pause->has_evicted = true; /* for all that is known */
-        result = rewind_instance(pause, rollback, false);
-    }
-    return result < 0 ? give_up(sandbox, result) : 0;
+    if (!was_only_slow)
+        fprintf(stderr, "%s: rebuilt, as a rewind failed: %s\n", sandbox->location.name,
+                error_text());
+    pause->has_replaced_files = true; /* a rewind that stops half-way does not tell */
+    if ((result = remount(pause, rollback)) == 0)
+        return 0;
+    return was_only_slow && pause_survey_again(pause) == 0 ? rewind_after_all(pause, rollback)
+                                                           : give_up(sandbox, result);
 }
 
 static int by_remount(struct pause *pause, struct rollback *rollback)
 {
-    struct sandbox *sandbox = pause->sandbox;
-    int result = remount(pause, rollback);
-    if (result == 0)
+    scoped(error_clear) struct error failure = {0};
+    if (error_keep(&failure, remount(pause, rollback)) == 0)
         return 0;
-    /* A full disk has no room for a new mount, and a rewind may free some. */
-    auto_free char *why = copy_string(error_text());
     TRY(unseal(pause, rollback));
-    if (rollback->rebuild || pause->failure < 0)
-        return fail(result, "%s", why);
-    result = rewind_instance(pause, rollback, false);
-    return result < 0 ? give_up(sandbox, result) : 0;
+    return rollback->rebuild || pause->failure.code ? error_raise(&failure)
+                                                    : rewind_after_all(pause, rollback);
+}
+
+static void end_unpinned(struct sandbox *sandbox)
+{
+    struct processes *processes = &sandbox->live->processes;
+    vec_each(process, &processes->all)
+        (*process)->seen = false;
+    processes_kill_unseen(processes);
+    processes_kill_refused(processes);
+    jobs_restore(&sandbox->jobs, &(saved_jobs){0});
 }
 
 /* A new mount would end the pinned processes, so there is only the rewind. */
@@ -238,13 +217,13 @@ static int under_pins(struct pause *pause, struct rollback *rollback)
 {
     struct sandbox *sandbox = pause->sandbox;
     struct processes *processes = &sandbox->live->processes;
-    if (pause->failure < 0) {
+    if (pause->failure.code) {
         pause_end(pause);
         jail_kill_unpinned(&sandbox->live->jail, jobs_agent(&sandbox->jobs));
         pause_begin(pause, sandbox);
     }
-    if (pause->failure < 0)
-        return fail(pause->failure, "%s", pause->failure_text);
+    if (pause->failure.code)
+        return error_raise(&pause->failure);
     int result = agent_prune(&sandbox->agent, processes, rollback->target, rollback->ended);
     if (result > 0)
         result = pause_survey_pinned_again(pause);
@@ -252,16 +231,10 @@ static int under_pins(struct pause *pause, struct rollback *rollback)
         result = rewind_instance(pause, rollback, false);
     if (result == 0)
         return 0;
-    auto_free char *why = copy_string(error_text());
-    vec_each(process, &processes->all)
-        (*process)->seen = false;
-    processes_kill_unseen(processes);
-    processes_kill_refused(processes);
-    jobs_restore(&sandbox->jobs, &(saved_jobs){0});
-    return fail(result,
-                "%s. All but its pinned processes were ended, and its files may be half way; roll "
-                "back again",
-                why);
+    CLEAN_UP(end_unpinned(sandbox));
+    return fail_advice(
+        result,
+        "All but its pinned processes were ended, and its files may be half way; roll back again");
 }
 
 static bool has_pinned(const struct pause *pause)
@@ -283,16 +256,16 @@ static void list_ended(const process_list *processes, struct rollback *rollback)
 static int roll_back(struct sandbox *sandbox, struct rollback *rollback)
 {
     struct checkpoint *target = rollback->target;
-    reserve_release_if_full(sandbox->dir);
+    reserve_release_if_full(sandbox->location.dir);
     scoped(pause_end) struct pause pause;
     pause_begin(&pause, sandbox);
     bool pinned = has_pinned(&pause);
     if (pinned && rollback->rebuild)
         return fail(-EBUSY, "a rebuild would end its pinned processes");
-    bool remounts =
-        !pinned && (rollback->rebuild || pause.failure < 0 || rollback_remounts(sandbox, target));
-    bool evicts = !pinned && !remounts && keeps_mount(sandbox, target) &&
-                  !sandbox->live->processes.refused.count && is_large(sandbox, target);
+    bool remounts = !pinned && (rollback->rebuild || pause.failure.code ||
+                                remount_is_better(sandbox->live, target));
+    bool evicts = !pinned && !remounts && must_keep_mount(sandbox->live, target) &&
+                  !sandbox->live->processes.refused.count && rewind_is_large(sandbox->live, target);
     if (!rollback->discard)
         TRY(keep_for_undo(&pause, rollback, remounts, evicts));
     list_ended(&sandbox->live->processes.all, rollback);
@@ -336,8 +309,8 @@ int sandbox_rollback(struct sandbox *sandbox, struct rollback *rollback)
     }
     if (result == 0 || !rollback->has_touched_files)
         sandbox_note_target(sandbox, NULL);
-    saver_note(sandbox, SAVE_SOON);
+    saver_note(&sandbox->saver, SAVE_SOON);
     if (rollback->undo)
-        sandbox_warm(sandbox, rollback->undo);
+        drain_expect(&sandbox->deferred.drain, rollback->undo);
     return result;
 }

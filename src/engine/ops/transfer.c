@@ -3,6 +3,7 @@
 #include "engine/jobs/environment.h"
 #include "engine/live/git_stat.h"
 #include "engine/live/pause.h"
+#include "engine/ops/ops.h"
 #include "fs/copy/copy.h"
 
 /* One side's directory, and a name in it. */
@@ -53,9 +54,9 @@ static void disarm(struct node *node)
         disarm(*child);
 }
 
-/* `receiver` is the sandbox, if the copy goes in. */
+/* `receiver` is the sandbox's instance, if the copy goes in. */
 static int transfer(int from_root, const char *from, int to_root, const char *to,
-                    const struct sandbox *receiver)
+                    struct instance *receiver)
 {
     scoped(end_release) struct end source = {0};
     scoped(end_release) struct end target = {0};
@@ -80,12 +81,12 @@ static int transfer(int from_root, const char *from, int to_root, const char *to
 int sandbox_transfer(struct sandbox *sandbox, int host_root, const char *host_path,
                      const char *path, bool inward)
 {
-    auto_free char *start = environment_start(sandbox);
+    auto_free char *start = environment_start(sandbox->confinement.policy, sandbox->live);
     auto_free char *inside =
         *path == '/' ? copy_string(path) : format_string("%s/%s", start, *path ? path : ".");
     int root = sandbox->live->jail.root;
     scoped(pause_end) struct pause pause;
     pause_begin(&pause, sandbox);
-    return inward ? transfer(host_root, host_path, root, inside, sandbox)
+    return inward ? transfer(host_root, host_path, root, inside, sandbox->live)
                   : transfer(root, inside, host_root, host_path, NULL);
 }

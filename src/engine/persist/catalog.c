@@ -136,18 +136,18 @@ void catalog_visit(struct codec *codec, void *root)
     struct sandbox *sandbox = catalog->sandbox;
     if (!codec->reading) {
         catalog->clocks = clocks_now();
-        memcpy(catalog->lower_id, sandbox->record.lower, sizeof catalog->lower_id);
+        memcpy(catalog->lower_id, sandbox->saver.recorder.record.lower, sizeof catalog->lower_id);
     }
-    visit_json(codec, &sandbox->policy);
+    visit_json(codec, &sandbox->confinement.policy);
     if (codec->reading)
-        confinement_set_view(sandbox);
+        confinement_set_view(sandbox->confinement.policy, &sandbox->volumes.view);
     codec_volumes(codec, &sandbox->volumes);
-    codec_part(codec, visit_refusals, &sandbox->refusals);
+    codec_part(codec, visit_refusals, &sandbox->confinement.refusals);
     codec_field(codec, catalog->clocks);
-    codec_field(codec, sandbox->size_limit);
-    codec_field(codec, sandbox->last_pid);
+    codec_field(codec, sandbox->history.size_limit);
+    codec_field(codec, sandbox->history.last_pid);
     codec_field(codec, sandbox->jobs.last_id);
-    codec_text(codec, sandbox->stopped_at);
+    codec_text(codec, sandbox->saver.stopped_at);
     codec_text(codec, catalog->lower_id);
     codec_lazy_part(codec, visit_state, sandbox->live ? &sandbox->live->files.lower : NULL,
                     &catalog->lower_place);

@@ -1,7 +1,6 @@
 #include "engine/persist/journal.h"
 
 #include "base/io.h"
-#include "engine/sandbox.h"
 #include "fs/tree/stored.h"
 #include "store/dump.h"
 
@@ -63,7 +62,7 @@ int journal_publish(const struct history *history, const struct checkpoint *newe
 /* Returns whether it has lost processes. */
 static bool replay_entry(struct history *history, uint64_t place)
 {
-    uint64_t before = sandbox_size();
+    uint64_t before = history_bytes_loaded();
     struct checkpoint *checkpoint = allocate(1, sizeof *checkpoint), *known = NULL;
     struct entry entry = {.checkpoint = checkpoint};
     if (load_part(place, visit_entry, &entry) < 0 ||
@@ -71,7 +70,7 @@ static bool replay_entry(struct history *history, uint64_t place)
         return checkpoint_free(checkpoint), false;
     checkpoint->loaded = true;
     checkpoint->journal_place = place;
-    checkpoint->size = sandbox_growth(before);
+    checkpoint->size = history_growth(before);
     if (entry.had_processes)
         checkpoint_lose_processes(checkpoint, "the keeper was killed before it had stored them");
     history->head = history_find(history, entry.parent, &known) == 0 ? known : NULL;

@@ -4,6 +4,8 @@
 
 #include "base/home.h"
 #include "base/host.h"
+#include "engine/history/history.h"
+#include "engine/live/instance.h"
 
 #define RESUME_RECORD "ledger"
 /* Keeps the blob directory of a seal from being swept. */
@@ -21,6 +23,19 @@ struct resume_record {
     uint64_t checksum;
 };
 
-void resume_record_write(int fd, struct resume_record *record);
+/* The keeper's own copy, and its file. */
+struct recorder {
+    struct resume_record record;
+    int fd;
+    unsigned instances; /* started so far */
+};
+
+int recorder_open(struct recorder *recorder, int sandbox_dir);
+/* Any of the checkpoints may be NULL. */
+void recorder_note_instance(struct recorder *recorder, const struct instance *live,
+                            const struct checkpoint *head, const struct checkpoint *lower);
+void recorder_note_target(struct recorder *recorder, const struct checkpoint *head,
+                          const struct checkpoint *target);
+
 /* Returns whether there is a whole one of this epoch. */
 bool resume_record_read(int dir, struct resume_record *record);

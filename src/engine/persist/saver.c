@@ -21,19 +21,19 @@ static void set_earlier(int64_t *due, int delay)
     *due = *due && *due < then ? *due : then;
 }
 
-void saver_note(struct sandbox *sandbox, int delay)
+void saver_note(struct saver *saver, int delay)
 {
-    if (sandbox->saver.retry_at > monotonic_ns())
+    if (saver->retry_at > monotonic_ns())
         delay = RETRY;
-    sandbox->saver.is_stale = true;
-    set_earlier(&sandbox->saver.dump_at, delay);
-    set_earlier(&sandbox->saver.sync_at, delay > SAVE_SOON ? delay : SAVE_SOON);
+    saver->is_stale = true;
+    set_earlier(&saver->dump_at, delay);
+    set_earlier(&saver->sync_at, delay > SAVE_SOON ? delay : SAVE_SOON);
 }
 
 static void start_dump(struct sandbox *sandbox, bool partial)
 {
     struct saver *saver = &sandbox->saver;
-    sandbox_drain(sandbox, SIZE_MAX);
+    drain_finish(&sandbox->deferred.drain, &sandbox->history);
     saver->is_dumping = true;
     saver->is_stale = saver->is_partial = partial;
     saver->dump_at = partial ? saver->dump_at : 0;
@@ -43,10 +43,7 @@ static void start_dump(struct sandbox *sandbox, bool partial)
 
 static uint64_t bytes_owed(const struct sandbox *sandbox)
 {
-    uint64_t bytes = dump_bytes_owed();
-    vec_each(holder, &sandbox->holders)
-        bytes += dump_bytes_for(holder->pages);
-    return bytes;
+    return dump_bytes_owed() + dump_bytes_for(drain_pages_left(&sandbox->deferred.drain));
 }
 
 static int finish_dump(struct sandbox *sandbox)
@@ -66,7 +63,7 @@ static int finish_dump(struct sandbox *sandbox)
         if ((*each)->number > history->stored_number)
             (*each)->place = 0;
     saver->retry_at = monotonic_ns() + RETRY * 1000000LL;
-    saver_note(sandbox, RETRY);
+    saver_note(&sandbox->saver, RETRY);
     return result;
 }
 
@@ -162,8 +159,8 @@ static int collect(struct sandbox *sandbox)
 
 int saver_collect(struct sandbox *sandbox)
 {
-    reserve_release_if_full(sandbox->dir);
-    saver_note(sandbox, SAVE_SOON);
+    reserve_release_if_full(sandbox->location.dir);
+    saver_note(&sandbox->saver, SAVE_SOON);
     /* A full disk may have room for a manifest, if not for the newest checkpoints. */
     if (saver_write(sandbox) < 0) {
         start_dump(sandbox, true);
@@ -205,10 +202,10 @@ int saver_make_room(struct sandbox *sandbox)
     for (size_t i = history->all.count; i-- > 0 && !history->all.at[i]->place && unstored < BATCH;)
         unstored += history->all.at[i]->size + PAGE_BYTES;
     if (unstored >= BATCH)
-        saver_note(sandbox, SAVE_AT_ONCE);
+        saver_note(&sandbox->saver, SAVE_AT_ONCE);
     if (evict(history))
         return 0;
-    saver_note(sandbox, SAVE_AT_ONCE);
+    saver_note(&sandbox->saver, SAVE_AT_ONCE);
     if (memory_used() > 2 * memory_allowed(history) &&
         history->last_number > history->stored_number + 1) {
         TRY(saver_write(sandbox));
@@ -222,10 +219,10 @@ int saver_make_room(struct sandbox *sandbox)
     return 0;
 }
 
-void saver_events(const struct sandbox *sandbox, int events[2])
+void saver_events(const struct saver *saver, int events[2])
 {
-    events[0] = sandbox->saver.is_dumping ? dump_event() : -1;
-    events[1] = sandbox->saver.is_syncing ? durable_event() : -1;
+    events[0] = saver->is_dumping ? dump_event() : -1;
+    events[1] = saver->is_syncing ? durable_event() : -1;
 }
 
 static bool has_ended(int event)
@@ -253,15 +250,13 @@ int64_t saver_step(struct sandbox *sandbox)
 {
     struct saver *saver = &sandbox->saver;
     struct history *history = &sandbox->history;
-    if (sandbox->holders.count) {
-        sandbox_drain(sandbox, 1024);
-        return monotonic_ns();
-    }
+    if (saver->refusals != sandbox->confinement.refusals.serial)
+        saver_note(saver, SAVE_SOON);
+    saver->refusals = sandbox->confinement.refusals.serial;
     if (saver->is_syncing && has_ended(durable_event()) && finish_sync(sandbox) == 0 &&
         history->garbage > GARBAGE_LEAST + history->size / 2) {
         finish_dump(sandbox);
         collect(sandbox);
-        sandbox_tidy(sandbox);
     }
     start_what_is_due(sandbox);
     evict(history);
@@ -269,10 +264,13 @@ int64_t saver_step(struct sandbox *sandbox)
     return saver->is_dumping ? 0 : earlier_deadline(saver->dump_at, sync_at);
 }
 
-void saver_become_fork(struct sandbox *sandbox)
+struct saver saver_for_fork(struct saver *parent)
 {
-
-    sandbox->saver = (struct saver){.manifest = sandbox->saver.manifest};
-    sandbox->history.durable_number = sandbox->history.garbage = 0;
-    saver_note(sandbox, SAVE_IDLE);
+    struct saver saver = SAVER_NONE;
+    close_fd(&parent->recorder.fd);
+    saver.manifest = parent->manifest;
+    saver.refusals = parent->refusals;
+    saver.recorder.instances = parent->recorder.instances;
+    saver_note(&saver, SAVE_IDLE);
+    return saver;
 }

@@ -1,9 +1,12 @@
-/* Decides when a sandbox is dumped, synced and collected, and what of it stays in memory. */
+/* Decides when a sandbox is dumped, synced and collected, and what of it stays in memory.
+ *
+ * A change reaches the disk in three stages, none of which waits for the next. The journal and the
+ * resume record have it before its request is answered. A dump writes a manifest that has it, in
+ * the background and half a second later. A sync makes that manifest outlive a power cut. */
 #pragma once
 
-#include "base/scope.h"
+#include "engine/persist/resume_record.h"
 
-struct checkpoint;
 struct sandbox;
 
 struct saver {
@@ -12,15 +15,20 @@ struct saver {
     bool is_dumping, is_partial, is_syncing;
     bool is_stale; /* the written manifest lacks something */
     uint64_t dumping_number, syncing_number;
-    buffer manifest; /* the last that was written */
+    buffer manifest;   /* the last that was written */
+    uint64_t refusals; /* the serial of the last that it has noted */
+    struct recorder recorder;
+    char stopped_at[ID_LENGTH + 1]; /* in the manifest of one that was stopped: where it was then */
 };
+
+#define SAVER_NONE ((struct saver){.recorder.fd = -1})
 
 /* How long a change waits, in milliseconds. Processes that are dropped by then are never written.
  */
 enum { SAVE_AT_ONCE = 0, SAVE_SOON = 500, SAVE_IDLE = 10000 };
 
 /* Notes a change that the next manifest should have. */
-void saver_note(struct sandbox *sandbox, int delay);
+void saver_note(struct saver *saver, int delay);
 /* Before a checkpoint's id is given out: writes its files, and claims disk for its processes. */
 int saver_accept(struct sandbox *sandbox, struct checkpoint *checkpoint);
 /* Takes that back, for one whose files are to be captured anew. */
@@ -36,9 +44,9 @@ int saver_collect(struct sandbox *sandbox);
 int saver_make_room(struct sandbox *sandbox);
 
 /* For the keeper's loop: descriptors to wait on, and a step that returns when the next is due. */
-void saver_events(const struct sandbox *sandbox, int events[2]);
+void saver_events(const struct saver *saver, int events[2]);
 int64_t saver_step(struct sandbox *sandbox);
 /* Waits for the work under way, and starts none. */
 void saver_quiesce(struct sandbox *sandbox);
 /* For a forked keeper, whose parent has written all. */
-void saver_become_fork(struct sandbox *sandbox);
+struct saver saver_for_fork(struct saver *parent);

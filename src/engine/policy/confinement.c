@@ -3,22 +3,23 @@
 #include <grp.h>
 
 #include "base/fields.h"
+#include "base/host.h"
 #include "base/io.h"
 #include "base/view.h"
 #include "engine/policy/secrets.h"
 #include "fs/oci/image.h"
 
-int confinement_adopt(struct sandbox *sandbox)
+int confinement_start(struct confinement *confinement, struct volume_set *volumes)
 {
-    json_t *record = NULL, *policy = sandbox->policy;
-    json_object_del(sandbox->policy, "from");
+    json_t *record = NULL, *policy = confinement->policy;
+    json_object_del(confinement->policy, "from");
     if (*field_text(policy, "image")) {
         TRY(image_find_record(field_text(policy, "image"), &record));
         json_object_set_new(policy, "from", record);
     }
-    confinement_set_view(sandbox);
-    TRY(confinement_open_network(sandbox));
-    return confinement_publish(sandbox);
+    confinement_set_view(policy, &volumes->view);
+    TRY(confinement_open_network(confinement, volumes));
+    return confinement_publish(confinement);
 }
 
 /* A read-only mount does not keep a socket from being connected to. */
@@ -36,18 +37,17 @@ static void hide_sockets(struct view *view)
     }
 }
 
-void confinement_set_view(struct sandbox *sandbox)
+void confinement_set_view(const json_t *policy, struct view *view)
 {
-    struct view *view = &sandbox->volumes.view;
     vec_push(&view->hidden, copy_string(host.store));
-    field_list(sandbox->policy, "hide", &view->hidden);
-    field_list(sandbox->policy, "ro", &view->read_only);
-    field_list(json_object_get(sandbox->policy, "from"), "layers", &view->image);
-    const json_t *rules = json_object_get(sandbox->policy, HOME_RULES_KEY);
+    field_list(policy, "hide", &view->hidden);
+    field_list(policy, "ro", &view->read_only);
+    field_list(json_object_get(policy, "from"), "layers", &view->image);
+    const json_t *rules = json_object_get(policy, HOME_RULES_KEY);
     home_rules_read(&view->home, rules);
     view->has_home_rules = rules;
-    view->is_flat = !rules || field_flag(sandbox->policy, "flat");
-    view->image_start = field_text(json_object_get(sandbox->policy, "from"), "cwd");
+    view->is_flat = !rules || field_flag(policy, "flat");
+    view->image_start = field_text(json_object_get(policy, "from"), "cwd");
     host.root_inside = view->image.count;
     if (!host.privileged || view->read_only.count)
         hide_sockets(view);
@@ -59,37 +59,36 @@ static void note_refusal(void *context, const struct proxy_refusal *refusal)
     refusals_note(context, "network", ENDPOINT_TEXT(&refusal->target), flag, 1);
 }
 
-int confinement_open_network(struct sandbox *sandbox)
+int confinement_open_network(struct confinement *confinement, const struct volume_set *volumes)
 {
-    sandbox->gateway.refused = note_refusal;
-    sandbox->gateway.context = sandbox;
-    secrets_recall(sandbox);
-    return gateway_start(&sandbox->gateway, sandbox->policy);
+    confinement->gateway.refused = note_refusal;
+    confinement->gateway.context = &confinement->refusals;
+    secrets_recall(&confinement->gateway, volumes);
+    return gateway_start(&confinement->gateway, confinement->policy);
 }
 
-int confinement_publish(struct sandbox *sandbox)
+int confinement_publish(struct confinement *confinement)
 {
     auto_strings string_list published = {0};
-    field_list(sandbox->policy, "publish", &published);
+    field_list(confinement->policy, "publish", &published);
     vec_each(ports, &published)
-        TRY(gateway_publish(&sandbox->gateway, *ports));
+        TRY(gateway_publish(&confinement->gateway, *ports));
     return 0;
 }
 
-struct jail_spec confinement_spec(const struct sandbox *sandbox)
+struct jail_spec confinement_spec(const struct confinement *confinement,
+                                  const struct location *location, const struct volume_set *volumes)
 {
     static char resolver[PATH_MAX], kept[PATH_MAX];
-    const struct volume_set *volumes = &sandbox->volumes;
-    const json_t *policy = sandbox->policy;
+    const json_t *policy = confinement->policy;
     /* The user's own groups have no number in an image, so a process could not get them back. */
     if (!host.privileged && host_has_all_ids())
         setgroups(0, NULL);
     bool is_kept = field_flag(policy, "kept");
     if (is_kept)
-        mkdirat(sandbox->dir, SANDBOX_KEPT, 0755);
+        mkdirat(location->dir, SANDBOX_KEPT, 0755);
     return (struct jail_spec){
-        .name = sandbox->name,
-        .last_pid = sandbox->last_pid,
+        .name = location->name,
         .shared = &volumes->shared,
         .read_only = &volumes->view.read_only,
         .covered = &volumes->covered,
@@ -97,9 +96,9 @@ struct jail_spec confinement_spec(const struct sandbox *sandbox)
         .shares_system = volumes_share_system(volumes),
         .resolver = format_into(resolver, sizeof resolver, "%s/" RESOLVER_FILE, host.store),
         .kept = is_kept ? format_into(kept, sizeof kept, "%s/" HOME_SANDBOXES "/%s/" SANDBOX_KEPT,
-                                      host.store, sandbox->name)
+                                      host.store, location->name)
                         : NULL,
-        .proxy_files = secrets_shown_dir(sandbox),
+        .proxy_files = secrets_shown_dir(&confinement->gateway, location),
         .limits = {(uint64_t)field_number(policy, "memory"), (uint64_t)field_number(policy, "pids"),
                    field_number(policy, "cpus")},
         .file_size_limit = (uint64_t)field_number(policy, "disk"),
@@ -108,8 +107,35 @@ struct jail_spec confinement_spec(const struct sandbox *sandbox)
     };
 }
 
-int confinement_enter(struct sandbox *sandbox, struct instance *instance)
+int confinement_enter(struct confinement *confinement, const struct location *location,
+                      const struct instance *instance)
 {
-    TRY(secrets_install(sandbox));
-    return gateway_enter(&sandbox->gateway, instance->jail.pidfd);
+    TRY(secrets_install(&confinement->gateway, location, instance->files.volumes));
+    return gateway_enter(&confinement->gateway, instance->jail.pidfd);
+}
+
+static void note_hits(struct refusals *refusals, struct instance *live, enum controller controller,
+                      const char *kind, const char *what)
+{
+    uint64_t *seen = &live->hits[controller], hits = cgroup_hits(&live->jail.cgroup, controller);
+    if (hits > *seen)
+        refusals_note(refusals, kind, what, SHORT_TEXT("a higher --%s", kind), hits - *seen);
+    *seen = hits > *seen ? hits : *seen;
+}
+
+void confinement_gather_refusals(struct confinement *confinement, struct instance *live)
+{
+    struct refusals *refusals = &confinement->refusals;
+    gateway_serve(&confinement->gateway);
+    note_hits(refusals, live, CGROUP_MEMORY, "memory", "a process was killed, out of memory");
+    note_hits(refusals, live, CGROUP_PIDS, "pids", "a new process or thread");
+}
+
+struct confinement confinement_for_fork(struct confinement *parent)
+{
+    gateway_close(&parent->gateway);
+    json_decref(parent->refusals.rows);
+    return (struct confinement){.policy = parent->policy,
+                                .gateway = parent->gateway,
+                                .refusals.serial = parent->refusals.serial};
 }

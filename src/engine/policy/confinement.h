@@ -1,18 +1,37 @@
-/* Puts a sandbox's policy into effect. */
+/* A sandbox's policy, and all that puts it into effect and records what it refused. */
 #pragma once
 
-#include "engine/sandbox.h"
+#include "engine/location.h"
+#include "engine/policy/disk_limit.h"
+#include "net/gateway.h"
 
 #define RESOLVER_FILE "resolv.conf" /* in the store */
 
+struct confinement {
+    json_t *policy; /* its keys are in base/policy_keys.h */
+    struct gateway gateway;
+    struct refusals refusals;
+    struct disk_watch disk;
+};
+
+#define CONFINEMENT_NONE ((struct confinement){.gateway = GATEWAY_NONE})
+
 /* For a new sandbox. It adds its image's record to the policy, as "from". */
-int confinement_adopt(struct sandbox *sandbox);
-/* Tells the volume set what to show and hide, before it is made or opened. */
-void confinement_set_view(struct sandbox *sandbox);
+int confinement_start(struct confinement *confinement, struct volume_set *volumes);
+/* Tells a volume set what to show and hide, before it is made or opened. */
+void confinement_set_view(const json_t *policy, struct view *view);
 /* Before the keeper has threads, or has left the host's network. */
-int confinement_open_network(struct sandbox *sandbox);
-int confinement_publish(struct sandbox *sandbox);
-/* All of a spec but the volumes. */
-struct jail_spec confinement_spec(const struct sandbox *sandbox);
+int confinement_open_network(struct confinement *confinement, const struct volume_set *volumes);
+int confinement_publish(struct confinement *confinement);
+/* A fork has the same policy and the same proxy, and nothing on record. */
+struct confinement confinement_for_fork(struct confinement *parent);
+
+/* All of a spec but the volumes and the numbers. */
+struct jail_spec confinement_spec(const struct confinement *confinement,
+                                  const struct location *location,
+                                  const struct volume_set *volumes);
 /* Makes a new instance the one that the network reaches. */
-int confinement_enter(struct sandbox *sandbox, struct instance *instance);
+int confinement_enter(struct confinement *confinement, const struct location *location,
+                      const struct instance *instance);
+/* Takes in what the proxy and the cgroups have to say. */
+void confinement_gather_refusals(struct confinement *confinement, struct instance *live);

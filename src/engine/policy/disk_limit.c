@@ -4,9 +4,9 @@
 #include <sys/statvfs.h>
 
 #include "base/fields.h"
+#include "base/home.h"
 #include "base/index.h"
 #include "base/io.h"
-#include "engine/sandbox.h"
 
 #define LOOK_NS 10000000LL
 #define MEASURE_NS 500000000LL
@@ -30,10 +30,10 @@ static uint64_t used_without_name(int proc, const char *pid, struct index *seen)
     return bytes;
 }
 
-static uint64_t measure(const struct sandbox *sandbox)
+static uint64_t measure(const struct disk_limit *of)
 {
-    const struct instance *live = sandbox->live;
-    uint64_t bytes = disk_used(live->files.uppers, ".") + disk_used(sandbox->dir, SANDBOX_KEPT);
+    const struct instance *live = of->live;
+    uint64_t bytes = disk_used(live->files.uppers, ".") + disk_used(of->dir, SANDBOX_KEPT);
     vec_each(blob_dir, &live->files.lowers)
         bytes += (*blob_dir)->bytes;
     auto_fd int proc = open_in_root(live->jail.root, "/proc", O_DIRECTORY);
@@ -45,12 +45,12 @@ static uint64_t measure(const struct sandbox *sandbox)
     return bytes;
 }
 
-static void enforce(struct sandbox *sandbox, uint64_t limit)
+static void enforce(const struct disk_limit *of, uint64_t limit)
 {
-    struct disk_watch *watch = &sandbox->disk;
+    struct disk_watch *watch = of->watch;
     int64_t start = monotonic_ns();
     uint64_t before = watch->used;
-    watch->used = measure(sandbox);
+    watch->used = measure(of);
     watch->measure_at = monotonic_ns() + MEASURE_NS + 20 * (monotonic_ns() - start);
     /* A command that has ended may have crossed the limit, and the present one be cleaning up. */
     bool is_doubtful = watch->was_idle && before <= limit;
@@ -59,30 +59,30 @@ static void enforce(struct sandbox *sandbox, uint64_t limit)
         watch->used > limit && watch->used > before && !is_doubtful ? watch->breaches + 1 : 0;
     if (!watch->breaches)
         return;
-    refusals_note(sandbox, "disk", "processes were killed for filling the disk", "a higher --disk",
-                  1);
-    jail_kill_unpinned(&sandbox->live->jail, jobs_agent(&sandbox->jobs));
-    vec_each(job, &sandbox->jobs.all)
+    refusals_note(of->refusals, "disk", "processes were killed for filling the disk",
+                  "a higher --disk", 1);
+    jail_kill_unpinned(&of->live->jail, jobs_agent(of->jobs));
+    vec_each(job, &of->jobs->all)
         if (job->facts.pinned && watch->breaches > 1)
-            job_kill(job, &sandbox->live->jail);
-    watch->used = measure(sandbox);
+            job_kill(job, &of->live->jail);
+    watch->used = measure(of);
 }
 
-int64_t disk_limit_step(struct sandbox *sandbox)
+int64_t disk_limit_step(const struct disk_limit *of)
 {
-    struct disk_watch *watch = &sandbox->disk;
-    uint64_t limit = (uint64_t)field_number(sandbox->policy, "disk");
+    struct disk_watch *watch = of->watch;
+    uint64_t limit = (uint64_t)field_number(of->policy, "disk");
     struct statvfs disk;
-    if (!limit || !sandbox->live->jail.init)
+    if (!limit || !of->live->jail.init)
         return 0;
-    bool is_idle = pread(sandbox->live->processes.init_children, &(char){0}, 1, 0) <= 0;
+    bool is_idle = pread(of->live->processes.init_children, &(char){0}, 1, 0) <= 0;
     int64_t now = monotonic_ns();
     if (is_idle ? !watch->look_at : now < watch->look_at)
         return watch->look_at;
-    uint64_t free = fstatvfs(sandbox->dir, &disk) == 0 ? disk.f_bfree * disk.f_frsize : 0;
+    uint64_t free = fstatvfs(of->dir, &disk) == 0 ? disk.f_bfree * disk.f_frsize : 0;
     uint64_t room = watch->used + SLACK < limit ? limit - watch->used : SLACK;
     if (now >= watch->measure_at || free + room < watch->free) {
-        enforce(sandbox, limit);
+        enforce(of, limit);
         watch->free = free;
     }
     watch->free = free > watch->free ? free : watch->free;

@@ -2,10 +2,9 @@
  * and the keeper watches the total, and ends the processes once that is past it and grows. */
 #pragma once
 
-#include <stdbool.h>
-#include <stdint.h>
-
-struct sandbox;
+#include "engine/jobs/jobs.h"
+#include "engine/live/instance.h"
+#include "engine/policy/refusals.h"
 
 struct disk_watch {
     uint64_t used, free; /* by the sandbox and on its disk, when last measured */
@@ -14,5 +13,15 @@ struct disk_watch {
     int breaches;  /* in a row */
 };
 
+/* What a step looks at and acts on. */
+struct disk_limit {
+    struct disk_watch *watch;
+    const json_t *policy;
+    struct refusals *refusals;
+    struct instance *live;
+    struct jobs *jobs;
+    int dir; /* the sandbox's */
+};
+
 /* Returns when it is next due, or 0. */
-int64_t disk_limit_step(struct sandbox *sandbox);
+int64_t disk_limit_step(const struct disk_limit *of);

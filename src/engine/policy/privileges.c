@@ -6,11 +6,11 @@
 #include "base/host.h"
 #include "base/io.h"
 
-static void note(struct sandbox *sandbox, pid_t task, const char *what, const char *advice)
+static void note(struct refusals *refusals, pid_t task, const char *what, const char *advice)
 {
     auto_vec buffer name = {0};
     if (read_file(AT_FDCWD, SHORT_TEXT("/proc/%d/comm", task), &name) == 0)
-        refusals_note(sandbox, "privilege",
+        refusals_note(refusals, "privilege",
                       SHORT_TEXT("%.*s %s", (int)strcspn(name.at, "\n"), name.at, what), advice, 1);
 }
 
@@ -20,26 +20,27 @@ static bool is_set_user_id(pid_t task)
     return stat(SHORT_TEXT("/proc/%d/exe", task), &program) == 0 && program.st_mode & S_ISUID;
 }
 
-void privileges_serve(struct sandbox *sandbox, struct reported_call *call)
+void privileges_serve(struct refusals *refusals, struct reported_call *call)
 {
     if (call->data.nr != SYS_prctl) {
-        note(sandbox, call->task, "may not make a namespace",
+        note(refusals, call->task, "may not make a namespace",
              "the program's way to turn its own sandbox off, such as --no-sandbox");
         call_refuse(call, EPERM);
         return;
     }
     if (is_set_user_id(call->task))
-        note(sandbox, call->task, "cannot become root",
+        note(refusals, call->task, "cannot become root",
              host_has_all_ids() ? "exec --user root" : "--image, in which you are root");
     call_allow(call);
 }
 
-void privileges_note_exit(struct sandbox *sandbox, int exit_code)
+void privileges_note_exit(struct confinement *confinement, struct instance *live, int exit_code)
 {
-    struct watch *watch = &sandbox->live->files.watch;
+    struct watch *watch = &live->files.watch;
     watch_read(watch);
-    if (exit_code && watch->saw_signing && !field_flag(sandbox->policy, "ssh_agent"))
-        refusals_note(sandbox, "key", "your keys are hidden, so nothing can be signed with them",
+    if (exit_code && watch->saw_signing && !field_flag(confinement->policy, "ssh_agent"))
+        refusals_note(&confinement->refusals, "key",
+                      "your keys are hidden, so nothing can be signed with them",
                       "--ssh-agent for an ssh key, or git's --no-gpg-sign", 1);
     watch->saw_signing = false;
 }

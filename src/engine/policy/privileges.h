@@ -2,10 +2,10 @@
  * refusals. */
 #pragma once
 
-#include "engine/sandbox.h"
+#include "engine/policy/confinement.h"
 #include "jail/calls.h"
 
 /* Answers a call that makes a namespace, or by which sudo asks whether it can gain privileges. */
-void privileges_serve(struct sandbox *sandbox, struct reported_call *call);
+void privileges_serve(struct refusals *refusals, struct reported_call *call);
 /* After a command. One that failed as git signed something most likely lacked the user's key. */
-void privileges_note_exit(struct sandbox *sandbox, int exit_code);
+void privileges_note_exit(struct confinement *confinement, struct instance *live, int exit_code);

@@ -5,16 +5,12 @@
 #include <stdbool.h>
 #include <stdint.h>
 
-struct sandbox;
-
 struct refusals {
     json_t *rows;    /* kind, what, flag and count */
     uint64_t serial; /* counts up; each row has that of its last time */
 };
 
-void refusals_note(struct sandbox *sandbox, const char *kind, const char *what, const char *flag,
+void refusals_note(struct refusals *refusals, const char *kind, const char *what, const char *flag,
                    uint64_t count);
-/* Takes in what the proxy and the cgroups have to say. */
-void refusals_update(struct sandbox *sandbox);
 /* The rows that have come up after a serial, of one kind or with NULL of all. */
 json_t *refusals_since(const struct refusals *refusals, uint64_t serial, const char *kind);

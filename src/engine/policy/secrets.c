@@ -6,21 +6,21 @@
 #include "base/io.h"
 #include "base/secret.h"
 
-void secrets_recall(struct sandbox *sandbox)
+void secrets_recall(struct gateway *gateway, const struct volume_set *volumes)
 {
-    if (sandbox->volumes.count)
-        sandbox->gateway.values = open_at(sandbox->volumes.dir, VOLUME_SET_SECRETS, O_RDONLY);
+    if (volumes->count)
+        gateway->values = open_at(volumes->dir, VOLUME_SET_SECRETS, O_RDONLY);
 }
 
-const char *secrets_shown_dir(const struct sandbox *sandbox)
+const char *secrets_shown_dir(const struct gateway *gateway, const struct location *location)
 {
     static char path[PATH_MAX];
-    if (!gateway_has_files(&sandbox->gateway))
+    if (!gateway_has_files(gateway))
         return NULL;
-    if (mkdirat(sandbox->dir, SANDBOX_PROXY, 0700) == 0)
-        fchmodat(sandbox->dir, SANDBOX_PROXY, 0755, 0);
+    if (mkdirat(location->dir, SANDBOX_PROXY, 0700) == 0)
+        fchmodat(location->dir, SANDBOX_PROXY, 0755, 0);
     return format_into(path, sizeof path, "%s/" HOME_SANDBOXES "/%s/" SANDBOX_PROXY, host.store,
-                       sandbox->name);
+                       location->name);
 }
 
 static int store_values(int volumes, int values)
@@ -34,15 +34,15 @@ static int store_values(int volumes, int values)
     return copied < 0 || fsync(fd) < 0 ? fail_errno("store the secrets") : 0;
 }
 
-int secrets_install(struct sandbox *sandbox)
+int secrets_install(struct gateway *gateway, const struct location *location,
+                    const struct volume_set *volumes)
 {
-    struct gateway *gateway = &sandbox->gateway;
     if (gateway->is_furnished || !gateway_has_files(gateway))
         return 0;
     auto_fd int values = take_fd(&gateway->values);
     if (values >= 0)
-        TRY(store_values(sandbox->volumes.dir, values));
-    auto_fd int dir = open_dir(sandbox->dir, SANDBOX_PROXY);
+        TRY(store_values(volumes->dir, values));
+    auto_fd int dir = open_dir(location->dir, SANDBOX_PROXY);
     TRY(dir);
     return gateway_furnish(gateway, dir);
 }

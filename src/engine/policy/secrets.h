@@ -2,11 +2,14 @@
  * it, and gives the sandbox the proxy's files, which lie outside all checkpoints. */
 #pragma once
 
-#include "engine/sandbox.h"
+#include "engine/location.h"
+#include "fs/volume/volume_set.h"
+#include "net/gateway.h"
 
 /* Before the proxy starts: a sandbox that resumes has the values in its volume set's directory. */
-void secrets_recall(struct sandbox *sandbox);
+void secrets_recall(struct gateway *gateway, const struct volume_set *volumes);
 /* The directory to show at PROXY_INSIDE, or NULL. The next call overwrites it. */
-const char *secrets_shown_dir(const struct sandbox *sandbox);
+const char *secrets_shown_dir(const struct gateway *gateway, const struct location *location);
 /* Once the sandbox has its directory and its volume set. */
-int secrets_install(struct sandbox *sandbox);
+int secrets_install(struct gateway *gateway, const struct location *location,
+                    const struct volume_set *volumes);

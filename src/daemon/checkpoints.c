@@ -1,0 +1,103 @@
+/* Requests that take, name and return to checkpoints. */
+#include "base/fields.h"
+#include "base/io.h"
+#include "base/text.h"
+#include "daemon/requests.h"
+
+/* What a checkpoint lacks, or NULL. */
+static char *describe_lack(const char *kind, const struct checkpoint *checkpoint)
+{
+    if (!checkpoint || !checkpoint->left_out)
+        return NULL;
+    auto_free char *text = format_string("%s %s %s: %s", kind, checkpoint->id,
+                                         checkpoint->files_only ? "has the files alone"
+                                                                : "leaves out what cannot be saved",
+                                         checkpoint->left_out);
+    return printable(text);
+}
+
+int serve_checkpoint(struct request *request)
+{
+    struct checkpoint_options options = {0};
+    struct checkpoint *checkpoint = NULL;
+    int files_only = false, durable = false;
+    TRY(message_unpack(&request->in, "{s?b s?s s?s s?b}", "durable", &durable, "message",
+                       &options.message, "tag", &options.tag, "files_only", &files_only));
+    options.files_only = files_only;
+    options.partial = field_flag(request->in.body, "partial");
+    int taken = sandbox_checkpoint(request->sandbox, &options, &checkpoint);
+    request->sandbox->agent.lacks_checkpoint = taken < 0 && options.partial;
+    TRY(taken);
+    if (durable && options.partial)
+        sandbox_settle(request->sandbox, SETTLE_MEMORY);
+    else if (durable)
+        TRY(sandbox_finish_whole(request->sandbox, checkpoint));
+    auto_free char *lack = describe_lack("checkpoint", checkpoint);
+    request->out.body = json_pack("{ss ss*}", "id", checkpoint->id, "warning", lack);
+    if (!durable)
+        return 0;
+    const char *id = SHORT_TEXT("%s", checkpoint->id);
+    int result = saver_sync(request->sandbox);
+    return result < 0 ? fail_context(result, "checkpoint %s is taken, but is not durable", id) : 0;
+}
+
+int serve_rollback(struct request *request)
+{
+    const char *name = NULL;
+    int discard = false, rebuild = false, files_only = false;
+    TRY(message_unpack(&request->in, "{s?b s?s s?b s?b}", "files_only", &files_only, "checkpoint",
+                       &name, "discard", &discard, "rebuild", &rebuild));
+    struct rollback rollback = {.discard = discard, .rebuild = rebuild, .files_only = files_only};
+    sandbox_settle(request->sandbox, SETTLE_MEMORY);
+    TRY(history_open(&request->sandbox->history, name, &rollback.target));
+    int result = sandbox_rollback(request->sandbox, &rollback);
+    json_auto_t *ended = rollback.ended;
+    TRY(result);
+    auto_free char *in_target = files_only ? NULL : describe_lack("checkpoint", rollback.target);
+    auto_free char *in_undo = describe_lack("undo checkpoint", rollback.undo);
+    auto_free char *both =
+        in_target && in_undo ? format_string("%s. And %s", in_target, in_undo) : NULL;
+    request->out.body = json_pack("{ss ss* ss* sb sI sO}", "id", rollback.target->id, "undo",
+                                  rollback.undo ? rollback.undo->id : NULL, "warning",
+                                  both        ? both
+                                  : in_target ? in_target
+                                              : in_undo,
+                                  "remounted", rollback.remounted, "rebuilt",
+                                  (json_int_t)rollback.rebuilt, "ended", ended);
+    return 0;
+}
+
+int serve_find(struct request *request)
+{
+    const char *name;
+    TRY(message_unpack(&request->in, "{ss}", "checkpoint", &name));
+    return history_find(&request->sandbox->history, name, &(struct checkpoint *){NULL});
+}
+
+int serve_news(struct request *request)
+{
+    struct agent *agent = &request->sandbox->agent;
+    bool keeps = field_flag(request->in.body, "keep");
+    auto_free char *news = keeps ? NULL : agent->news;
+    agent->news = keeps ? agent->news : NULL;
+    agent->is_listening = true;
+    request->out.body =
+        json_pack("{so sb}", "news", bytes_json(news ? news : "", news ? strlen(news) : 0),
+                  "lacks_checkpoint", agent->lacks_checkpoint);
+    return 0;
+}
+
+int serve_tag(struct request *request)
+{
+    struct history *history = &request->sandbox->history;
+    struct checkpoint *checkpoint = NULL;
+    const char *tag = field_text(request->in.body, "tag");
+    TRY(tag_check(tag));
+    saver_note(&request->sandbox->saver, SAVE_SOON);
+    if (field_flag(request->in.body, "delete"))
+        return history_untag(history, tag) ? 0 : fail(-ENOENT, "it has no tag \"%s\"", tag);
+    TRY(history_find(history, json_string_value(json_object_get(request->in.body, "checkpoint")),
+                     &checkpoint));
+    history_tag(history, checkpoint, tag);
+    return 0;
+}

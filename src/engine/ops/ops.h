@@ -1,0 +1,64 @@
+/* What can be done to a sandbox. Each operation has a file of its own in this directory. */
+#pragma once
+
+#include "engine/sandbox.h"
+
+/* Once it has its name and its policy. Remove it even on failure. */
+int sandbox_create(struct sandbox *sandbox, const struct origin *origin);
+int sandbox_check_paths(const char *workspace, const char *repository);
+/* Ends the processes and frees the name. sandbox_delete then frees the disk. */
+int sandbox_remove(struct sandbox *sandbox);
+/* A keeper can only exit after this: it closes all descriptors but `keep`. */
+void sandbox_delete(struct sandbox *sandbox, int keep);
+/* Saves the present durably, and ends the instance. */
+int sandbox_stop(struct sandbox *sandbox);
+/* Takes up a sandbox that has no keeper, and whose directory is locked. `notice` may get a text for
+ * the user. */
+int sandbox_resume(struct sandbox *sandbox, char **notice);
+
+struct checkpoint_options {
+    const char *message, *tag;
+    bool files_only, automatic;
+    bool partial; /* what cannot be saved is left out, and named in the checkpoint */
+};
+int sandbox_checkpoint(struct sandbox *sandbox, const struct checkpoint_options *options,
+                       struct checkpoint **ret);
+/* Waits for the memory of the newest checkpoint, and fails if that has lost its processes. */
+int sandbox_finish_whole(struct sandbox *sandbox, const struct checkpoint *checkpoint);
+/* Makes a checkpoint ready to be read. With no name, takes a whole one that has this message. */
+int sandbox_open_checkpoint(struct sandbox *sandbox, const char *name, const char *message,
+                            struct checkpoint **ret);
+
+struct rollback {
+    struct checkpoint *target;
+    bool discard;
+    bool rebuild; /* never rewind */
+    bool files_only;
+    /* Results. */
+    const struct checkpoint *undo;
+    json_t *ended; /* the pid and name of each process that is not brought back */
+    bool remounted, has_touched_files;
+    size_t rebuilt;
+};
+int sandbox_rollback(struct sandbox *sandbox, struct rollback *rollback);
+
+/* Makes once what all forks of a checkpoint share. */
+int sandbox_prepare_fork(struct sandbox *sandbox, struct checkpoint *checkpoint);
+/* In a forked keeper: becomes a new sandbox, which has no instance yet. */
+int sandbox_become_fork(struct sandbox *sandbox, const char *name);
+int sandbox_start_at(struct sandbox *sandbox, struct checkpoint *checkpoint);
+
+/* Drops the checkpoints that do not lead to the current one, a tagged one or a wanted one. With
+ * none wanted, automatic ones stay too. Returns how many it dropped. */
+int sandbox_gc(struct sandbox *sandbox, const string_list *wanted);
+
+int sandbox_transfer(struct sandbox *sandbox, int host_root, const char *host_path,
+                     const char *path, bool inward);
+
+/* These two are in engine/archive. */
+int sandbox_export(const struct sandbox *sandbox, struct checkpoint *checkpoint,
+                   struct checkpoint *since, int fd);
+/* Reads what follows an archive's label. With `since` the sandbox is a fork that has that, and else
+ * it is empty and gets its name. */
+int sandbox_import(struct sandbox *sandbox, const char *name, struct checkpoint *since, int fd,
+                   struct checkpoint **ret);
