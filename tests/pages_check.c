@@ -3,9 +3,11 @@
 
 #include "check.h"
 #include "store/pages.h"
+#include "store/store.h"
 
 enum { VERSIONS = 8, SLOTS = 300, ROUNDS = 20000 };
 
+static struct store *store;
 static struct pages *maps[VERSIONS];
 static int model[VERSIONS][SLOTS];
 
@@ -18,7 +20,7 @@ static uint64_t offset_of(int slot)
 
 static int value_of(page_id id)
 {
-    return id == PAGE_NONE ? 0 : *(int *)page_bytes(id);
+    return id == PAGE_NONE ? 0 : *(int *)page_bytes(store, id);
 }
 
 static int apply(void *values, uint64_t offset, page_id id)
@@ -50,15 +52,16 @@ static void change(int round, int a, int b)
         memset(&model[a][slot], 0, (size_t)(end - slot) * sizeof(int));
         CHECK(!pages_any(maps[a], offset_of(slot), offset_of(end)));
     } else {
-        CHECK(page_new(&id) == 0);
-        *(int *)page_bytes(id) = model[a][slot] = round;
-        pages_set(&maps[a], offset_of(slot), id);
+        CHECK(page_new(store, &id) == 0);
+        *(int *)page_bytes(store, id) = model[a][slot] = round;
+        pages_set(store, &maps[a], offset_of(slot), id);
         CHECK(id < 2 * VERSIONS * SLOTS); /* dropped pages are used again */
     }
 }
 
 int main(void)
 {
+    store = store_new(-1);
     srandom(1);
     for (int round = 1; round <= ROUNDS; round++) {
         int a = below(VERSIONS), b = below(VERSIONS), slot = below(SLOTS), values[SLOTS];

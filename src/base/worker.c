@@ -12,8 +12,9 @@ static void *work(void *context)
 {
     struct worker *worker = context;
     setpriority(PRIO_PROCESS, (id_t)gettid(), 10);
-    while (eventfd_write(worker->done, 1) == 0 && TEMP_FAILURE_RETRY(sem_wait(&worker->go)) == 0) {
-        worker->result = worker->task();
+    while (eventfd_write(worker->done, 1) == 0 && TEMP_FAILURE_RETRY(sem_wait(&worker->go)) == 0 &&
+           worker->task) {
+        worker->result = worker->task(worker->context);
         format_into(worker->error, sizeof worker->error, "%s", error_text());
     }
     return NULL;
@@ -27,13 +28,12 @@ static void await(const struct worker *worker)
 
 static int create(struct worker *worker)
 {
-    pthread_t thread;
     sigset_t all, before;
     sigfillset(&all);
     if ((worker->done = eventfd(0, EFD_CLOEXEC)) < 0 || sem_init(&worker->go, false, 0) < 0)
         return fail_errno("start a thread");
     pthread_sigmask(SIG_SETMASK, &all, &before);
-    errno = pthread_create(&thread, NULL, work, worker);
+    errno = pthread_create(&worker->thread, NULL, work, worker);
     worker->owner = errno ? 0 : getpid();
     pthread_sigmask(SIG_SETMASK, &before, NULL);
     if (!worker->owner)
@@ -51,11 +51,12 @@ int worker_event(struct worker *worker)
     return worker->busy ? worker->done : -1;
 }
 
-int worker_start(struct worker *worker, int (*task)(void))
+int worker_start(struct worker *worker, int (*task)(void *context), void *context)
 {
     if (worker_event(worker) < 0 && !worker->owner)
         TRY(create(worker));
     worker->task = task;
+    worker->context = context;
     worker->busy = true;
     return sem_post(&worker->go);
 }
@@ -73,4 +74,16 @@ bool worker_has_ended(struct worker *worker)
 {
     return worker_event(worker) < 0 ||
            poll(&(struct pollfd){.fd = worker->done, .events = POLLIN}, 1, 0) > 0;
+}
+
+void worker_stop(struct worker *worker)
+{
+    worker_finish(worker);
+    if (!worker->owner)
+        return;
+    worker->task = NULL;
+    sem_post(&worker->go);
+    pthread_join(worker->thread, NULL);
+    close_fd(&worker->done);
+    worker->owner = 0;
 }

@@ -2,6 +2,7 @@
  * task must not allocate or take any lock. */
 #pragma once
 
+#include <pthread.h>
 #include <semaphore.h>
 #include <stdbool.h>
 
@@ -12,14 +13,18 @@ struct worker {
     bool busy;
     int done; /* readable when the task has ended */
     sem_t go;
-    int (*task)(void);
+    pthread_t thread;
+    int (*task)(void *context); /* NULL tells the thread to end */
+    void *context;
     int result;
     char error[ERROR_MAX];
 };
 
-int worker_start(struct worker *worker, int (*task)(void));
+int worker_start(struct worker *worker, int (*task)(void *context), void *context);
 /* Waits for the task, and returns its result with its message. */
 int worker_finish(struct worker *worker);
 /* Readable when the task can be finished without waiting; -1 if there is none. */
 int worker_event(struct worker *worker);
 bool worker_has_ended(struct worker *worker);
+/* Waits for the task, and ends the thread. */
+void worker_stop(struct worker *worker);

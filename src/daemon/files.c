@@ -35,7 +35,7 @@ int serve_export(struct request *request)
     pid_t pid = fork();
     if (pid != 0)
         return pid < 0 ? fail_errno("fork") : REPLY_LATER;
-    blob_dir_close_others((int[]){request->in.fds[0], request->client->socket}, 2);
+    blob_dir_close_others(sandbox->store, (int[]){request->in.fds[0], request->client->socket}, 2);
     prctl(PR_SET_PDEATHSIG, SIGKILL);
     int result = sandbox_export(sandbox, checkpoint, since, request->in.fds[0]);
     close(request->in.fds[0]);

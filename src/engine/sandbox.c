@@ -28,6 +28,11 @@ static void invent_name(char *name, const char *stem)
     random_hex(name + strlen(name), SUFFIX_LENGTH);
 }
 
+void sandbox_start_store(struct sandbox *sandbox)
+{
+    sandbox->store = sandbox->volumes.store = sandbox->history.store = store_new(sandbox->dir);
+}
+
 int sandbox_claim_name(struct sandbox *sandbox, const char *name, const char *stem)
 {
     if (name)
@@ -45,6 +50,8 @@ int sandbox_claim_name(struct sandbox *sandbox, const char *name, const char *st
             return fail(-EEXIST, "a sandbox named \"%s\" exists already", name);
     }
     TRY(sandbox->dir = open_dir(sandbox->siblings, sandbox->name));
+    if (!sandbox->store) /* a fork has its parent's */
+        sandbox_start_store(sandbox);
     return flock(sandbox->dir, LOCK_EX) < 0 ? fail_errno("lock the sandbox's directory") : 0;
 }
 

@@ -11,10 +11,12 @@
 #include "engine/policy/refusals.h"
 #include "net/gateway.h"
 #include "proc/memory/holder.h"
+#include "store/store.h"
 
 struct sandbox {
     char name[SANDBOX_NAME_MAX + 1];
     int siblings, dir; /* the directory of all sandboxes, and its own */
+    struct store *store;
     json_t *policy;
     struct gateway gateway;
     struct refusals refusals;
@@ -49,6 +51,8 @@ struct sandbox {
     struct agent agent;
 };
 
+/* Once it has its directory. */
+void sandbox_start_store(struct sandbox *sandbox);
 /* With no name, a free one is made from `stem`. Remove the sandbox even on failure. */
 int sandbox_claim_name(struct sandbox *sandbox, const char *name, const char *stem);
 int sandbox_create(struct sandbox *sandbox, const struct origin *origin);
@@ -85,10 +89,11 @@ void sandbox_tidy(struct sandbox *sandbox);
 void sandbox_foresee(struct sandbox *sandbox);
 
 /* The bytes of the checkpoints that are in memory, with their blob directories. */
-uint64_t sandbox_size(void);
-uint64_t sandbox_growth(uint64_t before);
+uint64_t sandbox_size(const struct store *store);
+uint64_t sandbox_growth(const struct store *store, uint64_t before);
 /* The same for a new checkpoint, without the blob directory that it has yet to measure. */
-uint64_t sandbox_growth_by(const struct checkpoint *checkpoint, uint64_t before);
+uint64_t sandbox_growth_by(const struct store *store, const struct checkpoint *checkpoint,
+                           uint64_t before);
 /* Drops the checkpoints that do not lead to the current one, a tagged one or a wanted one. With
  * none wanted, automatic ones stay too. Returns how many it dropped. */
 int sandbox_gc(struct sandbox *sandbox, const string_list *wanted);

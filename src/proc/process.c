@@ -9,9 +9,10 @@
 #include "proc/fd/watched.h"
 #include "proc/ptrace/interrupted.h"
 
-int processes_start(struct processes *processes, struct jail *jail)
+int processes_start(struct processes *processes, struct jail *jail, struct store *store)
 {
-    *processes = (struct processes){.jail = jail, .init_children = -1, .watched = watched_new()};
+    *processes = (struct processes){
+        .jail = jail, .store = store, .init_children = -1, .watched = watched_new()};
     auto_fd int dir = open_dir(AT_FDCWD, SHORT_TEXT("/proc/%d/task/%d", jail->init, jail->init));
     TRY(dir);
     processes->init_children = open_at(dir, "children", O_RDONLY);
@@ -67,13 +68,13 @@ static int open_handles(struct process *process)
     return process->children;
 }
 
-int process_open(pid_t host_pid, struct process **ret)
+int process_open(struct store *store, pid_t host_pid, struct process **ret)
 {
     struct process *process = allocate(1, sizeof *process);
     process->host = host_pid;
     process->dir = process->pidfd = process->status_fd = process->children = -1;
     process->fd_dir = process->fdinfo_dir = -1;
-    memory_init(&process->memory, host_pid);
+    memory_init(&process->memory, store, host_pid);
     vec_push(&process->tasks, (struct task){.host = host_pid});
     int result = open_handles(process);
     if (result < 0) {
@@ -103,7 +104,7 @@ int process_self(struct process **ret)
         if (self)
             process_free(self);
         self = NULL;
-        TRY(process_open(getpid(), &self));
+        TRY(process_open(NULL, getpid(), &self));
         self->fd_dir = open_dir(self->dir, "fd");
         self->fdinfo_dir = open_dir(self->dir, "fdinfo");
         format_into(self->status.name, sizeof self->status.name, "a descriptor in a socket");

@@ -34,6 +34,7 @@ typedef VEC(struct process *) process_list;
 
 struct processes {
     struct jail *jail;
+    struct store *store;
     process_list all;     /* while frozen, parents come before their children */
     process_list pinned;  /* frozen with the rest, and never saved */
     process_list refused; /* see refuse.h; some of them may be running */
@@ -54,13 +55,13 @@ static inline bool process_is_zombie(const struct process *process)
     return process->status.state == 'Z';
 }
 
-int processes_start(struct processes *processes, struct jail *jail);
+int processes_start(struct processes *processes, struct jail *jail, struct store *store);
 /* Drops the records of running processes. A rollback then rebuilds them. */
 void processes_forget(struct processes *processes);
 void processes_release(struct processes *processes);
 struct process *processes_find(const struct processes *processes, pid_t pid);
 
-int process_open(pid_t host_pid, struct process **ret);
+int process_open(struct store *store, pid_t host_pid, struct process **ret);
 /* The keeper itself, for the sake of its descriptors. */
 int process_self(struct process **ret);
 void process_free(struct process *process);

@@ -138,7 +138,7 @@ static int rebuild_missing(const struct restore *restore, struct template *templ
     const struct image *image = restore->image;
     if (restore->processes->all.count == image->processes.count)
         return 0;
-    TRY(template_ensure(template, image));
+    TRY(template_ensure(restore->processes->store, template, image));
     TRY(jail_sync(restore->processes->jail)); /* a zombie of init's holds its pid */
 
     TRY(tree_grow(&(struct tree){restore->processes, image, template, &restore->terminals,

@@ -16,10 +16,10 @@ int session_open(struct session *session)
     auto_fd int store = open_dir(AT_FDCWD, session->store);
     TRY(store);
     TRY(session->scratches = make_dir(store, SCRATCHES));
-    TRY(blob_dir_create(session->scratches, &session->scratch));
+    TRY(blob_dir_create_scratch(session->scratches, &session->scratch));
     session->scratch_path =
         format_string("%s/" SCRATCHES "/%s", session->store, session->scratch->name);
-    session->host = blob_dir_adopt(open_at(AT_FDCWD, "/", O_PATH));
+    session->host = blob_dir_adopt(NULL, open_at(AT_FDCWD, "/", O_PATH));
     return session->host->dir < 0 ? session->host->dir : 0;
 }
 
@@ -96,7 +96,7 @@ int session_fetch(struct session *session, deltabox *sandbox, const struct quest
     TRY(request.fds[1] = open_at(AT_FDCWD, "/", O_PATH));
     TRY(handle_exchange(sandbox, &request, &reply));
     if (reply.fd_count)
-        session->inside = blob_dir_adopt(take_fd(&reply.fds[0]));
+        session->inside = blob_dir_adopt(NULL, take_fd(&reply.fds[0]));
     TRY(changes_read(&session->changes, session->scratch));
     if (geteuid() != 0)
         adopt_owners(&session->changes);

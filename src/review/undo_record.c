@@ -166,7 +166,7 @@ int undo_record_read(struct undo_record *record, struct review *review, buffer *
     format_into(record->name, sizeof record->name, "%s", *vec_last(&record->names));
     int dir = open_dir(record->dir, record->name), version;
     TRY(dir);
-    auto_blob_dir struct blob_dir *blobs = blob_dir_adopt(dir);
+    auto_blob_dir struct blob_dir *blobs = blob_dir_adopt(NULL, dir);
     TRY(version = changes_read(&session->changes, blobs));
     if (version == 1) {
         session->workspace = copy_string(session->changes.count ? session->changes.at->path : "/");

@@ -6,6 +6,7 @@
  * into the blob directory. */
 #pragma once
 
+#include "base/index.h"
 #include "base/scope.h"
 #include "store/codec.h"
 
@@ -14,6 +15,7 @@
 
 struct blob_dir {
     unsigned references;
+    struct store *store; /* NULL for one that no record will name */
     int dir;
     uint64_t bytes;                 /* counted towards blob_dir_total */
     bool measured;                  /* else `bytes` is a guess */
@@ -24,28 +26,40 @@ struct blob_dir {
     struct blob_dir *previous, *next;
 };
 
-int blob_dir_create(int parent, struct blob_dir **ret);
-/* Takes over a handle on any directory. */
-struct blob_dir *blob_dir_adopt(int dir);
+/* Those of one store. */
+struct blob_dirs {
+    struct blob_dir *first;
+    uint64_t bytes;
+    bool sweep_due;
+    struct index trusted; /* hashes of the names that this keeper made or checked */
+};
+
+/* Makes one in the volume set's directory. */
+int blob_dir_create(struct store *store, struct blob_dir **ret);
+/* Makes one anywhere, which belongs to no store. */
+int blob_dir_create_scratch(int parent, struct blob_dir **ret);
+/* Takes over a handle on any directory. `store` may be NULL. */
+struct blob_dir *blob_dir_adopt(struct store *store, int dir);
 struct blob_dir *blob_dir_hold(struct blob_dir *blob_dir);
 void blob_dir_release(struct blob_dir **blob_dir);
 #define auto_blob_dir scoped(blob_dir_release)
 
 void blob_dir_add_bytes(struct blob_dir *blob_dir, uint64_t bytes);
-uint64_t blob_dir_total(void);
+uint64_t blob_dir_total(const struct store *store);
 /* Replaces a guess by what the files take on disk. */
 void blob_dir_measure(struct blob_dir *blob_dir);
 /* Closes every descriptor but those of blob directories and the listed ones. */
-void blob_dir_close_others(const int *keep, size_t count);
+void blob_dir_close_others(const struct store *store, const int *keep, size_t count);
 extern const struct object_type blob_dir_type;
 /* Takes up a directory of the volume set, and checks it unless this keeper has seen it before. */
-int blob_dir_open(const char *name, struct blob_dir **ret);
+int blob_dir_open(struct store *store, const char *name, struct blob_dir **ret);
 /* Keeps it from being swept, by a link of this name in the sandbox's directory. */
 int blob_dir_link_mark(const struct blob_dir *blob_dir, const char *name);
 int blob_dir_add_hold(const struct blob_dir *blob_dir);
-/* Removes the holds on all but the blob directories in a sorted list, and the bases. */
-int blob_dir_keep_holds(const string_list *names);
+/* Removes the holds on all but the blob directories in a sorted list, and the bases. Returns how
+ * many it removed. */
+int blob_dir_keep_holds(int sandbox_dir, const string_list *names);
 
 /* Whether one was given up since the last call. */
-bool blob_dir_sweep_due(void);
+bool blob_dir_sweep_due(struct store *store);
 void blob_dir_sweep(int parent);

@@ -5,7 +5,7 @@
 #include "base/host.h"
 #include "base/io.h"
 #include "base/text.h"
-#include "store/packs.h"
+#include "store/store.h"
 
 #define CLAIM "claim"
 #define AMPLE ((uint64_t)1 << 30)
@@ -18,20 +18,20 @@ static uint64_t size_of(int fd)
     return fstat(fd, &status) < 0 ? 0 : (uint64_t)status.st_size;
 }
 
-static uint64_t free_bytes(void)
+static uint64_t free_bytes(const struct store *store)
 {
     struct statvfs disk;
-    if (fstatvfs(depot.sandbox_dir, &disk) < 0 || !disk.f_blocks)
+    if (fstatvfs(store->sandbox_dir, &disk) < 0 || !disk.f_blocks)
         return UINT64_MAX;
     return (host.privileged ? disk.f_bfree : disk.f_bavail) * disk.f_frsize;
 }
 
-int claim_cover(uint64_t bytes)
+int claim_cover(const struct store *store, uint64_t bytes)
 {
-    uint64_t room = free_bytes();
+    uint64_t room = free_bytes(store);
     if (room > AMPLE + 4 * bytes)
         return 0;
-    auto_fd int fd = open_at(depot.sandbox_dir, CLAIM, O_WRONLY | O_CREAT);
+    auto_fd int fd = open_at(store->sandbox_dir, CLAIM, O_WRONLY | O_CREAT);
     TRY(fd);
     uint64_t held = size_of(fd), wanted = bytes + SLACK;
     if (wanted <= held)
@@ -46,19 +46,19 @@ int claim_cover(uint64_t bytes)
     return ftruncate(fd, (off_t)held) < 0 ? fail_errno("give disk back") : result;
 }
 
-bool claim_spend(int result, uint64_t bytes)
+bool claim_spend(const struct store *store, int result, uint64_t bytes)
 {
     if (result != -ENOSPC && result != -EDQUOT)
         return false;
-    auto_fd int fd = openat(depot.sandbox_dir, CLAIM, O_WRONLY | O_CLOEXEC);
+    auto_fd int fd = openat(store->sandbox_dir, CLAIM, O_WRONLY | O_CLOEXEC);
     uint64_t held = size_of(fd), spent = bytes + SLACK;
     return held && ftruncate(fd, held > spent ? (off_t)(held - spent) : 0) == 0;
 }
 
-void claim_trim(uint64_t bytes)
+void claim_trim(const struct store *store, uint64_t bytes)
 {
-    auto_fd int fd = openat(depot.sandbox_dir, CLAIM, O_WRONLY | O_CLOEXEC);
+    auto_fd int fd = openat(store->sandbox_dir, CLAIM, O_WRONLY | O_CLOEXEC);
     if (fd >= 0 &&
         (!bytes || (size_of(fd) > bytes + SLACK && ftruncate(fd, (off_t)(bytes + SLACK)) < 0)))
-        unlinkat(depot.sandbox_dir, CLAIM, 0);
+        unlinkat(store->sandbox_dir, CLAIM, 0);
 }

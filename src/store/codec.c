@@ -127,7 +127,8 @@ void codec_object(struct codec *codec, const struct object_type *type, void *obj
 
 void codec_lazy_part(struct codec *codec, part_visitor *visit, void *part, uint64_t *reference)
 {
-    auto_codec struct codec own = {codec->medium, codec->context, .type = RECORD_PART};
+    auto_codec struct codec own = {codec->medium, codec->context, .store = codec->store,
+                                   .type = RECORD_PART};
     if (!codec->reading && !*reference && !codec->error) {
         visit(&own, part);
         codec_try(codec, own.error ? own.error : codec->medium->put_part(&own, reference));
@@ -143,8 +144,8 @@ void codec_part(struct codec *codec, part_visitor *visit, void *part)
     }
     uint64_t reference = 0;
     codec_lazy_part(codec, visit, part, &reference);
-    auto_codec struct codec own = {codec->medium, codec->context, .type = RECORD_PART,
-                                   .reading = true};
+    auto_codec struct codec own = {codec->medium, codec->context, .store = codec->store,
+                                   .type = RECORD_PART, .reading = true};
     if (codec->reading && !codec->error &&
         codec_try(codec, codec->medium->get_part(reference, &own))) {
         visit(&own, part);

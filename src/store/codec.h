@@ -23,15 +23,17 @@ enum record_type {
 
 struct codec;
 struct blob_dir;
+struct store;
 
 /* Something immutable and counted, which is stored once however many refer to it. */
 struct object_type {
     enum record_type number;
     /* When reading, makes the object, even on failure. */
     void (*visit)(struct codec *codec, void **object);
-    void (*hold)(void *object);
-    void (*drop)(const struct object_type *type, void *object);
-    uint64_t *(*place)(void *object);
+    void (*hold)(struct store *store, void *object);
+    void (*drop)(struct store *store, const struct object_type *type, void *object);
+    /* Ties the object to the store, and returns where it notes the place of its record. */
+    uint64_t *(*place)(struct store *store, void *object);
 };
 
 /* Where records go, or come from. A reference is never 0. */
@@ -55,7 +57,8 @@ struct codec {
     VEC(uint64_t) references;
     buffer bytes;
     size_t next_reference, next_byte;
-    const void *page; /* follows the bytes, without being copied */
+    const void *page;    /* follows the bytes, without being copied */
+    struct store *store; /* that the objects belong to */
 };
 
 typedef void part_visitor(struct codec *codec, void *part);

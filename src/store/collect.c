@@ -4,14 +4,13 @@
 
 #include "base/fault.h"
 #include "base/io.h"
-#include "store/blob_dir.h"
-#include "store/dump.h"
 #include "store/manifest.h"
-#include "store/packs.h"
 #include "store/pages.h"
+#include "store/store.h"
 
 /* For each pack, a bit for each RECORD_ALIGN bytes. */
 struct marks {
+    struct store *store;
     place_list *packs;
     place_list stack;
     string_list blob_dirs;
@@ -19,7 +18,7 @@ struct marks {
 
 static void marks_free(struct marks *marks)
 {
-    for (uint64_t i = 0; i <= packs_last(); i++)
+    for (uint64_t i = 0; i <= marks->store->packs.last; i++)
         vec_free(&marks->packs[i]);
     free(marks->packs);
     vec_free(&marks->stack);
@@ -42,13 +41,13 @@ static void mark(place_list *bits, uint64_t unit, uint64_t units)
 static int reach(struct marks *marks, uint64_t place)
 {
     uint64_t unit = place_offset(place) / RECORD_ALIGN;
-    if (!place || place_pack(place) > packs_last() ||
+    if (!place || place_pack(place) > marks->store->packs.last ||
         is_marked(&marks->packs[place_pack(place)], unit))
         return 0;
     struct record_header header = {.size = PAGE_BYTES};
     auto_codec struct codec codec = {.reading = true};
     if (place_type(place) != RECORD_PAGE)
-        TRY(record_read(place, &codec, &header));
+        TRY(record_read(marks->store, place, &codec, &header));
     mark(&marks->packs[place_pack(place)], unit, record_extent(&header) / RECORD_ALIGN);
     vec_each(reference, &codec.references)
         vec_push(&marks->stack, *reference);
@@ -65,15 +64,16 @@ static int reach_all(struct marks *marks)
     static const char *const manifests[] = {MANIFEST_WRITTEN, MANIFEST_DURABLE};
     for (size_t i = 0; i < COUNT(manifests); i++) {
         auto_codec struct codec codec = {0};
-        int result = manifest_read(manifests[i], &codec);
+        int result = manifest_read(marks->store, manifests[i], &codec);
         if (result != -ENOENT)
             TRY(result);
         vec_each(reference, &codec.references)
             vec_push(&marks->stack, *reference);
     }
-    for (size_t i = 0; i < placed.size; i++)
-        if (placed.slots[i].key)
-            vec_push(&marks->stack, placed.slots[i].key);
+    const struct index *placed = &marks->store->places.objects;
+    for (size_t i = 0; i < placed->size; i++)
+        if (placed->slots[i].key)
+            vec_push(&marks->stack, placed->slots[i].key);
     while (marks->stack.count)
         TRY(reach(marks, marks->stack.at[--marks->stack.count]));
     return 0;
@@ -87,10 +87,10 @@ static bool block_is_used(const place_list *bits, uint64_t block)
 }
 
 /* A fork may need anything in a pack that it has a link to. */
-static void punch_holes(uint64_t number, const place_list *bits)
+static void punch_holes(const struct store *store, uint64_t number, const place_list *bits)
 {
     struct stat status;
-    auto_fd int fd = open_at(depot.sandbox_dir, PACK_NAME(number), O_WRONLY);
+    auto_fd int fd = open_at(store->sandbox_dir, PACK_NAME(number), O_WRONLY);
     if (fd < 0 || fstat(fd, &status) < 0 || status.st_nlink > 1)
         return;
     uint64_t blocks = (uint64_t)status.st_size / PAGE_BYTES;
@@ -103,20 +103,23 @@ static void punch_holes(uint64_t number, const place_list *bits)
     }
 }
 
-int store_collect(const place_list *roots)
+int store_collect(struct store *store, const place_list *roots)
 {
-    scoped(marks_free) struct marks marks = {.packs =
-                                                 allocate(packs_last() + 1, sizeof *marks.packs)};
-    dump_forget_parts();
+    scoped(marks_free) struct marks marks = {
+        store, .packs = allocate(store->packs.last + 1, sizeof *marks.packs)};
+    dump_forget_parts(store);
     vec_assign(&marks.stack, roots);
     TRY(reach_all(&marks));
-    for (uint64_t number = 1; number <= packs_last(); number++) {
+    for (uint64_t number = 1; number <= store->packs.last; number++) {
         fault_point("amid-collection");
         if (marks.packs[number].count)
-            punch_holes(number, &marks.packs[number]);
+            punch_holes(store, number, &marks.packs[number]);
         else
-            packs_remove(number);
+            packs_remove(store, number);
     }
     string_list_sort(&marks.blob_dirs);
-    return blob_dir_keep_holds(&marks.blob_dirs);
+    int removed = blob_dir_keep_holds(store->sandbox_dir, &marks.blob_dirs);
+    TRY(removed);
+    store->blob_dirs.sweep_due |= removed > 0;
+    return 0;
 }

@@ -5,4 +5,4 @@
 #include "store/packs.h"
 
 /* No dump or sync may be under way. */
-int store_collect(const place_list *roots);
+int store_collect(struct store *store, const place_list *roots);

@@ -6,8 +6,8 @@
 #include "store/claim.h"
 #include "store/hash.h"
 #include "store/manifest.h"
-#include "store/packs.h"
 #include "store/pages.h"
+#include "store/store.h"
 
 enum { SMALL_DUMP = 128 << 10, BLOCK = 1 << 20, PARTS_REMEMBERED = 16384 };
 /* A page's header and padding, and its share of the maps that lead to it. */
@@ -21,28 +21,33 @@ struct pending {
     const void *page;
 };
 
-struct batch {
-    enum lane lane;
-    int pack, result;
-    uint64_t number, start, end;
-    VEC(struct pending) records;
-    buffer heads, manifest;
-    char *block;
-};
-
-static struct batch background = {LANE_BACKGROUND, .pack = -1};
-static struct worker writer;
-static struct remembered {
+struct remembered {
     XXH128_hash_t hash;
     uint64_t place;
-} * parts;
+};
+
+void dump_init(struct store *store)
+{
+    store->dump.background = (struct batch){store, LANE_BACKGROUND, .pack = -1};
+}
+
+void dump_free(struct store *store)
+{
+    worker_stop(&store->dump.writer);
+    dump_forget_parts(store);
+}
+
+static bool is_background(const struct batch *batch)
+{
+    return batch->lane == LANE_BACKGROUND;
+}
 
 static int append(const struct codec *codec, const struct object_type *type, void *object,
                   uint64_t *place)
 {
     struct batch *batch = codec->context;
     if (batch->pack < 0) {
-        TRY(batch->pack = packs_tail(batch->lane, &batch->number, &batch->start));
+        TRY(batch->pack = packs_tail(batch->store, batch->lane, &batch->number, &batch->start));
         batch->end = batch->start;
     }
     struct record_header header = {0, (uint32_t)codec->references.count,
@@ -62,9 +67,10 @@ static int put_part(struct codec *part, uint64_t *place)
     XXH128_hash_t hash = XXH3_128bits_withSeed(
         part->bytes.at, part->bytes.count,
         checksum(part->references.at, part->references.count * sizeof(uint64_t), 0));
-    if (!parts)
-        parts = allocate(PARTS_REMEMBERED, sizeof *parts);
-    struct remembered *slot = &parts[hash.low64 % PARTS_REMEMBERED];
+    struct dump *dump = &part->store->dump;
+    if (!dump->parts)
+        dump->parts = allocate(PARTS_REMEMBERED, sizeof *dump->parts);
+    struct remembered *slot = &dump->parts[hash.low64 % PARTS_REMEMBERED];
     if (!slot->place || !XXH128_isEqual(slot->hash, hash)) {
         TRY(append(part, NULL, NULL, &slot->place));
         slot->hash = hash;
@@ -73,10 +79,10 @@ static int put_part(struct codec *part, uint64_t *place)
     return 0;
 }
 
-static bool is_under_way(uint64_t place)
+static bool is_under_way(const struct batch *background, uint64_t place)
 {
-    return background.pack >= 0 && place_pack(place) == background.number &&
-           place_offset(place) >= background.start;
+    return background->pack >= 0 && place_pack(place) == background->number &&
+           place_offset(place) >= background->start;
 }
 
 static int put(void *context, const struct object_type *type, void *object, uint64_t *place);
@@ -84,17 +90,20 @@ static const struct medium packs = {.put = put, .put_part = put_part};
 
 static int put(void *context, const struct object_type *type, void *object, uint64_t *place)
 {
-    if ((*place = *type->place(object)))
-        return context != &background && is_under_way(*place)
+    const struct batch *batch = context;
+    struct store *store = batch->store;
+    uint64_t *noted = type->place(store, object);
+    if ((*place = *noted))
+        return !is_background(batch) && is_under_way(&store->dump.background, *place)
                    ? fail(-EINPROGRESS, "a record is still being written")
                    : 0;
-    auto_codec struct codec codec = {&packs, context, .type = type->number};
+    auto_codec struct codec codec = {&packs, context, .type = type->number, .store = store};
     type->visit(&codec, &object);
     TRY(codec.error);
     TRY(append(&codec, type, object, place));
-    type->hold(object);
-    *type->place(object) = *place;
-    place_remember(*place, object);
+    type->hold(store, object);
+    *noted = *place;
+    place_remember(store, *place, object);
     return 0;
 }
 
@@ -103,7 +112,7 @@ static int write_block(const struct batch *batch, size_t size, uint64_t *offset)
     for (const char *bytes = batch->block; size;) {
         ssize_t put = pwrite(batch->pack, bytes, size, (off_t)*offset);
         int result = put < 0 ? fail_errno("write to the store") : 0;
-        if (batch == &background && claim_spend(result, size))
+        if (is_background(batch) && claim_spend(batch->store, result, size))
             continue;
         TRY(result);
         bytes += put, size -= (size_t)put, *offset += (uint64_t)put;
@@ -162,64 +171,68 @@ static void end_batch(struct batch *batch, int result)
 {
     vec_each(record, &batch->records) {
         if (record->type && result < 0)
-            place_forget(record->type->place(record->object));
+            place_forget(batch->store, record->type->place(batch->store, record->object));
         if (record->type)
-            record->type->drop(record->type, record->object);
+            record->type->drop(batch->store, record->type, record->object);
     }
     if (batch->pack >= 0 && (result == 0 || ftruncate(batch->pack, (off_t)batch->start) == 0))
-        packs_set_end(batch->lane, result == 0 ? batch->end : batch->start);
+        packs_set_end(batch->store, batch->lane, result == 0 ? batch->end : batch->start);
     vec_free(&batch->records);
     vec_free(&batch->heads);
     vec_free(&batch->manifest);
     free(batch->block);
-    *batch = (struct batch){batch->lane, .pack = -1};
+    *batch = (struct batch){batch->store, batch->lane, .pack = -1};
 }
 
-static int write_dump(void)
+static int write_dump(void *context)
 {
+    const struct batch *background = context;
     TRY(fault_error("write-dump"));
-    TRY(write_records(&background));
+    TRY(write_records(background));
     int result;
     do
-        result = manifest_publish(MANIFEST_WRITTEN, &background.manifest, false);
-    while (claim_spend(result, background.manifest.count));
+        result =
+            manifest_publish(background->store, MANIFEST_WRITTEN, &background->manifest, false);
+    while (claim_spend(background->store, result, background->manifest.count));
     return result;
 }
 
-int dump_start(part_visitor *visit, void *root)
+int dump_start(struct store *store, part_visitor *visit, void *root)
 {
-    auto_codec struct codec codec = {&packs, &background, .type = RECORD_PART};
+    struct batch *background = &store->dump.background;
+    auto_codec struct codec codec = {&packs, background, .type = RECORD_PART, .store = store};
     visit(&codec, root);
-    TRY(background.result = codec.error);
-    manifest_pack(&codec, &background.manifest);
-    allocate_block(&background);
-    return background.result = background.end - background.start <= SMALL_DUMP
-                                   ? write_dump()
-                                   : worker_start(&writer, write_dump);
+    TRY(background->result = codec.error);
+    manifest_pack(&codec, &background->manifest);
+    allocate_block(background);
+    return background->result = background->end - background->start <= SMALL_DUMP
+                                    ? write_dump(background)
+                                    : worker_start(&store->dump.writer, write_dump, background);
 }
 
-int dump_event(void)
+int dump_event(struct store *store)
 {
-    return worker_event(&writer);
+    return worker_event(&store->dump.writer);
 }
 
-int dump_finish(buffer *manifest)
+int dump_finish(struct store *store, buffer *manifest)
 {
-    int result = writer.busy ? worker_finish(&writer) : background.result;
+    struct batch *background = &store->dump.background;
+    int result = store->dump.writer.busy ? worker_finish(&store->dump.writer) : background->result;
     if (result < 0) {
-        dump_forget_parts();
+        dump_forget_parts(store);
     } else {
         manifest->count = 0;
-        buffer_add(manifest, background.manifest.at, background.manifest.count);
+        buffer_add(manifest, background->manifest.at, background->manifest.count);
     }
-    end_batch(&background, result);
+    end_batch(background, result);
     return result;
 }
 
-int dump_directly(part_visitor *visit, void *part, uint64_t *place)
+int dump_directly(struct store *store, part_visitor *visit, void *part, uint64_t *place)
 {
-    struct batch batch = {LANE_DIRECT, .pack = -1};
-    auto_codec struct codec codec = {&packs, &batch, .type = RECORD_PART};
+    struct batch batch = {store, LANE_DIRECT, .pack = -1};
+    auto_codec struct codec codec = {&packs, &batch, .type = RECORD_PART, .store = store};
     visit(&codec, part);
     int result = codec.error ? codec.error : append(&codec, NULL, NULL, place);
     if (result == 0) {
@@ -230,10 +243,11 @@ int dump_directly(part_visitor *visit, void *part, uint64_t *place)
     return result;
 }
 
-uint64_t dump_bytes_owed(void)
+uint64_t dump_bytes_owed(const struct store *store)
 {
-    uint64_t pages = pages_total() / PAGE_BYTES - places_of_pages();
-    return dump_bytes_for(pages) + background.end - background.start;
+    uint64_t pages = pages_total(store) / PAGE_BYTES - store->places.pages;
+    const struct batch *background = &store->dump.background;
+    return dump_bytes_for(pages) + background->end - background->start;
 }
 
 uint64_t dump_bytes_for(uint64_t pages)
@@ -241,8 +255,8 @@ uint64_t dump_bytes_for(uint64_t pages)
     return pages * (PAGE_BYTES + PAGE_OVERHEAD);
 }
 
-void dump_forget_parts(void)
+void dump_forget_parts(struct store *store)
 {
-    free(parts);
-    parts = NULL;
+    free(store->dump.parts);
+    store->dump.parts = NULL;
 }

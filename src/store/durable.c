@@ -6,19 +6,28 @@
 #include "base/home.h"
 #include "base/io.h"
 #include "base/worker.h"
-#include "store/blob_dir.h"
 #include "store/digest.h"
 #include "store/manifest.h"
-#include "store/packs.h"
+#include "store/store.h"
 
 /* Past this, syncing the whole filesystem is quicker. */
 enum { SYNCED_ONE_BY_ONE = 24 };
 
-static struct worker syncer;
-static buffer manifest;
-static uint64_t first_pack = 1, last_pack; /* those that may have grown */
-static uint64_t next_first_pack;
-static pid_t rooted_by; /* the keeper that has synced the directories that lead to its sandbox */
+void durable_init(struct durable *durable)
+{
+    durable->first_pack = 1;
+}
+
+void durable_become_fork(struct durable *durable)
+{
+    durable->is_rooted = false;
+}
+
+void durable_free(struct durable *durable)
+{
+    worker_stop(&durable->syncer);
+    vec_free(&durable->manifest);
+}
 
 static int sync_name(int dir, const char *name)
 {
@@ -29,17 +38,18 @@ static int sync_name(int dir, const char *name)
 /* A hold gets its blob directory's checksum only once the blob directory is on the disk. */
 static int sum_blob_dir(void *context, int dir, const struct dirent64 *entry)
 {
-    (void)context;
+    const struct store *store = context;
     const char *hold = entry->d_name, *suffix = strstr(hold, HOLD_SUFFIX);
     struct stat status;
     if (!suffix || fstatat(dir, hold, &status, 0) < 0 || status.st_size)
         return 0;
     struct digest digest = {.sync_first = SYNCED_ONE_BY_ONE};
-    auto_fd int blob_dir = open_dir(depot.volumes, SHORT_TEXT("%.*s", (int)(suffix - hold), hold));
+    auto_fd int blob_dir =
+        open_dir(store->volumes_dir, SHORT_TEXT("%.*s", (int)(suffix - hold), hold));
     TRY(blob_dir);
     TRY(digest_dir(blob_dir, &digest));
     if ((digest.entries > SYNCED_ONE_BY_ONE ? syncfs(blob_dir) : fsync(blob_dir)) < 0 ||
-        fsync(depot.volumes) < 0)
+        fsync(store->volumes_dir) < 0)
         return fail_errno("sync the store");
     auto_fd int fd = open_at(dir, hold, O_WRONLY);
     TRY(fd);
@@ -47,42 +57,45 @@ static int sum_blob_dir(void *context, int dir, const struct dirent64 *entry)
     return fsync(fd) < 0 ? fail_errno("sync the store") : 0;
 }
 
-static int make_durable(void)
+static int make_durable(void *context)
 {
     static const char *const roots[] = {SANDBOX_WORKSPACE, SANDBOX_VOLUMES, "..", "../..",
                                         ("../../" HOME_VOLUME_SETS)};
-    bool is_rooted = rooted_by == getpid();
-    auto_fd int sandbox_dir = open_dir(depot.sandbox_dir, ".");
+    const struct store *store = context;
+    const struct durable *durable = &store->durable;
+    auto_fd int sandbox_dir = open_dir(store->sandbox_dir, ".");
     TRY(sandbox_dir);
-    TRY(each_name(sandbox_dir, sum_blob_dir, NULL));
-    for (uint64_t number = first_pack; number <= last_pack; number++)
+    TRY(each_name(sandbox_dir, sum_blob_dir, context));
+    for (uint64_t number = durable->first_pack; number <= durable->last_pack; number++)
         TRY(sync_name(sandbox_dir, PACK_NAME(number)));
-    for (size_t i = 0; !is_rooted && i < COUNT(roots); i++)
+    for (size_t i = 0; !durable->is_rooted && i < COUNT(roots); i++)
         TRY(sync_name(sandbox_dir, roots[i]));
-    if (!is_rooted)
-        TRY(sync_name(depot.volumes, "."));
+    if (!durable->is_rooted)
+        TRY(sync_name(store->volumes_dir, "."));
     fault_point("after-sync");
-    return manifest_publish(MANIFEST_DURABLE, &manifest, true);
+    return manifest_publish(store, MANIFEST_DURABLE, &durable->manifest, true);
 }
 
-int durable_start(const buffer *written)
+int durable_start(struct store *store, const buffer *written)
 {
-    manifest.count = 0;
-    buffer_add(&manifest, written->at, written->count);
-    last_pack = packs_last();
-    next_first_pack = packs_first_growing();
-    return worker_start(&syncer, make_durable);
+    struct durable *durable = &store->durable;
+    durable->manifest.count = 0;
+    buffer_add(&durable->manifest, written->at, written->count);
+    durable->last_pack = store->packs.last;
+    durable->next_first_pack = packs_first_growing(store);
+    return worker_start(&durable->syncer, make_durable, store);
 }
 
-int durable_event(void)
+int durable_event(struct store *store)
 {
-    return worker_event(&syncer);
+    return worker_event(&store->durable.syncer);
 }
 
-int durable_finish(void)
+int durable_finish(struct store *store)
 {
-    TRY(worker_finish(&syncer));
-    first_pack = next_first_pack;
-    rooted_by = getpid();
+    struct durable *durable = &store->durable;
+    TRY(worker_finish(&durable->syncer));
+    durable->first_pack = durable->next_first_pack;
+    durable->is_rooted = true;
     return 0;
 }

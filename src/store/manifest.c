@@ -5,7 +5,7 @@
 #include "base/fault.h"
 #include "base/io.h"
 #include "store/hash.h"
-#include "store/packs.h"
+#include "store/store.h"
 
 #define MAGIC "deltabox"
 
@@ -54,27 +54,27 @@ int manifest_unpack(const buffer *file, struct codec *codec)
     return 0;
 }
 
-int manifest_read(const char *name, struct codec *codec)
+int manifest_read(const struct store *store, const char *name, struct codec *codec)
 {
     auto_vec buffer file = {0};
-    TRY(read_file(depot.sandbox_dir, name, &file));
+    TRY(read_file(store->sandbox_dir, name, &file));
     return manifest_unpack(&file, codec);
 }
 
-int manifest_publish(const char *name, const buffer *file, bool sync)
+int manifest_publish(const struct store *store, const char *name, const buffer *file, bool sync)
 {
     const char *draft = SHORT_TEXT("%s.draft", name);
-    unlinkat(depot.sandbox_dir, draft, 0); /* one that a crash left may be a fork's manifest too */
-    auto_fd int fd = open_at(depot.sandbox_dir, draft, O_WRONLY | O_CREAT | O_EXCL);
+    unlinkat(store->sandbox_dir, draft, 0); /* one that a crash left may be a fork's manifest too */
+    auto_fd int fd = open_at(store->sandbox_dir, draft, O_WRONLY | O_CREAT | O_EXCL);
     TRY(fd);
     TRY(write_all(fd, file->at, file->count));
     if (sync && fsync(fd) < 0)
         return fail_errno("sync the manifest");
     fault_point(sync ? "before-durable" : "before-manifest");
     /* ext4 writes a file out before it is renamed over another, but not before an exchange. */
-    if (renameat2(depot.sandbox_dir, draft, depot.sandbox_dir, name, RENAME_EXCHANGE) == 0)
-        unlinkat(depot.sandbox_dir, draft, 0);
-    else if (renameat(depot.sandbox_dir, draft, depot.sandbox_dir, name) < 0)
+    if (renameat2(store->sandbox_dir, draft, store->sandbox_dir, name, RENAME_EXCHANGE) == 0)
+        unlinkat(store->sandbox_dir, draft, 0);
+    else if (renameat(store->sandbox_dir, draft, store->sandbox_dir, name) < 0)
         return fail_errno("publish the manifest");
-    return sync && fsync(depot.sandbox_dir) < 0 ? fail_errno("sync the manifest") : 0;
+    return sync && fsync(store->sandbox_dir) < 0 ? fail_errno("sync the manifest") : 0;
 }

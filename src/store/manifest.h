@@ -13,6 +13,6 @@ enum { STORE_VERSION = 2 };
 /* Appends a codec's record as the content of a manifest file. */
 void manifest_pack(const struct codec *codec, buffer *file);
 int manifest_unpack(const buffer *file, struct codec *codec);
-int manifest_read(const char *name, struct codec *codec);
+int manifest_read(const struct store *store, const char *name, struct codec *codec);
 /* Fit for a worker. */
-int manifest_publish(const char *name, const buffer *file, bool sync);
+int manifest_publish(const struct store *store, const char *name, const buffer *file, bool sync);

@@ -12,7 +12,9 @@ server_sources += files(
   'manifest.c',
   'packs.c',
   'pages.c',
+  'places.c',
   'reserve.c',
+  'store.c',
   'stream.c',
   'transfer.c',
 )

@@ -3,134 +3,89 @@
 #include <sys/stat.h>
 
 #include "base/io.h"
-#include "store/blob_dir.h"
 #include "store/hash.h"
-#include "store/manifest.h"
-#include "store/pages.h"
+#include "store/store.h"
 
 /* A pack that a fork shares is given back only whole, so none grows large. */
 enum { PACK_FULL = 64 << 20, RECORD_MAX = 1 << 30 };
 
-struct depot depot = {-1, -1};
-struct index placed;
-
-static struct index open_packs; /* descriptors, plus one */
-static uint64_t last, placed_pages;
-static struct tail {
-    uint64_t number, end; /* the number is 0 for none */
-} tails[LANES];
-
-void place_remember(uint64_t place, void *object)
+static void close_pack(struct packs *packs, uint64_t number)
 {
-    index_put(&placed, place, (uintptr_t)object);
-    placed_pages += place_type(place) == RECORD_PAGE;
-}
-
-void place_forget(uint64_t *place)
-{
-    if (*place)
-        index_remove(&placed, *place);
-    placed_pages -= place_type(*place) == RECORD_PAGE;
-    *place = 0;
-}
-
-uint64_t places_of_pages(void)
-{
-    return placed_pages;
-}
-
-static void close_pack(uint64_t number)
-{
-    int fd = (int)index_get(&open_packs, number) - 1;
+    int fd = (int)index_get(&packs->open, number) - 1;
     close_fd(&fd);
-    index_remove(&open_packs, number);
+    index_remove(&packs->open, number);
 }
 
-static uint64_t pack_number(const char *name)
+uint64_t pack_number(const char *name)
 {
     return strncmp(name, PACK_PREFIX, strlen(PACK_PREFIX))
                ? 0
                : strtoull(name + strlen(PACK_PREFIX), NULL, 10);
 }
 
-int packs_open(int volumes, int sandbox_dir)
+int packs_open(struct store *store)
 {
     auto_strings string_list names = {0};
-    depot = (struct depot){volumes, sandbox_dir};
-    memset(tails, 0, sizeof tails);
-    TRY(list_dir(sandbox_dir, &names));
+    struct packs *packs = &store->packs;
+    TRY(list_dir(store->sandbox_dir, &names));
     vec_each(name, &names)
-        last = pack_number(*name) > last ? pack_number(*name) : last;
+        packs->last = pack_number(*name) > packs->last ? pack_number(*name) : packs->last;
     return 0;
 }
 
-void packs_close(void)
+void packs_become_fork(struct packs *packs)
 {
-    for (; last; last--)
-        close_pack(last);
+    memset(packs->tails, 0, sizeof packs->tails);
 }
 
-int packs_inherit(int parent, int sandbox_dir)
+void packs_free(struct packs *packs)
 {
-    auto_strings string_list names = {0};
-    auto_fd int own = open_dir(parent, "."); /* forks would share the position of the other */
-    TRY(own);
-    TRY(list_dir(own, &names));
-    vec_each(name, &names)
-        if ((pack_number(*name) || strstr(*name, HOLD_SUFFIX) ||
-             strcmp(*name, MANIFEST_WRITTEN) == 0) &&
-            linkat(parent, *name, sandbox_dir, *name, 0) < 0)
-            return fail_errno("share %s", *name);
-    depot.sandbox_dir = sandbox_dir;
-    memset(tails, 0, sizeof tails);
-    return 0;
+    for (; packs->last; packs->last--)
+        close_pack(packs, packs->last);
+    index_free(&packs->open);
 }
 
-uint64_t packs_last(void)
+static int pack_fd(struct store *store, uint64_t number, int flags)
 {
-    return last;
-}
-
-static int pack_fd(uint64_t number, int flags)
-{
-    int fd = (int)index_get(&open_packs, number) - 1;
+    int fd = (int)index_get(&store->packs.open, number) - 1;
     if (fd >= 0)
         return fd;
-    TRY(fd = open_at(depot.sandbox_dir, PACK_NAME(number), flags));
-    index_put(&open_packs, number, (uint64_t)fd + 1);
+    TRY(fd = open_at(store->sandbox_dir, PACK_NAME(number), flags));
+    index_put(&store->packs.open, number, (uint64_t)fd + 1);
     return fd;
 }
 
-uint64_t packs_first_growing(void)
+uint64_t packs_first_growing(const struct store *store)
 {
-    uint64_t first = last + 1;
-    for (const struct tail *tail = tails; tail < tails + LANES; tail++)
+    uint64_t first = store->packs.last + 1;
+    for (const struct pack_tail *tail = store->packs.tails; tail < store->packs.tails + LANES;
+         tail++)
         first = tail->number && tail->number < first ? tail->number : first;
     return first;
 }
 
-int packs_tail(enum lane lane, uint64_t *number, uint64_t *end)
+int packs_tail(struct store *store, enum lane lane, uint64_t *number, uint64_t *end)
 {
-    struct tail *tail = &tails[lane];
+    struct pack_tail *tail = &store->packs.tails[lane];
     if (!tail->number || tail->end >= PACK_FULL) {
-        TRY(pack_fd(last + 1, O_RDWR | O_CREAT | O_EXCL));
-        *tail = (struct tail){++last, 0};
+        TRY(pack_fd(store, store->packs.last + 1, O_RDWR | O_CREAT | O_EXCL));
+        *tail = (struct pack_tail){++store->packs.last, 0};
     }
     *number = tail->number;
     *end = tail->end;
-    return pack_fd(tail->number, O_RDWR);
+    return pack_fd(store, tail->number, O_RDWR);
 }
 
-void packs_set_end(enum lane lane, uint64_t end)
+void packs_set_end(struct store *store, enum lane lane, uint64_t end)
 {
-    tails[lane].end = end;
+    store->packs.tails[lane].end = end;
 }
 
-void packs_remove(uint64_t number)
+void packs_remove(struct store *store, uint64_t number)
 {
-    close_pack(number);
-    unlinkat(depot.sandbox_dir, PACK_NAME(number), 0);
-    for (struct tail *tail = tails; tail < tails + LANES; tail++)
+    close_pack(&store->packs, number);
+    unlinkat(store->sandbox_dir, PACK_NAME(number), 0);
+    for (struct pack_tail *tail = store->packs.tails; tail < store->packs.tails + LANES; tail++)
         tail->number = tail->number == number ? 0 : tail->number;
 }
 
@@ -141,10 +96,10 @@ static int damaged(uint64_t place)
 }
 
 /* Most records, and every page, take one read. */
-static int read_raw(uint64_t place, buffer *raw, struct record_header *header)
+static int read_raw(struct store *store, uint64_t place, buffer *raw, struct record_header *header)
 {
     enum { FIRST = sizeof *header + PAGE_BYTES };
-    int fd = place_pack(place) ? pack_fd(place_pack(place), O_RDONLY) : damaged(place);
+    int fd = place_pack(place) ? pack_fd(store, place_pack(place), O_RDONLY) : damaged(place);
     TRY(fd);
     vec_reserve(raw, FIRST);
     ssize_t got = pread(fd, raw->at, FIRST, (off_t)place_offset(place));
@@ -162,9 +117,10 @@ static int read_raw(uint64_t place, buffer *raw, struct record_header *header)
     return checksum(raw->at + skip, size - skip, place) == header->checksum ? 0 : damaged(place);
 }
 
-int record_read(uint64_t place, struct codec *codec, struct record_header *header)
+int record_read(struct store *store, uint64_t place, struct codec *codec,
+                struct record_header *header)
 {
-    TRY(read_raw(place, &codec->bytes, header));
+    TRY(read_raw(store, place, &codec->bytes, header));
     codec->references.at =
         copy_bytes(codec->bytes.at + sizeof *header, header->references * sizeof(uint64_t));
     codec->references.count = header->references;

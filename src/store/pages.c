@@ -2,18 +2,18 @@
 
 #include "base/error.h"
 #include "base/scope.h"
-#include "store/packs.h"
+#include "store/places.h"
 
 enum {
     FAN_BITS = 6,
     FAN = 1 << FAN_BITS,
     LEAF_SHIFT = 12,
     TOP_SHIFT = 48 - FAN_BITS,
-
 };
 
 struct pages {
     uint32_t references, used;
+    struct store *store;
     uint64_t place;
     union {
         struct pages *below[FAN];
@@ -39,11 +39,11 @@ static void drop_node(struct pages *node, int shift)
         return;
     for (unsigned i = 0; i < FAN; i++) {
         if (shift == LEAF_SHIFT)
-            page_drop(node->page[i]);
+            page_drop(node->store, node->page[i]);
         else if (node->below[i])
             drop_node(node->below[i], shift - FAN_BITS);
     }
-    place_forget(&node->place);
+    place_forget(node->store, &node->place);
     free(node);
 }
 
@@ -53,19 +53,20 @@ void pages_drop(struct pages *map)
 }
 
 /* Makes the node at `link` exist and belong to this version alone. */
-static struct pages *own(struct pages **link, int shift)
+static struct pages *own(struct store *store, struct pages **link, int shift)
 {
     struct pages *old = *link;
     if (old && old->references == 1)
-        return place_forget(&old->place), old;
+        return place_forget(store, &old->place), old;
     struct pages *node = old ? copy_bytes(old, sizeof *old) : allocate(1, sizeof *node);
     node->references = 1;
+    node->store = store;
     node->place = 0;
     for (unsigned i = 0; old && i < FAN; i++) {
         if (shift > LEAF_SHIFT)
             pages_hold(node->below[i]);
         else
-            page_hold(node->page[i]);
+            page_hold(store, node->page[i]);
     }
     if (old)
         old->references--;
@@ -79,33 +80,38 @@ page_id pages_get(const struct pages *map, uint64_t offset)
     return map ? map->page[slot_of(offset, LEAF_SHIFT)] : PAGE_NONE;
 }
 
-static struct pages *own_leaf(struct pages **map, uint64_t offset)
+const void *pages_bytes(const struct pages *map, page_id id)
+{
+    return page_bytes(map->store, id);
+}
+
+static struct pages *own_leaf(struct store *store, struct pages **map, uint64_t offset)
 {
     for (int shift = TOP_SHIFT; shift > LEAF_SHIFT; shift -= FAN_BITS) {
-        struct pages *node = own(map, shift);
+        struct pages *node = own(store, map, shift);
         map = &node->below[slot_of(offset, shift)];
         node->used += !*map;
     }
-    return own(map, LEAF_SHIFT);
+    return own(store, map, LEAF_SHIFT);
 }
 
 static void set_in(struct pages *leaf, uint64_t offset, page_id id)
 {
     page_id *slot = &leaf->page[slot_of(offset, LEAF_SHIFT)];
     leaf->used += *slot == PAGE_NONE;
-    page_drop(*slot);
+    page_drop(leaf->store, *slot);
     *slot = id;
 }
 
-void pages_set(struct pages **map, uint64_t offset, page_id id)
+void pages_set(struct store *store, struct pages **map, uint64_t offset, page_id id)
 {
-    set_in(own_leaf(map, offset), offset, id);
+    set_in(own_leaf(store, map, offset), offset, id);
 }
 
-void pages_set_unknown(struct pages **map, uint64_t start, uint64_t end)
+void pages_set_unknown(struct store *store, struct pages **map, uint64_t start, uint64_t end)
 {
     for (struct pages *leaf = NULL; start < end; start += PAGE_BYTES) {
-        leaf = leaf && slot_of(start, LEAF_SHIFT) ? leaf : own_leaf(map, start);
+        leaf = leaf && slot_of(start, LEAF_SHIFT) ? leaf : own_leaf(store, map, start);
         set_in(leaf, start, PAGE_UNKNOWN);
     }
 }
@@ -147,11 +153,11 @@ bool pages_any(const struct pages *map, uint64_t start, uint64_t end)
 
 static void clear_in(struct pages **link, struct span span)
 {
-    struct pages *node = own(link, span.shift);
+    struct pages *node = own((*link)->store, link, span.shift);
     each_slot(i, span) {
         if (span.shift == LEAF_SHIFT) {
             node->used -= node->page[i] != PAGE_NONE;
-            page_drop(node->page[i]);
+            page_drop(node->store, node->page[i]);
             node->page[i] = PAGE_NONE;
         } else if (node->below[i]) {
             clear_in(&node->below[i], descend(span, i));
@@ -205,9 +211,9 @@ static void visit_page(struct codec *codec, void **object)
 {
     page_id id = id_of(*object);
     if (!codec->reading && codec_require(codec, id != PAGE_UNKNOWN))
-        codec->page = page_bytes(id);
-    else if (codec->reading && codec_try(codec, page_new(&id)))
-        codec_bytes(codec, page_bytes(id), PAGE_BYTES);
+        codec->page = page_bytes(codec->store, id);
+    else if (codec->reading && codec_try(codec, page_new(codec->store, &id)))
+        codec_bytes(codec, page_bytes(codec->store, id), PAGE_BYTES);
     *object = (void *)(uintptr_t)id;
 }
 
@@ -215,7 +221,7 @@ static void visit_page(struct codec *codec, void **object)
 static void visit_map(struct codec *codec, void **object)
 {
     bool is_leaf = codec->type == RECORD_MAP;
-    struct pages *node = codec->reading ? own((struct pages **)object, 0) : *object;
+    struct pages *node = codec->reading ? own(codec->store, (struct pages **)object, 0) : *object;
     uint64_t present = 0;
     for (unsigned i = 0; i < FAN; i++)
         present |= (uint64_t)(is_leaf ? node->page[i] != PAGE_NONE : node->below[i] != NULL) << i;
@@ -234,31 +240,33 @@ static void visit_map(struct codec *codec, void **object)
     }
 }
 
-static void hold_page(void *object)
+static void hold_page(struct store *store, void *object)
 {
-    page_hold(id_of(object));
+    page_hold(store, id_of(object));
 }
 
-static void hold_map(void *map)
+static void hold_map(struct store *store, void *map)
 {
+    (void)store;
     pages_hold(map);
 }
 
-static void drop_object(const struct object_type *type, void *object)
+static void drop_object(struct store *store, const struct object_type *type, void *object)
 {
     if (type->number == RECORD_PAGE)
-        page_drop(id_of(object));
+        page_drop(store, id_of(object));
     else
         drop_node(object, LEAF_SHIFT + (int)(type->number - RECORD_MAP) * FAN_BITS);
 }
 
-static uint64_t *place_of_page(void *object)
+static uint64_t *place_of_page(struct store *store, void *object)
 {
-    return page_place(id_of(object));
+    return page_place(store, id_of(object));
 }
 
-static uint64_t *place_of_map(void *map)
+static uint64_t *place_of_map(struct store *store, void *map)
 {
+    (void)store;
     return &((struct pages *)map)->place;
 }
 

@@ -18,9 +18,11 @@ struct pages;
 struct pages *pages_hold(struct pages *map);
 void pages_drop(struct pages *map);
 page_id pages_get(const struct pages *map, uint64_t offset);
+/* The bytes of a page that the map has. */
+const void *pages_bytes(const struct pages *map, page_id id);
 /* Takes over the caller's reference to the page. */
-void pages_set(struct pages **map, uint64_t offset, page_id id);
-void pages_set_unknown(struct pages **map, uint64_t start, uint64_t end);
+void pages_set(struct store *store, struct pages **map, uint64_t offset, page_id id);
+void pages_set_unknown(struct store *store, struct pages **map, uint64_t start, uint64_t end);
 void pages_clear(struct pages **map, uint64_t start, uint64_t end);
 bool pages_any(const struct pages *map, uint64_t start, uint64_t end);
 

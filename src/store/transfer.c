@@ -7,18 +7,19 @@ bool page_is_zero(const char *bytes)
     return !*bytes && memcmp(bytes, bytes + 1, PAGE_BYTES - 1) == 0;
 }
 
-int pages_keep(struct pages **map, uint64_t offset, const char *bytes)
+int pages_keep(struct store *store, struct pages **map, uint64_t offset, const char *bytes)
 {
     page_id id = pages_get(*map, offset);
-    if (id > PAGE_UNKNOWN && memcmp(page_bytes(id), bytes, PAGE_BYTES) == 0)
+    if (id > PAGE_UNKNOWN && memcmp(page_bytes(store, id), bytes, PAGE_BYTES) == 0)
         return 0;
-    TRY(page_new(&id));
-    memcpy(page_bytes(id), bytes, PAGE_BYTES);
-    pages_set(map, offset, id);
+    TRY(page_new(store, &id));
+    memcpy(page_bytes(store, id), bytes, PAGE_BYTES);
+    pages_set(store, map, offset, id);
     return 0;
 }
 
-int pages_load(struct pages **map, uint64_t offset, int fd, uint64_t from, uint64_t size)
+int pages_load(struct store *store, struct pages **map, uint64_t offset, int fd, uint64_t from,
+               uint64_t size)
 {
     static char chunk[64 * PAGE_BYTES];
     for (uint64_t done = 0; done < size;) {
@@ -33,20 +34,26 @@ int pages_load(struct pages **map, uint64_t offset, int fd, uint64_t from, uint6
             if (page_is_zero(chunk + at))
                 pages_clear(map, offset + done, offset + done + PAGE_BYTES);
             else
-                TRY(pages_keep(map, offset + done, chunk + at));
+                TRY(pages_keep(store, map, offset + done, chunk + at));
         }
     }
     return 0;
 }
 
-static int store_page(void *fd, uint64_t offset, page_id id)
+struct sink {
+    const struct pages *map;
+    int fd;
+};
+
+static int write_page(void *context, uint64_t offset, page_id id)
 {
-    return pwrite(*(int *)fd, page_bytes(id), PAGE_BYTES, (off_t)offset) == PAGE_BYTES
+    const struct sink *sink = context;
+    return pwrite(sink->fd, pages_bytes(sink->map, id), PAGE_BYTES, (off_t)offset) == PAGE_BYTES
                ? 0
                : fail_errno("write");
 }
 
 int pages_store(const struct pages *map, int fd)
 {
-    return pages_diff(NULL, map, 0, PAGES_END, store_page, &fd);
+    return pages_diff(NULL, map, 0, PAGES_END, write_page, &(struct sink){map, fd});
 }

@@ -13,15 +13,17 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
     auto_fd int fd = memfd_create("archive", 0);
     if (pwrite(fd, packed, ZSTD_compress(packed, room, data, size, -5), 0) < 0)
         abort();
+    auto_store struct store *store = store_new(fuzz_scratch());
+    store->volumes_dir = fuzz_scratch();
     scoped(stream_free) struct stream_end *stream = stream_reader(fd);
     scoped(summary_free) struct archive_summary summary = {0};
     struct archive_contents contents = {.is_whole = true,
                                         .checkpoint = allocate(1, sizeof(struct checkpoint))};
     if (unpack_summary(stream, &summary) == 0)
-        unpack_contents(stream, &summary, NULL, fuzz_scratch(), 1 << 28, &contents);
+        unpack_contents(stream, &summary, NULL, store, 1 << 28, &contents);
     checkpoint_free(contents.checkpoint);
     contents_free(&contents);
-    if (blob_dir_sweep_due())
+    if (blob_dir_sweep_due(store))
         blob_dir_sweep(fuzz_scratch());
     return 0;
 }

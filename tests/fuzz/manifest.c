@@ -5,7 +5,6 @@
 #include "base/io.h"
 #include "engine/persist/catalog.h"
 #include "fuzz.h"
-#include "store/packs.h"
 
 static const uint8_t *input;
 static size_t input_size, parts_left;
@@ -49,6 +48,7 @@ static void free_sandbox(struct sandbox *sandbox)
     json_decref(sandbox->policy);
     json_decref(sandbox->refusals.rows);
     close_fd(&volumes->dir);
+    store_free(&sandbox->store);
 }
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
@@ -71,7 +71,9 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
     codec.references.at = copy_bytes(data + HEADER, 8 * (codec.references.count = count));
     buffer_add(&codec.bytes, data + body, size - body);
     parts_left = 50;
-    depot.sandbox_dir = fuzz_scratch();
+    sandbox.dir = fuzz_scratch();
+    sandbox_start_store(&sandbox);
+    codec.store = sandbox.store;
     catalog_visit(&codec, &(struct catalog){.sandbox = &sandbox});
     free_sandbox(&sandbox);
     return 0;

@@ -74,6 +74,7 @@ void contents_free(struct archive_contents *contents)
 }
 
 struct numbering {
+    struct store *store;
     object_numberer *number;
     void *context;
 };
@@ -90,17 +91,19 @@ static const struct medium dry = {.put = walk, .carry = carry_nothing};
 static int walk(void *context, const struct object_type *type, void *object, uint64_t *reference)
 {
     const struct numbering *numbering = context;
-    auto_codec struct codec codec = {&dry, context, .type = type->number};
+    auto_codec struct codec codec = {&dry, context, .type = type->number,
+                                     .store = numbering->store};
     type->visit(&codec, &object);
     numbering->number(numbering->context, type, object);
     *reference = 1;
     return codec.error;
 }
 
-int archive_number(struct checkpoint *since, object_numberer *number, void *context)
+int archive_number(struct store *store, struct checkpoint *since, object_numberer *number,
+                   void *context)
 {
-    auto_codec struct codec codec = {&dry, &(struct numbering){number, context},
-                                     .type = RECORD_PART};
+    auto_codec struct codec codec = {&dry, &(struct numbering){store, number, context},
+                                     .type = RECORD_PART, .store = store};
     checkpoint_visit(&codec, since);
     return codec.error;
 }

@@ -41,5 +41,6 @@ void contents_free(struct archive_contents *contents);
 
 /* Calls `number` for each object of a checkpoint, as often as it is met. */
 typedef void object_numberer(void *context, const struct object_type *type, void *object);
-int archive_number(struct checkpoint *since, object_numberer *number, void *context);
+int archive_number(struct store *store, struct checkpoint *since, object_numberer *number,
+                   void *context);
 int host_file_sum(const char *path, uint64_t *sum);

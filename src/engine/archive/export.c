@@ -11,6 +11,7 @@
 enum { PIECE = 1 << 20 };
 
 struct exporter {
+    struct store *store;
     struct stream_end *stream;
     struct index numbers;
     uint64_t count;
@@ -64,7 +65,8 @@ static int put(void *context, const struct object_type *type, void *object, uint
     struct exporter *exporter = context;
     if ((*reference = index_get(&exporter->numbers, key_of(type, object))))
         return 0;
-    auto_codec struct codec codec = {&archive, context, .type = type->number};
+    auto_codec struct codec codec = {&archive, context, .type = type->number,
+                                     .store = exporter->store};
     type->visit(&codec, &object);
     TRY(codec.error);
     number(exporter, type, object);
@@ -128,14 +130,16 @@ static int load_snapshots(const struct sandbox *sandbox, struct archive_contents
 int sandbox_export(const struct sandbox *sandbox, struct checkpoint *checkpoint,
                    struct checkpoint *since, int fd)
 {
-    scoped(exporter_free) struct exporter exporter = {.stream = stream_writer(fd)};
+    scoped(exporter_free) struct exporter exporter = {sandbox->store, .stream = stream_writer(fd)};
     scoped(contents_free) struct archive_contents contents = {.is_whole = !since,
                                                               .checkpoint = checkpoint};
     struct label label = label_new(since ? since->id : "");
-    TRY(since ? archive_number(since, number, &exporter) : load_snapshots(sandbox, &contents));
+    TRY(since ? archive_number(sandbox->store, since, number, &exporter)
+              : load_snapshots(sandbox, &contents));
     TRY(write_all(fd, &label, sizeof label));
     TRY(describe(&exporter, sandbox, checkpoint, label.since));
-    auto_codec struct codec codec = {&archive, &exporter, .type = RECORD_PART};
+    auto_codec struct codec codec = {&archive, &exporter, .type = RECORD_PART,
+                                     .store = sandbox->store};
     contents_visit(&codec, &contents);
     TRY(codec.error);
     TRY(stream_put(exporter.stream, &codec));

@@ -117,12 +117,12 @@ int sandbox_import(struct sandbox *sandbox, const char *name, struct checkpoint 
     TRY(unpack_summary(stream, &summary));
     if (!since)
         TRY(begin_volumes(sandbox, name, &summary));
-    uint64_t before = sandbox_size();
+    uint64_t before = sandbox_size(sandbox->store);
     struct checkpoint *checkpoint = allocate(1, sizeof *checkpoint);
     scoped(contents_free) struct archive_contents contents = {.is_whole = !since,
                                                               .checkpoint = checkpoint};
-    int result = unpack_contents(stream, &summary, since, sandbox->volumes.dir, sandbox->size_limit,
-                                 &contents);
+    int result =
+        unpack_contents(stream, &summary, since, sandbox->store, sandbox->size_limit, &contents);
     if (result == 0 && !since)
         result = add_snapshots(sandbox, &summary, &contents);
     if (result < 0 || history_find(&sandbox->history, checkpoint->id, ret) == 0)
@@ -130,7 +130,7 @@ int sandbox_import(struct sandbox *sandbox, const char *name, struct checkpoint 
                result < 0 ? result : history_load(&sandbox->history, *ret);
     contents_free(&contents);
     file_state_ground(&checkpoint->files, since ? &since->files : &sandbox->commits.base);
-    checkpoint->size = sandbox_growth(before);
+    checkpoint->size = sandbox_growth(sandbox->store, before);
     checkpoint->loaded = true;
     sandbox->history.head = since;
     return adopt(sandbox, &summary, *ret = checkpoint);

@@ -16,7 +16,8 @@ struct unpacked {
 struct unpacker {
     VEC(struct unpacked) objects;
     struct unpacked next; /* what the references so far add up to */
-    int parent, file;     /* the file that pieces go to, or -1 */
+    struct store *store;
+    int file; /* the file that pieces go to, or -1 */
     struct blob_dir *blob_dir;
     unsigned files;
 };
@@ -25,7 +26,7 @@ static void unpacker_free(struct unpacker *unpacker)
 {
     while (unpacker->objects.count) {
         const struct unpacked *last = &unpacker->objects.at[--unpacker->objects.count];
-        last->type->drop(last->type, last->object);
+        last->type->drop(unpacker->store, last->type, last->object);
     }
     vec_free(&unpacker->objects);
     close_fd(&unpacker->file);
@@ -40,7 +41,7 @@ static int damaged(void)
 static void number(void *context, const struct object_type *type, void *object)
 {
     struct unpacker *unpacker = context;
-    type->hold(object);
+    type->hold(unpacker->store, object);
     vec_push(&unpacker->objects, (struct unpacked){type, object, 1, 1});
 }
 
@@ -56,14 +57,14 @@ static int get(void *context, const struct object_type *type, uint64_t reference
     next->weight += found->weight;
     if (next->depth > TREE_DEPTH_MAX + 16 || next->weight > WEIGHT_MAX)
         return fail(-E2BIG, "the archive is too deep or too large");
-    type->hold(*object = found->object);
+    type->hold(unpacker->store, *object = found->object);
     return 0;
 }
 
 static int open_file(struct unpacker *unpacker)
 {
     if (!unpacker->blob_dir)
-        TRY(blob_dir_create(unpacker->parent, &unpacker->blob_dir));
+        TRY(blob_dir_create(unpacker->store, &unpacker->blob_dir));
     if (unpacker->file < 0)
         unpacker->file =
             open_at(unpacker->blob_dir->dir, SHORT_TEXT("%u", unpacker->files), O_WRONLY | O_CREAT);
@@ -121,29 +122,30 @@ int unpack_summary(struct stream_end *stream, struct archive_summary *summary)
     return codec_result(&codec);
 }
 
-static int check_size(uint64_t before, uint64_t limit)
+static int check_size(const struct store *store, uint64_t before, uint64_t limit)
 {
-    if (sandbox_growth(before) > limit || pages_total() + nodes_total() > host.memory / 2)
+    if (sandbox_growth(store, before) > limit ||
+        pages_total(store) + nodes_total() > host.memory / 2)
         return fail(-EDQUOT, "the archive holds more than %s, or than half the machine's memory",
                     SIZE_TEXT(limit));
     return 0;
 }
 
 int unpack_contents(struct stream_end *stream, const struct archive_summary *summary,
-                    struct checkpoint *since, int parent, uint64_t size_limit,
+                    struct checkpoint *since, struct store *store, uint64_t size_limit,
                     struct archive_contents *contents)
 {
-    scoped(unpacker_free) struct unpacker unpacker = {.parent = parent, .file = -1};
+    scoped(unpacker_free) struct unpacker unpacker = {.store = store, .file = -1};
     if (since)
-        TRY(archive_number(since, number, &unpacker));
+        TRY(archive_number(store, since, number, &unpacker));
     if (strcmp(summary->since, since ? since->id : "") != 0 ||
         summary->since_objects != unpacker.objects.count)
         return damaged();
-    for (uint64_t before = sandbox_size();;) {
+    for (uint64_t before = sandbox_size(store);;) {
         auto_codec struct codec codec = {summary->is_past_format_1 ? &archive : &old_archive,
-                                         &unpacker, .reading = true};
+                                         &unpacker, .reading = true, .store = store};
         unpacker.next = (struct unpacked){.depth = 1, .weight = 1};
-        TRY(check_size(before, size_limit));
+        TRY(check_size(store, before, size_limit));
         TRY(unpacker.objects.count > WEIGHT_MAX ? damaged() : stream_get(stream, &codec));
         if (codec.type != RECORD_PART) {
             TRY(codec.type == RECORD_DATA ? write_piece(&unpacker, &codec)

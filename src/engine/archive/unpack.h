@@ -5,7 +5,7 @@
 #include "store/stream.h"
 
 int unpack_summary(struct stream_end *stream, struct archive_summary *summary);
-/* Reads to the end. Large files go to a new blob directory in `parent`, under names of ours. */
+/* Reads to the end. Large files go to a new blob directory of the store, under names of ours. */
 int unpack_contents(struct stream_end *stream, const struct archive_summary *summary,
-                    struct checkpoint *since, int parent, uint64_t size_limit,
+                    struct checkpoint *since, struct store *store, uint64_t size_limit,
                     struct archive_contents *contents);

@@ -89,11 +89,11 @@ int sandbox_undo_commit(struct sandbox *sandbox, const char *record)
     return 0;
 }
 
-static int read_list(int dir, const char *name, change_list *changes)
+static int read_list(struct store *store, int dir, const char *name, change_list *changes)
 {
     int inner = open_dir(dir, name);
     TRY(inner);
-    auto_blob_dir struct blob_dir *blob_dir = blob_dir_adopt(inner);
+    auto_blob_dir struct blob_dir *blob_dir = blob_dir_adopt(store, inner);
     return changes_read(changes, blob_dir);
 }
 
@@ -160,8 +160,8 @@ static int leave_mark(const struct sandbox *sandbox, const char *sync)
 /* A base outlives the client's directory, so it must not refer to it. */
 static int read_learned(const struct sandbox *sandbox, int dir, change_list *learned)
 {
-    struct blobs blobs = {.parent = sandbox->volumes.dir};
-    int result = read_list(dir, "learned", learned);
+    struct blobs blobs = {.store = sandbox->store};
+    int result = read_list(sandbox->store, dir, "learned", learned);
     vec_each(change, learned)
         if (result >= 0)
             result = version_keep(change->new, &blobs);
@@ -179,7 +179,7 @@ int sandbox_accept_sync(struct sandbox *sandbox, const struct checkpoint *before
     const char *sync = commits_sync_of(commits, &commits->seen);
     if (strcmp(sync, commits_sync_of(commits, &before->files)) != 0)
         return fail(-EAGAIN, "it has just been rolled back; try again");
-    TRY(read_list(dir, "actions", &actions));
+    TRY(read_list(sandbox->store, dir, "actions", &actions));
     TRY(read_learned(sandbox, dir, &learned));
     file_state_assign(&base, commits_base(commits, sync));
     commits_accept(commits, &sandbox->volumes, accepted, &base);

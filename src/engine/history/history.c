@@ -179,8 +179,9 @@ void history_touch(struct history *history, struct checkpoint *checkpoint)
 
 int history_load(struct history *history, struct checkpoint *checkpoint)
 {
-    int result =
-        checkpoint->loaded ? 0 : load_part(checkpoint->place, checkpoint_visit, checkpoint);
+    int result = checkpoint->loaded
+                     ? 0
+                     : load_part(history->store, checkpoint->place, checkpoint_visit, checkpoint);
     if (result < 0)
         return unload(checkpoint), fail_context(result, "checkpoint %s", checkpoint->id);
     if (checkpoint->loaded)

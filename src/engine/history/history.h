@@ -42,6 +42,7 @@ struct checkpoint {
 typedef VEC(struct checkpoint *) checkpoint_list;
 
 struct history {
+    struct store *store;
     checkpoint_list all;       /* oldest first */
     checkpoint_list automatic; /* likewise */
     checkpoint_list warm;      /* those with a template, least recently used first */

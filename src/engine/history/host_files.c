@@ -96,7 +96,7 @@ static int make_copy(struct keeping *keeping, const char *path, const struct fil
     if (stamp && !has_stamp(node, *stamp))
         return 0;
     if (!keeping->blob_dir)
-        TRY(blob_dir_create(keeping->volumes->dir, &keeping->blob_dir));
+        TRY(blob_dir_create(keeping->volumes->store, &keeping->blob_dir));
     int result = host_copy_link(fd, path, &status, keeping->blob_dir, node->name);
     if (result < 0)
         return result == -EACCES || result == -ESTALE ? 0 : fail_context(result, "keep %s", path);

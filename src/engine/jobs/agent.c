@@ -50,7 +50,8 @@ int agent_prune(const struct agent *agent, struct processes *processes,
     size_t before = processes->pinned.count;
     if (!processes->agent || processes->agent != agent->pid)
         return 0;
-    struct processes view = {.jail = processes->jail, .all = processes->pinned};
+    struct processes view = {
+        .jail = processes->jail, .store = processes->store, .all = processes->pinned};
     vec_each(process, &view.all)
         if (!((*process)->seen = stays(agent, *process, target)) && !process_is_zombie(*process))
             ended_add(ended, *process);

@@ -4,4 +4,4 @@
 #include "engine/live/instance.h"
 
 /* Ends an instance, which may be NULL, deletes it, and sweeps the volume set's blob directories. */
-void dispose_in_child(struct instance *instance, int sandbox_dir, int volumes_dir);
+void dispose_in_child(struct instance *instance, struct store *store);

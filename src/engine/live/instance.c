@@ -13,9 +13,9 @@ static int start_jail(struct instance *instance, const struct volume_set *volume
     for (size_t i = 0; i < volumes->mounted; i++)
         spec.volumes[i] =
             (struct jail_volume){volumes->bases[i].path, volumes->bases[i].is_snapshot};
-    pages_inherit(false);
+    pages_inherit(volumes->store, false);
     int result = jail_start(&instance->jail, &spec);
-    pages_inherit(true);
+    pages_inherit(volumes->store, true);
     return result;
 }
 
@@ -28,7 +28,7 @@ static int start(struct instance *instance, const struct volume_set *volumes, st
     TRY(files_mount(&instance->files, volumes, dir, state));
     TRY(jail_enter(&instance->jail, instance->files.mounts, volumes->mounted));
     TRY(files_start(&instance->files));
-    return processes_start(&instance->processes, &instance->jail);
+    return processes_start(&instance->processes, &instance->jail, volumes->store);
 }
 
 int instance_start(const struct volume_set *volumes, struct jail_spec spec, int sandbox_dir,

@@ -16,7 +16,8 @@ void sandbox_foresee(struct sandbox *sandbox)
         !rollback_remounts(sandbox, head))
         return;
     if (sandbox_start_instance(sandbox, &head->files, &sandbox->spare) == 0 &&
-        head->image.processes.count && template_ensure(&head->template, &head->image) == 0)
+        head->image.processes.count &&
+        template_ensure(sandbox->store, &head->template, &head->image) == 0)
         history_touch(&sandbox->history, head);
 }
 
@@ -35,6 +36,6 @@ void spare_drop_if_stale(struct sandbox *sandbox)
     if (!sandbox->spare || (sandbox->spare->last_pid == sandbox->last_pid &&
                             sandbox->history.head && shows(sandbox->spare, sandbox->history.head)))
         return;
-    dispose_in_child(sandbox->spare, sandbox->dir, sandbox->volumes.dir);
+    dispose_in_child(sandbox->spare, sandbox->store);
     sandbox->spare = NULL;
 }

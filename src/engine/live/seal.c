@@ -15,7 +15,7 @@ static void note_moving(struct sandbox *sandbox, const struct checkpoint *checkp
 int moving_begin(struct sandbox *sandbox, const struct checkpoint *checkpoint,
                  struct blob_dir **blob_dir)
 {
-    TRY(blob_dir_create(sandbox->volumes.dir, blob_dir));
+    TRY(blob_dir_create(sandbox->store, blob_dir));
     TRY(blob_dir_link_mark(*blob_dir, SEALING_LINK));
     note_moving(sandbox, checkpoint, *blob_dir);
     return 0;

@@ -47,7 +47,7 @@ static int check_room(struct sandbox *sandbox)
     if (history->all.count >= CHECKPOINTS_MAX)
         return fail(-EDQUOT, "it has %d checkpoints; `deltabox gc` drops those no longer needed",
                     CHECKPOINTS_MAX);
-    if (history->size + blob_dir_total() > sandbox->size_limit)
+    if (history->size + blob_dir_total(sandbox->store) > sandbox->size_limit)
         history_measure(history);
     if (history->size > sandbox->size_limit)
         return fail(-EDQUOT,
@@ -64,7 +64,7 @@ void sandbox_warm(const struct sandbox *sandbox, const struct checkpoint *last)
     pages = pages < AHEAD_MAX ? pages : AHEAD_MAX;
     vec_each(holder, &sandbox->holders)
         pages += holder->pages;
-    pages_warm(pages);
+    pages_warm(sandbox->store, pages);
 }
 
 int sandbox_checkpoint(struct sandbox *sandbox, const struct checkpoint_options *options,
@@ -77,7 +77,7 @@ int sandbox_checkpoint(struct sandbox *sandbox, const struct checkpoint_options 
     sandbox_drain(sandbox, SIZE_MAX);
     if (!options->automatic)
         TRY(check_room(sandbox));
-    uint64_t before = sandbox_size();
+    uint64_t before = sandbox_size(sandbox->store);
     struct checkpoint *checkpoint = checkpoint_new(options->message);
     checkpoint->files_only = options->files_only;
     checkpoint->automatic = options->automatic;
@@ -92,7 +92,7 @@ int sandbox_checkpoint(struct sandbox *sandbox, const struct checkpoint_options 
         return checkpoint_free(checkpoint), result;
     }
     sandbox->draining = checkpoint;
-    checkpoint->size = sandbox_growth_by(checkpoint, before);
+    checkpoint->size = sandbox_growth_by(sandbox->store, checkpoint, before);
     history_add(&sandbox->history, checkpoint);
     saver_note(sandbox, SAVE_SOON);
     sandbox_note_target(sandbox, sandbox->sealing.checkpoint);
@@ -105,7 +105,7 @@ void sandbox_drain(struct sandbox *sandbox, size_t most)
 {
     enum { PAGES_AT_ONCE = 4096 };
     while (sandbox->holders.count) {
-        uint64_t before = sandbox_size();
+        uint64_t before = sandbox_size(sandbox->store);
         fault_point("amid-drain");
         if (fault_error("drain-memory") < 0 ||
             holders_drain(&sandbox->holders, most < PAGES_AT_ONCE ? most : PAGES_AT_ONCE) < 0) {
@@ -114,7 +114,7 @@ void sandbox_drain(struct sandbox *sandbox, size_t most)
             checkpoint_lose_processes(sandbox->draining, why);
             return;
         }
-        history_grow(&sandbox->history, sandbox->draining, sandbox_growth(before));
+        history_grow(&sandbox->history, sandbox->draining, sandbox_growth(sandbox->store, before));
         if (most != SIZE_MAX)
             return;
     }

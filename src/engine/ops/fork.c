@@ -9,7 +9,7 @@ int sandbox_prepare_fork(struct sandbox *sandbox, struct checkpoint *checkpoint)
     if (checkpoint)
         TRY(file_state_reach(&checkpoint->files, &sandbox->volumes));
     if (checkpoint && checkpoint->image.processes.count) {
-        TRY(template_ensure(&checkpoint->template, &checkpoint->image));
+        TRY(template_ensure(sandbox->store, &checkpoint->template, &checkpoint->image));
         history_touch(&sandbox->history, checkpoint);
     }
     return saver_write(sandbox);
@@ -35,7 +35,7 @@ int sandbox_become_fork(struct sandbox *sandbox, const char *name)
     sandbox->disk = (struct disk_watch){0};
     TRY(sandbox_claim_name(sandbox, name, stem));
     fault_point("amid-fork");
-    return volumes_join(parent, sandbox->dir);
+    return volumes_join(&sandbox->volumes, parent, sandbox->dir);
 }
 
 int sandbox_start_at(struct sandbox *sandbox, struct checkpoint *checkpoint)

@@ -5,9 +5,9 @@
 #include "store/host_copies.h"
 #include "store/reserve.h"
 
-uint64_t sandbox_size(void)
+uint64_t sandbox_size(const struct store *store)
 {
-    return pages_total() + nodes_total() + blob_dir_total();
+    return pages_total(store) + nodes_total() + blob_dir_total(store);
 }
 
 static void reach(struct checkpoint *checkpoint)
@@ -39,17 +39,19 @@ int sandbox_gc(struct sandbox *sandbox, const string_list *wanted)
     blob_dir_sweep(sandbox->volumes.dir);
     host_copies_sweep(0);
     reserve_fill();
-    pages_trim();
+    pages_trim(sandbox->store);
     malloc_trim(0);
     return (int)dropped;
 }
 
-uint64_t sandbox_growth(uint64_t before)
+uint64_t sandbox_growth(const struct store *store, uint64_t before)
 {
-    return sandbox_size() > before ? sandbox_size() - before : 0;
+    return sandbox_size(store) > before ? sandbox_size(store) - before : 0;
 }
 
-uint64_t sandbox_growth_by(const struct checkpoint *checkpoint, uint64_t before)
+uint64_t sandbox_growth_by(const struct store *store, const struct checkpoint *checkpoint,
+                           uint64_t before)
 {
-    return sandbox_growth(before + (checkpoint->unmeasured ? checkpoint->unmeasured->bytes : 0));
+    return sandbox_growth(store,
+                          before + (checkpoint->unmeasured ? checkpoint->unmeasured->bytes : 0));
 }

@@ -75,22 +75,22 @@ static int load_catalog(struct resumption *resumption)
 {
     struct sandbox *sandbox = resumption->sandbox;
     auto_codec struct codec written = {0};
-    depot.sandbox_dir = sandbox->dir;
+    sandbox_start_store(sandbox);
     resumption->is_warm = resume_record_read(sandbox->dir, &resumption->record);
     if (resumption->is_warm)
         await_old_init(&resumption->record);
-    resumption->is_warm &= manifest_read(MANIFEST_WRITTEN, &written) == 0;
+    resumption->is_warm &= manifest_read(sandbox->store, MANIFEST_WRITTEN, &written) == 0;
     if (!resumption->is_warm && faccessat(sandbox->dir, MANIFEST_DURABLE, F_OK, 0) < 0)
         return fail(-ENODATA, "the machine went down before any of it was durable; remove it");
-    TRY(load_manifest(resumption->is_warm ? MANIFEST_WRITTEN : MANIFEST_DURABLE, catalog_visit,
-                      &resumption->catalog));
+    TRY(load_manifest(sandbox->store, resumption->is_warm ? MANIFEST_WRITTEN : MANIFEST_DURABLE,
+                      catalog_visit, &resumption->catalog));
     sandbox->history.stored_number = sandbox->history.last_number;
     sandbox->history.durable_number = resumption->is_warm ? 0 : sandbox->history.last_number;
     if (resumption->is_warm)
         resumption->without_processes = journal_replay(&sandbox->history);
     else
         unlinkat(sandbox->dir, JOURNAL, 0);
-    claim_trim(0);
+    claim_trim(sandbox->store, 0);
     return clocks_reach(resumption->catalog.clocks);
 }
 

@@ -72,7 +72,7 @@ static int evict_for_undo(struct pause *pause, struct checkpoint *undo,
 /* A large change is moved and not copied if the instance is left behind, or where it is evicted. */
 static int keep_for_undo(struct pause *pause, struct rollback *rollback, bool may_seal, bool evicts)
 {
-    uint64_t before = sandbox_size();
+    uint64_t before = sandbox_size(pause->sandbox->store);
     struct checkpoint *undo = save_processes_for_undo(pause, rollback);
     int result = evicts ? evict_for_undo(pause, undo, rollback->target)
                         : save_files_for_undo(pause, undo, may_seal);
@@ -81,7 +81,7 @@ static int keep_for_undo(struct pause *pause, struct rollback *rollback, bool ma
         checkpoint_free(undo);
         return fail_context(result, "keep the present for undo (--discard skips that)");
     }
-    undo->size = sandbox_growth_by(undo, before);
+    undo->size = sandbox_growth_by(pause->sandbox->store, undo, before);
     history_add(&pause->sandbox->history, undo);
     rollback->undo = undo;
     return 0;
@@ -90,7 +90,7 @@ static int keep_for_undo(struct pause *pause, struct rollback *rollback, bool ma
 static void discard_large_dirs(struct pause *pause, const struct checkpoint *target)
 {
     scoped(eviction_free) struct eviction eviction = {0};
-    if (blob_dir_create(pause->sandbox->volumes.dir, &eviction.blob_dir) == 0)
+    if (blob_dir_create(pause->sandbox->store, &eviction.blob_dir) == 0)
         files_evict(&pause->sandbox->live->files, &target->files, &eviction);
     pause->has_evicted = eviction.dirs.count;
 }

@@ -28,7 +28,7 @@ static int open_parent(int root, const char *path, struct end *end)
     int dir = strcmp(end->name, "..") == 0 ? fail(-EINVAL, "a path cannot end in \"..\"")
                                            : open_following(root, copy, O_DIRECTORY);
     TRY(dir);
-    end->dir = blob_dir_adopt(dir);
+    end->dir = blob_dir_adopt(NULL, dir);
     return 0;
 }
 
@@ -37,7 +37,7 @@ static int open_destination(int root, const char *path, const char *source_name,
     int dir = open_following(root, path, O_DIRECTORY);
     if (dir < 0)
         return open_parent(root, path, end);
-    *end = (struct end){blob_dir_adopt(dir), copy_string(source_name)};
+    *end = (struct end){blob_dir_adopt(NULL, dir), copy_string(source_name)};
     return 0;
 }
 

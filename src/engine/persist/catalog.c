@@ -157,19 +157,19 @@ void catalog_visit(struct codec *codec, void *root)
 
 int catalog_load_lower(const struct catalog *catalog, struct file_state *lower)
 {
-    return load_part(catalog->lower_place, visit_state, lower);
+    return load_part(catalog->sandbox->store, catalog->lower_place, visit_state, lower);
 }
 
 /* The parts that a manifest refers to are the refusals, the lower state, and then the lists. */
-static int read_lists(const char *manifest, struct listing *listing)
+static int read_lists(struct store *store, const char *manifest, struct listing *listing)
 {
     enum { PARTS_BEFORE = 2 };
     auto_codec struct codec codec = {0};
     size_t parts = 0;
-    TRY(manifest_read(manifest, &codec));
+    TRY(manifest_read(store, manifest, &codec));
     vec_each(place, &codec.references)
         if (place_type(*place) == RECORD_PART && ++parts > PARTS_BEFORE)
-            TRY(load_part(*place, visit_entries, listing));
+            TRY(load_part(store, *place, visit_entries, listing));
     return 0;
 }
 
@@ -179,12 +179,12 @@ int catalog_count(int dir, size_t *count, uint64_t *size)
     struct history *history = &sandbox.history;
     struct listing listing = {&(struct catalog){.sandbox = &sandbox}, .count = 0};
     bool is_warm = resume_record_read(dir, &(struct resume_record){0});
-    TRY(packs_open(-1, dir));
-    int result = read_lists(is_warm ? MANIFEST_WRITTEN : MANIFEST_DURABLE, &listing);
+    auto_store struct store *store = history->store = store_new(dir);
+    TRY(store_open(store, -1));
+    int result = read_lists(store, is_warm ? MANIFEST_WRITTEN : MANIFEST_DURABLE, &listing);
     *count = history->all.count + (is_warm ? journal_count_missing(history) : 0);
     *size = history->size;
     history_free(history);
     index_free(&listing.by_number);
-    packs_close();
     return result;
 }

@@ -34,7 +34,7 @@ int journal_write(const struct history *history, struct checkpoint *checkpoint)
     if (parent)
         memcpy(entry.parent, parent->id, sizeof entry.parent);
     uint64_t place = 0;
-    TRY(dump_directly(visit_entry, &entry, &place));
+    TRY(dump_directly(history->store, visit_entry, &entry, &place));
     checkpoint->journal_place = place;
     return 0;
 }
@@ -53,7 +53,8 @@ int journal_publish(const struct history *history, const struct checkpoint *newe
     auto_vec buffer file = {0};
     buffer_add(&file, &(uint64_t){entries->count}, sizeof(uint64_t));
     buffer_add(&file, entries->at, entries->count * sizeof *entries->at);
-    auto_fd int fd = open_at(depot.sandbox_dir, JOURNAL, O_WRONLY | (entries->count ? O_CREAT : 0));
+    auto_fd int fd =
+        open_at(history->store->sandbox_dir, JOURNAL, O_WRONLY | (entries->count ? O_CREAT : 0));
     if (fd == -ENOENT && !entries->count)
         return 0;
     TRY(fd);
@@ -63,15 +64,15 @@ int journal_publish(const struct history *history, const struct checkpoint *newe
 /* Returns whether it has lost processes. */
 static bool replay_entry(struct history *history, uint64_t place)
 {
-    uint64_t before = sandbox_size();
+    uint64_t before = sandbox_size(history->store);
     struct checkpoint *checkpoint = allocate(1, sizeof *checkpoint), *known = NULL;
     struct entry entry = {.checkpoint = checkpoint};
-    if (load_part(place, visit_entry, &entry) < 0 ||
+    if (load_part(history->store, place, visit_entry, &entry) < 0 ||
         history_find(history, checkpoint->id, &known) == 0)
         return checkpoint_free(checkpoint), false;
     checkpoint->loaded = true;
     checkpoint->journal_place = place;
-    checkpoint->size = sandbox_growth(before);
+    checkpoint->size = sandbox_growth(history->store, before);
     if (entry.had_processes)
         checkpoint_lose_processes(checkpoint, "the keeper was killed before it had stored them");
     history->head = history_find(history, entry.parent, &known) == 0 ? known : NULL;
@@ -79,10 +80,10 @@ static bool replay_entry(struct history *history, uint64_t place)
     return entry.had_processes;
 }
 
-static void read_entries(place_list *entries)
+static void read_entries(const struct store *store, place_list *entries)
 {
     auto_vec buffer file = {0};
-    if (read_file(depot.sandbox_dir, JOURNAL, &file) < 0)
+    if (read_file(store->sandbox_dir, JOURNAL, &file) < 0)
         return;
     const uint64_t *words = (const uint64_t *)file.at;
     for (size_t i = 1; i < file.count / sizeof *words && i <= words[0]; i++)
@@ -93,7 +94,7 @@ size_t journal_replay(struct history *history)
 {
     auto_vec place_list entries = {0};
     size_t losses = 0;
-    read_entries(&entries);
+    read_entries(history->store, &entries);
     vec_each(place, &entries)
         losses += replay_entry(history, *place);
     return losses;
@@ -103,11 +104,11 @@ size_t journal_count_missing(const struct history *history)
 {
     auto_vec place_list entries = {0};
     size_t count = 0;
-    read_entries(&entries);
+    read_entries(history->store, &entries);
     vec_each(place, &entries) {
         auto_codec struct codec codec = {.reading = true};
         char id[ID_LENGTH + 1];
-        if (record_read(*place, &codec, &(struct record_header){0}) < 0)
+        if (record_read(history->store, *place, &codec, &(struct record_header){0}) < 0)
             continue;
         codec_text(&codec, id);
         count += history_find(history, id, &(struct checkpoint *){NULL}) < 0;

@@ -38,12 +38,13 @@ static void start_dump(struct sandbox *sandbox, bool partial)
     saver->is_stale = saver->is_partial = partial;
     saver->dump_at = partial ? saver->dump_at : 0;
     saver->dumping_number = partial ? sandbox->history.stored_number : sandbox->history.last_number;
-    dump_start(catalog_visit, &(struct catalog){.sandbox = sandbox, .stored_only = partial});
+    dump_start(sandbox->store, catalog_visit,
+               &(struct catalog){.sandbox = sandbox, .stored_only = partial});
 }
 
 static uint64_t bytes_owed(const struct sandbox *sandbox)
 {
-    uint64_t bytes = dump_bytes_owed();
+    uint64_t bytes = dump_bytes_owed(sandbox->store);
     vec_each(holder, &sandbox->holders)
         bytes += dump_bytes_for(holder->pages);
     return bytes;
@@ -56,10 +57,11 @@ static int finish_dump(struct sandbox *sandbox)
     if (!saver->is_dumping)
         return 0;
     saver->is_dumping = false;
-    int result = dump_finish(&saver->manifest);
+    int result = dump_finish(sandbox->store, &saver->manifest);
     if (result == 0) {
         history->stored_number = saver->dumping_number;
-        claim_trim(history->last_number > history->stored_number ? bytes_owed(sandbox) : 0);
+        claim_trim(sandbox->store,
+                   history->last_number > history->stored_number ? bytes_owed(sandbox) : 0);
         return 0;
     }
     vec_each(each, &history->loaded)
@@ -76,7 +78,7 @@ static int start_sync(struct sandbox *sandbox)
     saver->sync_at =
         saver->is_stale || saver->is_dumping ? monotonic_ns() + SAVE_SOON * 1000000LL : 0;
     saver->syncing_number = sandbox->history.stored_number;
-    TRY(durable_start(&saver->manifest));
+    TRY(durable_start(sandbox->store, &saver->manifest));
     saver->is_syncing = true;
     return 0;
 }
@@ -86,7 +88,7 @@ static int finish_sync(struct sandbox *sandbox)
     if (!sandbox->saver.is_syncing)
         return 0;
     sandbox->saver.is_syncing = false;
-    int result = durable_finish();
+    int result = durable_finish(sandbox->store);
     if (result < 0)
         set_earlier(&sandbox->saver.sync_at, RETRY);
     else
@@ -104,7 +106,7 @@ int saver_accept(struct sandbox *sandbox, struct checkpoint *checkpoint)
         result = journal_write(&sandbox->history, checkpoint);
     }
     TRY(result);
-    TRY(claim_cover(checkpoint->image.processes.count ? bytes_owed(sandbox) : 0));
+    TRY(claim_cover(sandbox->store, checkpoint->image.processes.count ? bytes_owed(sandbox) : 0));
     fault_point("before-journal");
     return journal_publish(&sandbox->history, checkpoint, &entries);
 }
@@ -157,7 +159,7 @@ static int collect(struct sandbox *sandbox)
     auto_vec place_list entries = {0};
     sandbox->history.garbage = 0;
     TRY(journal_publish(&sandbox->history, NULL, &entries));
-    return store_collect(&entries);
+    return store_collect(sandbox->store, &entries);
 }
 
 int saver_collect(struct sandbox *sandbox)
@@ -173,9 +175,9 @@ int saver_collect(struct sandbox *sandbox)
     return collect(sandbox);
 }
 
-static uint64_t memory_used(void)
+static uint64_t memory_used(const struct store *store)
 {
-    return pages_total() + nodes_total();
+    return pages_total(store) + nodes_total();
 }
 
 /* What the present takes, twice, and a cache of the past. */
@@ -191,7 +193,8 @@ static uint64_t memory_allowed(const struct history *history)
 /* Returns whether that was enough. */
 static bool evict(struct history *history)
 {
-    while (memory_used() > memory_allowed(history) || history->loaded.count > LOADED_MAX)
+    while (memory_used(history->store) > memory_allowed(history) ||
+           history->loaded.count > LOADED_MAX)
         if (!history_evict(history))
             return false;
     return true;
@@ -209,23 +212,23 @@ int saver_make_room(struct sandbox *sandbox)
     if (evict(history))
         return 0;
     saver_note(sandbox, SAVE_AT_ONCE);
-    if (memory_used() > 2 * memory_allowed(history) &&
+    if (memory_used(history->store) > 2 * memory_allowed(history) &&
         history->last_number > history->stored_number + 1) {
         TRY(saver_write(sandbox));
         evict(history);
     }
     /* A keeper that ran out of memory would be killed. */
-    if (memory_used() > host.memory / 2)
+    if (memory_used(history->store) > host.memory / 2)
         return fail(-EDQUOT,
                     "its newest checkpoints take %s of memory, which is more than half of all",
-                    SIZE_TEXT(memory_used()));
+                    SIZE_TEXT(memory_used(history->store)));
     return 0;
 }
 
 void saver_events(const struct sandbox *sandbox, int events[2])
 {
-    events[0] = sandbox->saver.is_dumping ? dump_event() : -1;
-    events[1] = sandbox->saver.is_syncing ? durable_event() : -1;
+    events[0] = sandbox->saver.is_dumping ? dump_event(sandbox->store) : -1;
+    events[1] = sandbox->saver.is_syncing ? durable_event(sandbox->store) : -1;
 }
 
 static bool has_ended(int event)
@@ -242,7 +245,7 @@ static void start_what_is_due(struct sandbox *sandbox)
             history_measure(&sandbox->history);
         start_dump(sandbox, false);
     }
-    if (saver->is_dumping && has_ended(dump_event()))
+    if (saver->is_dumping && has_ended(dump_event(sandbox->store)))
         finish_dump(sandbox);
     if (!saver->is_dumping && !saver->is_syncing && saver->sync_at && saver->sync_at <= now &&
         start_sync(sandbox) < 0)
@@ -257,8 +260,8 @@ int64_t saver_step(struct sandbox *sandbox)
         sandbox_drain(sandbox, 1024);
         return monotonic_ns();
     }
-    if (saver->is_syncing && has_ended(durable_event()) && finish_sync(sandbox) == 0 &&
-        history->garbage > GARBAGE_LEAST + history->size / 2) {
+    if (saver->is_syncing && has_ended(durable_event(sandbox->store)) &&
+        finish_sync(sandbox) == 0 && history->garbage > GARBAGE_LEAST + history->size / 2) {
         finish_dump(sandbox);
         collect(sandbox);
         sandbox_tidy(sandbox);

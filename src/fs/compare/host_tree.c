@@ -150,13 +150,14 @@ int host_tree_update(const struct volume_set *volumes, int root, const struct se
             continue;
         int dir = open_in_root(root, volumes->bases[i].path, O_DIRECTORY);
         TRY(dir);
-        mask_blob_dir(volumes, volumes->bases[i].path, view.bases[i] = blob_dir_adopt(dir));
+        mask_blob_dir(volumes, volumes->bases[i].path,
+                      view.bases[i] = blob_dir_adopt(volumes->store, dir));
     }
     struct reader reader = {selection,
                             &volumes->bases[volume],
                             view.bases[volume],
                             .ignore = {view, volumes->workspace, selection->global_ignores, {0}},
-                            .blobs.parent = volumes->dir,
+                            .blobs.store = volumes->store,
                             .tree = tree};
     int result = read_top(&reader, volume != volumes->count - 1);
     blob_dir_release(&reader.blobs.blob_dir);

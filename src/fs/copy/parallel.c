@@ -50,7 +50,7 @@ static int run(struct copy *copy, const struct node *to)
 int parallel_copy(struct copy *copy, const struct node *to, int scratch)
 {
     auto_blob_dir struct blob_dir *groups = NULL;
-    TRY(blob_dir_create(scratch, &groups));
+    TRY(blob_dir_create_scratch(scratch, &groups));
     copy->groups = groups->dir;
     copy->workers = allocate_shared(sizeof *copy->workers);
     int result = run(copy, to);

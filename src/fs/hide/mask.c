@@ -82,7 +82,7 @@ static int write_mask(struct volume_set *volumes, size_t index)
     if (!tree->children.count && !base->parts.front)
         return 0;
     if (!volumes->masks)
-        TRY(blob_dir_create(volumes->dir, &volumes->masks));
+        TRY(blob_dir_create(volumes->store, &volumes->masks));
     auto_fd int dir = make_dir(volumes->masks->dir, volume_name(index));
     TRY(dir);
     vec_push(&base->fixed_layers, copy_string(ENTRY_PATH(volumes->masks->dir, volume_name(index))));

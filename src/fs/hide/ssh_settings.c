@@ -12,7 +12,7 @@ static int add_copy(struct volume_set *volumes, const char *path, const buffer *
 {
     const char *name = SHORT_TEXT("ssh-%zu", volumes->stand_ins.count);
     if (!volumes->masks)
-        TRY(blob_dir_create(volumes->dir, &volumes->masks));
+        TRY(blob_dir_create(volumes->store, &volumes->masks));
     TRY(write_file(volumes->masks->dir, name, text->at));
     vec_push(&volumes->stand_ins, copy_string(path));
     vec_push(&volumes->stand_ins, format_string("%s/" HOME_VOLUME_SETS "/%s/%s/%s", host.store,

@@ -193,7 +193,7 @@ static int scan_marked(struct files *files, struct scan scan, struct file_state 
 
 static int capture(struct files *files, struct blob_dir *sealed, struct file_state *state)
 {
-    struct blobs blobs = {.parent = files->volumes->dir};
+    struct blobs blobs = {.store = files->volumes->store};
     int result = scan_marked(files, (struct scan){.blobs = &blobs, .sealed = sealed}, state);
     blob_dir_release(&blobs.blob_dir);
     return result < 0 ? fail_context(result, "save the files") : 0;

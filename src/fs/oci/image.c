@@ -119,7 +119,7 @@ static int unpack(const struct import *import, int fd, struct unpacked *unpacked
     auto_fd int lower = -1;
     if (json_array_size(import->layers))
         TRY(lower = mount_layers(import));
-    TRY(blob_dir_create(import->images, &unpacked->blob_dir));
+    TRY(blob_dir_create_scratch(import->images, &unpacked->blob_dir));
     auto_fd int dir = make_dir(unpacked->blob_dir->dir, CONTENT);
     TRY(dir);
     lseek(fd, 0, SEEK_SET);
@@ -224,7 +224,7 @@ static int import_as(int fd, const char *name, const char *directory)
     auto_blob_dir struct blob_dir *draft = NULL;
     TRY(images);
     mkdirat(images, EMPTY, 0755);
-    TRY(blob_dir_create(images, &draft));
+    TRY(blob_dir_create_scratch(images, &draft));
     struct import import = {images, draft->dir, .layers = json_array()};
     json_auto_t *record = json_pack("{ss so}", "name", name, "layers", import.layers);
     TRY(read_seed(&import));

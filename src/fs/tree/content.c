@@ -101,7 +101,7 @@ static int copy_data(int source, int fd, off_t size)
 
 /* Makes the pages those blocks that differ from `source`, or from zeros if that is -1. Returns 1
  * if there are more than `most`. */
-static int save_difference(struct node *node, int fd, int source, size_t most)
+static int save_difference(struct store *store, struct node *node, int fd, int source, size_t most)
 {
     struct extents file = extents_of(fd, node->size), under = extents_of(source, node->size);
     pages_clear(&node->content, ((uint64_t)node->size + PAGE_BYTES - 1) & -PAGE_BYTES, PAGES_END);
@@ -117,7 +117,7 @@ static int save_difference(struct node *node, int fd, int source, size_t most)
             else if (most-- == 0)
                 return 1;
             else
-                TRY(pages_keep(&node->content, offset, ours + i));
+                TRY(pages_keep(store, &node->content, offset, ours + i));
         }
     }
     return 0;
@@ -140,7 +140,7 @@ struct node *content_in(struct blob_dir *blob_dir, const char *path)
 static int save_blob(struct node *node, int fd, bool by_reflink, struct blobs *blobs)
 {
     if (!blobs->blob_dir)
-        TRY(blob_dir_create(blobs->parent, &blobs->blob_dir));
+        TRY(blob_dir_create(blobs->store, &blobs->blob_dir));
     const char *name = SHORT_TEXT("%u", blobs->count);
     auto_fd int blob = open_at(blobs->blob_dir->dir, name, O_WRONLY | O_CREAT);
     TRY(blob);
@@ -172,7 +172,7 @@ static int save_large(struct node *node, int fd, int real, const struct node *ea
         TRY(source = content_open(earlier));
     /* Pages are memory, so a file that has mostly changed starts a new blob. */
     size_t most = (size_t)node->size / PAGE_BYTES / 4;
-    TRY(result = save_difference(node, fd, source, most < 16384 ? most : 16384));
+    TRY(result = save_difference(blobs->store, node, fd, source, most < 16384 ? most : 16384));
     if (result == 1)
         return save_blob(node, fd, false, blobs);
     if (source >= 0)
@@ -192,7 +192,7 @@ int content_save(struct node *node, int fd, int real, const struct node *earlier
         return 0;
     }
     node->content = earlier ? pages_hold(earlier->content) : NULL;
-    return node->size < CONTENT_LARGE ? save_difference(node, fd, -1, SIZE_MAX)
+    return node->size < CONTENT_LARGE ? save_difference(blobs->store, node, fd, -1, SIZE_MAX)
                                       : save_large(node, fd, real, earlier, blobs);
 }
 
@@ -233,6 +233,7 @@ int content_compare(const struct node *a, const struct node *b)
 struct sink {
     int fd, source;
     off_t size;
+    const struct pages *pages;
 };
 
 static int write_at(int fd, const char *bytes, size_t size, off_t at)
@@ -257,7 +258,8 @@ static int write_page(void *context, uint64_t offset, page_id id)
     const struct sink *sink = context;
     if (id == PAGE_NONE)
         TRY(read_chunk(sink->source, theirs, PAGE_BYTES, (off_t)offset));
-    return write_block(sink, id == PAGE_NONE ? theirs : page_bytes(id), (off_t)offset);
+    return write_block(sink, id == PAGE_NONE ? theirs : pages_bytes(sink->pages, id),
+                       (off_t)offset);
 }
 
 static int resize(int fd, off_t size)
@@ -277,7 +279,7 @@ int content_fill(int fd, const struct node *node)
     if (node->size > CONTENT_SMALL)
         TRY(resize(fd, node->size));
     return pages_diff(NULL, node->content, 0, (uint64_t)node->size, write_page,
-                      &(struct sink){fd, source, node->size});
+                      &(struct sink){fd, source, node->size, node->content});
 }
 
 static int write_difference(const struct sink *sink, const struct node *to)
@@ -290,7 +292,7 @@ static int write_difference(const struct sink *sink, const struct node *to)
         TRY(read_chunk(sink->source, theirs, size, at));
         for (size_t i = 0; i < size; i += PAGE_BYTES) {
             page_id id = pages_get(to->content, (uint64_t)at + i);
-            const char *wanted = id == PAGE_NONE ? theirs + i : page_bytes(id);
+            const char *wanted = id == PAGE_NONE ? theirs + i : pages_bytes(to->content, id);
             if (memcmp(ours + i, wanted, PAGE_BYTES) != 0)
                 TRY(write_block(sink, wanted, at + (off_t)i));
         }
@@ -311,7 +313,7 @@ int content_overwrite(int fd, const struct node *from, const struct node *to)
         TRY(read_chunk(source, theirs, (size_t)to->size, 0));
     if (whole)
         return write_at(fd, to->bytes ? to->bytes : theirs, (size_t)to->size, 0);
-    struct sink sink = {fd, source, to->size};
+    struct sink sink = {fd, source, to->size, to->content};
     /* A file that grows gets zeros, not more of its source. */
     if (same_source(from, to) && (!to->source || from->size >= to->size))
         return pages_diff(from->content, to->content, 0, (uint64_t)to->size, write_page, &sink);

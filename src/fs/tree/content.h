@@ -9,9 +9,9 @@
 
 enum { CONTENT_SMALL = 8192, CONTENT_LARGE = 4 << 20 };
 
-/* Where very large files go. The blob directory is made on first use. */
+/* Where content goes. The blob directory, for very large files, is made on first use. */
 struct blobs {
-    int parent;
+    struct store *store;
     struct blob_dir *blob_dir;
     unsigned count;
 };

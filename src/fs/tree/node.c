@@ -3,7 +3,7 @@
 #include <sys/xattr.h>
 
 #include "base/io.h"
-#include "store/packs.h"
+#include "store/places.h"
 
 static uint64_t total;
 
@@ -65,7 +65,7 @@ void node_drop(struct node *node)
     vec_each(child, &node->children)
         node_drop(*child);
     vec_free(&node->children);
-    place_forget(&node->place);
+    place_forget(node->store, &node->place);
     vec_free(&node->xattrs);
     pages_drop(node->content);
     blob_dir_release(&node->source);

@@ -13,8 +13,9 @@
 enum { TREE_DEPTH_MAX = 1000 };
 
 struct node {
-    unsigned references;
+    struct store *store; /* once it has a place */
     uint64_t place;
+    unsigned references;
     mode_t mode; /* 0: the name is absent, whatever the base has */
     uid_t uid;
     gid_t gid;

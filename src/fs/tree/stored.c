@@ -117,20 +117,23 @@ static void visit_node(struct codec *codec, void **object)
         visit_children(codec, node);
 }
 
-static void hold_node(void *node)
+static void hold_node(struct store *store, void *node)
 {
+    (void)store;
     node_hold(node);
 }
 
-static void drop_node(const struct object_type *type, void *node)
+static void drop_node(struct store *store, const struct object_type *type, void *node)
 {
-    (void)type;
+    (void)store, (void)type;
     node_drop(node);
 }
 
-static uint64_t *place_of_node(void *node)
+static uint64_t *place_of_node(struct store *store, void *object)
 {
-    return &((struct node *)node)->place;
+    struct node *node = object;
+    node->store = store;
+    return &node->place;
 }
 
 const struct object_type node_type = {RECORD_NODE, visit_node, hold_node, drop_node, place_of_node};
@@ -154,20 +157,23 @@ static void visit_layer(struct codec *codec, void **object)
     codec_require(codec, layer->volume < VOLUME_MAX && !layer->below == !layer->blob_dir);
 }
 
-static void hold_layer(void *layer)
+static void hold_layer(struct store *store, void *layer)
 {
+    (void)store;
     layer_hold(layer);
 }
 
-static void drop_layer(const struct object_type *type, void *layer)
+static void drop_layer(struct store *store, const struct object_type *type, void *layer)
 {
-    (void)type;
+    (void)store, (void)type;
     layer_release(&(struct layer *){layer});
 }
 
-static uint64_t *place_of_layer(void *layer)
+static uint64_t *place_of_layer(struct store *store, void *object)
 {
-    return &((struct layer *)layer)->place;
+    struct layer *layer = object;
+    layer->store = store;
+    return &layer->place;
 }
 
 static const struct object_type layer_type = {RECORD_LAYER, visit_layer, hold_layer, drop_layer,

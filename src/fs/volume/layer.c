@@ -8,7 +8,7 @@
 #include "base/host.h"
 #include "base/io.h"
 #include "fs/copy/copy.h"
-#include "store/packs.h"
+#include "store/places.h"
 
 enum { THIN_COST = 64 };
 
@@ -27,7 +27,7 @@ struct layer *layer_new(struct layer *below, struct blob_dir *blob_dir, size_t v
                         const struct node *tree)
 {
     struct layer layer = {
-        1, layer_hold(below), blob_dir_hold(blob_dir), volume, node_hold(tree), false, 0};
+        1, layer_hold(below), blob_dir_hold(blob_dir), volume, node_hold(tree), false, 0, NULL};
     return copy_bytes(&layer, sizeof layer);
 }
 
@@ -47,7 +47,7 @@ void layer_release(struct layer **link)
     layer_release(&layer->below);
     blob_dir_release(&layer->blob_dir);
     node_drop(layer->tree);
-    place_forget(&layer->place);
+    place_forget(layer->store, &layer->place);
     free(layer);
 }
 
@@ -78,7 +78,8 @@ static int write_layer(struct copy *copy, const struct blob_dir *blob_dir,
     return result < 0 ? fail_context(result, "write a layer") : 0;
 }
 
-int layer_reach(struct layer **layer, const struct node *tree, struct blob_dir *base, int parent)
+int layer_reach(struct layer **layer, const struct node *tree, struct blob_dir *base,
+                struct store *store)
 {
     struct layer *below = layer_for(*layer, tree), *reached;
     if (below->tree == tree) {
@@ -86,7 +87,7 @@ int layer_reach(struct layer **layer, const struct node *tree, struct blob_dir *
     } else {
         auto_blob_dir struct blob_dir *blob_dir = NULL;
         struct copy copy = {.walk.base = base};
-        TRY(blob_dir_create(parent, &blob_dir));
+        TRY(blob_dir_create(store, &blob_dir));
         TRY(write_layer(&copy, blob_dir, below, tree));
         blob_dir_add_bytes(blob_dir, copy.bytes);
         reached = layer_new(below, blob_dir, below->volume, tree);
@@ -101,7 +102,7 @@ static _Noreturn void merge_in_child(const struct merge *merge, struct blob_dir 
                                      int writing)
 {
     struct copy copy = {.walk.base = base};
-    blob_dir_close_others((int[]){report, writing}, 2);
+    blob_dir_close_others(merge->blob_dir->store, (int[]){report, writing}, 2);
     prctl(PR_SET_PDEATHSIG, SIGKILL);
     setpriority(PRIO_PROCESS, 0, 10);
     if (write_layer(&copy, merge->blob_dir, bottom(merge->layer), merge->layer->tree) == 0)
@@ -109,7 +110,8 @@ static _Noreturn void merge_in_child(const struct merge *merge, struct blob_dir 
     _exit(0);
 }
 
-void merge_start(struct merge *merge, struct layer *layer, struct blob_dir *base, int parent)
+void merge_start(struct merge *merge, struct layer *layer, struct blob_dir *base,
+                 struct store *store)
 {
     int ends[2];
     if (merge->layer || layer_depth(layer) < LAYERS_MERGED_AT || pipe2(ends, O_CLOEXEC) < 0)
@@ -117,7 +119,7 @@ void merge_start(struct merge *merge, struct layer *layer, struct blob_dir *base
     auto_fd int report = ends[1];
     auto_fd int writing = home_begin_writing(host.store);
     *merge = (struct merge){.layer = layer_hold(layer), .done = ends[0]};
-    if (blob_dir_create(parent, &merge->blob_dir) == 0 && fork() == 0)
+    if (blob_dir_create(store, &merge->blob_dir) == 0 && fork() == 0)
         merge_in_child(merge, base, report, writing);
 }
 
@@ -133,7 +135,7 @@ void merge_finish(struct merge *merge)
         layer->below = base;
         layer->blob_dir = blob_dir_hold(merge->blob_dir);
         layer->thin = false;
-        place_forget(&layer->place);
+        place_forget(layer->store, &layer->place);
     }
     merge_abandon(merge);
 }

@@ -16,6 +16,7 @@ struct layer {
     struct node *tree;
     bool thin; /* cheaper to write again than to stack upon */
     uint64_t place;
+    struct store *store; /* once it has a place */
 };
 
 struct layer *layer_new(struct layer *below, struct blob_dir *blob_dir, size_t volume,
@@ -25,8 +26,9 @@ void layer_release(struct layer **layer);
 size_t layer_depth(const struct layer *layer);
 /* The layer that one showing `tree` would be, or be written upon. */
 struct layer *layer_for(struct layer *near, const struct node *tree);
-/* Replaces `*layer` by one that shows `tree`, which it writes in `parent` if need be. */
-int layer_reach(struct layer **layer, const struct node *tree, struct blob_dir *base, int parent);
+/* Replaces `*layer` by one that shows `tree`, which it writes in the store if need be. */
+int layer_reach(struct layer **layer, const struct node *tree, struct blob_dir *base,
+                struct store *store);
 
 /* A deep stack is merged by a child process. The layer keeps its identity, and gets shallow. */
 struct merge {
@@ -35,7 +37,8 @@ struct merge {
     int done; /* readable when the child has ended */
 };
 
-void merge_start(struct merge *merge, struct layer *layer, struct blob_dir *base, int parent);
+void merge_start(struct merge *merge, struct layer *layer, struct blob_dir *base,
+                 struct store *store);
 void merge_finish(struct merge *merge);
 void merge_abandon(struct merge *merge);
 

@@ -42,7 +42,7 @@ static int fill_snapshot(struct volume_set *volumes, const char *path, struct co
     int layer = make_dir(volumes->dir, name);
     TRY(layer);
     auto_fd int nested = volumes->nests ? nest_make_dirs(volumes, layer, path) : -1;
-    struct blob_dir *blob_dir = blob_dir_adopt(layer);
+    struct blob_dir *blob_dir = blob_dir_adopt(volumes->store, layer);
     format_into(blob_dir->name, sizeof blob_dir->name, "%s", name);
     volumes_add_snapshot(volumes, path, blob_dir);
     struct base *base = &volumes->bases[index];
@@ -77,7 +77,7 @@ int snapshot_take(struct volume_set *volumes, int root, const char *path, struct
     }
     int dir = open_in_root(root, path, O_DIRECTORY);
     TRY(dir);
-    auto_blob_dir struct blob_dir *source = blob_dir_adopt(dir);
+    auto_blob_dir struct blob_dir *source = blob_dir_adopt(NULL, dir);
     mask_blob_dir(volumes, path, source);
     struct stat store;
     if (stat(host.store, &store) < 0)

@@ -33,7 +33,7 @@ int file_state_reach(struct file_state *state, const struct volume_set *volumes)
     TRY(nest_put_trees(volumes, state));
     for (size_t i = 0; i < volumes->mounted; i++)
         TRY(layer_reach(&state->layers[i], state->trees[i], volumes->bases[i].blob_dir,
-                        volumes->dir));
+                        volumes->store));
     return 0;
 }
 

@@ -11,7 +11,7 @@
 #include "fs/oci/image.h"
 #include "fs/volume/skeleton.h"
 #include "fs/volume/snapshot.h"
-#include "store/packs.h"
+#include "store/store.h"
 
 static size_t find_among(const struct volume_set *volumes, size_t count, const char *path,
                          const char **rest)
@@ -53,11 +53,11 @@ static int open_volume_sets(void)
     return make_dir(store, HOME_VOLUME_SETS);
 }
 
-int volumes_join(int other_sandbox, int sandbox_dir)
+int volumes_join(struct volume_set *volumes, int other_sandbox, int sandbox_dir)
 {
     if (linkat(other_sandbox, SANDBOX_VOLUMES, sandbox_dir, SANDBOX_VOLUMES, 0) < 0)
         return fail_errno("record the sandbox's base");
-    return packs_inherit(other_sandbox, sandbox_dir);
+    return store_become_fork(volumes->store, other_sandbox, sandbox_dir);
 }
 
 int volumes_leave(int sandbox_dir)
@@ -72,8 +72,7 @@ int volumes_leave(int sandbox_dir)
     TRY(read_whole(fd, &id));
     if (strspn(id.at, "0123456789abcdef") != ID_LENGTH || id.count != ID_LENGTH)
         return 0;
-    depot.sandbox_dir = sandbox_dir;
-    blob_dir_keep_holds(&(string_list){0});
+    blob_dir_keep_holds(sandbox_dir, &(string_list){0});
     /* The last member keeps its link until the volume set is gone, so that a crash leaves no
      * orphan. */
     struct stat status;
@@ -95,7 +94,7 @@ int volumes_add_base(struct volume_set *volumes, const char *path, int dir, bool
     TRY(dir);
     volumes->bases[volumes->count++] =
         (struct base){.path = copy_string(path),
-                      .blob_dir = blob_dir_adopt(dir),
+                      .blob_dir = blob_dir_adopt(volumes->store, dir),
                       .is_hosts = is_hosts,
                       .has_store = is_hosts && path_below(host.store, path)};
     volumes->mounted = volumes->count;
@@ -190,7 +189,7 @@ int volumes_begin(struct volume_set *volumes, int sandbox_dir, const char *home,
     volumes->home = copy_string(home);
     TRY(write_file(sandbox_dir, SANDBOX_VOLUMES, volumes->id));
     TRY(volumes->dir = make_dir(volume_sets, volumes->id));
-    TRY(packs_open(volumes->dir, sandbox_dir));
+    TRY(store_open(volumes->store, volumes->dir));
     TRY(add_root(volumes));
     if (!volumes->view.image.count && *home == '/' && home[1] && !path_below(home, workspace) &&
         needs_volume(volumes, home))
@@ -225,7 +224,7 @@ static int open_bases(struct volume_set *volumes, const struct stored_base *base
             choose_nesting(volumes, i + 2 < count ? bases[i + 1].path : "", bases[count - 1].path);
             continue;
         }
-        TRY(blob_dir_open(SHORT_TEXT("base-%zu", i), &blob_dir));
+        TRY(blob_dir_open(volumes->store, SHORT_TEXT("base-%zu", i), &blob_dir));
         volumes_add_snapshot(volumes, bases[i].path, blob_dir);
         TRY(blob_dir->dir);
     }
@@ -239,7 +238,7 @@ static int open_volumes(struct volume_set *volumes, bool privileged)
     auto_fd int volume_sets = open_volume_sets();
     TRY(volume_sets);
     TRY(volumes->dir = open_dir(volume_sets, volumes->id));
-    return packs_open(volumes->dir, depot.sandbox_dir);
+    return store_open(volumes->store, volumes->dir);
 }
 
 void codec_volumes(struct codec *codec, struct volume_set *volumes)

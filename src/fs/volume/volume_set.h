@@ -51,7 +51,8 @@ struct view {
 };
 
 struct volume_set {
-    struct view view; /* set before the rest */
+    struct view view;    /* set before the rest */
+    struct store *store; /* likewise */
     struct blob_dir *masks;
     string_list covered, stand_ins; /* see mask.h and ssh_settings.h */
     int dir;
@@ -84,7 +85,7 @@ void volumes_add_snapshot(struct volume_set *volumes, const char *path, struct b
 /* Reads or writes all of a volume set but its snapshots' content. Reading opens it. */
 void codec_volumes(struct codec *codec, struct volume_set *volumes);
 /* A member is a sandbox's directory. The last one to leave takes the volume set with it. */
-int volumes_join(int other_sandbox, int sandbox_dir);
+int volumes_join(struct volume_set *volumes, int other_sandbox, int sandbox_dir);
 int volumes_leave(int sandbox_dir);
 /* Whether the root volume is a frame for read-only mounts of the host's directories. */
 bool volumes_share_system(const struct volume_set *volumes);

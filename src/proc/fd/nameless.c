@@ -87,7 +87,7 @@ static int capture_whole(const struct fd_context *context, struct channel *chann
     auto_fd int fd = reopen(handle, O_RDONLY);
     TRY(fd);
     channel->seals = fcntl(fd, F_GET_SEALS);
-    return pages_load(&channel->content, 0, fd, 0, channel->size);
+    return pages_load(context->processes->store, &channel->content, 0, fd, 0, channel->size);
 }
 
 static int nameless_capture(const struct fd_context *context, struct fd_table *table,
@@ -143,12 +143,13 @@ int mapping_capture(const struct fd_context *context, struct fd_table *table,
     if (mapping->shared) {
         channel->read_start = start;
         channel->read_end = end;
-        return pages_load(&channel->content, start, memory->bytes, mapping->start, mapping->size);
+        return pages_load(context->processes->store, &channel->content, start, memory->bytes,
+                          mapping->start, mapping->size);
     }
     for (uint64_t at = 0; at < mapping->size; at += PAGE_BYTES)
         if (pages_get(memory->pages, mapping->start + at) == PAGE_NONE)
-            TRY(pages_load(&channel->content, start + at, memory->bytes, mapping->start + at,
-                           PAGE_BYTES));
+            TRY(pages_load(context->processes->store, &channel->content, start + at, memory->bytes,
+                           mapping->start + at, PAGE_BYTES));
     return 0;
 }
 

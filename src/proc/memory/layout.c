@@ -5,7 +5,7 @@
 
 #include "base/io.h"
 #include "proc/memory/advice.h"
-#include "store/packs.h"
+#include "store/places.h"
 
 struct layout *layout_hold(struct layout *layout)
 {
@@ -17,7 +17,7 @@ void layout_drop(struct layout *layout)
 {
     if (!layout || --layout->references)
         return;
-    place_forget(&layout->place);
+    place_forget(layout->store, &layout->place);
     vec_free(&layout->areas);
     vec_free(&layout->text);
     free(layout->strings);
@@ -332,20 +332,23 @@ static void visit_layout(struct codec *codec, void **object)
     codec_require(codec, layout->areas.count);
 }
 
-static void hold_object(void *layout)
+static void hold_object(struct store *store, void *layout)
 {
+    (void)store;
     layout_hold(layout);
 }
 
-static void drop_object(const struct object_type *type, void *layout)
+static void drop_object(struct store *store, const struct object_type *type, void *layout)
 {
-    (void)type;
+    (void)store, (void)type;
     layout_drop(layout);
 }
 
-static uint64_t *place_of(void *layout)
+static uint64_t *place_of(struct store *store, void *object)
 {
-    return &((struct layout *)layout)->place;
+    struct layout *layout = object;
+    layout->store = store;
+    return &layout->place;
 }
 
 const struct object_type layout_type = {RECORD_LAYOUT, visit_layout, hold_object, drop_object,

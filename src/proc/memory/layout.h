@@ -35,6 +35,7 @@ struct area {
 
 struct layout {
     unsigned references;
+    struct store *store; /* once it has a place */
     uint64_t place;
     VEC(struct area) areas; /* in order, without the stub */
     remote_address vdso;

@@ -6,9 +6,10 @@
 
 #include "base/io.h"
 
-void memory_init(struct memory *memory, pid_t pid)
+void memory_init(struct memory *memory, struct store *store, pid_t pid)
 {
-    *memory = (struct memory){.pid = pid, .maps = -1, .bytes = -1, .tracker = {-1, -1, false}};
+    *memory = (struct memory){
+        .store = store, .pid = pid, .maps = -1, .bytes = -1, .tracker = {-1, -1, false, store}};
 }
 
 void memory_close(struct memory *memory)
@@ -20,7 +21,7 @@ void memory_close(struct memory *memory)
     layout_drop(memory->layout);
     pages_drop(memory->pages);
     pages_drop(memory->known);
-    memory_init(memory, memory->pid);
+    memory_init(memory, memory->store, memory->pid);
 }
 
 int memory_read_layout(struct memory *memory, int proc_dir)
@@ -99,13 +100,14 @@ static void add_span(struct iovec *spans, size_t *count, void *start)
         spans[(*count)++] = (struct iovec){start, PAGE_BYTES};
 }
 
-static int transfer(pid_t pid, int bytes, const page_list *list, bool write)
+static int transfer(const struct store *store, pid_t pid, int bytes, const page_list *list,
+                    bool write)
 {
     for (size_t done = 0; done < list->count;) {
         struct iovec local[IOV_MAX], remote[IOV_MAX];
         size_t locals = 0, remotes = 0, end = done;
         for (; end < list->count && end - done < IOV_MAX; end++) {
-            add_span(local, &locals, page_bytes(list->at[end].id));
+            add_span(local, &locals, page_bytes(store, list->at[end].id));
             add_span(remote, &remotes, (void *)list->at[end].address);
         }
         ssize_t moved =
@@ -115,8 +117,8 @@ static int transfer(pid_t pid, int bytes, const page_list *list, bool write)
             continue;
         /* Only /proc/PID/mem gets past a page's protection. */
         const struct page_at *page = &list->at[done++];
-        moved = write ? pwrite(bytes, page_bytes(page->id), PAGE_BYTES, (off_t)page->address)
-                      : pread(bytes, page_bytes(page->id), PAGE_BYTES, (off_t)page->address);
+        moved = write ? pwrite(bytes, page_bytes(store, page->id), PAGE_BYTES, (off_t)page->address)
+                      : pread(bytes, page_bytes(store, page->id), PAGE_BYTES, (off_t)page->address);
         if (moved != PAGE_BYTES)
             return fail(-EFAULT, "cannot %s its page at %#lx", write ? "write" : "read",
                         page->address);
@@ -126,7 +128,7 @@ static int transfer(pid_t pid, int bytes, const page_list *list, bool write)
 
 /* process_vm_readv is quicker, but it pins each page, for which a process that shares one with a
  * fork gets a copy of its own. */
-static int read_sharing(int bytes, const page_list *list)
+static int read_sharing(const struct store *store, int bytes, const page_list *list)
 {
     for (size_t first = 0, end = 0; first < list->count; first = end) {
         struct iovec local[IOV_MAX];
@@ -134,7 +136,7 @@ static int read_sharing(int bytes, const page_list *list)
         remote_address start = list->at[first].address;
         while (end < list->count && end - first < IOV_MAX &&
                list->at[end].address == start + (end - first) * PAGE_BYTES)
-            add_span(local, &locals, page_bytes(list->at[end++].id));
+            add_span(local, &locals, page_bytes(store, list->at[end++].id));
         if (preadv(bytes, local, (int)locals, (off_t)start) !=
             (ssize_t)((end - first) * PAGE_BYTES))
             return fail(-EFAULT, "cannot read its pages at %#lx", start);
@@ -142,9 +144,9 @@ static int read_sharing(int bytes, const page_list *list)
     return 0;
 }
 
-int pages_write(pid_t pid, int bytes, const page_list *list)
+int pages_write(const struct store *store, pid_t pid, int bytes, const page_list *list)
 {
-    return transfer(pid, bytes, list, true);
+    return transfer(store, pid, bytes, list, true);
 }
 
 static void settle_on(struct memory *memory, struct pages *pages)
@@ -173,6 +175,7 @@ int memory_scan(struct memory *memory)
 
 struct gathering {
     page_list pages;
+    struct store *store;
     size_t most;
     remote_address end;
 };
@@ -184,24 +187,25 @@ static int add_unknown(void *context, uint64_t address, page_id id)
         return 0;
     if (gathering->pages.count == gathering->most)
         return gathering->end = address, -EAGAIN;
-    TRY(page_new(&id));
+    TRY(page_new(gathering->store, &id));
     return page_list_add(&gathering->pages, address, id);
 }
 
 int memory_save(struct memory *memory, int bytes, bool may_share, remote_address *start,
                 remote_address end, size_t most)
 {
-    auto_vec struct gathering written = {.most = most, .end = end};
+    auto_vec struct gathering written = {.store = memory->store, .most = most, .end = end};
     int result = pages_diff(memory->known, memory->pages, *start, end, add_unknown, &written);
     if (result == 0 || result == -EAGAIN)
-        result = may_share ? read_sharing(bytes, &written.pages)
-                           : transfer(memory->pid, bytes, &written.pages, false);
+        result = may_share ? read_sharing(memory->store, bytes, &written.pages)
+                           : transfer(memory->store, memory->pid, bytes, &written.pages, false);
     vec_each(page, &written.pages) {
         if (result == 0)
-            pages_set(&memory->pages, page->address,
-                      page_unless_same(page->id, pages_get(memory->known, page->address)));
+            pages_set(
+                memory->store, &memory->pages, page->address,
+                page_unless_same(memory->store, page->id, pages_get(memory->known, page->address)));
         else
-            page_drop(page->id);
+            page_drop(memory->store, page->id);
     }
     *start = written.end;
     return result;
@@ -279,7 +283,7 @@ int memory_finish_rewind(struct memory *memory, struct layout *layout, struct pa
         layout_drop(memory->layout);
         memory->layout = layout;
     }
-    TRY(pages_write(memory->pid, memory->bytes, &rewind->writes));
+    TRY(pages_write(memory->store, memory->pid, memory->bytes, &rewind->writes));
     TRY(protect_written(memory, &rewind->writes));
     settle_on(memory, pages);
     return 0;

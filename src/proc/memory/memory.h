@@ -4,6 +4,7 @@
 #include "proc/memory/tracker.h"
 
 struct memory {
+    struct store *store;
     pid_t pid;
     int maps, bytes;
     struct tracker tracker;
@@ -20,7 +21,7 @@ struct page_at {
 };
 typedef VEC(struct page_at) page_list;
 
-void memory_init(struct memory *memory, pid_t pid);
+void memory_init(struct memory *memory, struct store *store, pid_t pid);
 /* Reads the layout. Gives -ESRCH if the process has replaced its memory by exec since last time. */
 int memory_read_layout(struct memory *memory, int proc_dir);
 void memory_close(struct memory *memory);
@@ -52,4 +53,4 @@ int memory_assume(struct memory *memory, struct pages *pages);
 /* A page_visitor that appends to a page_list. */
 int page_list_add(void *list, uint64_t address, page_id id);
 /* Writes saved pages into a process. `bytes` is its /proc/PID/mem, for read-only mappings. */
-int pages_write(pid_t pid, int bytes, const page_list *list);
+int pages_write(const struct store *store, pid_t pid, int bytes, const page_list *list);

@@ -103,16 +103,16 @@ int tracker_register(struct tracker *tracker, const struct layout *layout)
     return 0;
 }
 
-static void mark_unknown(struct pages **pages, const struct region *region)
+static void mark_unknown(struct store *store, struct pages **pages, const struct region *region)
 {
     if (region->categories & WRITTEN) {
-        pages_set_unknown(pages, region->start, region->end);
+        pages_set_unknown(store, pages, region->start, region->end);
         return;
     }
     /* A dropped page of a file mapping leaves a marker that looks like a swapped page. */
     for (remote_address at = region->start; at < region->end; at += PAGE_BYTES)
         if (pages_get(*pages, at) != PAGE_NONE)
-            pages_set(pages, at, PAGE_UNKNOWN);
+            pages_set(store, pages, at, PAGE_UNKNOWN);
 }
 
 /* Brings the map up to date for one range. */
@@ -125,7 +125,7 @@ static int scan_range(const struct tracker *tracker, struct scan_request request
     vec_each(region, &regions) {
         pages_clear(pages, start, region->start);
         if (region->categories)
-            mark_unknown(pages, region);
+            mark_unknown(tracker->store, pages, region);
         start = region->end;
     }
     if (result == 0)

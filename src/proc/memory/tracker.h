@@ -10,6 +10,7 @@
 struct tracker {
     int userfault, pagemap;
     bool has_protected;
+    struct store *store; /* of the maps that it updates */
 };
 
 /* Fails, with the reason, on a kernel that cannot track. */

@@ -141,7 +141,7 @@ static int find_or_open(struct processes *processes, pid_t host_pid, struct proc
     vec_each(known, &processes->all)
         if ((*known)->host == host_pid && is_current(*known))
             return *ret = *known, 0;
-    TRY(process_open(host_pid, ret));
+    TRY(process_open(processes->store, host_pid, ret));
     vec_push(&processes->all, *ret);
     return 0;
 }
@@ -352,7 +352,8 @@ int processes_kill_unseen(struct processes *processes)
 int processes_kill_refused(struct processes *processes)
 {
     for (int round = 0; processes->refused.count; round++) {
-        struct processes view = {.jail = processes->jail, .all = processes->refused};
+        struct processes view = {
+            .jail = processes->jail, .store = processes->store, .all = processes->refused};
         if (round == PATIENCE_SECONDS)
             return processes_check_none_refused(processes);
         vec_each(process, &view.all) {

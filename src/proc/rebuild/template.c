@@ -104,11 +104,11 @@ static int start_blank(struct template *template, struct task *task)
         return fail_errno("make a pipe");
     auto_fd int theirs = ends[0];
     template->lifeline = ends[1];
-    pages_inherit(false);
+    pages_inherit(template->store, false);
     pid_t pid = fork();
     if (pid == 0)
         become_template(theirs);
-    pages_inherit(true);
+    pages_inherit(template->store, true);
     if (pid < 0)
         return close_fd(&template->lifeline), fail_errno("fork");
     task->host = template->pid = pid;
@@ -169,7 +169,7 @@ static int make_huge(const struct template *template, struct task *task, const p
         vec_push(&firsts, pages->at[i]);
         plan_add_with(&plan, CALL_MAY_FAIL, madvise, start, TABLE_SPAN, COLLAPSE);
     }
-    TRY(pages_write(template->pid, -1, &firsts));
+    TRY(pages_write(template->store, template->pid, -1, &firsts));
     return plan_run(&plan, task);
 }
 
@@ -184,7 +184,7 @@ static int fill_staging(const struct template *template, struct task *task)
             pages.at[i].address += staged->at - area->start;
     }
     TRY(make_huge(template, task, &pages));
-    return pages_write(template->pid, -1, &pages);
+    return pages_write(template->store, template->pid, -1, &pages);
 }
 
 static int build(struct template *template, const struct image *image, struct task *task,
@@ -207,11 +207,12 @@ static bool template_is_alive(const struct template *template)
     return template->pid && poll(&(struct pollfd){.fd = template->lifeline}, 1, 0) == 0;
 }
 
-int template_ensure(struct template *template, const struct image *image)
+int template_ensure(struct store *store, struct template *template, const struct image *image)
 {
     if (template_is_alive(template))
         return 0;
     template_release(template);
+    template->store = store;
     struct task task = {0};
     struct layout *own = NULL;
     int result = build(template, image, &task, &own);

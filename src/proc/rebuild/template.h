@@ -13,6 +13,7 @@ struct staged_area {
 
 struct template
 {
+    struct store *store;
     pid_t pid;    /* 0 while there is none */
     int lifeline; /* it ends when every keeper has closed this */
     remote_address start, end;
@@ -21,7 +22,7 @@ struct template
 };
 
 /* Builds the template unless it is there. */
-int template_ensure(struct template *template, const struct image *image);
+int template_ensure(struct store *store, struct template *template, const struct image *image);
 void template_release(struct template *template);
 
 /* Stops the template for our use. Keepers take turns. */

@@ -117,7 +117,7 @@ static int make_process(const struct tree *tree, size_t index, struct task *pare
     struct process *process = NULL;
     int result = fork_with_share(tree, index, parent, &task);
     if (result >= 0)
-        result = process_open(task.host, &process);
+        result = process_open(tree->processes->store, task.host, &process);
     if (result < 0)
         return task_kill(&task), result;
     process->tasks.at[0] = task;

@@ -26,7 +26,7 @@ struct swap {
 static int find_pairs(void *context, uint64_t address, page_id id)
 {
     struct swap *swap = context;
-    const uint64_t *words = page_bytes(id);
+    const uint64_t *words = page_bytes(swap->process->memory.store, id);
     uint64_t pair[2];
     for (size_t i = 0; i < PAGE_BYTES / sizeof *words; i++, address += sizeof *words)
         if (words[i] == swap->old[0] &&
@@ -56,7 +56,7 @@ static int by_address(const void *left, const void *right)
 static int swap_in_databases(void *context, uint64_t address, page_id id)
 {
     const struct swap *swap = context;
-    const remote_address *words = page_bytes(id);
+    const remote_address *words = page_bytes(swap->process->memory.store, id);
     for (size_t i = 0; i < PAGE_BYTES / sizeof *words; i++, address += sizeof *words)
         if (words[i] >= *swap->copies.at && words[i] <= *vec_last(&swap->copies) &&
             bsearch(&words[i], swap->copies.at, swap->copies.count, sizeof *words, by_address) &&

@@ -60,7 +60,7 @@ static void detach(char **bytes)
     shmdt(*bytes);
 }
 
-static int capture_object(struct sysv_object *object)
+static int capture_object(struct store *store, struct sysv_object *object)
 {
     if (!object->is_memory) {
         object->values = allocate(object->size, sizeof *object->values);
@@ -72,7 +72,7 @@ static int capture_object(struct sysv_object *object)
         return fail_errno("read shared memory");
     for (size_t at = 0; at < object->size; at += PAGE_BYTES)
         if (!page_is_zero(bytes + at))
-            TRY(pages_keep(&object->content, at, bytes + at));
+            TRY(pages_keep(store, &object->content, at, bytes + at));
     return 0;
 }
 
@@ -106,13 +106,19 @@ int sysv_capture(const struct processes *processes, struct sysv *sysv)
                               check_attachments((*process)->memory.layout, &sysv->objects)));
     TRY(sysv_capture_queues(sysv));
     vec_each(object, &sysv->objects)
-        TRY(capture_object(object));
+        TRY(capture_object(processes->store, object));
     return sysv_capture_undo(processes, sysv);
 }
 
-static int put_page(void *bytes, uint64_t offset, page_id id)
+struct segment {
+    const struct pages *content;
+    char *bytes;
+};
+
+static int put_page(void *context, uint64_t offset, page_id id)
 {
-    memcpy((char *)bytes + offset, page_bytes(id), PAGE_BYTES);
+    const struct segment *segment = context;
+    memcpy(segment->bytes + offset, pages_bytes(segment->content, id), PAGE_BYTES);
     return 0;
 }
 
@@ -134,7 +140,8 @@ static int make_object(const struct sysv_object *object)
     scoped(detach) char *bytes = shmat(id, NULL, 0);
     if (bytes == MAP_FAILED)
         return fail_errno("write shared memory");
-    return pages_diff(NULL, object->content, 0, object->size, put_page, bytes);
+    return pages_diff(NULL, object->content, 0, object->size, put_page,
+                      &(struct segment){object->content, bytes});
 }
 
 static void remove_object(const struct sysv_object *object)

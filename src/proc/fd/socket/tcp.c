@@ -197,7 +197,7 @@ static int keep_pages(const struct fd_context *context, struct description *rece
         char page[PAGE_BYTES] = "";
         uint64_t from = at < start ? start : at, to = at + PAGE_BYTES < end ? at + PAGE_BYTES : end;
         memcpy(page + (from - at), bytes->at + (from - start), to - from);
-        TRY(pages_keep(&part->pages, at, page));
+        TRY(pages_keep(context->processes->store, &part->pages, at, page));
     }
     pages_clear(&part->pages, at, PAGES_END);
     return 0;
@@ -258,8 +258,9 @@ int tcp_send_stream(const struct description *receiver, int sender)
             uint64_t room = PAGE_BYTES - at % PAGE_BYTES;
             if (id <= PAGE_UNKNOWN)
                 return fail(-EBADMSG, "what was waiting in it is damaged");
-            pieces[message.msg_iovlen++] = (struct iovec){(char *)page_bytes(id) + at % PAGE_BYTES,
-                                                          room < end - at ? room : end - at};
+            pieces[message.msg_iovlen++] =
+                (struct iovec){(char *)pages_bytes(part->pages, id) + at % PAGE_BYTES,
+                               room < end - at ? room : end - at};
         }
         if (sendmsg(sender, &message, MSG_DONTWAIT | MSG_NOSIGNAL) !=
             (ssize_t)((at < end ? at : end) - first))
