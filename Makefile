@@ -36,7 +36,7 @@ test-qemu: all
 fuzz:
 	@tests/fuzz/run 60
 
-lint: $(BUILD)/build.ninja
+lint: all
 	@scripts/lint $(BUILD)
 
 install: all

@@ -128,7 +128,7 @@ static void watch_all(struct keeper *keeper)
     const struct merge *merge = &sandbox->deferred.merge;
     struct loop *loop = &keeper->loop;
     int saving[2];
-    saver_events(&sandbox->saver, saving);
+    saver_events(sandbox, saving);
     loop_read(loop, saving[0], on_saved, 0);
     loop_read(loop, saving[1], on_saved, 0);
     loop_read(loop, sandbox->confinement.gateway.events, on_gateway, 0);

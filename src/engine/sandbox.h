@@ -12,10 +12,12 @@
 #include "engine/location.h"
 #include "engine/persist/saver.h"
 #include "engine/policy/confinement.h"
+#include "store/store.h"
 
 struct sandbox {
     struct location location;       /* its name and its directory in the store */
     struct confinement confinement; /* its policy, and what enforces that */
+    struct store *store;            /* the pages, records and files that it has saved */
     struct volume_set volumes;      /* what its files are based on */
     struct history history;         /* its checkpoints */
     struct commits commits;         /* what it has in common with the host */
@@ -30,6 +32,13 @@ struct sandbox {
     ((struct sandbox){.location = LOCATION_NONE(sandboxes),                                        \
                       .confinement = CONFINEMENT_NONE,                                             \
                       .saver = SAVER_NONE})
+
+/* Once it has its directory. */
+static inline void sandbox_start_store(struct sandbox *sandbox)
+{
+    sandbox->store = store_new(sandbox->location.dir);
+    sandbox->volumes.store = sandbox->history.store = sandbox->store;
+}
 
 /* Records the head, and the checkpoint that the files are on their way to, or NULL. */
 static inline void sandbox_note_target(struct sandbox *sandbox, const struct checkpoint *target)

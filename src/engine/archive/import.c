@@ -26,6 +26,7 @@ static int begin_volumes(struct sandbox *sandbox, const char *name,
         return fail(-ESTALE, "the image %s here is not the one that it was made on",
                     summary->image);
     TRY(location_claim(&sandbox->location, name, strrchr(summary->workspace, '/') + 1));
+    sandbox_start_store(sandbox);
     TRY(volumes_begin(&sandbox->volumes, sandbox->location.dir, summary->home, summary->repository,
                       summary->workspace));
     if (sandbox->volumes.count + 1 + (*summary->repository != 0) != summary->volumes)
@@ -119,11 +120,11 @@ int sandbox_import(struct sandbox *sandbox, const char *name, struct checkpoint 
     TRY(unpack_summary(stream, &summary));
     if (!since)
         TRY(begin_volumes(sandbox, name, &summary));
-    uint64_t before = history_bytes_loaded();
+    uint64_t before = history_bytes_loaded(sandbox->store);
     struct checkpoint *checkpoint = allocate(1, sizeof *checkpoint);
     scoped(contents_free) struct archive_contents contents = {.is_whole = !since,
                                                               .checkpoint = checkpoint};
-    int result = unpack_contents(stream, &summary, since, sandbox->volumes.dir,
+    int result = unpack_contents(stream, &summary, since, sandbox->store,
                                  sandbox->history.size_limit, &contents);
     if (result == 0 && !since)
         result = add_snapshots(sandbox, &summary, &contents);
@@ -132,7 +133,7 @@ int sandbox_import(struct sandbox *sandbox, const char *name, struct checkpoint 
                result < 0 ? result : history_load(&sandbox->history, *ret);
     contents_free(&contents);
     file_state_ground(&checkpoint->files, since ? &since->files : &sandbox->commits.base);
-    checkpoint->size = history_growth(before);
+    checkpoint->size = history_growth(sandbox->store, before);
     checkpoint->loaded = true;
     sandbox->history.head = since;
     return adopt(sandbox, &summary, *ret = checkpoint);

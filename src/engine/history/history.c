@@ -179,8 +179,9 @@ void history_touch(struct history *history, struct checkpoint *checkpoint)
 
 int history_load(struct history *history, struct checkpoint *checkpoint)
 {
-    int result =
-        checkpoint->loaded ? 0 : load_part(checkpoint->place, checkpoint_visit, checkpoint);
+    int result = checkpoint->loaded
+                     ? 0
+                     : load_part(history->store, checkpoint->place, checkpoint_visit, checkpoint);
     if (result < 0)
         return unload(checkpoint), fail_context(result, "checkpoint %s", checkpoint->id);
     if (checkpoint->loaded)
@@ -284,24 +285,27 @@ void history_tag(struct history *history, struct checkpoint *checkpoint, const c
     take_out(&history->automatic, checkpoint);
 }
 
-uint64_t history_bytes_loaded(void)
+uint64_t history_bytes_loaded(const struct store *store)
 {
-    return pages_total() + nodes_total() + blob_dir_total();
+    return pages_total(store) + nodes_total() + blob_dir_total(store);
 }
 
-uint64_t history_growth(uint64_t before)
+uint64_t history_growth(const struct store *store, uint64_t before)
 {
-    return history_bytes_loaded() > before ? history_bytes_loaded() - before : 0;
+    return history_bytes_loaded(store) > before ? history_bytes_loaded(store) - before : 0;
 }
 
-uint64_t history_growth_by(const struct checkpoint *checkpoint, uint64_t before)
+uint64_t history_growth_by(const struct store *store, const struct checkpoint *checkpoint,
+                           uint64_t before)
 {
-    return history_growth(before + (checkpoint->unmeasured ? checkpoint->unmeasured->bytes : 0));
+    return history_growth(store,
+                          before + (checkpoint->unmeasured ? checkpoint->unmeasured->bytes : 0));
 }
 
 struct history history_for_fork(const struct history *parent)
 {
-    return (struct history){.all = parent->all,
+    return (struct history){.store = parent->store,
+                            .all = parent->all,
                             .automatic = parent->automatic,
                             .warm = parent->warm,
                             .loaded = parent->loaded,

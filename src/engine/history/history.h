@@ -42,6 +42,7 @@ struct checkpoint {
 typedef VEC(struct checkpoint *) checkpoint_list;
 
 struct history {
+    struct store *store;
     checkpoint_list all;       /* oldest first */
     checkpoint_list automatic; /* likewise */
     checkpoint_list warm;      /* those with a template, least recently used first */
@@ -77,10 +78,11 @@ void history_touch(struct history *history, struct checkpoint *checkpoint);
 
 /* The bytes of all that is in memory, with its blob directories. A checkpoint's size is how much
  * that grew while it was taken. */
-uint64_t history_bytes_loaded(void);
-uint64_t history_growth(uint64_t before);
+uint64_t history_bytes_loaded(const struct store *store);
+uint64_t history_growth(const struct store *store, uint64_t before);
 /* The same for a new checkpoint, without the blob directory that it has yet to measure. */
-uint64_t history_growth_by(const struct checkpoint *checkpoint, uint64_t before);
+uint64_t history_growth_by(const struct store *store, const struct checkpoint *checkpoint,
+                           uint64_t before);
 /* Makes every size exact, which can take a look at each file of a layer. */
 void history_measure(struct history *history);
 /* By id, unique prefix or tag. NULL means the head. */

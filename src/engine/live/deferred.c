@@ -35,11 +35,11 @@ static void dispose_of_retired(struct sandbox *sandbox)
 {
     struct deferred *deferred = &sandbox->deferred;
     const struct volume_set *volumes = &sandbox->volumes;
-    if (deferred->retired || blob_dir_sweep_due())
-        dispose_in_child(deferred->retired, sandbox->location.dir, volumes->dir);
+    if (deferred->retired || blob_dir_sweep_due(sandbox->store))
+        dispose_in_child(deferred->retired, sandbox->store);
     for (size_t i = 0; deferred->retired && i < volumes->mounted; i++)
         merge_start(&deferred->merge, sandbox->live->files.lower.layers[i],
-                    volumes->bases[i].blob_dir, volumes->dir);
+                    volumes->bases[i].blob_dir, sandbox->store);
     deferred->retired = NULL;
 }
 

@@ -6,10 +6,10 @@ enum { PAGES_IN_STEP = 1024, PAGES_AT_ONCE = 4096, AHEAD_MAX = 4096 };
 
 static void save_pages(struct drain *drain, struct history *history, size_t most)
 {
-    uint64_t before = history_bytes_loaded();
+    uint64_t before = history_bytes_loaded(history->store);
     fault_point("amid-drain");
     if (fault_error("drain-memory") == 0 && holders_drain(&drain->holders, most) >= 0) {
-        history_grow(history, drain->checkpoint, history_growth(before));
+        history_grow(history, drain->checkpoint, history_growth(history->store, before));
         return;
     }
     CLEAN_UP(holders_release(&drain->holders), checkpoint_drop_processes(drain->checkpoint));
@@ -36,8 +36,8 @@ uint64_t drain_pages_left(const struct drain *drain)
     return pages;
 }
 
-void drain_expect(const struct drain *drain, const struct checkpoint *last)
+void drain_expect(const struct drain *drain, struct store *store, const struct checkpoint *last)
 {
     uint64_t pages = 3 * last->size / PAGE_BYTES;
-    pages_warm((pages < AHEAD_MAX ? pages : AHEAD_MAX) + drain_pages_left(drain));
+    pages_warm(store, (pages < AHEAD_MAX ? pages : AHEAD_MAX) + drain_pages_left(drain));
 }

@@ -18,4 +18,4 @@ void drain_step(struct drain *drain, struct history *history);
 void drain_finish(struct drain *drain, struct history *history);
 uint64_t drain_pages_left(const struct drain *drain);
 /* Gets memory ready for the drain, and for a few more checkpoints like the last. */
-void drain_expect(const struct drain *drain, const struct checkpoint *last);
+void drain_expect(const struct drain *drain, struct store *store, const struct checkpoint *last);

@@ -18,7 +18,8 @@ void prewarm_start(struct sandbox *sandbox)
         sandbox->live->processes.has_pins || !remount_is_better(sandbox->live, head))
         return;
     if (sandbox_start_instance(sandbox, &head->files, &sandbox->deferred.prewarmed) == 0 &&
-        head->image.processes.count && template_ensure(&head->template, &head->image) == 0)
+        head->image.processes.count &&
+        template_ensure(sandbox->store, &head->template, &head->image) == 0)
         history_touch(&sandbox->history, head);
 }
 
@@ -38,6 +39,6 @@ void prewarm_drop_if_stale(struct sandbox *sandbox)
         (sandbox->deferred.prewarmed->last_pid == sandbox->history.last_pid &&
          sandbox->history.head && shows(sandbox->deferred.prewarmed, sandbox->history.head)))
         return;
-    dispose_in_child(sandbox->deferred.prewarmed, sandbox->location.dir, sandbox->volumes.dir);
+    dispose_in_child(sandbox->deferred.prewarmed, sandbox->store);
     sandbox->deferred.prewarmed = NULL;
 }

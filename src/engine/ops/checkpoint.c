@@ -50,7 +50,7 @@ static int check_room(struct sandbox *sandbox)
     if (history->all.count >= CHECKPOINTS_MAX)
         return fail(-EDQUOT, "it has %d checkpoints; `deltabox gc` drops those no longer needed",
                     CHECKPOINTS_MAX);
-    if (history->size + blob_dir_total() > sandbox->history.size_limit)
+    if (history->size + blob_dir_total(sandbox->store) > sandbox->history.size_limit)
         history_measure(history);
     if (history->size > sandbox->history.size_limit)
         return fail(-EDQUOT,
@@ -70,7 +70,7 @@ int sandbox_checkpoint(struct sandbox *sandbox, const struct checkpoint_options 
     drain_finish(&sandbox->deferred.drain, &sandbox->history);
     if (!options->automatic)
         TRY(check_room(sandbox));
-    uint64_t before = history_bytes_loaded();
+    uint64_t before = history_bytes_loaded(sandbox->store);
     struct checkpoint *checkpoint = checkpoint_new(options->message);
     checkpoint->files_only = options->files_only;
     checkpoint->automatic = options->automatic;
@@ -85,11 +85,11 @@ int sandbox_checkpoint(struct sandbox *sandbox, const struct checkpoint_options 
         return checkpoint_free(checkpoint), result;
     }
     sandbox->deferred.drain.checkpoint = checkpoint;
-    checkpoint->size = history_growth_by(checkpoint, before);
+    checkpoint->size = history_growth_by(sandbox->store, checkpoint, before);
     history_add(&sandbox->history, checkpoint);
     saver_note(&sandbox->saver, SAVE_SOON);
     sandbox_note_target(sandbox, sandbox->deferred.seal.checkpoint);
-    drain_expect(&sandbox->deferred.drain, checkpoint);
+    drain_expect(&sandbox->deferred.drain, sandbox->store, checkpoint);
     *ret = checkpoint;
     return 0;
 }

@@ -23,6 +23,7 @@ int sandbox_check_paths(const char *workspace, const char *repository)
 
 int sandbox_create(struct sandbox *sandbox, const struct origin *origin)
 {
+    sandbox_start_store(sandbox);
     TRY(sandbox_check_paths(origin->workspace, origin->repository));
     TRY(confinement_start(&sandbox->confinement, &sandbox->volumes));
     TRY(volumes_create(&sandbox->volumes, sandbox->location.dir, origin, &sandbox->commits.base));

@@ -13,7 +13,7 @@ int sandbox_prepare_fork(struct sandbox *sandbox, struct checkpoint *checkpoint)
     if (checkpoint)
         TRY(file_state_reach(&checkpoint->files, &sandbox->volumes));
     if (checkpoint && checkpoint->image.processes.count) {
-        TRY(template_ensure(&checkpoint->template, &checkpoint->image));
+        TRY(template_ensure(sandbox->store, &checkpoint->template, &checkpoint->image));
         history_touch(&sandbox->history, checkpoint);
     }
     return saver_write(sandbox);
@@ -29,6 +29,7 @@ int sandbox_become_fork(struct sandbox *sandbox, const char *name)
     *sandbox = SANDBOX_NONE(parent.location.siblings);
     sandbox->location.is_fork = true;
     sandbox->confinement = confinement_for_fork(&parent.confinement);
+    sandbox->store = parent.store;
     sandbox->volumes = parent.volumes;
     sandbox->history = history_for_fork(&parent.history);
     sandbox->commits = commits_for_fork(&parent.commits);
@@ -36,7 +37,7 @@ int sandbox_become_fork(struct sandbox *sandbox, const char *name)
     sandbox->saver = saver_for_fork(&parent.saver);
     TRY(location_claim(&sandbox->location, name, parent.location.name));
     fault_point("amid-fork");
-    return volumes_join(parents_dir, sandbox->location.dir);
+    return volumes_join(&sandbox->volumes, parents_dir, sandbox->location.dir);
 }
 
 int sandbox_start_at(struct sandbox *sandbox, struct checkpoint *checkpoint)

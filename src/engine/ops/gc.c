@@ -35,7 +35,7 @@ int sandbox_gc(struct sandbox *sandbox, const string_list *wanted)
     blob_dir_sweep(sandbox->volumes.dir);
     host_copies_sweep(0);
     reserve_fill();
-    pages_trim();
+    pages_trim(sandbox->store);
     malloc_trim(0);
     return (int)dropped;
 }

@@ -44,7 +44,7 @@ int saver_collect(struct sandbox *sandbox);
 int saver_make_room(struct sandbox *sandbox);
 
 /* For the keeper's loop: descriptors to wait on, and a step that returns when the next is due. */
-void saver_events(const struct saver *saver, int events[2]);
+void saver_events(const struct sandbox *sandbox, int events[2]);
 int64_t saver_step(struct sandbox *sandbox);
 /* Waits for the work under way, and starts none. */
 void saver_quiesce(struct sandbox *sandbox);
