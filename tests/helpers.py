@@ -137,6 +137,7 @@ def with_own_mounts(directory, script):
         ["unshare", "-m" if IS_ROOT else "-rm", "bash", "-exc", f"{cleanup}\n{script}"],
         cwd=directory,
         env=os.environ
+        | ({"HOME": str(directory)} if Path(directory).is_relative_to(Path.home()) else {})
         | {"DELTABOX_HOME": f"{directory}/store", "PATH": f"{BUILD}:{os.environ['PATH']}"},
         stdin=subprocess.DEVNULL,
         capture_output=True,

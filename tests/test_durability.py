@@ -162,8 +162,8 @@ def test_a_flipped_byte_is_never_restored(workspace, use_store):
     patterns = ["sandboxes/*/pack-*"] * 8 + ["sandboxes/*/manifest.durable", "sandboxes/*/*.hold"]
     for pattern in [
         *patterns,
-        "families/*/base-*/a",
-        "families/*/stash-*/*/layer/7",
+        "families/*/base-*/**/a",
+        "families/*/stash-*/**/layer/7",
         "families/*/stash-*/[0-9]",
     ]:
         paths = [path for path in sorted(store.glob(pattern)) if path.is_file()]

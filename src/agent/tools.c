@@ -7,7 +7,6 @@
 #include "base/fields.h"
 #include "base/io.h"
 #include "base/text.h"
-#include "client/requests.h"
 #include "review/patch.h"
 #include "review/report.h"
 
@@ -311,7 +310,7 @@ static int run_log(struct tool_call *call)
 #define IGNORED {"ignored", "boolean", "Also the files that git ignores.", false}
 #define MERGING PATHS, IGNORED, {"exclude", "array", "Paths to leave out.", false}, \
     {"conflicts", "string", "markers, host or sandbox: mark conflicts, or keep that side. Default: write nothing.", false}
-static const struct tool own_tools[] = {
+static const struct tool all_tools[] = {
     {"exec", "Run a shell command in the sandbox. Long output keeps its beginning and end.", run_exec, false,
      {{"command", "string", "Run by /bin/sh.", true},
       {"cwd", "string", "Default: the project's directory.", false},
@@ -348,50 +347,16 @@ static const struct tool own_tools[] = {
 };
 // clang-format on
 
-static int run_declared(struct tool_call *call)
-{
-    json_t *result = NULL;
-    TRY(request_send(call->sandbox, request_type_find(call->tool->name), call->arguments, &result));
-    call->result = json_is_array(result) ? json_pack("{so}", "list", result) : result;
-    return 0;
-}
-
-static struct tool tool_of(const struct request_type *type)
-{
-    struct tool tool = {type->verb, type->summary, run_declared, .only_reads = true};
-    struct parameter *next = tool.parameters;
-    for (const struct request_parameter *each = type->parameters; each->name; each++)
-        *next++ =
-            (struct parameter){each->name, each->kind == PARAMETER_FLAG ? "boolean" : "string",
-                               each->help ? each->help : "", each->kind == PARAMETER_TEXT};
-    *next = (struct parameter)SANDBOX;
-    return tool;
-}
-
-/* Those above, with the tools of base/requests.h before the last, which is commit. */
-static VEC(struct tool) all_tools;
-
-static void list_tools(void)
-{
-    for (size_t i = 0; i < COUNT(own_tools); i++)
-        vec_push(&all_tools, own_tools[i]);
-    for (const struct request_type *type = request_types; type->verb; type++) {
-        size_t last = all_tools.count - 1;
-        if (type->is_tool)
-            vec_insert(&all_tools, last, tool_of(type));
-    }
-}
-
 static size_t tool_count(const struct toolbox *tools)
 {
-    return all_tools.count - !tools->may_commit;
+    return COUNT(all_tools) - !tools->may_commit;
 }
 
 const struct tool *tool_find(const struct toolbox *tools, const char *name)
 {
     for (size_t i = 0; i < tool_count(tools); i++)
-        if (strcmp(all_tools.at[i].name, name) == 0)
-            return &all_tools.at[i];
+        if (strcmp(all_tools[i].name, name) == 0)
+            return &all_tools[i];
     return NULL;
 }
 
@@ -402,7 +367,7 @@ const struct tool *tool_find(const struct toolbox *tools, const char *name)
 json_t *tools_describe(const struct toolbox *tools)
 {
     json_t *list = json_array();
-    for (const struct tool *tool = all_tools.at; tool < all_tools.at + tool_count(tools); tool++) {
+    for (const struct tool *tool = all_tools; tool < all_tools + tool_count(tools); tool++) {
         json_t *properties = json_object(), *required = json_array();
         each_parameter(each, tool)
         {
@@ -490,8 +455,6 @@ json_t *tool_run(struct tool_call *call)
 
 struct toolbox toolbox_new(deltabox *own)
 {
-    if (!all_tools.count)
-        list_tools();
     atomic_int *left = allocate_shared(sizeof *left);
     *left = FORKS_MOST;
     return (struct toolbox){.own = own, .forks_left = left, .lock = PTHREAD_MUTEX_INITIALIZER};

@@ -7,8 +7,8 @@
  *
  * A REQUEST needs more of a client than JSON, such as descriptors, or has a library function with a
  * shape of its own. A VERB needs no code but its handler: the keeper checks its parameters, and it
- * is a verb of the command, a call of deltabox_request and Sandbox.request, and with `is_tool` a
- * tool over MCP. The rest of its row sets fields of struct request_type. */
+ * is a verb of the command and a call of deltabox_request and Sandbox.request. The rest of its row
+ * sets fields of struct request_type. */
 #pragma once
 
 #include <jansson.h>
@@ -34,7 +34,6 @@ struct request_type {
     const char *verb, *doing;
     enum request_needs needs;
     const char *summary; /* NULL for a REQUEST */
-    bool is_tool;        /* it must only read */
     bool sends_environment;
     struct request_parameter parameters[PARAMETERS_MAX + 1];
 };
@@ -67,7 +66,7 @@ struct request_type {
     VERB(tag, "tag", NEEDS_FILES, "Name a checkpoint (default: the current one)", \
          .parameters = {{.name = "tag"}, {"checkpoint", .kind = PARAMETER_OPTIONAL_TEXT}, \
                         {"delete", "remove the tag", PARAMETER_FLAG, 'd'}}) \
-    VERB(ps, "list the processes of", NEEDS_PROCESSES, "List the processes inside", .is_tool = true) \
+    VERB(ps, "list the processes of", NEEDS_PROCESSES, "List the processes inside") \
     VERB(hidden, "list what is hidden from", NEEDS_NOTHING, \
          "List the paths and variables that are hidden; --ro and --env show them", .sends_environment = true)
 // clang-format on

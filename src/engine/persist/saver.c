@@ -87,6 +87,8 @@ static int finish_sync(struct sandbox *sandbox)
         return 0;
     sandbox->saver.is_syncing = false;
     int result = durable_finish(sandbox->store);
+    /* The kernel frees the files of an old mount some time after they are deleted. */
+    reserve_fill();
     if (result < 0)
         set_earlier(&sandbox->saver.sync_at, RETRY);
     else
