@@ -125,7 +125,7 @@ def test_where_the_user_has_put_things(home, workspace, tmp_path, monkeypatch, r
     plant(tmp_path, "venv/bin/python venv/lib/module", "NEEDED")
     on_host(
         home,
-        """ln -s dots/ssh .ssh; ln -s .dots/zshrc .zshrc; mkdir .local/bin
+        """ln -s dots/ssh .ssh; ln -s .dots/zshrc .zshrc; ln -s ../venv .old; mkdir .local/bin
         ln -s ../share/app/1.0/app .local/bin/app; git config -f .gitconfig include.path .git-work""",
     )
     monkeypatch.setenv("XDG_CONFIG_HOME", f"{home}/conf")

@@ -287,6 +287,14 @@ const char *path_below(const char *path, const char *dir)
     return below ? path + length : NULL;
 }
 
+bool path_holds_any(const char *dir, const string_list *paths)
+{
+    vec_each(path, paths)
+        if (path_below(*path, dir))
+            return true;
+    return false;
+}
+
 bool path_below_any(const char *path, const string_list *dirs)
 {
     vec_each(dir, dirs)

@@ -76,5 +76,6 @@ void random_hex(char *to, size_t length);
 /* What follows `dir` in `path` ("" or "/..."), or NULL if the path is not at or below it. */
 const char *path_below(const char *path, const char *dir);
 bool path_below_any(const char *path, const string_list *dirs);
+bool path_holds_any(const char *dir, const string_list *paths);
 /* Whether a path from /proc is that of a file with no name left. */
 bool path_is_deleted(const char *path);

@@ -44,7 +44,7 @@ static bool has_secret_name(const char *setting, const char *value)
     if (*value && !value[strspn(value, DIGITS)] &&
         has_word(setting, WHOLE, WORDS("TOKENS", "MAX", "LIMIT", "TIMEOUT", "TTL")))
         return false;
-    if (starts_with_any(setting, WORDS("GIT_CONFIG_KEY_", "XDG_SESSION_", "DESKTOP_SESSION=")) ||
+    if (starts_with_any(setting, WORDS("GIT_CONFIG_KEY_", "XDG_SESSION_", "DESKTOP_SESSION=", "PWD=")) ||
         has_word(setting, WHOLE, WORDS("SIGNINGKEY")))
         return false;
     return has_word(setting, ENDING,

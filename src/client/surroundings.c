@@ -14,6 +14,7 @@ struct survey {
     struct home_rules rules;
     char *workspace;
     string_list hidden, read_only;
+    string_list needed, behind_links; /* the second is hidden unless it holds some of the first */
     string_list passed_on; /* the policy's "env" */
 };
 
@@ -23,6 +24,8 @@ static void survey_free(struct survey *survey)
     free(survey->workspace);
     string_list_free(&survey->hidden);
     string_list_free(&survey->read_only);
+    string_list_free(&survey->needed);
+    string_list_free(&survey->behind_links);
     string_list_free(&survey->passed_on);
 }
 
@@ -57,6 +60,7 @@ static void show(struct survey *survey, const char *path)
 {
     if (is_in_workspace(survey, path))
         return;
+    add_once(&survey->needed, path);
     if (home_visibility(&survey->rules, path) == PATH_HIDDEN)
         add_once(&survey->rules.shown, path);
     else if (view_lacks(path) && !path_below(path, survey->rules.home) && strchr(path + 1, '/') &&
@@ -104,7 +108,14 @@ static void follow_link(struct survey *survey, const char *path, enum visibility
         stand_in(survey, within + 1, target);
     else if (visibility == PATH_HIDDEN && !path_below(target, "/etc") &&
              !path_below(target, "/opt") && !view_lacks(target) == !view_lacks(path))
-        hide(survey, target);
+        add_once(&survey->behind_links, target);
+}
+
+static void hide_behind_links(struct survey *survey)
+{
+    vec_each(target, &survey->behind_links)
+        if (!path_holds_any(*target, &survey->needed))
+            hide(survey, *target);
 }
 
 static void follow_links(struct survey *survey, const char *dir);
@@ -148,10 +159,9 @@ static void show_programs(struct survey *survey, const char *dir)
 {
     static const char *const beside[] = {"lib", "lib64", "libexec", "include", "pyvenv.cfg"};
     const char *name = strrchr(dir, '/');
-    if (home_visibility(&survey->rules, dir) == PATH_SHOWN && !view_lacks(dir))
-        return;
+    bool is_shown = home_visibility(&survey->rules, dir) == PATH_SHOWN && !view_lacks(dir);
     show(survey, dir);
-    for (size_t i = 0; strcmp(name, "/bin") == 0 && i < COUNT(beside); i++) {
+    for (size_t i = 0; !is_shown && strcmp(name, "/bin") == 0 && i < COUNT(beside); i++) {
         auto_free char *path = format_string("%.*s/%s", (int)(name - dir), dir, beside[i]);
         if (access(path, F_OK) == 0)
             show(survey, path);
@@ -352,6 +362,7 @@ void surroundings_add(json_t *policy, const char *workspace)
         follow_tool_homes(&survey);
         follow_search_path(&survey);
         follow_git(&survey);
+        hide_behind_links(&survey);
         close_dirs_outside(&survey);
         hide_other_homes(&survey);
         hide_system_keys(&survey);
