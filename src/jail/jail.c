@@ -1,16 +1,13 @@
 #include "jail/jail.h"
 
-#include <sched.h>
 #include <signal.h>
 #include <sys/pidfd.h>
-#include <sys/socket.h>
-#include <sys/syscall.h>
 #include <sys/wait.h>
 
 #include "base/host.h"
 #include "base/io.h"
 #include "jail/calls.h"
-#include "jail/init.h"
+#include "jail/starter.h"
 
 static int receive(struct jail *jail, struct message *message)
 {
@@ -49,32 +46,16 @@ static int ask(struct jail *jail, json_t *body, struct message *reply)
     return call(jail, &request, reply ? reply : &ignored);
 }
 
-static int clone_init(struct jail *jail, const struct jail_spec *spec)
-{
-    int ends[2];
-    if (socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, ends) < 0)
-        return fail_errno("make a socket pair");
-    jail->control = ends[0];
-    auto_fd int theirs = ends[1];
-    pid_t pid = (pid_t)syscall(SYS_clone, (JAIL_NAMESPACES & ~CLONE_NEWNET) | CLONE_PIDFD | SIGCHLD,
-                               NULL, &jail->pidfd, NULL, 0);
-    if (pid == 0)
-        init_main(theirs, spec, &jail->cgroup);
-    if (pid < 0)
-        return fail_errno("make the sandbox's namespaces (see the sysctls user.max_*_namespaces)");
-    jail->init = pid;
-    return 0;
-}
-
 int jail_start(struct jail *jail, const struct jail_spec *spec)
 {
     TRY(cgroup_create(&spec->limits, spec->number, &jail->cgroup));
-    TRY(clone_init(jail, spec));
-    return host_map_ids(jail->init);
+    return starter_fork(jail, spec);
 }
 
 int jail_enter(struct jail *jail, int *mounts, size_t count)
 {
+    TRY(starter_finish(jail));
+    TRY(host_map_ids(jail->init));
     auto_message struct message request = {.body = json_object(), .fd_count = count};
     auto_message struct message ready = {0};
     for (size_t i = 0; i < count; i++)
@@ -96,6 +77,8 @@ void jail_kill(const struct jail *jail)
 
 void jail_stop(struct jail *jail)
 {
+    if (jail->starter)
+        CLEAN_UP(starter_finish(jail));
     if (jail->init && pidfd_send_signal(jail->pidfd, SIGKILL, NULL, 0) == 0) {
         /* Init ends last, and only after we have seen the end of every task that we trace. */
         for (pid_t pid; (pid = waitpid(-1, NULL, __WALL)) != jail->init;)
@@ -143,12 +126,6 @@ int jail_kill_tagged(struct jail *jail, uint64_t tag, pid_t pid)
 int jail_kill_unpinned(struct jail *jail, pid_t agent)
 {
     return jail_kill_tagged(jail, (uint64_t)ALL_UNPINNED, agent);
-}
-
-bool jail_is_pinned(pid_t host_pid)
-{
-    struct rlimit limit;
-    return prlimit(host_pid, RLIMIT_LOCKS, NULL, &limit) == 0 && limit_is_pinned(limit.rlim_cur);
 }
 
 int jail_sync(struct jail *jail)

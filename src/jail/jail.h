@@ -6,6 +6,7 @@
 #include "base/message.h"
 #include "base/resources.h"
 #include "jail/cgroup.h"
+#include "jail/tag.h"
 
 struct jail_volume {
     const char *path;
@@ -38,7 +39,8 @@ struct process_exit {
 };
 
 struct jail {
-    pid_t init;
+    pid_t init;    /* known once the jail has been entered */
+    pid_t starter; /* until then; see starter.h */
     int pidfd, control;
     int root; /* the sandbox's "/" */
     struct cgroup cgroup;
@@ -67,10 +69,6 @@ struct command {
     uint64_t tag; /* passes to all descendants */
     int terminal; /* 0, or one more than the number of the terminal that replaces the streams */
 };
-
-/* The bit in the tags of pinned commands. */
-#define TAG_PINNED ((uint64_t)1 << 39)
-bool jail_is_pinned(pid_t host_pid);
 
 /* Starts from JAIL_NONE. Init makes its network while the caller makes the mounts. Stop the jail
  * even on failure. */

@@ -13,4 +13,6 @@ server_sources += files(
   'setup.c',
   'socket_options.c',
   'spawn.c',
+  'starter.c',
+  'tag.c',
 )

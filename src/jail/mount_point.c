@@ -2,16 +2,11 @@
 
 #include <mntent.h>
 #include <sched.h>
-#include <sys/mount.h>
 #include <sys/statvfs.h>
 #include <sys/wait.h>
 
 #include "base/io.h"
-
-static int move_onto(int mount, int dir, const char *name)
-{
-    return move_mount(mount, "", dir, name, MOVE_MOUNT_F_EMPTY_PATH | MOVE_MOUNT_T_EMPTY_PATH);
-}
+#include "jail/mounts.h"
 
 /* An entry that has gone meanwhile, or cannot be shown, is left out. */
 static void show_again(int from, const char *name, int to)
@@ -24,7 +19,7 @@ static void show_again(int from, const char *name, int to)
         from, name, OPEN_TREE_CLONE | OPEN_TREE_CLOEXEC | AT_RECURSIVE | AT_SYMLINK_NOFOLLOW);
     if (tree >= 0 && fstat(tree, &status) == 0 &&
         (S_ISDIR(status.st_mode) ? mkdirat(to, name, 0755) : mknodat(to, name, 0644, 0)) == 0)
-        move_onto(tree, to, name);
+        mount_move(tree, to, name);
 }
 
 /* Covers a read-only directory by one that shows the same entries, and in which `rest` leads to an
@@ -32,24 +27,17 @@ static void show_again(int from, const char *name, int to)
 static int cover(int dir, const char *name, const char *rest)
 {
     auto_strings string_list names = {0};
-    auto_fd int context = fsopen("tmpfs", FSOPEN_CLOEXEC);
-    auto_fd int mount = -1;
     auto_fd int listed = open_dir(dir, ".");
     list_dir(listed, &names);
-    if (context < 0 || fsconfig(context, FSCONFIG_SET_STRING, "mode", "755", 0) < 0 ||
-        fsconfig(context, FSCONFIG_CMD_CREATE, NULL, NULL, 0) < 0 ||
-        (mount = fsmount(context, FSMOUNT_CLOEXEC, MOUNT_ATTR_NOSUID | MOUNT_ATTR_NODEV)) < 0 ||
-        move_onto(mount, dir, "") < 0)
+    auto_fd int mount = mount_make("tmpfs", "mode", "755", MOUNT_ATTR_NOSUID | MOUNT_ATTR_NODEV);
+    if (mount < 0 || mount_move(mount, dir, "") < 0)
         return fail_errno("mount a tmpfs");
     vec_each(each, &names)
         if (strcmp(*each, name) != 0)
             show_again(dir, *each, mount);
     auto_fd int made = make_parents_in_root(mount, rest);
     TRY(made);
-    struct mount_attr read_only = {.attr_set = MOUNT_ATTR_RDONLY};
-    return mount_setattr(mount, "", AT_EMPTY_PATH, &read_only, sizeof read_only) < 0
-               ? fail_errno("make a tmpfs read-only")
-               : 0;
+    return mount_set_read_only(mount) < 0 ? fail_errno("make a tmpfs read-only") : 0;
 }
 
 /* `rest` begins with the first name that is no directory, and ends with "/.". */
@@ -109,7 +97,7 @@ static int move_back(const struct jail *jail, int mount, const char *path)
         return fail_errno("enter the sandbox's mounts");
     TRY(mount_point_ensure(jail->root, path));
     auto_fd int point = open_in_root(jail->root, path, O_PATH);
-    return move_onto(mount, point, "");
+    return mount_move(mount, point, "");
 }
 
 int mount_point_follow(const struct jail *jail, dev_t device, const char *path)

@@ -2,11 +2,25 @@
 
 #include "base/io.h"
 
+int mount_make(const char *type, const char *key, const char *value, unsigned attributes)
+{
+    auto_fd int context = fsopen(type, FSOPEN_CLOEXEC);
+    if (context < 0 || (key && fsconfig(context, FSCONFIG_SET_STRING, key, value, 0) < 0) ||
+        fsconfig(context, FSCONFIG_CMD_CREATE, NULL, NULL, 0) < 0)
+        return -1;
+    return fsmount(context, FSMOUNT_CLOEXEC, attributes);
+}
+
+int mount_move(int mount, int dir, const char *name)
+{
+    return move_mount(mount, "", dir, name, MOVE_MOUNT_F_EMPTY_PATH | MOVE_MOUNT_T_EMPTY_PATH);
+}
+
 int mount_attach(int mount, int root, const char *path)
 {
     auto_fd int point = open_in_root(root, path, O_PATH);
     TRY(point);
-    if (move_mount(mount, "", point, "", MOVE_MOUNT_F_EMPTY_PATH | MOVE_MOUNT_T_EMPTY_PATH) < 0)
+    if (mount_move(mount, point, "") < 0)
         return fail_errno("mount %s", path);
     return 0;
 }
@@ -25,11 +39,8 @@ int mount_bind(unsigned flags, int dir, const char *source, int root, const char
 int mount_new(const char *type, const char *key, const char *value, unsigned attributes, int root,
               const char *path)
 {
-    auto_fd int context = fsopen(type, FSOPEN_CLOEXEC);
-    auto_fd int mount = -1;
-    if (context < 0 || (key && fsconfig(context, FSCONFIG_SET_STRING, key, value, 0) < 0) ||
-        fsconfig(context, FSCONFIG_CMD_CREATE, NULL, NULL, 0) < 0 ||
-        (mount = fsmount(context, FSMOUNT_CLOEXEC, attributes)) < 0)
+    auto_fd int mount = mount_make(type, key, value, attributes);
+    if (mount < 0)
         return fail_errno("mount %s on %s", type, path);
     TRY(mount_attach(mount, root, path));
     return take_fd(&mount);

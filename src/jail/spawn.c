@@ -11,7 +11,6 @@
 #include "base/io.h"
 #include "base/text.h"
 #include "jail/filter.h"
-#include "jail/init.h"
 
 struct start {
     const struct spawn_setting *setting;
