@@ -3,6 +3,7 @@
  * no rollback touches. */
 #include "agent/claude_settings.h"
 #include "agent/launch.h"
+#include "agent/provide.h"
 #include "base/fields.h"
 #include "base/home.h"
 #include "base/io.h"

@@ -12,6 +12,7 @@
 #include "agent/control_socket.h"
 #include "agent/exec_guard.h"
 #include "agent/launch.h"
+#include "agent/provide.h"
 #include "base/home.h"
 #include "base/io.h"
 #include "fs/tree/paths.h"

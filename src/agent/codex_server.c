@@ -5,37 +5,16 @@
 #include <sys/prctl.h>
 
 #include "agent/hook.h"
+#include "agent/hook_marks.h"
 #include "base/fields.h"
 #include "base/home.h"
 #include "base/io.h"
 #include "fs/tree/paths.h"
 
-/* In the sandbox's directory. It grows by a byte for each hook. */
-#define MARKS "hook-marks"
-
 struct steps {
     deltabox *sandbox;
     off_t used; /* marks, each of which covers one command */
 };
-
-static int open_marks(const deltabox *sandbox, int flags)
-{
-    auto_fd int dir = handle_open_dir(sandbox);
-    return dir < 0 ? dir : open_at(dir, MARKS, flags);
-}
-
-void codex_server_note_hook(const deltabox *sandbox)
-{
-    auto_fd int fd = open_marks(sandbox, O_WRONLY | O_CREAT | O_APPEND);
-    write_all(fd, ".", 1);
-}
-
-static off_t count_marks(const deltabox *sandbox)
-{
-    struct stat status;
-    auto_fd int fd = open_marks(sandbox, O_PATH);
-    return fstat(fd, &status) < 0 ? 0 : status.st_size;
-}
 
 /* What to call the checkpoint that a request lacks, or NULL. One patch is many requests, so its
  * mark is left for the next command to use up. */
@@ -50,7 +29,7 @@ static char *find_unsaved_step(struct steps *steps, const json_t *request)
                       *field_text(json_object_get(params, "metadata"), "toolCallId");
     if (!is_command && !name_is_one_of(method, edits))
         return NULL;
-    off_t marks = count_marks(steps->sandbox);
+    off_t marks = hook_marks_count(steps->sandbox);
     bool is_saved = marks > steps->used;
     steps->used += is_command && is_saved;
     if (is_saved)

@@ -12,4 +12,3 @@
 
 /* Returns only on failure. */
 int codex_server_run(deltabox *sandbox);
-void codex_server_note_hook(const deltabox *sandbox);

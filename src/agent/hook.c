@@ -1,6 +1,6 @@
 #include "agent/hook.h"
 
-#include "agent/codex_server.h"
+#include "agent/hook_marks.h"
 #include "base/fields.h"
 #include "base/io.h"
 #include "base/text.h"
@@ -91,7 +91,7 @@ static json_t *before_call(const struct hook *hook, const json_t *event)
         result == -EPROTONOSUPPORT)
         return deny(deltabox_error());
     if (hook->must_be_remote)
-        codex_server_note_hook(hook->sandbox);
+        hook_marks_add(hook->sandbox);
     if (result < 0)
         return go_on_unsaved(event);
     auto_free char *news = news_take(hook->sandbox);

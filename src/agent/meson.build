@@ -8,7 +8,9 @@ cli_sources += files(
   'excerpt.c',
   'exec_guard.c',
   'hook.c',
+  'hook_marks.c',
   'launch.c',
   'mcp.c',
+  'provide.c',
   'tools.c',
 )

@@ -37,6 +37,8 @@ server_sources += files(
   'tree/tree.c',
   'tree/versions.c',
   'tree/walk.c',
+  'tree/xattrs.c',
+  'volume/create.c',
   'volume/layer.c',
   'volume/nest.c',
   'volume/skeleton.c',

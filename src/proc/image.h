@@ -26,11 +26,6 @@ struct thread_answers {
     int parent_death_signal;
 };
 
-struct rseq_area {
-    remote_address address;
-    uint32_t size, signature, flags, padding;
-};
-
 struct thread_image {
     pid_t id;
     registers regs;

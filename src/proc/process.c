@@ -93,7 +93,7 @@ void process_free(struct process *process)
     for (size_t i = 0; i < COUNT(handles); i++)
         close_fd(handles[i]);
     vec_free(&process->tasks);
-    free(process->refusal);
+    error_clear(&process->refusal);
     free(process);
 }
 

@@ -25,9 +25,8 @@ struct process {
     bool has_own_filter;    /* in some thread */
     bool may_lock_future;   /* mlockall may be in force */
     bool pinned, of_agent, seen;
-    char *refusal; /* why it cannot be saved; see refuse.h */
-    int refusal_code;
-    bool may_adopt; /* during a freeze: it is not known to be without descendants */
+    struct error refusal; /* why it cannot be saved; see refuse.h */
+    bool may_adopt;       /* during a freeze: it is not known to be without descendants */
 };
 
 typedef VEC(struct process *) process_list;

@@ -4,9 +4,7 @@
 
 void process_refuse(struct process *process, int code)
 {
-    free(process->refusal);
-    process->refusal = copy_string(error_text());
-    process->refusal_code = code;
+    error_keep(&process->refusal, code);
 }
 
 static bool are_joined(const struct process *a, const struct process *b)
@@ -36,7 +34,7 @@ static void move_group(struct processes *processes, size_t index)
 void processes_set_refused_apart(struct processes *processes)
 {
     for (size_t i = 0; i < processes->all.count;) {
-        if (processes->all.at[i]->refusal) {
+        if (processes->all.at[i]->refusal.code) {
             move_group(processes, i);
             i = 0;
         } else {
@@ -58,7 +56,7 @@ bool processes_refuse_blamed(struct processes *processes, int code)
 int processes_check_none_refused(const struct processes *processes)
 {
     const struct process *first = processes->refused.count ? *processes->refused.at : NULL;
-    return first ? fail(first->refusal_code, "%s", first->refusal) : 0;
+    return first ? error_raise(&first->refusal) : 0;
 }
 
 char *processes_describe_refused(const struct processes *processes)
@@ -69,9 +67,10 @@ char *processes_describe_refused(const struct processes *processes)
     vec_each(each, &processes->refused) {
         const struct process *process = *each;
         auto_free char *part =
-            process->refusal
-                ? format_string("%s%s", last ? ". Also " : "", process->refusal)
-                : format_string("%s pid %d (%s)", last && last->refusal ? "; and with it" : ",",
+            process->refusal.code
+                ? format_string("%s%s", last ? ". Also " : "", process->refusal.text)
+                : format_string("%s pid %d (%s)",
+                                last && last->refusal.code ? "; and with it" : ",",
                                 process->status.pid, process->status.name);
         if (text.count > TEXT_MAX)
             return buffer_add(&text, " and more", strlen(" and more")), text.at;

@@ -5,6 +5,7 @@
 #include "base/fault.h"
 #include "base/host.h"
 #include "base/io.h"
+#include "jail/mounts.h"
 
 #define PIECE_SCRATCH "piece"
 
@@ -39,7 +40,7 @@ static int attach(int mount, int scratch, const char *name)
 {
     auto_fd int point = make_dir(scratch, name);
     TRY(point);
-    if (move_mount(mount, "", point, "", MOVE_MOUNT_F_EMPTY_PATH | MOVE_MOUNT_T_EMPTY_PATH) < 0)
+    if (mount_move(mount, point, "") < 0)
         return fail_errno("attach a base");
     return 0;
 }
@@ -152,9 +153,7 @@ static int mount_piece(const struct overlay *whole, int frame, const char *path)
     if (mount < 0)
         return fail_context(mount, "show %s", real);
     vec_push(&whole->inner->plain, mount);
-    return move_mount(mount, "", point, "", MOVE_MOUNT_F_EMPTY_PATH | MOVE_MOUNT_T_EMPTY_PATH) < 0
-               ? fail_errno("mount %s", path)
-               : 0;
+    return mount_move(mount, point, "") < 0 ? fail_errno("mount %s", path) : 0;
 }
 
 /* Rootless, a home with a mount below it cannot be a layer, and one on an overlay has no room for

@@ -244,10 +244,9 @@ int image_import(int fd, const char *name)
     char directory[NAME_MAX];
     TRY(name_directory(name, directory));
     int result = import_as(fd, name, directory);
-    auto_free char *why = copy_string(error_text());
-    image_sweep(); /* the draft, */
-    image_sweep(); /* and then what it held */
-    return result < 0 ? fail(result, "cannot import %s: %s", name, why) : 0;
+    CLEAN_UP(image_sweep()); /* the draft, */
+    CLEAN_UP(image_sweep()); /* and then what it held */
+    return result < 0 ? fail_context(result, "cannot import %s", name) : 0;
 }
 
 static json_t *read_record(int images, const char *directory)

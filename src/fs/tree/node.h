@@ -7,6 +7,7 @@
 #include <sys/stat.h>
 
 #include "base/scope.h"
+#include "fs/tree/xattrs.h"
 #include "store/blob_dir.h"
 #include "store/pages.h"
 
@@ -24,7 +25,7 @@ struct node {
     uint64_t link_group; /* equal for the names of one inode; 0 for a sole name */
     bool opaque;         /* a directory that shows nothing of the base */
     bool unread;         /* a regular file whose content is not known */
-    buffer xattrs;       /* name, NUL, 32-bit size, value; repeated */
+    buffer xattrs;       /* see xattrs.h */
     char *target;
     /* Content; see content.h. */
     char *bytes;
@@ -53,9 +54,6 @@ int node_list(const struct node *dir);
 void node_set_bytes(struct node *node, const char *bytes);
 /* The memory that all nodes take, pages aside. */
 uint64_t nodes_total(void);
-bool xattr_is_saved(const char *name);
-void xattrs_add(buffer *xattrs, const char *key, const void *value, size_t size);
-int xattrs_read(int dir, const char *name, buffer *xattrs);
 bool node_has_capabilities(const struct node *node);
 bool node_same_attributes(const struct node *a, const struct node *b);
 
@@ -71,7 +69,3 @@ static inline bool node_is_dir(const struct node *node)
 {
     return node && S_ISDIR(node->mode);
 }
-
-/* A path for calls that take no directory handle. */
-#define ENTRY_PATH(dir, name)                                                                      \
-    format_into((char[NAME_MAX + 32]){0}, NAME_MAX + 32, "/proc/self/fd/%d/%s", dir, name)

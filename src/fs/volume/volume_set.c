@@ -6,11 +6,8 @@
 #include "base/host.h"
 #include "base/io.h"
 #include "base/view.h"
-#include "fs/hide/mask.h"
 #include "fs/mount/overlay.h"
 #include "fs/oci/image.h"
-#include "fs/volume/skeleton.h"
-#include "fs/volume/snapshot.h"
 #include "store/store.h"
 
 static size_t find_among(const struct volume_set *volumes, size_t count, const char *path,
@@ -196,17 +193,6 @@ int volumes_begin(struct volume_set *volumes, int sandbox_dir, const char *home,
         TRY(open_home(volumes, home));
     choose_nesting(volumes, repository, workspace);
     return 0;
-}
-
-int volumes_create(struct volume_set *volumes, int sandbox_dir, const struct origin *origin,
-                   struct file_state *start)
-{
-    TRY(volumes_begin(volumes, sandbox_dir, origin->home, origin->repository, origin->workspace));
-    if (*origin->repository)
-        TRY(snapshot_take(volumes, origin->root, origin->repository, start));
-    TRY(snapshot_take(volumes, origin->root, origin->workspace, start));
-    TRY(mask_volumes(volumes));
-    return skeleton_build(volumes, origin, &start->trees[0]);
 }
 
 struct stored_base {

@@ -1,10 +1,10 @@
 /* POSIX message queues. Those with a name belong to no process, and are all made anew at every
  * restore. A queue cannot be looked into, so its messages are taken and put back. */
 #include <mqueue.h>
-#include <sys/mount.h>
 #include <sys/vfs.h>
 
 #include "base/io.h"
+#include "jail/mounts.h"
 #include "proc/fd/table.h"
 #include "proc/state/sysv.h"
 
@@ -89,10 +89,8 @@ static int make(const char *name, const buffer *content)
 static int list_named(const struct jail *jail, string_list *names)
 {
     TRY(ipc_enter(jail));
-    auto_fd int context = fsopen("mqueue", FSOPEN_CLOEXEC);
-    auto_fd int mount = -1;
-    if (context < 0 || fsconfig(context, FSCONFIG_CMD_CREATE, NULL, NULL, 0) < 0 ||
-        (mount = fsmount(context, FSMOUNT_CLOEXEC, 0)) < 0)
+    auto_fd int mount = mount_make("mqueue", NULL, NULL, 0);
+    if (mount < 0)
         return fail_errno("list its message queues");
     auto_fd int dir = open_dir(mount, ".");
     TRY(dir);

@@ -155,8 +155,9 @@ static int dead_proc_open(const struct fd_context *context, const struct fd_tabl
 const struct fd_kind dead_pidfd_kind = {"a pidfd", dead_pidfd_claims, .create = dead_pidfd_make,
                                         .has_channel = true};
 const struct fd_kind dead_proc_kind = {"a file of the kernel's", dead_proc_claims,
-                                       .create = dead_proc_open};
-const struct fd_kind pidfd_kind = {"a pidfd", pidfd_claims, pidfd_capture, .create = pidfd_make};
+                                       .create = dead_proc_open, .has_no_position = true};
+const struct fd_kind pidfd_kind = {"a pidfd", pidfd_claims, pidfd_capture, .create = pidfd_make,
+                                   .is_sound = description_has_one_number};
 const struct fd_kind proc_kind = {"a file of the kernel's", proc_claims, proc_capture,
                                   .create = proc_open};
 

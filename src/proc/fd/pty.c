@@ -209,6 +209,11 @@ static int master_complete(const struct fd_context *context, const struct fd_tab
     return ioctl(fd, TIOCSPTLCK, &saved->settings.locked) < 0 ? fail_errno("lock it") : 0;
 }
 
-const struct fd_kind master_kind = {"a terminal", master_claims, master_capture, pty_create,
-                                    .complete = master_complete};
-const struct fd_kind slave_kind = {"a terminal", slave_claims, slave_capture, .create = pty_create};
+const struct fd_kind master_kind = {"a terminal",
+                                    master_claims,
+                                    master_capture,
+                                    pty_create,
+                                    .complete = master_complete,
+                                    .is_sound = description_has_one_number};
+const struct fd_kind slave_kind = {"a terminal", slave_claims, slave_capture, .create = pty_create,
+                                   .is_sound = description_has_one_number};

@@ -1,6 +1,5 @@
 /* The record of a descriptor table. All that restoring relies on is checked as it is read. */
 #include "base/io.h"
-#include "proc/fd/pty.h"
 #include "proc/fd/socket/socket.h"
 
 _Static_assert(sizeof(struct socket_state) == 952 && sizeof(struct lock) == 40 &&
@@ -158,8 +157,7 @@ static bool is_sound(const struct fd_table *table, const struct description *des
     if ((kind == &nameless_kind || kind == &deleted_dir_kind) &&
         !table->channels.at[description->channel].path)
         return false;
-    return kind->claims(description) && (!(is_terminal(description) || kind == &pidfd_kind) ||
-                                         description->state.count == sizeof(int32_t));
+    return kind->claims(description) && (!kind->is_sound || kind->is_sound(description));
 }
 
 void fd_table_visit(struct codec *codec, void *part)

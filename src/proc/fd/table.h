@@ -6,6 +6,7 @@
 #include <termios.h>
 
 #include "base/pipe.h"
+#include "proc/fd/kinds.h"
 #include "proc/process.h"
 
 /* A pipe between a command and the keeper's clients. It outlives the processes that hold it, and
@@ -146,6 +147,8 @@ struct fd_context {
     fd_list *watchers; /* gets each inotify */
     /* While capturing: the descriptors that were peeked at in sockets. */
     fd_list *peeked;
+    /* It is fd_table_adopt, which depends on every kind, so that no kind may name it. */
+    int (*adopt)(const struct fd_context *context, struct fd_table *table, int fd);
     const struct terminals *terminals;
     struct unix_diag *diag;
 };
@@ -171,14 +174,12 @@ struct fd_kind {
      * to capture into, whose `peer` is the one that it should have in `table`. */
     bool (*equal)(const struct fd_context *context, const struct fd_table *table,
                   const struct description *saved, struct description *live);
+    /* Optional. Checks the `state` of one that was read from a store or from a foreign archive. */
+    bool (*is_sound)(const struct description *description);
+    bool has_no_position; /* although it looks like a file */
     bool has_channel;
     bool can_stay; /* a live one of the same path needs at most its position and content put back */
 };
-
-extern const struct fd_kind file_kind, nameless_kind, pipe_kind, fifo_kind, eventfd_kind,
-    timerfd_kind, signalfd_kind, epoll_kind, inet_kind, unix_kind, pidfd_kind, proc_kind,
-    deleted_dir_kind, master_kind, slave_kind, inotify_kind, namespace_kind, netlink_kind,
-    mqueue_kind, dead_pidfd_kind, dead_proc_kind;
 
 /* Lists the descriptors of frozen processes, of any kind. */
 int fd_table_read(const struct processes *processes, const stream_list *streams,
@@ -190,9 +191,6 @@ int fd_table_adopt(const struct fd_context *context, struct fd_table *table, int
 /* Copies a table that has no contents yet. */
 void fd_table_copy(struct fd_table *to, const struct fd_table *from);
 void fd_table_visit(struct codec *codec, void *table);
-/* NULL for a number that no kind has. */
-const struct fd_kind *fd_kind_numbered(uint8_t number);
-uint8_t fd_kind_number(const struct fd_kind *kind);
 void fd_table_free(struct fd_table *table);
 
 /* For one that has no contents yet. */
@@ -206,6 +204,8 @@ void description_give(const struct description *saved, int fd);
 int description_blame(const struct fd_table *table, size_t index, int code);
 /* Our own descriptor for a live description. */
 int description_borrow(const struct description *description);
+/* An `is_sound` for the kinds whose state is just that. */
+bool description_has_one_number(const struct description *description);
 /* What follows a key in its fdinfo, or "". */
 const char *description_field(const struct description *description, const char *key);
 

@@ -165,13 +165,12 @@ static int stop_or_refuse(struct process *process)
     int result = stop(process);
     if (result != -EBUSY && result != -ENOTSUP && result != -ETIMEDOUT)
         return result;
-    auto_free char *why = copy_string(error_text());
     if (result != -ETIMEDOUT)
-        await_stops(process);
+        CLEAN_UP(await_stops(process));
     TRY(status_read(process->status_fd, &process->status));
     /* Its main thread may look like a zombie. */
     process->status.state = 'R';
-    process_refuse(process, process_blame(process, fail(result, "%s", why)));
+    process_refuse(process, process_blame(process, result));
     return 0;
 }
 
@@ -258,11 +257,10 @@ static int freeze(struct freezer *freezer)
     int result = freeze_all(freezer);
     if (result == 0 || result == -ETIMEDOUT)
         return result;
-    auto_free char *why = copy_string(error_text());
     start_deadline(freezer);
     vec_each(process, &freezer->processes->all)
-        await_stops(*process);
-    return fail(result, "%s", why);
+        CLEAN_UP(await_stops(*process));
+    return result;
 }
 
 /* An orphan cannot be rebuilt in a session whose leader is not saved, so it stays the agent's. */
@@ -301,8 +299,7 @@ int processes_freeze(struct processes *processes)
     processes->pinned.count = processes->refused.count = 0;
     vec_each(process, &processes->all) {
         (*process)->seen = false;
-        free((*process)->refusal);
-        (*process)->refusal = NULL;
+        error_clear(&(*process)->refusal);
     }
     struct freezer freezer = {.processes = processes};
     int result = freeze(&freezer);

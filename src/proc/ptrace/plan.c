@@ -173,11 +173,8 @@ int plan_run(struct plan *plan, struct task *task)
 
 void plan_free(struct plan *plan)
 {
-    if (plan->ended < plan->started) {
-        auto_free char *why = copy_string(error_text());
-        await_shares(plan);
-        error_set(0, "%s", why);
-    }
+    if (plan->ended < plan->started)
+        CLEAN_UP(await_shares(plan));
     vec_free(&plan->calls);
     vec_free(&plan->names);
     vec_free(&plan->data);

@@ -1,5 +1,6 @@
 #include "proc/ptrace/task.h"
 
+#include <linux/rseq.h>
 #include <sys/ptrace.h>
 #include <sys/syscall.h>
 #include <sys/time.h>
@@ -8,7 +9,8 @@
 #include "base/index.h"
 #include "base/io.h"
 #include "jail/kernel_state.h"
-#include "proc/ptrace/rseq.h"
+
+#define GET_RSEQ_CONFIGURATION 0x420f
 
 enum { ALWAYS = PTRACE_O_EXITKILL | PTRACE_O_TRACESYSGOOD };
 
@@ -45,6 +47,27 @@ static void restart_if_reported(registers *regs)
     memcpy(data.args, call.arguments, sizeof data.args);
     if (kernel_rule_for(&data)->report)
         arch_restart_always(regs);
+}
+
+int task_read_rseq(const struct task *task, struct rseq_area *rseq)
+{
+    if (ptrace(GET_RSEQ_CONFIGURATION, task->host, sizeof *rseq, rseq) < 0)
+        return fail_errno("read its rseq area");
+    return 0;
+}
+
+/* Does for a stopped thread what the kernel does for a preempted one. After our calls it would no
+ * longer know that the thread was in a critical section. */
+static void rseq_abort_section(struct task *task)
+{
+    remote_address at = arch_running_at(&task->regs), current;
+    struct rseq_area area;
+    struct rseq_cs section;
+    if (at && task_read_rseq(task, &area) == 0 && area.address &&
+        task_read(task, area.address + offsetof(struct rseq, rseq_cs), &current, sizeof current) &&
+        current && task_read(task, current, &section, sizeof section) &&
+        at - section.start_ip < section.post_commit_offset)
+        arch_go_to(&task->regs, section.abort_ip);
 }
 
 static int hold(struct task *task, int signal)

@@ -5,6 +5,11 @@
 
 #include "proc/arch/arch.h"
 
+struct rseq_area {
+    remote_address address;
+    uint32_t size, signature, flags, padding;
+};
+
 struct task {
     pid_t host; /* its id as the keeper sees it */
     pid_t id;   /* inside */
@@ -48,6 +53,7 @@ int task_wait(struct task *task);
 int task_run(struct task *task, const registers *regs, int request);
 bool task_read(const struct task *task, remote_address address, void *into, size_t size);
 bool task_write(const struct task *task, remote_address address, const void *from, size_t size);
+int task_read_rseq(const struct task *task, struct rseq_area *rseq);
 void task_release(struct task *task);
 void task_kill(struct task *task);
 

@@ -20,7 +20,7 @@ static int read_from_outside(const struct task *task, struct thread_image *threa
     TRY(signals_peek(task, false, &thread->pending));
     if (syscall(SYS_get_robust_list, task->host, &thread->robust_list, &thread->robust_size) < 0)
         return fail_errno("read its robust futexes");
-    return rseq_read_area(task, &thread->rseq);
+    return task_read_rseq(task, &thread->rseq);
 }
 
 static struct thread_questions ask_thread(struct plan *plan, bool may_differ)
@@ -174,7 +174,7 @@ static bool same_threads(const struct process *process, const struct process_ima
         const struct thread_image *thread = &image->threads.at[i];
         const struct task *task = task_with_id(process, thread->id, i);
         struct rseq_area rseq;
-        if (!task || rseq_read_area(task, &rseq) < 0 || rseq.address != thread->rseq.address ||
+        if (!task || task_read_rseq(task, &rseq) < 0 || rseq.address != thread->rseq.address ||
             thread->credentials || !settings_same_scheduling(task, thread->nice, &thread->settings))
             return false;
     }

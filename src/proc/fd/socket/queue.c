@@ -27,7 +27,7 @@ static int adopt_passed(const struct fd_context *context, struct fd_table *table
         for (size_t i = 0; has_fds && i < (part->cmsg_len - CMSG_LEN(0)) / sizeof *fds; i++) {
             if (result < 0)
                 close(fds[i]);
-            else if ((result = fd_table_adopt(context, table, fds[i])) >= 0)
+            else if ((result = context->adopt(context, table, fds[i])) >= 0)
                 vec_push(&description->passed, result);
         }
     }

@@ -8,10 +8,10 @@
 #include "proc/fd/socket/unix.h"
 #include "proc/fd/socket/unix_diag.h"
 
-static int find_client(const struct fd_table *table, uint32_t inode)
+static int find_client(const struct fd_table *table, size_t listener, uint32_t inode)
 {
     vec_each(each, &table->descriptions)
-        if (inode && each->kind == &unix_kind && each->inode == inode)
+        if (inode && each->kind == table->descriptions.at[listener].kind && each->inode == inode)
             return (int)(each - table->descriptions.at);
     return -1;
 }
@@ -101,8 +101,8 @@ static int take_callers(const struct fd_context *context, struct fd_table *table
             result = fail_errno("accept a connection");
             break;
         }
-        size_t index =
-            socket_add_unaccepted(table, listener, find_client(table, own->callers.at[i]));
+        size_t index = socket_add_unaccepted(table, listener,
+                                             find_client(table, listener, own->callers.at[i]));
         result = socket_capture_queue(context, table, &table->descriptions.at[index], fd);
     }
     for (size_t i = first; i < table->descriptions.count; i++) {
@@ -121,7 +121,7 @@ int unix_capture_backlog(const struct fd_context *context, struct fd_table *tabl
          can_take = !strtol(description_field(&all[listener], "scm_fds:"), NULL, 10);
     TRY(unix_diag_find(context->diag, context->jail, all[listener].inode, &own));
     vec_each(inode, &own.callers) {
-        int client = find_client(table, *inode);
+        int client = find_client(table, listener, *inode);
         /* One that is not being saved would be reset by a restore. */
         if (client < 0) {
             has_sent |= !*inode;

@@ -1,9 +1,9 @@
 /* The names of unix sockets. One in the file system may be relative, and its file may have been
  * renamed or removed. So the path of the file takes the place of the description's. */
-#include <sys/mount.h>
 #include <sys/un.h>
 
 #include "base/io.h"
+#include "jail/mounts.h"
 #include "proc/fd/socket/unix.h"
 #include "proc/fd/watched.h"
 
@@ -82,10 +82,8 @@ int unix_bind_unreachable(int fd, const struct address *name)
     if (!has_file(name))
         return bind(fd, &name->any, name->size) < 0 ? fail_errno("bind") : 0;
     const char *path = SHORT_TEXT("/%.108s", path_of(name));
-    auto_fd int context = fsopen("tmpfs", FSOPEN_CLOEXEC);
-    auto_fd int root = -1;
-    if (context < 0 || fsconfig(context, FSCONFIG_CMD_CREATE, NULL, NULL, 0) < 0 ||
-        (root = fsmount(context, FSMOUNT_CLOEXEC, 0)) < 0)
+    auto_fd int root = mount_make("tmpfs", NULL, NULL, 0);
+    if (root < 0)
         return fail_errno("make a place for its name");
     auto_fd int dir = make_parents_in_root(root, path);
     TRY(dir);
