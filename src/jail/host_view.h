@@ -1,4 +1,6 @@
-/* The parts of the host that a sandbox sees read-only. */
+/* The parts of the host that a sandbox sees read-only. A read-only mount does not keep a program
+ * from connecting to a socket or opening a FIFO in it. So the host's system directories are
+ * shown through an overlay where they can be, in which neither leads anywhere. */
 #pragma once
 
 #include "jail/jail.h"

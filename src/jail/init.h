@@ -1,4 +1,6 @@
-/* Pid 1 of a sandbox. */
+/* Pid 1 of a sandbox. It sets up the namespaces, confines itself, and then starts commands,
+ * which inherit that confinement. It reaps orphans and reports them to the keeper. It is never
+ * part of a checkpoint, and it ends when the keeper's end of its socket closes. */
 #pragma once
 
 #include <sched.h>

@@ -1,4 +1,7 @@
-/* A sandbox's namespaces, as its keeper sees them: an init that starts commands and reaps. */
+/* A jail is a sandbox's namespaces with their init, as its keeper sees them. The keeper stays
+ * outside, and asks init over a socket to start and kill commands. Init reports each child that
+ * ends over the same socket. When init dies the kernel kills all else in its pid namespace, so
+ * that is how a jail is ended. */
 #pragma once
 
 #include <sys/types.h>

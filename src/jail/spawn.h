@@ -1,4 +1,6 @@
-/* How init starts a command. */
+/* How init starts a command. The child shares init's memory until its exec, as after vfork,
+ * since that memory is a copy of the keeper's and a fork would copy its page tables for every
+ * command. So the child must not allocate, and it reports a failure by writing to that memory. */
 #pragma once
 
 #include "jail/jail.h"

@@ -201,7 +201,7 @@ static int renew(const char *dir, const char *path, json_t **file)
 /* The proxy must not end between spending a token and saving the next. */
 static pthread_rwlock_t renewing = PTHREAD_RWLOCK_INITIALIZER;
 
-void claude_login_settle(void)
+void claude_login_stop_renewing(void)
 {
     pthread_rwlock_wrlock(&renewing);
 }

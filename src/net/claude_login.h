@@ -11,4 +11,4 @@
 /* `dir` is Claude Code's directory. With `renews`, a token that is about to expire is replaced. */
 int claude_login_token(const char *dir, bool renews, char **token);
 /* Before the proxy ends: waits for a renewal that is under way, and lets no other begin. */
-void claude_login_settle(void);
+void claude_login_stop_renewing(void);

@@ -1,4 +1,5 @@
 server_sources += files(
+  'address.c',
   'authority.c',
   'base64.c',
   'channel.c',

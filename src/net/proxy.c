@@ -144,7 +144,7 @@ static _Noreturn void run(int control)
         struct order order;
         pthread_t thread;
         if (receive_with_fds(control, &order, sizeof order, &received) < 0) {
-            claude_login_settle();
+            claude_login_stop_renewing();
             _exit(0);
         }
         if (received.fd_count < 2)

@@ -1,9 +1,10 @@
-/* Which hosts and ports a sandbox may reach. */
+/* Which hosts and ports a sandbox may reach. A name is checked twice: as it is written, and then
+ * for each address that it resolves to. An address that is not public must have a rule of its
+ * own, so that an allowed name cannot lead to the host's own network. */
 #pragma once
 
-#include <netinet/in.h>
-
 #include "base/scope.h"
+#include "net/address.h"
 
 enum { HOST_MAX = 253 };
 
@@ -21,11 +22,6 @@ bool endpoint_parse(const char *text, size_t size, struct endpoint *endpoint);
 /* In the form that --allow takes, in a string that lives until the end of the enclosing block. */
 #define ENDPOINT_TEXT(endpoint) endpoint_text((char[HOST_MAX + 16]){0}, endpoint)
 char *endpoint_text(char *to, const struct endpoint *endpoint);
-/* IPv4 comes mapped. Returns false for a name. "localhost" counts as 127.0.0.1. */
-bool host_address(const char *host, struct in6_addr *address);
-struct in6_addr address_of(const struct sockaddr *socket);
-bool address_is_loopback(const struct in6_addr *address);
-bool address_is_public(const struct in6_addr *address);
 
 int rules_parse(const string_list *texts, rule_list *rules);
 bool rule_covers_host(const struct endpoint *rule, const char *host);

@@ -58,7 +58,7 @@ static int capture_memory(struct process *process, struct process_image *own,
     /* At first, much of its memory may still be its parent's or a child's too. */
     bool may_share = !memory->known && image->processes.count > 1;
     TRY(memory_save(memory, memory->bytes, may_share, &(remote_address){0}, PAGES_END, SIZE_MAX));
-    own->pages = memory_settle(memory);
+    own->pages = memory_finish_save(memory);
     memory->is_current = true;
     return 0;
 }
@@ -72,7 +72,7 @@ static int start_capture(struct processes *processes, struct process *process,
     image->exit_signal = SIGCHLD;
     if (image->is_zombie)
         return 0;
-    image->lineage = process->lineage;
+    image->generation = process->generation;
     TRY(aio_capture(&processes->aio, process, &image->rings));
     TRY(advice_read(process->dir, process->status.resident_kilobytes <= SMALL_KILOBYTES,
                     process->memory.layout));

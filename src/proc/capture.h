@@ -1,4 +1,8 @@
-/* Saves frozen, surveyed processes. */
+/* Saves frozen processes, once they have been surveyed.
+ *
+ * Much of a process's state can be asked for only by the process itself, through remote calls.
+ * All processes are started on theirs before any is awaited, so that they run side by side. Of
+ * memory, only the pages written since the last capture are copied. */
 #pragma once
 
 #include "proc/memory/holder.h"

@@ -67,7 +67,7 @@ static void join(struct image *image, size_t a, size_t b)
 }
 
 /* `first` holds, plus one, the first process seen with the object. */
-static void join_holder(struct image *image, size_t *first, size_t process)
+static void join_sharer(struct image *image, size_t *first, size_t process)
 {
     if (*first)
         join(image, *first - 1, process);
@@ -75,33 +75,33 @@ static void join_holder(struct image *image, size_t *first, size_t process)
         *first = process + 1;
 }
 
-struct holders {
+struct sharers {
     size_t *descriptions, *channels, terminals;
     struct index ports;
 };
 
-static void join_description(struct image *image, struct holders *holders, int index,
+static void join_description(struct image *image, struct sharers *sharers, int index,
                              size_t process)
 {
     const struct description *description = &image->fds.descriptions.at[index];
-    bool known = holders->descriptions[index];
-    join_holder(image, &holders->descriptions[index], process);
+    bool known = sharers->descriptions[index];
+    join_sharer(image, &sharers->descriptions[index], process);
     if (known)
         return;
     if (description->peer >= 0)
-        join_description(image, holders, description->peer, process);
+        join_description(image, sharers, description->peer, process);
     if (description->channel >= 0)
-        join_holder(image, &holders->channels[description->channel], process);
+        join_sharer(image, &sharers->channels[description->channel], process);
     /* A connection is made anew only while no listener has its port. */
     unsigned port = inet_port(description);
-    size_t first = port ? index_get(&holders->ports, port) : 0;
-    join_holder(image, &first, process);
+    size_t first = port ? index_get(&sharers->ports, port) : 0;
+    join_sharer(image, &first, process);
     if (port)
-        index_put(&holders->ports, port, first);
+        index_put(&sharers->ports, port, first);
     if (is_terminal(description))
-        join_holder(image, &holders->terminals, process);
+        join_sharer(image, &sharers->terminals, process);
     vec_each(passed, &description->passed)
-        join_description(image, holders, *passed, process);
+        join_description(image, sharers, *passed, process);
 }
 
 void image_find_groups(struct image *image)
@@ -109,7 +109,7 @@ void image_find_groups(struct image *image)
     const struct fd_table *fds = &image->fds;
     auto_free size_t *descriptions = allocate(fds->descriptions.count, sizeof(size_t));
     auto_free size_t *channels = allocate(fds->channels.count, sizeof(size_t));
-    struct holders holders = {descriptions, channels, 0, {0}};
+    struct sharers sharers = {descriptions, channels, 0, {0}};
     struct process_image *all = image->processes.at;
     for (size_t i = 0; i < image->processes.count; i++) {
         all[i].group = i;
@@ -119,16 +119,16 @@ void image_find_groups(struct image *image)
                 join(image, i, j);
         vec_each(mapping, &fds->mappings)
             if (mapping->pid == all[i].status.pid)
-                join_holder(image, &channels[mapping->channel], i);
+                join_sharer(image, &channels[mapping->channel], i);
         vec_each(terminal, &fds->terminals)
             if (terminal->settings.session == all[i].status.pid)
-                join_holder(image, &holders.terminals, i);
+                join_sharer(image, &sharers.terminals, i);
         vec_each(slot, &fds->slots.at[i])
-            join_description(image, &holders, slot->description, i);
+            join_description(image, &sharers, slot->description, i);
     }
-    index_free(&holders.ports);
+    index_free(&sharers.ports);
     for (size_t i = 0; i < image->processes.count; i++)
         all[i].group = group_of(image, i);
-    for (size_t i = 0; holders.terminals && i < image->processes.count; i++)
-        all[i].has_terminal = all[i].group == all[holders.terminals - 1].group;
+    for (size_t i = 0; sharers.terminals && i < image->processes.count; i++)
+        all[i].has_terminal = all[i].group == all[sharers.terminals - 1].group;
 }

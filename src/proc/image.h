@@ -1,4 +1,6 @@
-/* The saved processes of one checkpoint. */
+/* An image is the saved processes of one checkpoint, with their descriptors and System V
+ * objects. It is whole in itself: it shares layouts and pages with other images, and depends on
+ * none. It has nothing to do with the container images of fs/oci. */
 #pragma once
 
 #include <sys/resource.h>
@@ -59,7 +61,7 @@ struct process_image {
     int stop_signal; /* of a stopped job, or 0 */
     int wait_status; /* that its parent has yet to take: of a zombie, or a stopped job */
     int exit_signal;
-    uint64_t lineage;
+    uint64_t generation;
     struct exec_facts exec;
     char *program, *directory;
     struct layout *layout;

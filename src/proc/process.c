@@ -135,13 +135,13 @@ static int expose(const struct processes *processes, struct process *process)
     return set_dumpable(process, true);
 }
 
-/* Starts a new lineage if the process has called exec. */
+/* Starts a new generation if the process has called exec. */
 static int read_layout(struct process *process)
 {
     int result = memory_read_layout(&process->memory, process->dir);
     if (result == -ESRCH) {
         memory_close(&process->memory);
-        process->lineage = 0;
+        process->generation = 0;
         result = memory_read_layout(&process->memory, process->dir);
     }
     process->is_inspected = result == 0;
@@ -205,13 +205,13 @@ static void find_own_filters(const struct processes *processes, struct process *
 }
 
 /* It may have made a reported call before it had a record, or have what its parent set. */
-static int start_lineage(const struct processes *processes, struct process *process)
+static int start_generation(const struct processes *processes, struct process *process)
 {
     if (usage_has(processes->usage.reports, REPORT_ADVICE))
         process->memory.layout->advice = ADVICE_STALE;
     process->may_lock_future = usage_has(processes->usage.reports, REPORT_LOCK_ALL);
     TRY(exec_facts_read(process->dir, &process->exec, &process->exit_signal));
-    if (getrandom(&process->lineage, sizeof process->lineage, 0) < 0)
+    if (getrandom(&process->generation, sizeof process->generation, 0) < 0)
         return fail_errno("getrandom");
     return 0;
 }
@@ -219,11 +219,11 @@ static int start_lineage(const struct processes *processes, struct process *proc
 int process_inspect(const struct processes *processes, struct process *process)
 {
     TRY(read_layout(process));
-    if (!process->lineage && usage_has(processes->usage.reports, REPORT_SETTING))
+    if (!process->generation && usage_has(processes->usage.reports, REPORT_SETTING))
         find_own_filters(processes, process);
     TRY(expose(processes, process));
-    if (!process->lineage)
-        TRY(start_lineage(processes, process));
+    if (!process->generation)
+        TRY(start_generation(processes, process));
     if (process->fd_dir < 0)
         TRY(process->fd_dir = open_dir(process->dir, "fd"));
     if (process->fdinfo_dir < 0)

@@ -16,7 +16,7 @@ struct process {
     struct memory memory;
     /* Names an address space from its exec on, until a setting changes that a rewind cannot undo. A
      * rebuilt process takes that of its checkpoint. */
-    uint64_t lineage;
+    uint64_t generation;
     struct exec_facts exec;
     int exit_signal;
     VEC(struct task) tasks; /* the leader first */
@@ -64,7 +64,7 @@ int process_open(struct store *store, pid_t host_pid, struct process **ret);
 /* The keeper itself, for the sake of its descriptors. */
 int process_self(struct process **ret);
 void process_free(struct process *process);
-/* Reads the layout, and starts a new lineage if the process has called exec. */
+/* Reads the layout, and starts a new generation if the process has called exec. */
 int process_inspect(const struct processes *processes, struct process *process);
 /* Continues the calls that the freeze cut short; see interrupted.h. */
 void process_mend_calls(const struct processes *processes, struct process *process);
@@ -86,5 +86,5 @@ int process_task_status(const struct process *process, pid_t host_id, struct sta
 /* These put the pid and the name before the current error, if `code` is one. */
 int process_blame(const struct process *process, int code);
 int process_blame_pid(pid_t pid, const char *name, int code);
-/* The pid that was last blamed, or 0. It is given once. */
+/* The pid that the last of those named, or 0. It is given once. */
 pid_t process_take_blamed(void);

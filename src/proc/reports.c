@@ -26,7 +26,7 @@ static void note_change(const struct processes *processes, const struct reported
     if (call->rule->report != REPORT_SETTING)
         caller->memory.was_advised = true;
     if (call->rule->report != REPORT_ADVICE)
-        caller->lineage = 0;
+        caller->generation = 0;
 }
 
 void processes_serve_report(struct processes *processes, struct reported_call *call)

@@ -6,8 +6,8 @@
 #include "proc/fd/socket/unix_diag.h"
 #include "proc/memory/advice.h"
 #include "proc/ptrace/rseq.h"
+#include "proc/rebuild/fork_tree.h"
 #include "proc/rebuild/rebuild.h"
-#include "proc/rebuild/tree.h"
 #include "proc/state/identity.h"
 #include "proc/state/state.h"
 
@@ -117,7 +117,7 @@ static int finish(const struct restore *restore, size_t index)
     struct process *process = restore->live[index];
     struct work *work = &restore->work[index];
     TRY(plan_finish(&work->others));
-    TRY(state_settle(process, saved));
+    TRY(state_finish_restore(process, saved));
     TRY(work->slots ? write_memory(process, saved, &work->memory)
                     : timers_restore(process, &saved->timers));
     return identities_update(process, saved, &image->fds, &image->fds.slots.at[index]);
@@ -141,8 +141,8 @@ static int rebuild_missing(const struct restore *restore, struct template *templ
     TRY(template_ensure(restore->processes->store, template, image));
     TRY(jail_sync(restore->processes->jail)); /* a zombie of init's holds its pid */
 
-    TRY(tree_grow(&(struct tree){restore->processes, image, template, &restore->terminals,
-                                 restore->live, NULL}));
+    TRY(fork_tree_make(&(struct fork_tree){restore->processes, image, template, &restore->terminals,
+                                           restore->live, NULL}));
     for (size_t i = 0; i < image->processes.count; i++) {
         const struct process_image *saved = &image->processes.at[i];
         struct process *process = restore->live[i];

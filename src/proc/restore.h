@@ -1,4 +1,4 @@
-/* Makes the frozen processes that a cull has left those of a checkpoint. They are rewound, and the
+/* Makes the frozen processes that pruning has left those of a checkpoint. They are rewound, and the
  * missing ones rebuilt from the template. After a failure they are in no usable state. */
 #pragma once
 

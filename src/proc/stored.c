@@ -76,7 +76,7 @@ static void visit_settings(struct codec *codec, void *part)
     codec_field(codec, status->ignored);
     codec_field(codec, status->caught);
     visit_credentials(codec, &status->credentials);
-    codec_field(codec, process->lineage);
+    codec_field(codec, process->generation);
     codec_field(codec, process->exec);
     codec_string(codec, &process->program);
     codec_string(codec, &process->directory);

@@ -1,4 +1,6 @@
-/* Runs git's plumbing. It never runs a hook or reaches a remote. */
+/* Runs git's plumbing. It never runs a hook or reaches a remote. On a repository that is not the
+ * host's, it also gets none of the user's variables or configuration. Input and output are files
+ * in memory, so that no pipe can fill while we wait. */
 #pragma once
 
 #include "base/scope.h"

@@ -108,8 +108,8 @@ static int has_leftovers(const struct planner *planner, const char *path, size_t
     return names.count > removals;
 }
 
-static int settle_removal(const struct planner *planner, const struct change *change,
-                          struct step *step)
+static int resolve_removal(const struct planner *planner, const struct change *change,
+                           struct step *step)
 {
     int leftovers = has_leftovers(planner, change->path, step->removals);
     TRY(leftovers);
@@ -121,8 +121,8 @@ static int settle_removal(const struct planner *planner, const struct change *ch
 }
 
 /* There is something to write in a directory that we no longer have. */
-static void settle_missing_dir(const struct planner *planner, const struct change *change,
-                               struct step *step)
+static void resolve_missing_dir(const struct planner *planner, const struct change *change,
+                                struct step *step)
 {
     enum resolution resolution = planner->rules->merger.resolution;
     bool restores = resolution == RESOLVE_THEIRS && change_has_content(change);
@@ -142,19 +142,19 @@ static bool is_made_in_vain(const struct change *change, const struct step *step
     return change->kind == CHANGE_SETTING || (!step->ours->mode && step->holds_leftovers);
 }
 
-/* Children are settled first, since a directory's fate depends on theirs. */
-static int settle(const struct planner *planner, size_t index)
+/* Children are resolved first, since a directory's fate depends on theirs. */
+static int resolve_with_children(const struct planner *planner, size_t index)
 {
     const struct change *change = &planner->session->changes.at[index];
     struct step *step = &planner->steps[index];
     if (acts(step) && node_is_dir(step->ours) && !node_is_dir(step->result))
-        TRY(settle_removal(planner, change, step));
+        TRY(resolve_removal(planner, change, step));
     if (is_made_in_vain(change, step))
         step->verdict = VERDICT_NOTHING, step->chosen = step->ours->mode;
     if (step->holds_writes && !node_is_dir(acts(step) ? step->result : step->ours)) {
         /* Settings can be named once the repository is there. */
         if (change_has_content(change))
-            settle_missing_dir(planner, change, step);
+            resolve_missing_dir(planner, change, step);
         else
             step->is_dropped = true;
     }
@@ -264,7 +264,7 @@ static int plan_all(const struct planner *planner, size_t count)
     for (size_t i = 0; i < count; i++)
         TRY(judge(planner, i));
     for (size_t i = count; i-- > 0;)
-        TRY(settle(planner, i));
+        TRY(resolve_with_children(planner, i));
     for (size_t i = 0; i < count; i++)
         TRY(add_action(planner, i));
     return 0;

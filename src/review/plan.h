@@ -1,4 +1,6 @@
-/* Decides what becomes of every changed file, before anything is written. */
+/* Decides what becomes of every changed file, before anything is written. It takes three passes.
+ * Each change is judged alone. Then directories are resolved from the leaves up, since their
+ * fate depends on what is in them. Last, the actions are listed from the top down. */
 #pragma once
 
 #include "review/merge.h"

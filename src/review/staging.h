@@ -1,4 +1,6 @@
-/* The three-way merge of git's index, entry by entry. */
+/* The three-way merge of git's index, entry by entry. Their entry is taken only where ours is as
+ * in the base, or where HEAD moves and nothing is staged on our side. So what the user has
+ * staged is not lost. */
 #pragma once
 
 #include "review/git.h"

@@ -9,6 +9,7 @@
 #include "store/hash.h"
 #include "store/store.h"
 
+/* Stores of every format have this name on disk. */
 #define PREFIX "stash-"
 
 struct blob_dir *blob_dir_adopt(struct store *store, int dir)

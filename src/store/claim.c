@@ -7,7 +7,7 @@
 #include "base/text.h"
 #include "store/store.h"
 
-#define CLAIM "claim"
+#define FILE_NAME "claim"
 #define AMPLE ((uint64_t)1 << 30)
 /* For a manifest, and the records that are not pages. */
 enum { SLACK = 64 << 10 };
@@ -31,7 +31,7 @@ int claim_cover(const struct store *store, uint64_t bytes)
     uint64_t room = free_bytes(store);
     if (room > AMPLE + 4 * bytes)
         return 0;
-    auto_fd int fd = open_at(store->sandbox_dir, CLAIM, O_WRONLY | O_CREAT);
+    auto_fd int fd = open_at(store->sandbox_dir, FILE_NAME, O_WRONLY | O_CREAT);
     TRY(fd);
     uint64_t held = size_of(fd), wanted = bytes + SLACK;
     if (wanted <= held)
@@ -50,15 +50,15 @@ bool claim_spend(const struct store *store, int result, uint64_t bytes)
 {
     if (result != -ENOSPC && result != -EDQUOT)
         return false;
-    auto_fd int fd = openat(store->sandbox_dir, CLAIM, O_WRONLY | O_CLOEXEC);
+    auto_fd int fd = openat(store->sandbox_dir, FILE_NAME, O_WRONLY | O_CLOEXEC);
     uint64_t held = size_of(fd), spent = bytes + SLACK;
     return held && ftruncate(fd, held > spent ? (off_t)(held - spent) : 0) == 0;
 }
 
 void claim_trim(const struct store *store, uint64_t bytes)
 {
-    auto_fd int fd = openat(store->sandbox_dir, CLAIM, O_WRONLY | O_CLOEXEC);
+    auto_fd int fd = openat(store->sandbox_dir, FILE_NAME, O_WRONLY | O_CLOEXEC);
     if (fd >= 0 &&
         (!bytes || (size_of(fd) > bytes + SLACK && ftruncate(fd, (off_t)(bytes + SLACK)) < 0)))
-        unlinkat(store->sandbox_dir, CLAIM, 0);
+        unlinkat(store->sandbox_dir, FILE_NAME, 0);
 }

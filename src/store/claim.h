@@ -1,6 +1,6 @@
-/* A checkpoint returns before its memory is written, so the disk for that is claimed first: a file
- * in the sandbox's directory that holds the blocks until the dump needs them. Nothing is claimed
- * while the disk has ample room. */
+/* A checkpoint returns before its memory is written, so the disk for that is allocated first: a
+ * file in the sandbox's directory holds the blocks until the dump needs them. Nothing is
+ * allocated while the disk has ample room. */
 #pragma once
 
 #include <stdbool.h>

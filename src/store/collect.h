@@ -1,5 +1,9 @@
-/* Gives back the records and blob directories that no manifest, object in memory or root reaches.
- */
+/* Gives back the records and blob directories that no manifest, object in memory or root
+ * reaches.
+ *
+ * It marks what is reached, and then punches holes in the rest. No record moves, so every place
+ * stays good. A pack that a fork also has a link to is left whole, since the fork may need any
+ * of it. */
 #pragma once
 
 #include "store/packs.h"

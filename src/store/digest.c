@@ -6,7 +6,7 @@
 #include "base/io.h"
 #include "store/blob_dir.h"
 #include "store/hash.h"
-#include "store/transfer.h"
+#include "store/page_io.h"
 
 enum { DEPTH_MAX = 1100 };
 

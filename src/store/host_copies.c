@@ -14,8 +14,8 @@
 
 static int open_directory(void)
 {
-    auto_fd int store = open_dir(AT_FDCWD, host.store);
-    return store < 0 ? store : make_dir(store, DIRECTORY);
+    auto_fd int store_dir = open_dir(AT_FDCWD, host.store);
+    return store_dir < 0 ? store_dir : make_dir(store_dir, DIRECTORY);
 }
 
 static int copy_content(int fd, const struct stat *status, int copy)

@@ -1,4 +1,6 @@
-/* Reads records back into objects. */
+/* Reads records back into objects. One that is in memory already is used as it is, so
+ * checkpoints that shared an object when they were written share it again, and still compare by
+ * pointer. */
 #include "store/dump.h"
 #include "store/manifest.h"
 #include "store/store.h"

@@ -11,10 +11,10 @@ server_sources += files(
   'load.c',
   'manifest.c',
   'packs.c',
+  'page_io.c',
   'pages.c',
   'places.c',
   'reserve.c',
   'store.c',
   'stream.c',
-  'transfer.c',
 )

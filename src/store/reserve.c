@@ -18,18 +18,18 @@ static bool has_room(int dir, uint64_t reserves)
 
 void reserve_fill(void)
 {
-    auto_fd int store = open_dir(AT_FDCWD, host.store);
-    if (!has_room(store, 3) || mkdirat(store, RESERVE, 0700) < 0)
+    auto_fd int store_dir = open_dir(AT_FDCWD, host.store);
+    if (!has_room(store_dir, 3) || mkdirat(store_dir, RESERVE, 0700) < 0)
         return;
     for (int i = 0; i < FILES; i++) {
-        auto_fd int file = open_at(store, SHORT_TEXT(RESERVE "/%d", i), O_WRONLY | O_CREAT);
+        auto_fd int file = open_at(store_dir, SHORT_TEXT(RESERVE "/%d", i), O_WRONLY | O_CREAT);
         fallocate(file, 0, 0, FILE_BYTES);
     }
 }
 
 void reserve_release_if_full(int dir)
 {
-    auto_fd int store = has_room(dir, 1) ? -1 : open_dir(AT_FDCWD, host.store);
-    if (store >= 0)
-        remove_tree(store, RESERVE);
+    auto_fd int store_dir = has_room(dir, 1) ? -1 : open_dir(AT_FDCWD, host.store);
+    if (store_dir >= 0)
+        remove_tree(store_dir, RESERVE);
 }

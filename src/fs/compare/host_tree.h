@@ -1,4 +1,6 @@
-/* The host's present version of a snapshot, as a tree over that snapshot, for a sync. */
+/* The host's present version of a snapshot, as a tree over that snapshot, for a sync. Nothing
+ * watches the host, so all of its entries are examined. A file is read only if its attributes do
+ * not prove that it is as it was copied. */
 #pragma once
 
 #include "fs/compare/selection.h"

@@ -1,4 +1,6 @@
-/* Writes one directory entry from its node. */
+/* Writes one directory entry from its node. The order matters: a write or a change of owner
+ * makes the kernel drop set-id bits and capabilities. So the content comes first, then the
+ * owner, the extended attributes and the mode, and last the time. */
 #pragma once
 
 #include "fs/tree/node.h"

@@ -1,4 +1,6 @@
-/* Makes a large copy on all cores. */
+/* Makes a large copy with a process for each core, up to eight. There is no queue of work. Each
+ * process walks all directories and fills those that it is first to make, which mkdir decides
+ * for exactly one of them. */
 #pragma once
 
 #include "fs/copy/copy.h"

@@ -91,7 +91,7 @@ static int copy_up_links(struct files *files, size_t index)
 /* Our own writes left the volumes as `now` says. */
 static int ignore_changes(struct files *files)
 {
-    TRY(watch_settle(&files->watch));
+    TRY(watch_update(&files->watch));
     watch_clear(&files->watch);
     return 0;
 }
@@ -176,7 +176,7 @@ bool files_copy_up(struct files *files, const char *path)
 static int scan_marked(struct files *files, struct scan scan, struct file_state *state)
 {
     file_state_assign(state, &files->now);
-    TRY(scan.blobs ? watch_settle(&files->watch) : watch_settle_names(&files->watch));
+    TRY(scan.blobs ? watch_update(&files->watch) : watch_update_names(&files->watch));
     for (size_t i = 0; i < files->volumes->mounted; i++) {
         scan.mount = files->mounts[i];
         scan.uppers = files->uppers;

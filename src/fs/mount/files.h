@@ -43,10 +43,10 @@ int files_find_upper(const struct files *files, size_t volume, const char *path)
 bool files_copy_up(struct files *files, const char *path);
 
 int files_capture(struct files *files, struct file_state *state);
-/* Captures by making the upper directories layers in `blob directory`, which copies no content.
+/* Captures by making the upper directories layers in `blob_dir`, which copies no content.
  * After that the mounts must not be written to. */
 int files_seal(struct files *files, struct blob_dir *blob_dir, struct file_state *state);
-/* Takes those that a seal has moved out of the directory of its blob directory again. */
+/* Takes back the upper directories that a seal has moved into a blob directory. */
 void uppers_move_back(int blob_dir, int uppers);
 /* Returns 1 if some name now leads to another inode or to none, else 0. Gives up half-way with
  * -E2BIG past a `budget` that is not 0. */

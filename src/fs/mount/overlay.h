@@ -1,4 +1,9 @@
-/* Makes overlay mounts, attached nowhere. */
+/* Makes the overlay of a volume, as a mount that is attached nowhere; init puts it in its place.
+ *
+ * From the top down it has the upper directory, the layers of checkpoints, the fixed layers that
+ * hide paths, and the base. It is volatile, so that it never syncs: the store is what makes a
+ * checkpoint durable. metacopy is off, so a file in the upper directory always has its own
+ * content. */
 #pragma once
 
 #include "fs/mount/graft.h"

@@ -43,7 +43,7 @@ static void measure_name(struct meter *meter, int parent, const char *above, con
 
 static void measure_listed(struct meter *meter, int dir, const char *path)
 {
-    /* Counting names is quick, and settles most large cases. */
+    /* Counting names is quick, and decides most large cases. */
     auto_strings string_list names = {0};
     if (meter->cost + dir_cost(dir, meter->limit - meter->cost) > meter->limit)
         meter->cost = meter->limit + 1;

@@ -12,8 +12,8 @@ struct scan {
     const struct node *lower; /* the tree that the mount's lower directories show */
     /* Without it content is not read, which is enough for a tree that is about to be undone. */
     struct blobs *blobs;
-    struct blob_dir
-        *sealed; /* if set, where the upper directory is about to move, to stay as it is */
+    /* If set, where the upper directory is about to move, to stay as it is. */
+    struct blob_dir *sealed;
 };
 
 int scan_volume(const struct scan *scan, const struct watch_entry *watched, struct node **tree);

@@ -177,7 +177,7 @@ static int adopt_children(struct watch *watch, struct watch_entry *watched, int 
     return 0;
 }
 
-static int settle(struct watch *watch, struct watch_entry *watched, int parent, bool rearm,
+static int update(struct watch *watch, struct watch_entry *watched, int parent, bool rearm,
                   int depth)
 {
     if (depth > TREE_DEPTH_MAX)
@@ -212,11 +212,11 @@ static int settle(struct watch *watch, struct watch_entry *watched, int parent, 
     if (watched->replaced)
         TRY(adopt_children(watch, watched, dir));
     for (struct watch_entry *child = watched->marked; child; child = child->next_marked)
-        TRY(settle(watch, child, dir, rearm, depth + 1));
+        TRY(update(watch, child, dir, rearm, depth + 1));
     return 0;
 }
 
-static int settle_all(struct watch *watch, bool rearm)
+static int update_all(struct watch *watch, bool rearm)
 {
     watch_read(watch);
     if (watch->blind)
@@ -224,17 +224,17 @@ static int settle_all(struct watch *watch, bool rearm)
     bool due = rearm ? watch->root.is_marked : watch->blind || watch->new_names;
     watch->new_names += watch->blind;
     watch->blind = false;
-    return due ? settle(watch, &watch->root, watch->root_dir, rearm, 0) : 0;
+    return due ? update(watch, &watch->root, watch->root_dir, rearm, 0) : 0;
 }
 
-int watch_settle(struct watch *watch)
+int watch_update(struct watch *watch)
 {
-    return settle_all(watch, true);
+    return update_all(watch, true);
 }
 
-int watch_settle_names(struct watch *watch)
+int watch_update_names(struct watch *watch)
 {
-    return settle_all(watch, false);
+    return update_all(watch, false);
 }
 
 static void keep_marks(struct watch_entry *watched)

@@ -50,9 +50,9 @@ void watch_suspect(struct watch *watch, const char *volume, const char *path);
 /* Takes in the events so far. */
 void watch_read(struct watch *watch);
 /* Brings the marks up to date and arms the watches again. Nothing may write meanwhile. */
-int watch_settle(struct watch *watch);
-/* The same before writes of our own, after which it is settled again. Marks stay until then. */
-int watch_settle_names(struct watch *watch);
+int watch_update(struct watch *watch);
+/* The same before writes of our own, after which it is updated again. Marks stay until then. */
+int watch_update_names(struct watch *watch);
 void watch_keep_marks(struct watch *watch);
 void watch_clear(struct watch *watch);
 struct watch_entry *watch_entry_child(const struct watch_entry *dir, const char *name);

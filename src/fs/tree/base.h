@@ -16,8 +16,7 @@ struct base_parts {
 };
 
 /* Returns the blob directory that has a path, and makes the path one within that. If there is none,
- * or
- * `*front` is set, the host's entry does not count: it is absent, or that node. */
+ * or `*front` is set, the host's entry does not count: it is absent, or that node. */
 struct blob_dir *base_locate(struct blob_dir *base, const char **path, const struct node **front);
 /* Gives an absent node for what is not there. */
 int base_entry(struct blob_dir *base, const char *path, struct node **ret);

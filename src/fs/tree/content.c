@@ -6,7 +6,7 @@
 
 #include "base/io.h"
 #include "fs/tree/base.h"
-#include "store/transfer.h"
+#include "store/page_io.h"
 
 enum { CHUNK = 32 * PAGE_BYTES };
 #define NO_MORE ((off_t)PAGES_END)

@@ -1,4 +1,6 @@
-/* The records of files. */
+/* The records of file trees and layers. The store only refers to a file that lies in a blob
+ * directory, while an archive carries its content. What is read may be foreign, so names, types
+ * and attributes are checked here, before anything is written from them. */
 #pragma once
 
 #include "fs/volume/volume_set.h"

@@ -1,4 +1,7 @@
-/* Walks the names at which two trees over one base differ. */
+/* Walks the names at which two trees over one base differ. A subtree that both share is passed
+ * over, so a walk takes the time of the difference. Where a tree has no node for a name, the
+ * base's entry is read in its place. A visitor therefore always sees two versions, and need not
+ * know where either came from. */
 #pragma once
 
 #include "fs/tree/node.h"
@@ -11,7 +14,8 @@ struct pair {
     bool from_hides_base, to_hides_base; /* for its children */
     int depth, base;
     bool only_dirs; /* the visitor wants no other of its children, which may then be left out */
-                    /* For the visitor. */
+
+    /* For the visitor. */
     int dir;
     bool touched;
 };

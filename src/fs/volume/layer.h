@@ -1,4 +1,9 @@
-/* The lower directories of a volume: a stack of layers on its base, each showing a known tree. */
+/* The lower directories of a volume: a stack of layers on its base, each showing a known tree.
+ *
+ * A layer is the difference between its tree and that of the layer below, written out as files
+ * and whiteouts. Overlayfs does not allow a lower directory to change, so a layer never does,
+ * and any number of mounts can share it. Any tree can be mounted by writing one more layer on a
+ * stack that is near it. */
 #pragma once
 
 #include "fs/tree/node.h"

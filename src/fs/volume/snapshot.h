@@ -1,4 +1,6 @@
-/* The private copy of a workspace, which becomes a base of the volume set. */
+/* The private copy of a workspace, which becomes a base of the volume set. The host's own
+ * directory would not do as a base, since the user goes on editing it, and a checkpoint must
+ * always show the same files. */
 #pragma once
 
 #include "fs/volume/volume_set.h"

@@ -45,9 +45,9 @@ bool volumes_lead_to_nested(const struct volume_set *volumes, const char *path)
 
 static int open_volume_sets(void)
 {
-    auto_fd int store = open_dir(AT_FDCWD, host.store);
-    TRY(store);
-    return make_dir(store, HOME_VOLUME_SETS);
+    auto_fd int store_dir = open_dir(AT_FDCWD, host.store);
+    TRY(store_dir);
+    return make_dir(store_dir, HOME_VOLUME_SETS);
 }
 
 int volumes_join(struct volume_set *volumes, int other_sandbox, int sandbox_dir)
@@ -70,7 +70,7 @@ int volumes_leave(int sandbox_dir)
     if (strspn(id.at, "0123456789abcdef") != ID_LENGTH || id.count != ID_LENGTH)
         return 0;
     blob_dir_keep_holds(sandbox_dir, &(string_list){0});
-    /* The last member keeps its link until the volume set is gone, so that a crash leaves no
+    /* The last sandbox keeps its link until the volume set is gone, so that a crash leaves no
      * orphan. */
     struct stat status;
     if (fstat(fd, &status) == 0 && status.st_nlink > 1)

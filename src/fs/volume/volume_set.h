@@ -1,5 +1,9 @@
-/* What a sandbox and all its forks share: the bases of their volumes, and their blob directories.
- */
+/* What a sandbox and all its forks share: the bases of their volumes, and their blob
+ * directories.
+ *
+ * A volume is a part of the sandbox's files: the root, home, the workspace, or a git directory
+ * outside that. Its base is what it shows before any change, and a checkpoint has only a tree of
+ * what differs from that. */
 #pragma once
 
 #include "base/home_rules.h"
@@ -80,11 +84,12 @@ int volumes_begin(struct volume_set *volumes, int sandbox_dir, const char *home,
                   const char *repository, const char *workspace);
 /* Takes over `dir`, which may be a failure. */
 int volumes_add_base(struct volume_set *volumes, const char *path, int dir, bool is_hosts);
-/* Adds a snapshot. `blob directory` has its directory, or for a nested one its layer. */
+/* Adds a snapshot. `blob_dir` has its directory, or for a nested one its layer. */
 void volumes_add_snapshot(struct volume_set *volumes, const char *path, struct blob_dir *blob_dir);
 /* Reads or writes all of a volume set but its snapshots' content. Reading opens it. */
 void codec_volumes(struct codec *codec, struct volume_set *volumes);
-/* A member is a sandbox's directory. The last one to leave takes the volume set with it. */
+/* Each sandbox's directory has a hard link to one file that names the volume set, so the count of
+ * links is that of its sandboxes. The last one to leave deletes the volume set. */
 int volumes_join(struct volume_set *volumes, int other_sandbox, int sandbox_dir);
 int volumes_leave(int sandbox_dir);
 /* Whether the root volume is a frame for read-only mounts of the host's directories. */

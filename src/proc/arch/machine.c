@@ -1,3 +1,6 @@
+/* Saved processes can run only on a machine like their own. A program chooses its code by the
+ * processor's features once, at its start, and it keeps addresses within the kernel's vdso. So a
+ * checkpoint notes both, and a machine that would not do is refused. */
 #include <cpuid.h>
 #include <elf.h>
 #include <sys/auxv.h>

@@ -1,3 +1,6 @@
+/* The registers with which a held thread enters the stub or makes one system call, and the
+ * vector registers. Before a process has the stub, a call is made by a syscall instruction that
+ * it has already. */
 #include "proc/arch/arch.h"
 
 #include <elf.h>

@@ -34,8 +34,8 @@ static int capture_all(const struct fd_context *context, struct fd_table *table)
         if (!description->kind)
             return refuse(description);
         if (description->kind->capture)
-            TRY(description_blame(table, i,
-                                  description->kind->capture(context, table, description)));
+            TRY(fail_in_description(table, i,
+                                    description->kind->capture(context, table, description)));
     }
     TRY(terminals_capture_streams(context, table));
     TRY(mqueues_capture(context->processes, table));

@@ -52,7 +52,7 @@ int description_place(const struct description *saved, int fd)
     return 0;
 }
 
-int description_blame(const struct fd_table *table, size_t index, int code)
+int fail_in_description(const struct fd_table *table, size_t index, int code)
 {
     const struct description *description = &table->descriptions.at[index];
     if (code >= 0)

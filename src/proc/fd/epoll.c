@@ -12,7 +12,7 @@ struct entry {
     struct epoll_event event;
 };
 
-static bool epoll_claims(const struct description *description)
+static bool epoll_matches(const struct description *description)
 {
     return strcmp(description->path, "anon_inode:[eventpoll]") == 0;
 }
@@ -150,5 +150,5 @@ void epoll_plan_renewal(struct plan *plan, const struct fd_table *table, size_t 
     }
 }
 
-const struct fd_kind epoll_kind = {"an epoll", epoll_claims,       epoll_capture,
+const struct fd_kind epoll_kind = {"an epoll", epoll_matches,      epoll_capture,
                                    epoll_make, .plan = epoll_plan, .equal = epoll_equal};

@@ -14,7 +14,7 @@ static uint64_t number(const struct description *description, const char *key, i
     return strtoull(description_field(description, key), NULL, base);
 }
 
-static bool eventfd_claims(const struct description *description)
+static bool eventfd_matches(const struct description *description)
 {
     return strcmp(description->path, "anon_inode:[eventfd]") == 0;
 }
@@ -30,7 +30,7 @@ static int eventfd_make(const struct fd_context *context, const struct fd_table 
     return take_fd(&fd);
 }
 
-static bool timerfd_claims(const struct description *description)
+static bool timerfd_matches(const struct description *description)
 {
     return strcmp(description->path, "anon_inode:[timerfd]") == 0;
 }
@@ -61,7 +61,7 @@ static int timerfd_make(const struct fd_context *context, const struct fd_table 
     return take_fd(&fd);
 }
 
-static bool signalfd_claims(const struct description *description)
+static bool signalfd_matches(const struct description *description)
 {
     return strcmp(description->path, "anon_inode:[signalfd]") == 0;
 }
@@ -87,8 +87,8 @@ static bool same_fields(const struct fd_context *context, const struct fd_table 
     return true;
 }
 
-const struct fd_kind eventfd_kind = {"an eventfd", eventfd_claims, .create = eventfd_make,
+const struct fd_kind eventfd_kind = {"an eventfd", eventfd_matches, .create = eventfd_make,
                                      .equal = same_fields};
-const struct fd_kind timerfd_kind = {"a timerfd", timerfd_claims, .create = timerfd_make};
-const struct fd_kind signalfd_kind = {"a signalfd", signalfd_claims, .create = signalfd_make,
+const struct fd_kind timerfd_kind = {"a timerfd", timerfd_matches, .create = timerfd_make};
+const struct fd_kind signalfd_kind = {"a signalfd", signalfd_matches, .create = signalfd_make,
                                       .equal = same_fields};

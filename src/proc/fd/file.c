@@ -12,7 +12,7 @@ static bool is_simple_device(const char *path)
     return false;
 }
 
-static bool file_claims(const struct description *description)
+static bool file_matches(const struct description *description)
 {
     const char *path = description->path;
     if (*path != '/' || path_is_deleted(path) || path_below(path, "/proc") ||
@@ -33,4 +33,4 @@ static int file_create(const struct fd_context *context, const struct fd_table *
                         locator_find(context->processes->locator, description->path), flags);
 }
 
-const struct fd_kind file_kind = {"a file", file_claims, .create = file_create, .can_stay = true};
+const struct fd_kind file_kind = {"a file", file_matches, .create = file_create, .can_stay = true};

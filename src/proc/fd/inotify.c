@@ -18,7 +18,7 @@ struct listed {
     uint64_t inode, device;
 };
 
-static bool inotify_claims(const struct description *description)
+static bool inotify_matches(const struct description *description)
 {
     return strcmp(description->path, "anon_inode:inotify") == 0;
 }
@@ -127,7 +127,7 @@ static bool inotify_equal(const struct fd_context *context, const struct fd_tabl
 }
 
 const struct fd_kind inotify_kind = {"an inotify",
-                                     inotify_claims,
+                                     inotify_matches,
                                      inotify_capture,
                                      inotify_make,
                                      .complete = inotify_complete,

@@ -8,7 +8,7 @@ static const struct fd_kind *const kinds[] = {FD_KINDS(ADDRESS_OF)};
 const struct fd_kind *fd_kind_of(const struct description *description)
 {
     for (size_t i = COUNT(kinds); i-- > 0;)
-        if (kinds[i]->claims(description))
+        if (kinds[i]->matches(description))
             return kinds[i];
     return NULL;
 }

@@ -130,7 +130,7 @@ int mqueues_restore(const struct processes *processes, const struct fd_table *ta
     return 0;
 }
 
-static bool mqueue_claims(const struct description *description)
+static bool mqueue_matches(const struct description *description)
 {
     return description->family == FAMILY_OF_QUEUES;
 }
@@ -163,5 +163,5 @@ static int mqueue_create(const struct fd_context *context, const struct fd_table
     return *anchor < 0 ? *anchor : reopen(*anchor, access);
 }
 
-const struct fd_kind mqueue_kind = {"a message queue", mqueue_claims, mqueue_capture, mqueue_create,
-                                    .has_channel = true};
+const struct fd_kind mqueue_kind = {"a message queue", mqueue_matches, mqueue_capture,
+                                    mqueue_create, .has_channel = true};

@@ -6,12 +6,12 @@
 #include "base/io.h"
 #include "proc/fd/table.h"
 #include "proc/fd/watched.h"
-#include "store/transfer.h"
+#include "store/page_io.h"
 
 #define MEMFD "/memfd:"
 #define NAMELESS_MAX ((uint64_t)4 << 30)
 
-static bool nameless_claims(const struct description *description)
+static bool nameless_matches(const struct description *description)
 {
     return (S_ISREG(description->mode) || S_ISLNK(description->mode)) &&
            path_is_deleted(description->path) && !path_below(description->path, "/proc");
@@ -87,7 +87,7 @@ static int capture_whole(const struct fd_context *context, struct channel *chann
     auto_fd int fd = reopen(handle, O_RDONLY);
     TRY(fd);
     channel->seals = fcntl(fd, F_GET_SEALS);
-    return pages_load(context->processes->store, &channel->content, 0, fd, 0, channel->size);
+    return pages_read_file(context->processes->store, &channel->content, 0, fd, 0, channel->size);
 }
 
 static int nameless_capture(const struct fd_context *context, struct fd_table *table,
@@ -143,13 +143,13 @@ int mapping_capture(const struct fd_context *context, struct fd_table *table,
     if (mapping->shared) {
         channel->read_start = start;
         channel->read_end = end;
-        return pages_load(context->processes->store, &channel->content, start, memory->bytes,
-                          mapping->start, mapping->size);
+        return pages_read_file(context->processes->store, &channel->content, start, memory->bytes,
+                               mapping->start, mapping->size);
     }
     for (uint64_t at = 0; at < mapping->size; at += PAGE_BYTES)
         if (pages_get(memory->pages, mapping->start + at) == PAGE_NONE)
-            TRY(pages_load(context->processes->store, &channel->content, start + at, memory->bytes,
-                           mapping->start + at, PAGE_BYTES));
+            TRY(pages_read_file(context->processes->store, &channel->content, start + at,
+                                memory->bytes, mapping->start + at, PAGE_BYTES));
     return 0;
 }
 
@@ -190,7 +190,7 @@ int nameless_make(int root, const char *path, mode_t type, const char *target)
 
 static int fill(const struct channel *channel, int fd)
 {
-    TRY(pages_store(channel->content, fd));
+    TRY(pages_write_file(channel->content, fd));
     if (ftruncate(fd, (off_t)channel->size) < 0 ||
         ((channel->user || channel->group) && fchown(fd, channel->user, channel->group) < 0) ||
         (channel->mode && fchmod(fd, channel->mode & ALLPERMS) < 0) ||
@@ -265,10 +265,10 @@ void nameless_seal(const struct fd_context *context, const struct fd_table *tabl
             fcntl(context->anchors[i], F_ADD_SEALS, table->channels.at[i].seals);
 }
 
-const struct fd_kind nameless_kind = {"a file with no name", nameless_claims, nameless_capture,
+const struct fd_kind nameless_kind = {"a file with no name", nameless_matches, nameless_capture,
                                       nameless_create, .has_channel = true};
 
-static bool deleted_dir_claims(const struct description *description)
+static bool deleted_dir_matches(const struct description *description)
 {
     return S_ISDIR(description->mode) && path_is_deleted(description->path) &&
            !path_below(description->path, "/proc");
@@ -281,5 +281,5 @@ static int deleted_dir_capture(const struct fd_context *context, struct fd_table
     return capture_dir(&table->channels.at[description->channel], description->path);
 }
 
-const struct fd_kind deleted_dir_kind = {"a deleted directory", deleted_dir_claims,
+const struct fd_kind deleted_dir_kind = {"a deleted directory", deleted_dir_matches,
                                          deleted_dir_capture, nameless_create, .has_channel = true};

@@ -11,7 +11,7 @@
 
 enum { OF_THREAD = O_EXCL }; /* PIDFD_THREAD */
 
-static bool pidfd_claims(const struct description *description)
+static bool pidfd_matches(const struct description *description)
 {
     return strcmp(description->path, "anon_inode:[pidfd]") == 0 ||
            strncmp(description->path, "pidfd:", 6) == 0;
@@ -45,9 +45,9 @@ static int pidfd_make(const struct fd_context *context, const struct fd_table *t
     return fd < 0 ? fail_errno("make it") : fd;
 }
 
-static bool dead_pidfd_claims(const struct description *description)
+static bool dead_pidfd_matches(const struct description *description)
 {
-    return pidfd_claims(description) && host_pid_of(description) < 0;
+    return pidfd_matches(description) && host_pid_of(description) < 0;
 }
 
 /* Returns a descriptor that `open` makes for a process inside, which then ends. */
@@ -93,7 +93,7 @@ static const char *below_pid(const char *path)
 }
 
 /* Of init's files, the sandbox can open only those that anybody can. */
-static bool proc_claims(const struct description *description)
+static bool proc_matches(const struct description *description)
 {
     static const char *const public[] = {"",         "/stat", "/statm",  "/status",
                                          "/cmdline", "/comm", "/cgroup", "/task"};
@@ -131,7 +131,7 @@ static int proc_capture(const struct fd_context *context, struct fd_table *table
     return 0;
 }
 
-static bool dead_proc_claims(const struct description *description)
+static bool dead_proc_matches(const struct description *description)
 {
     return path_is_deleted(description->path) && below_pid(description->path);
 }
@@ -152,17 +152,17 @@ static int dead_proc_open(const struct fd_context *context, const struct fd_tabl
     return open_passing(context, description, open_proc_file);
 }
 
-const struct fd_kind dead_pidfd_kind = {"a pidfd", dead_pidfd_claims, .create = dead_pidfd_make,
+const struct fd_kind dead_pidfd_kind = {"a pidfd", dead_pidfd_matches, .create = dead_pidfd_make,
                                         .has_channel = true};
-const struct fd_kind dead_proc_kind = {"a file of the kernel's", dead_proc_claims,
+const struct fd_kind dead_proc_kind = {"a file of the kernel's", dead_proc_matches,
                                        .create = dead_proc_open, .has_no_position = true};
-const struct fd_kind pidfd_kind = {"a pidfd", pidfd_claims, pidfd_capture, .create = pidfd_make,
+const struct fd_kind pidfd_kind = {"a pidfd", pidfd_matches, pidfd_capture, .create = pidfd_make,
                                    .is_sound = description_has_one_number};
-const struct fd_kind proc_kind = {"a file of the kernel's", proc_claims, proc_capture,
+const struct fd_kind proc_kind = {"a file of the kernel's", proc_matches, proc_capture,
                                   .create = proc_open};
 
 /* A sandbox can make no namespace, so any is init's. */
-static bool namespace_claims(const struct description *description)
+static bool namespace_matches(const struct description *description)
 {
     static const char *const kinds[] = {"net:[", "mnt:[", "pid:[", "ipc:[", "uts:[", "user:["};
     for (size_t i = 0; i < COUNT(kinds); i++)
@@ -175,7 +175,7 @@ static int namespace_open(const struct fd_context *context, const struct fd_tabl
                           const struct description *description)
 {
     (void)table;
-    if (!namespace_claims(description))
+    if (!namespace_matches(description))
         return fail(-EINVAL, "there is no such namespace");
     return open_at(AT_FDCWD,
                    SHORT_TEXT("/proc/%d/ns/%.*s", context->jail->init,
@@ -183,4 +183,4 @@ static int namespace_open(const struct fd_context *context, const struct fd_tabl
                    O_RDONLY);
 }
 
-const struct fd_kind namespace_kind = {"a namespace", namespace_claims, .create = namespace_open};
+const struct fd_kind namespace_kind = {"a namespace", namespace_matches, .create = namespace_open};

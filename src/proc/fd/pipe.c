@@ -2,12 +2,12 @@
 #include "base/io.h"
 #include "proc/fd/table.h"
 
-static bool pipe_claims(const struct description *description)
+static bool pipe_matches(const struct description *description)
 {
     return strncmp(description->path, "pipe:", 5) == 0 && !(description->flags & O_DIRECT);
 }
 
-static bool fifo_claims(const struct description *description)
+static bool fifo_matches(const struct description *description)
 {
     return S_ISFIFO(description->mode) && *description->path == '/' &&
            !(description->flags & (O_DIRECT | O_PATH));
@@ -66,7 +66,7 @@ static int channel_create(const struct fd_context *context, const struct fd_tabl
     return is_own ? take_fd(own) : reopen(*anchor, access | O_NONBLOCK);
 }
 
-const struct fd_kind pipe_kind = {"a pipe",       pipe_claims,         channel_capture,
+const struct fd_kind pipe_kind = {"a pipe",       pipe_matches,        channel_capture,
                                   channel_create, .has_channel = true, .can_stay = true};
-const struct fd_kind fifo_kind = {"a FIFO",       fifo_claims,         channel_capture,
+const struct fd_kind fifo_kind = {"a FIFO",       fifo_matches,        channel_capture,
                                   channel_create, .has_channel = true, .can_stay = true};

@@ -17,13 +17,13 @@ static int index_of(const struct description *description)
     return *(const int32_t *)description->state.at;
 }
 
-static bool master_claims(const struct description *description)
+static bool master_matches(const struct description *description)
 {
     return S_ISCHR(description->mode) && !(description->flags & O_PATH) &&
            strcmp(description->path, MASTER) == 0;
 }
 
-static bool slave_claims(const struct description *description)
+static bool slave_matches(const struct description *description)
 {
     const char *path = description->path;
     return S_ISCHR(description->mode) && !(description->flags & O_PATH) &&
@@ -210,10 +210,10 @@ static int master_complete(const struct fd_context *context, const struct fd_tab
 }
 
 const struct fd_kind master_kind = {"a terminal",
-                                    master_claims,
+                                    master_matches,
                                     master_capture,
                                     pty_create,
                                     .complete = master_complete,
                                     .is_sound = description_has_one_number};
-const struct fd_kind slave_kind = {"a terminal", slave_claims, slave_capture, .create = pty_create,
+const struct fd_kind slave_kind = {"a terminal", slave_matches, slave_capture, .create = pty_create,
                                    .is_sound = description_has_one_number};

@@ -20,8 +20,8 @@ static int first_free(const slot_list *slots)
     return fd;
 }
 
-/* Leaves the process with one descriptor, `door`, and returns the other end of it. */
-static int open_door(struct process *process, int control)
+/* Leaves the process with one descriptor, `control`, and returns the other end of it. */
+static int open_socket(struct process *process, int control)
 {
     auto_plan struct plan plan = {0};
     remote_address ends = plan_data(&plan, NULL, 2 * sizeof(int));
@@ -174,19 +174,19 @@ static void keep_inotify(const struct fd_restore *restore, const struct fd_membe
     }
 }
 
-static int replace_all(const struct fd_restore *restore, int *procs_files)
+static int replace_all(const struct fd_restore *restore, int *sockets)
 {
     const member_list *members = &restore->to_replace;
     vec_each(member, members)
         keep_inotify(restore, member);
     for (size_t i = 0; i < members->count; i++)
-        TRY(procs_files[i] = open_door(members->at[i].process, first_free(members->at[i].saved)));
+        TRY(sockets[i] = open_socket(members->at[i].process, first_free(members->at[i].saved)));
     TRY(create_all(restore));
     for (size_t i = 0; i < members->count; i++) {
         const struct fd_member *member = &members->at[i];
-        TRY(process_blame(member->process, map_nameless(restore, member, procs_files[i])));
+        TRY(process_blame(member->process, map_nameless(restore, member, sockets[i])));
         TRY(process_blame(member->process, install(member->process, member->saved,
-                                                   restore->context.made, procs_files[i])));
+                                                   restore->context.made, sockets[i])));
     }
     nameless_seal(&restore->context, restore->saved);
     return 0;
@@ -202,7 +202,7 @@ int fd_restore_finish(struct fd_restore *restore)
     auto_free int *fds = allocate(count, sizeof *fds);
     memset(fds, -1, count * sizeof *fds);
     restore->context.made = fds;
-    restore->context.ghosts = fds + descriptions;
+    restore->context.lost_peers = fds + descriptions;
     restore->context.anchors = fds + 2 * descriptions;
     restore->context.pipe_ends = fds + 2 * descriptions + channels;
     auto_free bool *kept = restore->kept = allocate(descriptions, sizeof *kept);

@@ -157,7 +157,7 @@ static bool is_sound(const struct fd_table *table, const struct description *des
     if ((kind == &nameless_kind || kind == &deleted_dir_kind) &&
         !table->channels.at[description->channel].path)
         return false;
-    return kind->claims(description) && (!kind->is_sound || kind->is_sound(description));
+    return kind->matches(description) && (!kind->is_sound || kind->is_sound(description));
 }
 
 void fd_table_visit(struct codec *codec, void *part)

@@ -1,4 +1,9 @@
-/* Descriptor tables: those of a set of processes, with the open file descriptions they share. */
+/* The descriptors of a set of processes, on the kernel's own three levels.
+ *
+ * A slot is a descriptor's number in one process. It leads to a description, which is an open
+ * file description: dup and fork share one, with its position and flags. Several descriptions
+ * can lead to one channel, such as a pipe. A restore gives back the same sharing on each level.
+ * What lies behind a description is the business of its kind; kinds.h lists those. */
 #pragma once
 
 #include <sys/ioctl.h>
@@ -143,7 +148,7 @@ struct fd_context {
     /* While creating: each description so far, and for each channel one that keeps it alive. */
     int *made, *anchors;
     int *pipe_ends;    /* for each channel, the two that made it and no description has yet */
-    int *ghosts;       /* for each description, a stand-in for a peer that is gone */
+    int *lost_peers;   /* for each description, a stand-in for a peer that is gone */
     fd_list *watchers; /* gets each inotify */
     /* While capturing: the descriptors that were peeked at in sockets. */
     fd_list *peeked;
@@ -155,7 +160,8 @@ struct fd_context {
 
 struct fd_kind {
     const char *name;
-    bool (*claims)(const struct description *description);
+    /* Whether a live description is of this kind. It is asked of a stored one too, as a check. */
+    bool (*matches)(const struct description *description);
     /* Optional. Saves what lies behind the description. -EAGAIN means that it is in passing. */
     int (*capture)(const struct fd_context *context, struct fd_table *table,
                    struct description *description);
@@ -201,7 +207,7 @@ int description_place(const struct description *saved, int fd);
 /* Gives a new pipe or socket its saved user and group. */
 void description_give(const struct description *saved, int fd);
 /* Puts its holder, its number and its kind before the current error, if `code` is one. */
-int description_blame(const struct fd_table *table, size_t index, int code);
+int fail_in_description(const struct fd_table *table, size_t index, int code);
 /* Our own descriptor for a live description. */
 int description_borrow(const struct description *description);
 /* An `is_sound` for the kinds whose state is just that. */

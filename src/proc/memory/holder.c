@@ -113,7 +113,7 @@ int holders_drain(holder_list *holders, size_t most)
     struct memory *memory = &holder->process->memory;
     TRY(memory_save(memory, holder->bytes, true, &holder->done, PAGES_END, most));
     if (holder->done == PAGES_END) {
-        holder->image->pages = memory_settle(memory);
+        holder->image->pages = memory_finish_save(memory);
         release(holder);
         holders->count--;
     }

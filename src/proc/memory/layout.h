@@ -1,4 +1,6 @@
-/* A process's mappings. A layout is immutable, and shared for as long as nothing changes. */
+/* A layout is a process's mappings, each of which is called an area. It is immutable, and is
+ * shared for as long as /proc/PID/maps has the same text. So most checkpoints neither parse nor
+ * store one, and a rewind between equal layouts is a comparison of pointers. */
 #pragma once
 
 #include <sys/stat.h>

@@ -149,7 +149,7 @@ int pages_write(const struct store *store, pid_t pid, int bytes, const page_list
     return transfer(store, pid, bytes, list, true);
 }
 
-static void settle_on(struct memory *memory, struct pages *pages)
+static void set_known(struct memory *memory, struct pages *pages)
 {
     pages_hold(pages_hold(pages));
     pages_drop(memory->pages);
@@ -218,10 +218,10 @@ static int stop_at_once(void *context, uint64_t address, page_id id)
 }
 
 /* Pages that were written with what they had leave a map that is equal, but not the same. */
-struct pages *memory_settle(struct memory *memory)
+struct pages *memory_finish_save(struct memory *memory)
 {
     bool differs = pages_diff(memory->known, memory->pages, 0, PAGES_END, stop_at_once, NULL) < 0;
-    settle_on(memory, differs ? memory->pages : memory->known);
+    set_known(memory, differs ? memory->pages : memory->known);
     return pages_hold(memory->pages);
 }
 
@@ -285,7 +285,7 @@ int memory_finish_rewind(struct memory *memory, struct layout *layout, struct pa
     }
     TRY(pages_write(memory->store, memory->pid, memory->bytes, &rewind->writes));
     TRY(protect_written(memory, &rewind->writes));
-    settle_on(memory, pages);
+    set_known(memory, pages);
     return 0;
 }
 
@@ -293,7 +293,7 @@ int memory_assume(struct memory *memory, struct pages *pages)
 {
     TRY(tracker_register(&memory->tracker, memory->layout));
     TRY(tracker_protect(&memory->tracker, 0, USER_SPACE_END));
-    settle_on(memory, pages);
+    set_known(memory, pages);
     memory->is_current = true;
     return 0;
 }

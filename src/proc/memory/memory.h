@@ -1,4 +1,8 @@
-/* The memory of a live process, and moving pages between it and the store. */
+/* The memory of a live process, and moving pages between it and the store.
+ *
+ * The keeper has a page map of what the process holds. A scan marks in it the pages that were
+ * written, as unknown. A capture reads just those. A rewind compares the map with the
+ * checkpoint's, and writes or drops just the pages that differ. */
 #pragma once
 
 #include "proc/memory/tracker.h"
@@ -36,7 +40,7 @@ int memory_scan(struct memory *memory);
 int memory_save(struct memory *memory, int bytes, bool may_share, remote_address *start,
                 remote_address end, size_t most);
 /* Once all are saved: returns the process's whole private memory. */
-struct pages *memory_settle(struct memory *memory);
+struct pages *memory_finish_save(struct memory *memory);
 
 /* A rewind is planned, the plan is run, and then the pages are written. */
 struct memory_rewind {

@@ -30,12 +30,13 @@ static const struct scan_request own_pages = {
     .report = WRITTEN | SWAPPED,
 };
 
-/* Whatever is not write-protected. The kernel has a fast loop for just this request. */
-static const struct scan_request fast_scan = {.all_of = WRITTEN, .report = WRITTEN};
+/* The prescan asks only for what is not write-protected, since the kernel has a fast loop for just
+ * this request. The full scan then visits what that has found. */
+static const struct scan_request prescan = {.all_of = WRITTEN, .report = WRITTEN};
 /* Whether that includes ranges with no page table, so that it finds every dropped page. */
-static bool fast_scan_sees_holes;
+static bool prescan_sees_holes;
 
-/* Areas of these sizes are worth a scan of their own, and a fast scan before it. */
+/* Areas of these sizes are worth a scan of their own, and a prescan before it. */
 #define SEPARATE_AREA ((uint64_t)256 << 10)
 #define LARGE_AREA ((uint64_t)4 << 20)
 /* Protecting all of a mapping costs its page tables. */
@@ -133,13 +134,13 @@ static int scan_range(const struct tracker *tracker, struct scan_request request
     return result;
 }
 
-/* Scans in full only what a fast scan finds unprotected. */
+/* Scans in full only what a prescan finds unprotected. */
 static int scan_suspects(const struct tracker *tracker, struct scan_request request,
                          const struct area *area, struct pages **pages)
 {
     static region_list suspects;
     suspects.count = 0;
-    TRY(scan(tracker, fast_scan, area->start, area->end, &suspects));
+    TRY(scan(tracker, prescan, area->start, area->end, &suspects));
     for (size_t first = 0, last = 0; first < suspects.count; first = ++last) {
         while (last + 1 < suspects.count &&
                suspects.at[last + 1].start - suspects.at[last].end <= TRACKER_GAP)
@@ -154,14 +155,13 @@ static int scan_anonymous(const struct tracker *tracker, struct scan_request req
                           const struct area *area, struct pages **pages)
 {
     request.inverted = request.all_of = ZERO_PAGE;
-    if (!fast_scan_sees_holes || area->end - area->start < LARGE_AREA)
+    if (!prescan_sees_holes || area->end - area->start < LARGE_AREA)
         return scan_range(tracker, request, area->start, area->end, pages);
     return scan_suspects(tracker, request, area, pages);
 }
 
-/* Code has no page of its own to lose, so all of it is protected, and a fast scan finds a first
- * one.
- */
+/* Code has no page of its own to lose, so all of it is protected, and a prescan finds a first
+ * one. */
 static int scan_code(const struct tracker *tracker, struct scan_request request,
                      const struct area *area, struct pages **pages)
 {
@@ -222,8 +222,8 @@ int tracker_protect(const struct tracker *tracker, remote_address start, remote_
     return scan(tracker, request, start, end, &regions);
 }
 
-/* Drops protected pages in each way that page tables can show it, and glances at them. */
-static int probe_fast_scan(const struct tracker *tracker, char *memory)
+/* Drops protected pages in each way that page tables can show it, and prescans them. */
+static int probe_prescan(const struct tracker *tracker, char *memory)
 {
     remote_address start = (uintptr_t)memory, end = start + 2 * LARGE_AREA;
     auto_vec region_list regions = {0};
@@ -231,9 +231,8 @@ static int probe_fast_scan(const struct tracker *tracker, char *memory)
     memory[0] = memory[PAGE_BYTES] = 1;
     TRY(tracker_protect(tracker, start, end));
     madvise(memory, 2 * PAGE_BYTES, MADV_DONTNEED);
-    TRY(scan(tracker, fast_scan, start, end, &regions));
-    fast_scan_sees_holes =
-        regions.count == 1 && regions.at->start == start && regions.at->end == end;
+    TRY(scan(tracker, prescan, start, end, &regions));
+    prescan_sees_holes = regions.count == 1 && regions.at->start == start && regions.at->end == end;
     return 0;
 }
 
@@ -250,7 +249,7 @@ static int probe(void)
         mmap(NULL, 2 * LARGE_AREA, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
     if (memory == MAP_FAILED)
         return fail_errno("map memory");
-    int result = probe_fast_scan(&tracker, memory);
+    int result = probe_prescan(&tracker, memory);
     munmap(memory, 2 * LARGE_AREA);
     return result;
 }

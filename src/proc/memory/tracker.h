@@ -1,5 +1,9 @@
 /* Finds the pages that a process wrote or dropped, by asynchronous userfaultfd write protection
- * and PAGEMAP_SCAN. Both work without privilege. */
+ * and PAGEMAP_SCAN. Both work without privilege.
+ *
+ * The invariant is that a protected page is as the keeper last saw it. At the first write the
+ * kernel lifts the protection by itself, and wakes nobody. One ioctl then lists the pages that
+ * have lost it, and protects them again. */
 #pragma once
 
 #include "proc/memory/layout.h"

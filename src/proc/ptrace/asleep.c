@@ -66,7 +66,7 @@ static struct reading read_clock(int cpu)
     return reading;
 }
 
-void asleep_settle(const struct process *process, struct task *task)
+void asleep_backdate(const struct process *process, struct task *task)
 {
     enum { DRIFT = 1024 }; /* the two clocks differ by less than one part in this many */
     static struct reading readings[CPU_SETSIZE];

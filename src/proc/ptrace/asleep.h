@@ -7,4 +7,4 @@
 /* Call it just before the task is stopped, which makes it run. */
 void asleep_note(const struct process *process, struct task *task);
 /* Once it is held, and before it runs again, moves its `asleep_since` back as far as is sure. */
-void asleep_settle(const struct process *process, struct task *task);
+void asleep_backdate(const struct process *process, struct task *task);

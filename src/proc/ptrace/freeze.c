@@ -14,7 +14,7 @@ struct freezer {
     struct processes *processes;
     VEC(struct process *) order;
     bool timed;
-    bool unsettled; /* something was born or died, so the lists of children may have changed */
+    bool must_repeat; /* something was born or died, so the lists of children may have changed */
 };
 
 static struct task *find_task(const struct process *process, pid_t host_id)
@@ -122,7 +122,7 @@ static int stop(struct process *process)
     }
     drop_ended_threads(process);
     vec_each(task, &process->tasks)
-        asleep_settle(process, task);
+        asleep_backdate(process, task);
     process->tasks.at->id = process->status.pid;
     process->tasks.at->leads_threads = process->tasks.count > 1;
     if (process->tasks.at->state == TASK_DEAD)
@@ -197,10 +197,10 @@ static int freeze_child(struct freezer *freezer, pid_t host_pid, const struct pr
             process_blame(process, result);
         return result;
     }
-    freezer->unsettled |= gone;
+    freezer->must_repeat |= gone;
     if (gone || (parent == 1 && process_is_zombie(process)))
         return freezer->processes->has_unreaped = true, 0;
-    freezer->unsettled = process->seen = process->may_adopt = true;
+    freezer->must_repeat = process->seen = process->may_adopt = true;
     process->parent = parent;
     vec_push(&freezer->order, process);
     return 0;
@@ -240,11 +240,11 @@ static int freeze_children(struct freezer *freezer, struct process *process)
 static int freeze_all(struct freezer *freezer)
 {
     do {
-        freezer->unsettled = false;
+        freezer->must_repeat = false;
         TRY(freeze_listed(freezer, freezer->processes->init_children, NULL));
         for (size_t i = 0; i < freezer->order.count; i++)
             TRY(freeze_children(freezer, freezer->order.at[i]));
-    } while (freezer->unsettled);
+    } while (freezer->must_repeat);
     return 0;
 }
 

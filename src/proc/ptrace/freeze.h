@@ -1,4 +1,9 @@
-/* Stops every task of a sandbox, lets them go again, or ends them. */
+/* Stops every task of a sandbox, lets them go again, or ends them.
+ *
+ * Tasks are seized with ptrace, which needs no cgroup and sends no signal that a program could
+ * see. They are found from init downwards, by the lists of children in /proc. A running process
+ * can fork meanwhile, so the search repeats until it finds nothing new. Between freezes no task
+ * is traced, so programs run at full speed and can be debugged. */
 #pragma once
 
 #include "proc/process.h"

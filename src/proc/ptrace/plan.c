@@ -102,7 +102,7 @@ static int await_calls(struct task *task, uint64_t *kept)
     }
 }
 
-static int blame_call(const struct plan *plan, size_t end, size_t left)
+static int fail_in_call(const struct plan *plan, size_t end, size_t left)
 {
     size_t failed = end - (left < end ? left : end);
     errno = (int)-plan_result(plan, failed);
@@ -152,7 +152,7 @@ static int await_shares(struct plan *plan)
     }
     TRY(result);
     TRY(transfer(plan, first->task->host, first->start, last->end - first->start, false));
-    return failed_left ? blame_call(plan, failed_end, failed_left) : 0;
+    return failed_left ? fail_in_call(plan, failed_end, failed_left) : 0;
 }
 
 int plan_finish(struct plan *plan)

@@ -6,7 +6,7 @@
 #include <sys/wait.h>
 
 #include "base/io.h"
-#include "proc/rebuild/tree.h"
+#include "proc/rebuild/fork_tree.h"
 #include "proc/state/state.h"
 
 static void plan_default_action(struct plan *plan, int signal)
@@ -38,7 +38,7 @@ static int unpack(const struct processes *processes, struct process *process,
     if (saved->stop_signal)
         plan_default_action(&plan, saved->stop_signal);
     TRY(plan_run(&plan, process->tasks.at));
-    process->lineage = saved->lineage;
+    process->generation = saved->generation;
     process->exec = saved->exec;
     process->exit_signal = saved->exit_signal;
     process->may_lock_future = saved->settings.locks_future;

@@ -85,24 +85,25 @@ void credentials_plan_return(struct plan *plan, const struct credentials *to)
         plan_add(plan, setresgid, to->gids[0], to->gids[1], to->gids[2]);
 }
 
-struct glimpse {
+struct credentials_answers {
     uint32_t ids[6];
     struct __user_cap_header_struct header;
     struct __user_cap_data_struct sets[2];
 };
 
-remote_address credentials_plan_glimpse(struct plan *plan)
+remote_address credentials_plan_query(struct plan *plan)
 {
-    struct glimpse glimpse = {.header.version = _LINUX_CAPABILITY_VERSION_3};
-    remote_address at = plan_data(plan, &glimpse, sizeof glimpse);
+    struct credentials_answers answers = {.header.version = _LINUX_CAPABILITY_VERSION_3};
+    remote_address at = plan_data(plan, &answers, sizeof answers);
     plan_add(plan, getresuid, at, at + 4, at + 8);
     plan_add(plan, getresgid, at + 12, at + 16, at + 20);
-    plan_add(plan, capget, at + offsetof(struct glimpse, header),
-             at + offsetof(struct glimpse, sets));
+    plan_add(plan, capget, at + offsetof(struct credentials_answers, header),
+             at + offsetof(struct credentials_answers, sets));
     return at;
 }
 
-bool credentials_same_glimpse(const struct plan *plan, remote_address a, remote_address b)
+bool credentials_same_answers(const struct plan *plan, remote_address a, remote_address b)
 {
-    return memcmp(plan_local(plan, a), plan_local(plan, b), sizeof(struct glimpse)) == 0;
+    return memcmp(plan_local(plan, a), plan_local(plan, b), sizeof(struct credentials_answers)) ==
+           0;
 }

@@ -1,4 +1,6 @@
-/* User ids, groups and capabilities. */
+/* User ids, groups and capabilities. Only a thread itself can change them, and most changes
+ * cannot be taken back. So a rebuilt thread starts with all capabilities, and gives up last
+ * those that the other steps need. */
 #pragma once
 
 #include "proc/ptrace/plan.h"
@@ -19,5 +21,5 @@ void credentials_plan(struct plan *plan, const struct credentials *from,
 /* Plans undoing a change of ids that one thread made alone. It fails if that cannot be done. */
 void credentials_plan_return(struct plan *plan, const struct credentials *to);
 /* A quick look at a thread's own, which only /proc shows in full. Returns where it will be. */
-remote_address credentials_plan_glimpse(struct plan *plan);
-bool credentials_same_glimpse(const struct plan *plan, remote_address a, remote_address b);
+remote_address credentials_plan_query(struct plan *plan);
+bool credentials_same_answers(const struct plan *plan, remote_address a, remote_address b);

@@ -1,4 +1,7 @@
-/* Signal handlers and pending signals. */
+/* Signal handlers and pending signals. ptrace can read a queue of signals but not fill it, so a
+ * restored thread empties its own and sends each saved signal to itself. SIGSTOP and SIGTRAP
+ * would disturb our own calls, so they are owed: the keeper notes them, and sends them when it
+ * lets the thread go. */
 #pragma once
 
 #include "proc/image.h"

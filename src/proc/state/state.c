@@ -31,7 +31,7 @@ static struct thread_questions ask_thread(struct plan *plan, bool may_differ)
     plan_add(plan, prctl, PR_GET_NAME, FIELD(at, thread_answers, name));
     plan_add(plan, prctl, PR_GET_PDEATHSIG, FIELD(at, thread_answers, parent_death_signal));
     struct thread_questions asked = {at, .personality = plan_add(plan, personality, UINT32_MAX)};
-    asked.identity = may_differ ? credentials_plan_glimpse(plan) : 0;
+    asked.identity = may_differ ? credentials_plan_query(plan) : 0;
     asked.settings = settings_ask_thread(plan);
     return asked;
 }
@@ -91,7 +91,7 @@ static int take_thread(const struct process *process, const struct questions *qu
     thread->nice = thread->settings.scheduling.nice;
     signals_add_owed(task, &thread->pending);
     if (!asked->identity ||
-        credentials_same_glimpse(plan, asked->identity, questions->threads.at->identity))
+        credentials_same_answers(plan, asked->identity, questions->threads.at->identity))
         return 0;
     struct status status;
     TRY(process_task_status(process, task->host, &status));
@@ -195,7 +195,7 @@ bool state_can_rewind(const struct process *process, const struct process_image 
 {
     char program[PATH_MAX];
     auto_vec timer_list timers = {0};
-    return process->lineage == image->lineage &&
+    return process->generation == image->generation &&
            process->tasks.at->stop_signal == image->stop_signal &&
            !process->memory.layout->has_aio && !image->rings.count &&
            !path_is_deleted(image->program) &&
@@ -270,7 +270,7 @@ static int plan_thread(struct task *task, const struct process_image *image,
     return 0;
 }
 
-static int settle_thread(struct task *task, const struct process_image *image,
+static int finish_thread(struct task *task, const struct process_image *image,
                          const struct thread_image *thread)
 {
     task->regs = thread->regs;
@@ -312,10 +312,10 @@ int state_plan(struct process *process, const struct process_image *image, struc
     return 0;
 }
 
-int state_settle(struct process *process, const struct process_image *image)
+int state_finish_restore(struct process *process, const struct process_image *image)
 {
     for (size_t i = 0; i < image->threads.count; i++)
-        TRY(settle_thread(task_with_id(process, image->threads.at[i].id, i), image,
+        TRY(finish_thread(task_with_id(process, image->threads.at[i].id, i), image,
                           &image->threads.at[i]));
     return 0;
 }

@@ -26,10 +26,10 @@ void questions_free(struct questions *questions);
 /* Whether the differences are all ones that state_plan can undo in place. */
 bool state_can_rewind(const struct process *process, const struct process_image *image);
 /* Ends `plan` with the leader's part. That has to run before `others`, or another thread could take
- * a signal that it has queued for all. The registers are settled after both. */
+ * a signal that it has queued for all. state_finish_restore comes after both. */
 int state_plan(struct process *process, const struct process_image *image, struct plan *plan,
                struct plan *others);
-int state_settle(struct process *process, const struct process_image *image);
+int state_finish_restore(struct process *process, const struct process_image *image);
 /* Plans setting the bounds of the heap and the arguments, and with `has_program` that too:
  * it is open as descriptor 0. */
 void state_plan_exec_facts(struct plan *plan, const struct process_image *image, bool has_program);

@@ -6,7 +6,7 @@
 #include "base/io.h"
 #include "proc/state/sysv_queue.h"
 #include "proc/state/sysv_undo.h"
-#include "store/transfer.h"
+#include "store/page_io.h"
 
 static void free_objects(sysv_list *objects)
 {

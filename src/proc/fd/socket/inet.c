@@ -11,7 +11,7 @@
 /* What any new connection takes at once. */
 enum { FITS_ANY = 2048 };
 
-static bool inet_claims(const struct description *description)
+static bool inet_matches(const struct description *description)
 {
     return description->family == AF_INET;
 }
@@ -248,7 +248,7 @@ static int fill_stream(const struct fd_context *context, const struct fd_table *
         TRY(tcp_pull(context->jail, context->made[index], tcp_stream_size(description)));
     if (state->is_reset)
         setsockopt(sender, SOL_SOCKET, SO_LINGER, &(struct linger){true, 0}, sizeof(struct linger));
-    close_fd(&context->ghosts[index]);
+    close_fd(&context->lost_peers[index]);
     return 0;
 }
 
@@ -311,9 +311,9 @@ static int inet_create(const struct fd_context *context, const struct fd_table *
                        const struct description *description)
 {
     const struct socket_state *state = socket_state(description);
-    int *ghost = &context->ghosts[description - table->descriptions.at];
+    int *lost_peer = &context->lost_peers[description - table->descriptions.at];
     if (state->role == SOCKET_UNACCEPTED && description->peer < 0)
-        TRY(*ghost =
+        TRY(*lost_peer =
                 inet_make_bound(context, description, &state->remote, needs_width(description)));
     if (state->role == SOCKET_UNACCEPTED)
         return socket_new(context, description); /* only to stand for it */
@@ -379,7 +379,7 @@ static int inet_complete(const struct fd_context *context, const struct fd_table
 }
 
 const struct fd_kind inet_kind = {"a network socket",
-                                  inet_claims,
+                                  inet_matches,
                                   inet_capture,
                                   inet_create,
                                   .prepare = inet_prepare,

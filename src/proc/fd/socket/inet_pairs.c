@@ -101,9 +101,9 @@ int inet_pair_up(const struct fd_context *context, struct fd_table *table)
     for (size_t i = 0; i < count; i++)
         if (has_role(&table->descriptions.at[i], SOCKET_LISTENING) &&
             table->descriptions.at[i].has_input)
-            TRY(description_blame(table, i, tcp_capture_backlog(context, table, i)));
+            TRY(fail_in_description(table, i, tcp_capture_backlog(context, table, i)));
     for (size_t i = 0; i < count; i++)
         if (has_role(&table->descriptions.at[i], SOCKET_CONNECTED))
-            TRY(description_blame(table, i, capture_end(context, table, i)));
+            TRY(fail_in_description(table, i, capture_end(context, table, i)));
     return 0;
 }

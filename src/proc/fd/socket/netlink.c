@@ -12,7 +12,7 @@ struct groups {
     uint32_t bits[32];
 };
 
-static bool netlink_claims(const struct description *description)
+static bool netlink_matches(const struct description *description)
 {
     return description->family == AF_NETLINK;
 }
@@ -76,5 +76,5 @@ static bool netlink_equal(const struct fd_context *context, const struct fd_tabl
            buffers_equal(&saved->options, &live->options);
 }
 
-const struct fd_kind netlink_kind = {"a netlink socket", netlink_claims, netlink_capture,
+const struct fd_kind netlink_kind = {"a netlink socket", netlink_matches, netlink_capture,
                                      netlink_create, .equal = netlink_equal};

@@ -129,7 +129,7 @@ int socket_sender(const struct fd_context *context, const struct fd_table *table
     unsigned role = socket_state(description)->role;
     if (role != SOCKET_CONNECTED && role != SOCKET_UNACCEPTED)
         return -1;
-    return description->peer < 0 ? context->ghosts[description - table->descriptions.at]
+    return description->peer < 0 ? context->lost_peers[description - table->descriptions.at]
                                  : context->made[description->peer];
 }
 

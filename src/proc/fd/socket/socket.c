@@ -99,7 +99,8 @@ void socket_adopt_pair(const struct fd_context *context, const struct fd_table *
 {
     ptrdiff_t index = description - table->descriptions.at;
     context->made[index] = own;
-    *(description->peer < 0 ? &context->ghosts[index] : &context->made[description->peer]) = other;
+    *(description->peer < 0 ? &context->lost_peers[index] : &context->made[description->peer]) =
+        other;
 }
 
 bool socket_is_as_saved(const struct description *saved, const struct description *live, int fd)

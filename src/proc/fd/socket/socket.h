@@ -87,7 +87,7 @@ int socket_diagnose(const struct jail *jail, const void *request, size_t size, b
 int socket_enter_network(const struct jail *jail);
 int socket_new(const struct fd_context *context, const struct description *description);
 /* Given two connected ends, stores them in `made`. It takes over both. `other`
- * stands for the description's peer, and becomes a ghost if that is gone. */
+ * stands for the description's peer, and goes to `lost_peers` if that is gone. */
 void socket_adopt_pair(const struct fd_context *context, const struct fd_table *table,
                        const struct description *description, int own, int other);
 

@@ -5,7 +5,7 @@
 #include <poll.h>
 
 #include "base/io.h"
-#include "store/transfer.h"
+#include "store/page_io.h"
 
 /* A longer stream is kept as pages, which the next checkpoint shares. */
 enum { INLINE_MAX = 16 << 10, STREAM_MAX = 128 << 20 };

@@ -9,7 +9,7 @@
 
 enum { LISTENING = 10, SHUT_READING = 1, SHUT_WRITING = 2 };
 
-static bool unix_claims(const struct description *description)
+static bool unix_matches(const struct description *description)
 {
     return description->family == AF_UNIX;
 }
@@ -121,7 +121,7 @@ int unix_pair_up(const struct fd_context *context, struct fd_table *table)
     pair_ends(table);
     for (size_t i = 0, count = table->descriptions.count; i < count; i++)
         if (table->descriptions.at[i].kind == &unix_kind && table->descriptions.at[i].has_input)
-            TRY(description_blame(table, i, unix_capture_backlog(context, table, i)));
+            TRY(fail_in_description(table, i, unix_capture_backlog(context, table, i)));
     /* One that waits for a listener which is not saved comes back closed. */
     vec_each(each, &table->descriptions)
         if (each->kind == &unix_kind && socket_state(each)->role == SOCKET_PENDING &&
@@ -154,7 +154,7 @@ static int unix_create(const struct fd_context *context, const struct fd_table *
     auto_fd int fd = socket_new(context, description);
     TRY(fd);
     if (state->role == SOCKET_UNACCEPTED && description->peer < 0)
-        TRY(context->ghosts[description - table->descriptions.at] =
+        TRY(context->lost_peers[description - table->descriptions.at] =
                 socket_new(context, description));
     if (state->role != SOCKET_PENDING)
         TRY(unix_bind(context, description, fd));
@@ -196,7 +196,7 @@ static int unix_fill(const struct fd_context *context, const struct fd_table *ta
                             send_datagram));
     if (state->has_error)
         send(context->made[index], "", 1, MSG_DONTWAIT | MSG_NOSIGNAL);
-    close_fd(&context->ghosts[index]);
+    close_fd(&context->lost_peers[index]);
     return 0;
 }
 
@@ -223,7 +223,7 @@ static int unix_complete(const struct fd_context *context, const struct fd_table
 }
 
 const struct fd_kind unix_kind = {"a unix socket",
-                                  unix_claims,
+                                  unix_matches,
                                   unix_capture,
                                   unix_create,
                                   .prepare = unix_prepare,

@@ -1,4 +1,4 @@
-#include "proc/rebuild/tree.h"
+#include "proc/rebuild/fork_tree.h"
 
 #include <linux/sched.h>
 #include <sys/pidfd.h>
@@ -45,7 +45,7 @@ static bool is_wanted(const struct image *image, pid_t id)
 }
 
 /* An id can also be that of a session or a group whose leader is gone. */
-static bool is_taken(const struct tree *tree, pid_t id)
+static bool is_taken(const struct fork_tree *tree, pid_t id)
 {
     vec_each(process, &tree->processes->pinned)
         if ((*process)->status.session == id || (*process)->status.process_group == id)
@@ -55,7 +55,7 @@ static bool is_taken(const struct tree *tree, pid_t id)
 
 /* Helpers share their parent's memory, so they cost no page tables. They take pids that the
  * checkpoint does not use. Their parents ignore SIGCHLD, so they leave no zombie. */
-static pid_t spare_pid(const struct tree *tree, pid_t above)
+static pid_t unused_pid(const struct fork_tree *tree, pid_t above)
 {
     pid_t id = above + 1;
     while (is_wanted(tree->image, id) || (tree->processes->has_pins && is_taken(tree, id)))
@@ -71,7 +71,7 @@ static int run_one(struct task *task, const char *name, struct call call)
 }
 #define CALL(task, name, ...) run_one(task, #name, (struct call){SYS_##name, {__VA_ARGS__}, 0, 0})
 
-static int arrange_terminal(const struct tree *tree, struct process *leader, bool foreground)
+static int arrange_terminal(const struct fork_tree *tree, struct process *leader, bool foreground)
 {
     auto_plan struct plan plan = {0};
     terminals_plan(tree->terminals, leader->status.pid, foreground, &plan);
@@ -80,7 +80,7 @@ static int arrange_terminal(const struct tree *tree, struct process *leader, boo
 
 /* A fork costs what it holds, so it gets only its own memory and that of those which will come from
  * it. */
-static int fork_with_share(const struct tree *tree, size_t index, struct task *parent,
+static int fork_with_share(const struct fork_tree *tree, size_t index, struct task *parent,
                            struct task *child)
 {
     const struct process_image *all = tree->image->processes.at;
@@ -100,9 +100,10 @@ static int fork_with_share(const struct tree *tree, size_t index, struct task *p
                        child);
 }
 
-static int make_process(const struct tree *tree, size_t index, struct task *parent);
+static int make_process(const struct fork_tree *tree, size_t index, struct task *parent);
 
-static int make_children(const struct tree *tree, size_t parent, struct task *task, unsigned how)
+static int make_children(const struct fork_tree *tree, size_t parent, struct task *task,
+                         unsigned how)
 {
     for (size_t i = 0; i < tree->image->processes.count; i++)
         if (!tree->live[i] && tree->descents[i].source == parent && tree->descents[i].how == how)
@@ -110,7 +111,7 @@ static int make_children(const struct tree *tree, size_t parent, struct task *ta
     return 0;
 }
 
-static int make_process(const struct tree *tree, size_t index, struct task *parent)
+static int make_process(const struct fork_tree *tree, size_t index, struct task *parent)
 {
     const struct process_image *saved = &tree->image->processes.at[index];
     struct task task = {0};
@@ -135,13 +136,13 @@ static int make_process(const struct tree *tree, size_t index, struct task *pare
 }
 
 /* It comes from a helper that then ends, while its parent alone takes in orphans. */
-static int make_adopted(const struct tree *tree, size_t index, struct task *in_session,
+static int make_adopted(const struct fork_tree *tree, size_t index, struct task *in_session,
                         pid_t last_helper)
 {
     struct process *parent =
         processes_find(tree->processes, tree->image->processes.at[index].parent);
     scoped(task_kill) struct task helper = {0};
-    TRY(clone_as(in_session, CLONE_VM, spare_pid(tree, last_helper), &helper));
+    TRY(clone_as(in_session, CLONE_VM, unused_pid(tree, last_helper), &helper));
     TRY(make_process(tree, index, &helper));
     if (!parent)
         return 0;
@@ -151,7 +152,8 @@ static int make_adopted(const struct tree *tree, size_t index, struct task *in_s
 }
 
 /* If the session's leader is gone, a helper stands in for it. */
-static int make_orphans(const struct tree *tree, const struct descent *first, struct task *entrant)
+static int make_orphans(const struct fork_tree *tree, const struct descent *first,
+                        struct task *entrant)
 {
     struct task *source =
         first->source == FROM_INIT ? entrant : tree->live[first->source]->tasks.at;
@@ -167,7 +169,7 @@ static int make_orphans(const struct tree *tree, const struct descent *first, st
     return 0;
 }
 
-static int make_all(const struct tree *tree, struct task *entrant)
+static int make_all(const struct fork_tree *tree, struct task *entrant)
 {
     TRY(make_children(tree, FROM_INIT, entrant, FORKED));
     /* The source of one orphan can be the descendant of another. */
@@ -200,7 +202,7 @@ static int join_process_group(struct process *process, bool leader_lives)
 }
 
 /* Every process starts in the group that has its session's id. */
-static int make_process_groups(const struct tree *tree, size_t first)
+static int make_process_groups(const struct fork_tree *tree, size_t first)
 {
     struct process **all = tree->processes->all.at;
     size_t count = tree->processes->all.count;
@@ -253,7 +255,7 @@ static void plan_cgroup(const struct jail *jail, struct plan *plan)
 }
 
 /* The entrant is the first helper inside. It joins the other namespaces for all that follow. */
-static int enter(const struct tree *tree, struct task *template, struct task *entrant)
+static int enter(const struct fork_tree *tree, struct task *template, struct task *entrant)
 {
     enum { LANDLOCK_RULES = 3 }; /* after the lifeline and two pidfds */
     auto_plan struct plan aim = {0};
@@ -266,7 +268,7 @@ static int enter(const struct tree *tree, struct task *template, struct task *en
         plan_add_with(&aim, CALL_USE(0), pidfd_getfd, 0, rules, 0);
     }
     TRY(plan_run(&aim, template));
-    TRY(clone_as(template, CLONE_VM, spare_pid(tree, 1), entrant));
+    TRY(clone_as(template, CLONE_VM, unused_pid(tree, 1), entrant));
     auto_plan struct plan join = {0};
     plan_cgroup(tree->processes->jail, &join);
     plan_add(&join, setns, 1, JAIL_NAMESPACES & ~CLONE_NEWPID);
@@ -282,7 +284,7 @@ static int enter(const struct tree *tree, struct task *template, struct task *en
     return load_filter(tree->processes->jail, entrant);
 }
 
-int tree_grow(struct tree *tree)
+int fork_tree_make(struct fork_tree *tree)
 {
     auto_free struct descent *descents = allocate(tree->image->processes.count, sizeof *descents);
     TRY(ancestry_plan(tree->image, tree->descents = descents));

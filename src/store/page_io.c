@@ -1,4 +1,4 @@
-#include "store/transfer.h"
+#include "store/page_io.h"
 
 #include "base/io.h"
 
@@ -18,8 +18,8 @@ int pages_keep(struct store *store, struct pages **map, uint64_t offset, const c
     return 0;
 }
 
-int pages_load(struct store *store, struct pages **map, uint64_t offset, int fd, uint64_t from,
-               uint64_t size)
+int pages_read_file(struct store *store, struct pages **map, uint64_t offset, int fd, uint64_t from,
+                    uint64_t size)
 {
     static char chunk[64 * PAGE_BYTES];
     for (uint64_t done = 0; done < size;) {
@@ -53,7 +53,7 @@ static int write_page(void *context, uint64_t offset, page_id id)
                : fail_errno("write");
 }
 
-int pages_store(const struct pages *map, int fd)
+int pages_write_file(const struct pages *map, int fd)
 {
     return pages_diff(NULL, map, 0, PAGES_END, write_page, &(struct sink){map, fd});
 }

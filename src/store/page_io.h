@@ -5,9 +5,9 @@
 
 /* Makes a map hold `size` bytes of a file, from `from`, at `offset`. Equal pages stay shared, and
  * pages of zeros are left out, as are those that /proc/PID/mem cannot read. */
-int pages_load(struct store *store, struct pages **map, uint64_t offset, int fd, uint64_t from,
-               uint64_t size);
+int pages_read_file(struct store *store, struct pages **map, uint64_t offset, int fd, uint64_t from,
+                    uint64_t size);
 /* The same for one page in memory. */
 int pages_keep(struct store *store, struct pages **map, uint64_t offset, const char *bytes);
-int pages_store(const struct pages *map, int fd);
+int pages_write_file(const struct pages *map, int fd);
 bool page_is_zero(const char *bytes);
