@@ -6,7 +6,7 @@
 #include "base/fields.h"
 #include "base/home_rules.h"
 #include "base/io.h"
-#include "base/secrecy.h"
+#include "base/secret_scan.h"
 #include "base/view.h"
 #include "client/origin.h"
 

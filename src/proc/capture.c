@@ -101,11 +101,11 @@ static int capture_all(struct processes *processes, struct image *image, holder_
     image->processes.count = image->processes.capacity = all->count;
     int result = 0;
     for (size_t i = 0; i < all->count && result >= 0; i++)
-        result = process_blame(all->at[i], start_capture(processes, all->at[i],
-                                                         &image->processes.at[i], &questions[i]));
+        result = fail_in_process(all->at[i], start_capture(processes, all->at[i],
+                                                           &image->processes.at[i], &questions[i]));
     for (size_t i = 0; i < all->count && result >= 0; i++)
-        result =
-            process_blame(all->at[i], finish_capture(processes, i, image, &questions[i], holders));
+        result = fail_in_process(all->at[i],
+                                 finish_capture(processes, i, image, &questions[i], holders));
     for (size_t i = 0; i < all->count; i++)
         questions_free(&questions[i]);
     return result;
@@ -121,7 +121,7 @@ int processes_capture(struct processes *processes, const stream_list *streams,
                       const struct image *earlier, struct image *image, holder_list *holders)
 {
     vec_each(process, &processes->all)
-        TRY(process_blame(*process, prepare(processes, *process)));
+        TRY(fail_in_process(*process, prepare(processes, *process)));
     struct fd_context context = {.jail = processes->jail,
                                  .processes = processes,
                                  .earlier = earlier ? &earlier->fds : NULL,
@@ -130,7 +130,7 @@ int processes_capture(struct processes *processes, const stream_list *streams,
     TRY(sysv_capture(processes, &image->sysv));
     TRY(capture_all(processes, image, holders));
     vec_each(mapping, &image->fds.mappings)
-        TRY(process_blame(mapping->holder, mapping_capture(&context, &image->fds, mapping)));
+        TRY(fail_in_process(mapping->holder, mapping_capture(&context, &image->fds, mapping)));
     TRY(check_ancestry(image));
     image_find_groups(image);
     image->usage = processes->usage;

@@ -265,24 +265,24 @@ int process_wait_status(const struct processes *processes, const struct process 
     return 0;
 }
 
-static pid_t blamed;
+static pid_t failed_pid;
 
-int process_blame_pid(pid_t pid, const char *name, int code)
+int fail_in_pid(pid_t pid, const char *name, int code)
 {
     if (code >= 0)
         return code;
-    blamed = pid;
+    failed_pid = pid;
     return fail_context(code, "pid %d (%s)", pid, name);
 }
 
-int process_blame(const struct process *process, int code)
+int fail_in_process(const struct process *process, int code)
 {
-    return process_blame_pid(process->status.pid, process->status.name, code);
+    return fail_in_pid(process->status.pid, process->status.name, code);
 }
 
-pid_t process_take_blamed(void)
+pid_t process_take_failed_pid(void)
 {
-    pid_t pid = blamed;
-    blamed = 0;
+    pid_t pid = failed_pid;
+    failed_pid = 0;
     return pid;
 }

@@ -84,7 +84,7 @@ int process_wait_status(const struct processes *processes, const struct process 
 int process_task_status(const struct process *process, pid_t host_id, struct status *status);
 
 /* These put the pid and the name before the current error, if `code` is one. */
-int process_blame(const struct process *process, int code);
-int process_blame_pid(pid_t pid, const char *name, int code);
+int fail_in_process(const struct process *process, int code);
+int fail_in_pid(pid_t pid, const char *name, int code);
 /* The pid that the last of those named, or 0. It is given once. */
-pid_t process_take_blamed(void);
+pid_t process_take_failed_pid(void);

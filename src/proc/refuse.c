@@ -43,9 +43,9 @@ void processes_set_refused_apart(struct processes *processes)
     }
 }
 
-bool processes_refuse_blamed(struct processes *processes, int code)
+bool processes_refuse_failed(struct processes *processes, int code)
 {
-    pid_t pid = process_take_blamed();
+    pid_t pid = process_take_failed_pid();
     struct process *process = pid ? processes_find(processes, pid) : NULL;
     if (process)
         process_refuse(process, code);

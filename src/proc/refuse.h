@@ -8,8 +8,8 @@
 void process_refuse(struct process *process, int code);
 /* Moves the groups of all that have a reason. */
 void processes_set_refused_apart(struct processes *processes);
-/* Both, for the process that the current error blames. Returns false if it blames none. */
-bool processes_refuse_blamed(struct processes *processes, int code);
+/* Both, for the process that the current error names. Returns false if it names none. */
+bool processes_refuse_failed(struct processes *processes, int code);
 /* Fails with the first reason, if there is one. */
 int processes_check_none_refused(const struct processes *processes);
 /* Every reason, with the processes that it keeps out; or NULL. The caller frees it. */

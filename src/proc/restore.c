@@ -129,7 +129,7 @@ static int for_each(const struct restore *restore,
 {
     for (size_t i = 0; i < restore->image->processes.count; i++)
         if (!restore->image->processes.at[i].is_zombie)
-            TRY(process_blame(restore->live[i], step(restore, i)));
+            TRY(fail_in_process(restore->live[i], step(restore, i)));
     return 0;
 }
 
@@ -148,7 +148,7 @@ static int rebuild_missing(const struct restore *restore, struct template *templ
         struct process *process = restore->live[i];
         if (restore->work[i].slots)
             continue;
-        TRY(process_blame(
+        TRY(fail_in_process(
             process,
             saved->is_zombie
                 ? rebuild_zombie(process, processes_find(restore->processes, saved->parent), saved)

@@ -8,7 +8,7 @@ int processes_survey(struct processes *processes, const stream_list *streams,
     vec_each(process, &processes->all) {
         if (process_is_zombie(*process))
             continue;
-        TRY(process_blame(*process, process_inspect(processes, *process)));
+        TRY(fail_in_process(*process, process_inspect(processes, *process)));
         process_mend_calls(processes, *process);
     }
     return fd_table_read(processes, streams, table);

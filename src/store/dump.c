@@ -3,10 +3,10 @@
 #include "base/fault.h"
 #include "base/io.h"
 #include "base/worker.h"
-#include "store/claim.h"
 #include "store/hash.h"
 #include "store/manifest.h"
 #include "store/pages.h"
+#include "store/prealloc.h"
 #include "store/store.h"
 
 enum { SMALL_DUMP = 128 << 10, BLOCK = 1 << 20, PARTS_REMEMBERED = 16384 };
@@ -112,7 +112,7 @@ static int write_block(const struct batch *batch, size_t size, uint64_t *offset)
     for (const char *bytes = batch->block; size;) {
         ssize_t put = pwrite(batch->pack, bytes, size, (off_t)*offset);
         int result = put < 0 ? fail_errno("write to the store") : 0;
-        if (is_background(batch) && claim_spend(batch->store, result, size))
+        if (is_background(batch) && prealloc_spend(batch->store, result, size))
             continue;
         TRY(result);
         bytes += put, size -= (size_t)put, *offset += (uint64_t)put;
@@ -193,7 +193,7 @@ static int write_dump(void *context)
     do
         result =
             manifest_publish(background->store, MANIFEST_WRITTEN, &background->manifest, false);
-    while (claim_spend(background->store, result, background->manifest.count));
+    while (prealloc_spend(background->store, result, background->manifest.count));
     return result;
 }
 

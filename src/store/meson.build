@@ -1,7 +1,6 @@
 server_sources += files(
   'arena.c',
   'blob_dir.c',
-  'claim.c',
   'codec.c',
   'collect.c',
   'digest.c',
@@ -14,6 +13,7 @@ server_sources += files(
   'page_io.c',
   'pages.c',
   'places.c',
+  'prealloc.c',
   'reserve.c',
   'store.c',
   'stream.c',

@@ -3,7 +3,7 @@
 #include "base/fields.h"
 #include "base/index.h"
 #include "base/io.h"
-#include "base/secrecy.h"
+#include "base/secret_scan.h"
 #include "engine/jobs/scratch_dirs.h"
 #include "engine/jobs/users.h"
 #include "store/hash.h"

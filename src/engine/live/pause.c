@@ -60,9 +60,9 @@ static int survey_what_can_be(struct pause *pause)
 {
     struct instance *live = pause->sandbox->live;
     int result;
-    process_take_blamed();
+    process_take_failed_pid();
     while ((result = pause_survey_again(pause)) < 0 && result != -EMFILE &&
-           processes_refuse_blamed(&live->processes, result))
+           processes_refuse_failed(&live->processes, result))
         ;
     /* Nobody knows what those have open. */
     if (live->processes.refused.count)
@@ -154,8 +154,8 @@ static int check_memory(const struct sandbox *sandbox)
     uint64_t limit = (uint64_t)field_number(sandbox->policy, "memory");
     vec_each(process, &sandbox->live->processes.all)
         if (limit && (*process)->status.resident_kilobytes << 10 > limit)
-            return process_blame(*process,
-                                 fail(-EDQUOT, "it holds more than the sandbox's limit on memory"));
+            return fail_in_process(
+                *process, fail(-EDQUOT, "it holds more than the sandbox's limit on memory"));
     return 0;
 }
 
@@ -174,7 +174,7 @@ static int check_size(const struct processes *processes)
     if (tasks > TASKS_MAX)
         return fail(-ENOTSUP, "it has more than %d processes and threads", TASKS_MAX);
     if (largest && bytes > host.memory / 2)
-        return process_blame(
+        return fail_in_process(
             largest,
             fail(-ENOTSUP, "all processes hold %s, which is more than half the machine's memory",
                  SIZE_TEXT(bytes)));
@@ -185,7 +185,7 @@ static int capture_processes(struct pause *pause, struct checkpoint *checkpoint,
                              holder_list *holders)
 {
     struct sandbox *sandbox = pause->sandbox;
-    process_take_blamed();
+    process_take_failed_pid();
     TRY(check_memory(sandbox));
     TRY(check_size(&sandbox->live->processes));
     processes_remap_shared(&sandbox->live->processes, &pause->fds, copy_up, &sandbox->live->files);
@@ -224,7 +224,7 @@ int pause_save_what_can_be(struct pause *pause, struct checkpoint *checkpoint, h
     while ((result = try_processes(pause, checkpoint, holders)) < 0) {
         if (result == -EAGAIN && may_wait)
             return result;
-        if (pause->failure < 0 || !processes_refuse_blamed(processes, result))
+        if (pause->failure < 0 || !processes_refuse_failed(processes, result))
             break;
         if ((pause->failure = pause_survey_again(pause)) < 0)
             pause->failure_text = copy_string(error_text());

@@ -11,10 +11,10 @@
 #include "engine/persist/journal.h"
 #include "engine/policy/confinement.h"
 #include "fs/hide/mask.h"
-#include "store/claim.h"
 #include "store/dump.h"
 #include "store/manifest.h"
 #include "store/packs.h"
+#include "store/prealloc.h"
 #include "store/reserve.h"
 
 struct resumption {
@@ -90,7 +90,7 @@ static int load_catalog(struct resumption *resumption)
         resumption->without_processes = journal_replay(&sandbox->history);
     else
         unlinkat(sandbox->dir, JOURNAL, 0);
-    claim_trim(sandbox->store, 0);
+    prealloc_trim(sandbox->store, 0);
     return clocks_reach(resumption->catalog.clocks);
 }
 

@@ -7,10 +7,10 @@
 #include "base/text.h"
 #include "engine/persist/catalog.h"
 #include "engine/persist/journal.h"
-#include "store/claim.h"
 #include "store/collect.h"
 #include "store/dump.h"
 #include "store/durable.h"
+#include "store/prealloc.h"
 #include "store/reserve.h"
 
 enum { LOADED_MAX = 1024, GARBAGE_LEAST = 64 << 20, RETRY = 5000, BATCH = 4 << 20 };
@@ -60,8 +60,8 @@ static int finish_dump(struct sandbox *sandbox)
     int result = dump_finish(sandbox->store, &saver->manifest);
     if (result == 0) {
         history->stored_number = saver->dumping_number;
-        claim_trim(sandbox->store,
-                   history->last_number > history->stored_number ? bytes_owed(sandbox) : 0);
+        prealloc_trim(sandbox->store,
+                      history->last_number > history->stored_number ? bytes_owed(sandbox) : 0);
         return 0;
     }
     vec_each(each, &history->loaded)
@@ -106,7 +106,8 @@ int saver_accept(struct sandbox *sandbox, struct checkpoint *checkpoint)
         result = journal_write(&sandbox->history, checkpoint);
     }
     TRY(result);
-    TRY(claim_cover(sandbox->store, checkpoint->image.processes.count ? bytes_owed(sandbox) : 0));
+    TRY(prealloc_cover(sandbox->store,
+                       checkpoint->image.processes.count ? bytes_owed(sandbox) : 0));
     fault_point("before-journal");
     return journal_publish(&sandbox->history, checkpoint, &entries);
 }

@@ -106,7 +106,7 @@ static int open_subdir(struct copy *copy, struct pair *pair, bool is_new)
     return take_fd(&dir);
 }
 
-static int blame(const struct pair *pair, int result)
+static int fail_at_path(const struct pair *pair, int result)
 {
     return result < 0 ? fail_context(result, "%s", *pair->path ? pair->path + 1 : ".") : result;
 }
@@ -114,7 +114,7 @@ static int blame(const struct pair *pair, int result)
 static int copy_dir(struct copy *copy, struct pair *pair)
 {
     bool is_new = copy->layer_prefix || !node_is_dir(pair->from);
-    auto_fd int dir = pair->dir = blame(pair, open_subdir(copy, pair, is_new));
+    auto_fd int dir = pair->dir = fail_at_path(pair, open_subdir(copy, pair, is_new));
     TRY(dir);
     TRY(walk_children(&copy->walk, pair));
     if (!is_new && !pair->touched && node_same_attributes(pair->from, pair->to))
@@ -122,7 +122,7 @@ static int copy_dir(struct copy *copy, struct pair *pair)
     if (pair->only_dirs || (copy->keep_dirs && !pair->parent))
         return 0;
     auto_node struct node *self = node_copy(pair->to, ".");
-    return blame(pair, entry_finish(dir, is_new ? NULL : pair->from, self));
+    return fail_at_path(pair, entry_finish(dir, is_new ? NULL : pair->from, self));
 }
 
 static int visit(struct walk *walk, struct pair *pair)
@@ -135,7 +135,7 @@ static int visit(struct walk *walk, struct pair *pair)
     if (done && copy->progress)
         copy->progress->done = done;
     progress_step(copy->progress);
-    return is_leaf ? blame(pair, copy_leaf(copy, pair)) : copy_dir(copy, pair);
+    return is_leaf ? fail_at_path(pair, copy_leaf(copy, pair)) : copy_dir(copy, pair);
 }
 
 int copy_tree(struct copy *copy, const struct node *from, const struct node *to)

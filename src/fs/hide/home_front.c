@@ -4,7 +4,7 @@
 
 #include "base/host.h"
 #include "base/io.h"
-#include "base/secrecy.h"
+#include "base/secret_scan.h"
 
 enum {
     FILE_COPIED_MAX = 1 << 20, /* a larger one is shown read-only */

@@ -17,9 +17,9 @@ static int refuse(const struct description *description)
         kind = "the device ";
     else if (path_below(path, "/proc") || path_below(path, "/sys"))
         kind = "the kernel's file ";
-    return process_blame(description->holder,
-                         fail(-ENOTSUP, "its descriptor %d is %s%s, which cannot be saved",
-                              description->fd, kind, path));
+    return fail_in_process(description->holder,
+                           fail(-ENOTSUP, "its descriptor %d is %s%s, which cannot be saved",
+                                description->fd, kind, path));
 }
 
 static int capture_all(const struct fd_context *context, struct fd_table *table)

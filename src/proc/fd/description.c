@@ -58,7 +58,7 @@ int fail_in_description(const struct fd_table *table, size_t index, int code)
     if (code >= 0)
         return code;
     error_prefix("its descriptor %d, %s", description->fd, description->kind->name);
-    return process_blame(description->holder, code);
+    return fail_in_process(description->holder, code);
 }
 
 bool description_has_one_number(const struct description *description)

@@ -105,7 +105,7 @@ int terminals_capture_streams(const struct fd_context *context, struct fd_table 
         vec_each(terminal, &table->terminals)
             found = found || terminal->settings.index == index_of(description);
         if (!found)
-            return process_blame(
+            return fail_in_process(
                 description->holder,
                 fail(-ENOTSUP, "its descriptor %d is the terminal of a process that is not saved",
                      description->fd));

@@ -216,7 +216,8 @@ int fd_table_read(const struct processes *processes, const stream_list *streams,
         const struct process *process = processes->all.at[i];
         vec_push(&table->slots, (slot_list){0});
         if (!process_is_zombie(process))
-            result = process_blame(process, read_slots(&reader, process, vec_last(&table->slots)));
+            result =
+                fail_in_process(process, read_slots(&reader, process, vec_last(&table->slots)));
     }
     tdestroy(reader.descriptions, free);
     tdestroy(reader.channels, free);

@@ -184,9 +184,9 @@ static int replace_all(const struct fd_restore *restore, int *sockets)
     TRY(create_all(restore));
     for (size_t i = 0; i < members->count; i++) {
         const struct fd_member *member = &members->at[i];
-        TRY(process_blame(member->process, map_nameless(restore, member, sockets[i])));
-        TRY(process_blame(member->process, install(member->process, member->saved,
-                                                   restore->context.made, sockets[i])));
+        TRY(fail_in_process(member->process, map_nameless(restore, member, sockets[i])));
+        TRY(fail_in_process(member->process, install(member->process, member->saved,
+                                                     restore->context.made, sockets[i])));
     }
     nameless_seal(&restore->context, restore->saved);
     return 0;

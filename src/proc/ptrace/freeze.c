@@ -170,7 +170,7 @@ static int stop_or_refuse(struct process *process)
     TRY(status_read(process->status_fd, &process->status));
     /* Its main thread may look like a zombie. */
     process->status.state = 'R';
-    process_refuse(process, process_blame(process, result));
+    process_refuse(process, fail_in_process(process, result));
     return 0;
 }
 
@@ -194,7 +194,7 @@ static int freeze_child(struct freezer *freezer, pid_t host_pid, const struct pr
     bool gone = result == -ESRCH || result == -ENOENT;
     if (result < 0 && !gone) {
         if (process && status_read(process->status_fd, &process->status) == 0)
-            process_blame(process, result);
+            fail_in_process(process, result);
         return result;
     }
     freezer->must_repeat |= gone;

@@ -97,9 +97,9 @@ int ancestry_plan(const struct image *image, struct descent *descents)
         if (descents[i].how == ADOPTED &&
             !(is_at_or_below(image, descents[i].source, parent_of(image, i)) &&
               comes_from_init(descents, count, i)))
-            return process_blame_pid(image->processes.at[i].status.pid,
-                                     image->processes.at[i].status.name,
-                                     fail(-ENOTSUP, "it came to its parent from another session "
-                                                    "in a way that cannot be repeated"));
+            return fail_in_pid(image->processes.at[i].status.pid,
+                               image->processes.at[i].status.name,
+                               fail(-ENOTSUP, "it came to its parent from another session "
+                                              "in a way that cannot be repeated"));
     return 0;
 }

@@ -102,8 +102,8 @@ int sysv_capture(const struct processes *processes, struct sysv *sysv)
     TRY(list_objects(processes->jail, &sysv->objects));
     vec_each(process, &processes->all)
         if (!process_is_zombie(*process))
-            TRY(process_blame(*process,
-                              check_attachments((*process)->memory.layout, &sysv->objects)));
+            TRY(fail_in_process(*process,
+                                check_attachments((*process)->memory.layout, &sysv->objects)));
     TRY(sysv_capture_queues(sysv));
     vec_each(object, &sysv->objects)
         TRY(capture_object(processes->store, object));

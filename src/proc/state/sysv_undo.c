@@ -89,7 +89,7 @@ int sysv_capture_undo(const struct processes *processes, struct sysv *sysv)
             continue;
         vec_each(process, &processes->all)
             if (!process_is_zombie(*process))
-                TRY(process_blame(*process, capture_set(*process, set, sysv)));
+                TRY(fail_in_process(*process, capture_set(*process, set, sysv)));
     }
     return 0;
 }

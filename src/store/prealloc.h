@@ -9,9 +9,9 @@
 struct store;
 
 /* Makes sure that this much in all can be written. */
-int claim_cover(const struct store *store, uint64_t bytes);
+int prealloc_cover(const struct store *store, uint64_t bytes);
 /* If `result` tells of a full disk, frees about this much, and returns whether there was any. Fit
  * for a worker. */
-bool claim_spend(const struct store *store, int result, uint64_t bytes);
+bool prealloc_spend(const struct store *store, int result, uint64_t bytes);
 /* Frees all but this much. */
-void claim_trim(const struct store *store, uint64_t bytes);
+void prealloc_trim(const struct store *store, uint64_t bytes);

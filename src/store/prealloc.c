@@ -1,4 +1,4 @@
-#include "store/claim.h"
+#include "store/prealloc.h"
 
 #include <sys/statvfs.h>
 
@@ -26,7 +26,7 @@ static uint64_t free_bytes(const struct store *store)
     return (host.privileged ? disk.f_bfree : disk.f_bavail) * disk.f_frsize;
 }
 
-int claim_cover(const struct store *store, uint64_t bytes)
+int prealloc_cover(const struct store *store, uint64_t bytes)
 {
     uint64_t room = free_bytes(store);
     if (room > AMPLE + 4 * bytes)
@@ -46,7 +46,7 @@ int claim_cover(const struct store *store, uint64_t bytes)
     return ftruncate(fd, (off_t)held) < 0 ? fail_errno("give disk back") : result;
 }
 
-bool claim_spend(const struct store *store, int result, uint64_t bytes)
+bool prealloc_spend(const struct store *store, int result, uint64_t bytes)
 {
     if (result != -ENOSPC && result != -EDQUOT)
         return false;
@@ -55,7 +55,7 @@ bool claim_spend(const struct store *store, int result, uint64_t bytes)
     return held && ftruncate(fd, held > spent ? (off_t)(held - spent) : 0) == 0;
 }
 
-void claim_trim(const struct store *store, uint64_t bytes)
+void prealloc_trim(const struct store *store, uint64_t bytes)
 {
     auto_fd int fd = openat(store->sandbox_dir, FILE_NAME, O_WRONLY | O_CLOEXEC);
     if (fd >= 0 &&

@@ -1,4 +1,4 @@
-#include "base/secrecy.h"
+#include "base/secret_scan.h"
 
 #include <ctype.h>
 
