@@ -6,7 +6,7 @@
 #include "base/fields.h"
 #include "base/home_rules.h"
 #include "base/io.h"
-#include "base/secrecy.h"
+#include "base/secret_scan.h"
 #include "base/view.h"
 #include "client/paths.h"
 
@@ -15,7 +15,7 @@ struct survey {
     char *workspace;
     string_list hidden, read_only;
     string_list needed, behind_links; /* the second is hidden unless it holds some of the first */
-    string_list passed_on; /* the policy's "env" */
+    string_list passed_on;            /* the policy's "env" */
 };
 
 static void survey_free(struct survey *survey)

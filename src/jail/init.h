@@ -1,4 +1,6 @@
-/* Pid 1 of a sandbox. */
+/* Pid 1 of a sandbox. It sets up the namespaces, confines itself, and then starts commands,
+ * which inherit that confinement. It reaps orphans and reports them to the keeper. It is never
+ * part of a checkpoint, and it ends when the keeper's end of its socket closes. */
 #pragma once
 
 #include <sched.h>
@@ -9,15 +11,5 @@ enum {
     JAIL_NAMESPACES =
         CLONE_NEWUSER | CLONE_NEWNS | CLONE_NEWPID | CLONE_NEWNET | CLONE_NEWIPC | CLONE_NEWUTS,
 };
-
-/* A command's tag rides on RLIMIT_LOCKS, above this. Linux ignores that limit, and passes it
- * through fork, setsid and exec, so it marks descendants without a cgroup. */
-#define TAG_BASE ((uint64_t)1 << 40)
-enum { ALL_UNPINNED = -1 }; /* in place of a tag */
-
-static inline bool limit_is_pinned(uint64_t limit)
-{
-    return limit / TAG_PINNED == TAG_BASE / TAG_PINNED + 1;
-}
 
 _Noreturn void init_main(int control, const struct jail_spec *spec, const struct cgroup *cgroup);

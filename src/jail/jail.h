@@ -1,4 +1,7 @@
-/* A sandbox's namespaces, as its keeper sees them: an init that starts commands and reaps. */
+/* A jail is a sandbox's namespaces with their init, as its keeper sees them. The keeper stays
+ * outside, and asks init over a socket to start and kill commands. Init reports each child that
+ * ends over the same socket. When init dies the kernel kills all else in its pid namespace, so
+ * that is how a jail is ended. */
 #pragma once
 
 #include <sys/types.h>
@@ -6,6 +9,7 @@
 #include "base/message.h"
 #include "base/resources.h"
 #include "jail/cgroup.h"
+#include "jail/tag.h"
 
 struct jail_volume {
     const char *path;
@@ -38,7 +42,8 @@ struct process_exit {
 };
 
 struct jail {
-    pid_t init;
+    pid_t init;    /* known once the jail has been entered */
+    pid_t starter; /* until then; see starter.h */
     int pidfd, control;
     int root; /* the sandbox's "/" */
     struct cgroup cgroup;
@@ -67,10 +72,6 @@ struct command {
     uint64_t tag; /* passes to all descendants */
     int terminal; /* 0, or one more than the number of the terminal that replaces the streams */
 };
-
-/* The bit in the tags of pinned commands. */
-#define TAG_PINNED ((uint64_t)1 << 39)
-bool jail_is_pinned(pid_t host_pid);
 
 /* Starts from JAIL_NONE. Init makes its network while the caller makes the mounts. Stop the jail
  * even on failure. */

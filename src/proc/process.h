@@ -16,7 +16,7 @@ struct process {
     struct memory memory;
     /* Names an address space from its exec on, until a setting changes that a rewind cannot undo. A
      * rebuilt process takes that of its checkpoint. */
-    uint64_t lineage;
+    uint64_t generation;
     struct exec_facts exec;
     int exit_signal;
     VEC(struct task) tasks; /* the leader first */
@@ -25,9 +25,8 @@ struct process {
     bool has_own_filter;    /* in some thread */
     bool may_lock_future;   /* mlockall may be in force */
     bool pinned, of_agent, seen;
-    char *refusal; /* why it cannot be saved; see refuse.h */
-    int refusal_code;
-    bool may_adopt; /* during a freeze: it is not known to be without descendants */
+    struct error refusal; /* why it cannot be saved; see refuse.h */
+    bool may_adopt;       /* during a freeze: it is not known to be without descendants */
 };
 
 typedef VEC(struct process *) process_list;
@@ -65,7 +64,7 @@ int process_open(struct store *store, pid_t host_pid, struct process **ret);
 /* The keeper itself, for the sake of its descriptors. */
 int process_self(struct process **ret);
 void process_free(struct process *process);
-/* Reads the layout, and starts a new lineage if the process has called exec. */
+/* Reads the layout, and starts a new generation if the process has called exec. */
 int process_inspect(const struct processes *processes, struct process *process);
 /* Continues the calls that the freeze cut short; see interrupted.h. */
 void process_mend_calls(const struct processes *processes, struct process *process);
@@ -85,7 +84,7 @@ int process_wait_status(const struct processes *processes, const struct process 
 int process_task_status(const struct process *process, pid_t host_id, struct status *status);
 
 /* These put the pid and the name before the current error, if `code` is one. */
-int process_blame(const struct process *process, int code);
-int process_blame_pid(pid_t pid, const char *name, int code);
-/* The pid that was last blamed, or 0. It is given once. */
-pid_t process_take_blamed(void);
+int fail_in_process(const struct process *process, int code);
+int fail_in_pid(pid_t pid, const char *name, int code);
+/* The pid that the last of those named, or 0. It is given once. */
+pid_t process_take_failed_pid(void);

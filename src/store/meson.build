@@ -1,7 +1,6 @@
 server_sources += files(
   'arena.c',
   'blob_dir.c',
-  'claim.c',
   'codec.c',
   'collect.c',
   'digest.c',
@@ -11,10 +10,11 @@ server_sources += files(
   'load.c',
   'manifest.c',
   'packs.c',
+  'page_io.c',
   'pages.c',
   'places.c',
+  'prealloc.c',
   'reserve.c',
   'store.c',
   'stream.c',
-  'transfer.c',
 )

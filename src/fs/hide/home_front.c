@@ -4,7 +4,7 @@
 
 #include "base/host.h"
 #include "base/io.h"
-#include "base/secrecy.h"
+#include "base/secret_scan.h"
 
 enum {
     FILE_COPIED_MAX = 1 << 20, /* a larger one is shown read-only */
@@ -32,14 +32,6 @@ static int list_mounts(struct planner *planner)
     }
     endmntent(table);
     return 0;
-}
-
-static bool holds_any(const char *dir, const string_list *paths)
-{
-    vec_each(path, paths)
-        if (path_below(*path, dir))
-            return true;
-    return false;
 }
 
 static bool is_script(const char *name)
@@ -120,8 +112,8 @@ static int plan_entry(struct planner *planner, int dir, const char *path, struct
     /* A layer shows no mount below it, and rootless may not have one. A bind would cover a nested
      * workspace. */
     bool is_in_mount = path_below_any(path, &planner->mounts);
-    if (visibility == PATH_PARTLY_SHOWN ||
-        (is_in_mount ? volumes_lead_to_nested(volumes, path) : holds_any(path, &planner->mounts)))
+    if (visibility == PATH_PARTLY_SHOWN || (is_in_mount ? volumes_lead_to_nested(volumes, path)
+                                                        : path_holds_any(path, &planner->mounts)))
         return plan_dir(planner, dir, path, node) < 0 ? 0 : 1;
     if (is_in_mount) {
         node->opaque = true;

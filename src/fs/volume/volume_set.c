@@ -6,11 +6,8 @@
 #include "base/host.h"
 #include "base/io.h"
 #include "base/view.h"
-#include "fs/hide/mask.h"
 #include "fs/mount/overlay.h"
 #include "fs/oci/image.h"
-#include "fs/volume/skeleton.h"
-#include "fs/volume/snapshot.h"
 #include "store/store.h"
 
 static size_t find_among(const struct volume_set *volumes, size_t count, const char *path,
@@ -48,9 +45,9 @@ bool volumes_lead_to_nested(const struct volume_set *volumes, const char *path)
 
 static int open_volume_sets(void)
 {
-    auto_fd int store = open_dir(AT_FDCWD, host.store);
-    TRY(store);
-    return make_dir(store, HOME_VOLUME_SETS);
+    auto_fd int store_dir = open_dir(AT_FDCWD, host.store);
+    TRY(store_dir);
+    return make_dir(store_dir, HOME_VOLUME_SETS);
 }
 
 int volumes_join(struct volume_set *volumes, int other_sandbox, int sandbox_dir)
@@ -73,7 +70,7 @@ int volumes_leave(int sandbox_dir)
     if (strspn(id.at, "0123456789abcdef") != ID_LENGTH || id.count != ID_LENGTH)
         return 0;
     blob_dir_keep_holds(sandbox_dir, &(string_list){0});
-    /* The last member keeps its link until the volume set is gone, so that a crash leaves no
+    /* The last sandbox keeps its link until the volume set is gone, so that a crash leaves no
      * orphan. */
     struct stat status;
     if (fstat(fd, &status) == 0 && status.st_nlink > 1)
@@ -196,17 +193,6 @@ int volumes_begin(struct volume_set *volumes, int sandbox_dir, const char *home,
         TRY(open_home(volumes, home));
     choose_nesting(volumes, repository, workspace);
     return 0;
-}
-
-int volumes_create(struct volume_set *volumes, int sandbox_dir, const struct origin *origin,
-                   struct file_state *start)
-{
-    TRY(volumes_begin(volumes, sandbox_dir, origin->home, origin->repository, origin->workspace));
-    if (*origin->repository)
-        TRY(snapshot_take(volumes, origin->root, origin->repository, start));
-    TRY(snapshot_take(volumes, origin->root, origin->workspace, start));
-    TRY(mask_volumes(volumes));
-    return skeleton_build(volumes, origin, &start->trees[0]);
 }
 
 struct stored_base {

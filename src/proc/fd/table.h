@@ -1,4 +1,9 @@
-/* Descriptor tables: those of a set of processes, with the open file descriptions they share. */
+/* The descriptors of a set of processes, on the kernel's own three levels.
+ *
+ * A slot is a descriptor's number in one process. It leads to a description, which is an open
+ * file description: dup and fork share one, with its position and flags. Several descriptions
+ * can lead to one channel, such as a pipe. A restore gives back the same sharing on each level.
+ * What lies behind a description is the business of its kind; kinds.h lists those. */
 #pragma once
 
 #include <sys/ioctl.h>
@@ -6,6 +11,7 @@
 #include <termios.h>
 
 #include "base/pipe.h"
+#include "proc/fd/kinds.h"
 #include "proc/process.h"
 
 /* A pipe between a command and the keeper's clients. It outlives the processes that hold it, and
@@ -142,17 +148,20 @@ struct fd_context {
     /* While creating: each description so far, and for each channel one that keeps it alive. */
     int *made, *anchors;
     int *pipe_ends;    /* for each channel, the two that made it and no description has yet */
-    int *ghosts;       /* for each description, a stand-in for a peer that is gone */
+    int *lost_peers;   /* for each description, a stand-in for a peer that is gone */
     fd_list *watchers; /* gets each inotify */
     /* While capturing: the descriptors that were peeked at in sockets. */
     fd_list *peeked;
+    /* It is fd_table_adopt, which depends on every kind, so that no kind may name it. */
+    int (*adopt)(const struct fd_context *context, struct fd_table *table, int fd);
     const struct terminals *terminals;
     struct unix_diag *diag;
 };
 
 struct fd_kind {
     const char *name;
-    bool (*claims)(const struct description *description);
+    /* Whether a live description is of this kind. It is asked of a stored one too, as a check. */
+    bool (*matches)(const struct description *description);
     /* Optional. Saves what lies behind the description. -EAGAIN means that it is in passing. */
     int (*capture)(const struct fd_context *context, struct fd_table *table,
                    struct description *description);
@@ -171,14 +180,12 @@ struct fd_kind {
      * to capture into, whose `peer` is the one that it should have in `table`. */
     bool (*equal)(const struct fd_context *context, const struct fd_table *table,
                   const struct description *saved, struct description *live);
+    /* Optional. Checks the `state` of one that was read from a store or from a foreign archive. */
+    bool (*is_sound)(const struct description *description);
+    bool has_no_position; /* although it looks like a file */
     bool has_channel;
     bool can_stay; /* a live one of the same path needs at most its position and content put back */
 };
-
-extern const struct fd_kind file_kind, nameless_kind, pipe_kind, fifo_kind, eventfd_kind,
-    timerfd_kind, signalfd_kind, epoll_kind, inet_kind, unix_kind, pidfd_kind, proc_kind,
-    deleted_dir_kind, master_kind, slave_kind, inotify_kind, namespace_kind, netlink_kind,
-    mqueue_kind, dead_pidfd_kind, dead_proc_kind;
 
 /* Lists the descriptors of frozen processes, of any kind. */
 int fd_table_read(const struct processes *processes, const stream_list *streams,
@@ -190,9 +197,6 @@ int fd_table_adopt(const struct fd_context *context, struct fd_table *table, int
 /* Copies a table that has no contents yet. */
 void fd_table_copy(struct fd_table *to, const struct fd_table *from);
 void fd_table_visit(struct codec *codec, void *table);
-/* NULL for a number that no kind has. */
-const struct fd_kind *fd_kind_numbered(uint8_t number);
-uint8_t fd_kind_number(const struct fd_kind *kind);
 void fd_table_free(struct fd_table *table);
 
 /* For one that has no contents yet. */
@@ -203,9 +207,11 @@ int description_place(const struct description *saved, int fd);
 /* Gives a new pipe or socket its saved user and group. */
 void description_give(const struct description *saved, int fd);
 /* Puts its holder, its number and its kind before the current error, if `code` is one. */
-int description_blame(const struct fd_table *table, size_t index, int code);
+int fail_in_description(const struct fd_table *table, size_t index, int code);
 /* Our own descriptor for a live description. */
 int description_borrow(const struct description *description);
+/* An `is_sound` for the kinds whose state is just that. */
+bool description_has_one_number(const struct description *description);
 /* What follows a key in its fdinfo, or "". */
 const char *description_field(const struct description *description, const char *key);
 

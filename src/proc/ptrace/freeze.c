@@ -14,7 +14,7 @@ struct freezer {
     struct processes *processes;
     VEC(struct process *) order;
     bool timed;
-    bool unsettled; /* something was born or died, so the lists of children may have changed */
+    bool must_repeat; /* something was born or died, so the lists of children may have changed */
 };
 
 static struct task *find_task(const struct process *process, pid_t host_id)
@@ -122,7 +122,7 @@ static int stop(struct process *process)
     }
     drop_ended_threads(process);
     vec_each(task, &process->tasks)
-        asleep_settle(process, task);
+        asleep_backdate(process, task);
     process->tasks.at->id = process->status.pid;
     process->tasks.at->leads_threads = process->tasks.count > 1;
     if (process->tasks.at->state == TASK_DEAD)
@@ -165,13 +165,12 @@ static int stop_or_refuse(struct process *process)
     int result = stop(process);
     if (result != -EBUSY && result != -ENOTSUP && result != -ETIMEDOUT)
         return result;
-    auto_free char *why = copy_string(error_text());
     if (result != -ETIMEDOUT)
-        await_stops(process);
+        CLEAN_UP(await_stops(process));
     TRY(status_read(process->status_fd, &process->status));
     /* Its main thread may look like a zombie. */
     process->status.state = 'R';
-    process_refuse(process, process_blame(process, fail(result, "%s", why)));
+    process_refuse(process, fail_in_process(process, result));
     return 0;
 }
 
@@ -195,13 +194,13 @@ static int freeze_child(struct freezer *freezer, pid_t host_pid, const struct pr
     bool gone = result == -ESRCH || result == -ENOENT;
     if (result < 0 && !gone) {
         if (process && status_read(process->status_fd, &process->status) == 0)
-            process_blame(process, result);
+            fail_in_process(process, result);
         return result;
     }
-    freezer->unsettled |= gone;
+    freezer->must_repeat |= gone;
     if (gone || (parent == 1 && process_is_zombie(process)))
         return freezer->processes->has_unreaped = true, 0;
-    freezer->unsettled = process->seen = process->may_adopt = true;
+    freezer->must_repeat = process->seen = process->may_adopt = true;
     process->parent = parent;
     vec_push(&freezer->order, process);
     return 0;
@@ -241,11 +240,11 @@ static int freeze_children(struct freezer *freezer, struct process *process)
 static int freeze_all(struct freezer *freezer)
 {
     do {
-        freezer->unsettled = false;
+        freezer->must_repeat = false;
         TRY(freeze_listed(freezer, freezer->processes->init_children, NULL));
         for (size_t i = 0; i < freezer->order.count; i++)
             TRY(freeze_children(freezer, freezer->order.at[i]));
-    } while (freezer->unsettled);
+    } while (freezer->must_repeat);
     return 0;
 }
 
@@ -258,11 +257,10 @@ static int freeze(struct freezer *freezer)
     int result = freeze_all(freezer);
     if (result == 0 || result == -ETIMEDOUT)
         return result;
-    auto_free char *why = copy_string(error_text());
     start_deadline(freezer);
     vec_each(process, &freezer->processes->all)
-        await_stops(*process);
-    return fail(result, "%s", why);
+        CLEAN_UP(await_stops(*process));
+    return result;
 }
 
 /* An orphan cannot be rebuilt in a session whose leader is not saved, so it stays the agent's. */
@@ -301,8 +299,7 @@ int processes_freeze(struct processes *processes)
     processes->pinned.count = processes->refused.count = 0;
     vec_each(process, &processes->all) {
         (*process)->seen = false;
-        free((*process)->refusal);
-        (*process)->refusal = NULL;
+        error_clear(&(*process)->refusal);
     }
     struct freezer freezer = {.processes = processes};
     int result = freeze(&freezer);

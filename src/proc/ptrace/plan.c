@@ -102,7 +102,7 @@ static int await_calls(struct task *task, uint64_t *kept)
     }
 }
 
-static int blame_call(const struct plan *plan, size_t end, size_t left)
+static int fail_in_call(const struct plan *plan, size_t end, size_t left)
 {
     size_t failed = end - (left < end ? left : end);
     errno = (int)-plan_result(plan, failed);
@@ -152,7 +152,7 @@ static int await_shares(struct plan *plan)
     }
     TRY(result);
     TRY(transfer(plan, first->task->host, first->start, last->end - first->start, false));
-    return failed_left ? blame_call(plan, failed_end, failed_left) : 0;
+    return failed_left ? fail_in_call(plan, failed_end, failed_left) : 0;
 }
 
 int plan_finish(struct plan *plan)
@@ -173,11 +173,8 @@ int plan_run(struct plan *plan, struct task *task)
 
 void plan_free(struct plan *plan)
 {
-    if (plan->ended < plan->started) {
-        auto_free char *why = copy_string(error_text());
-        await_shares(plan);
-        error_set(0, "%s", why);
-    }
+    if (plan->ended < plan->started)
+        CLEAN_UP(await_shares(plan));
     vec_free(&plan->calls);
     vec_free(&plan->names);
     vec_free(&plan->data);

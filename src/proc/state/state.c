@@ -20,7 +20,7 @@ static int read_from_outside(const struct task *task, struct thread_image *threa
     TRY(signals_peek(task, false, &thread->pending));
     if (syscall(SYS_get_robust_list, task->host, &thread->robust_list, &thread->robust_size) < 0)
         return fail_errno("read its robust futexes");
-    return rseq_read_area(task, &thread->rseq);
+    return task_read_rseq(task, &thread->rseq);
 }
 
 static struct thread_questions ask_thread(struct plan *plan, bool may_differ)
@@ -31,7 +31,7 @@ static struct thread_questions ask_thread(struct plan *plan, bool may_differ)
     plan_add(plan, prctl, PR_GET_NAME, FIELD(at, thread_answers, name));
     plan_add(plan, prctl, PR_GET_PDEATHSIG, FIELD(at, thread_answers, parent_death_signal));
     struct thread_questions asked = {at, .personality = plan_add(plan, personality, UINT32_MAX)};
-    asked.identity = may_differ ? credentials_plan_glimpse(plan) : 0;
+    asked.identity = may_differ ? credentials_plan_query(plan) : 0;
     asked.settings = settings_ask_thread(plan);
     return asked;
 }
@@ -91,7 +91,7 @@ static int take_thread(const struct process *process, const struct questions *qu
     thread->nice = thread->settings.scheduling.nice;
     signals_add_owed(task, &thread->pending);
     if (!asked->identity ||
-        credentials_same_glimpse(plan, asked->identity, questions->threads.at->identity))
+        credentials_same_answers(plan, asked->identity, questions->threads.at->identity))
         return 0;
     struct status status;
     TRY(process_task_status(process, task->host, &status));
@@ -174,7 +174,7 @@ static bool same_threads(const struct process *process, const struct process_ima
         const struct thread_image *thread = &image->threads.at[i];
         const struct task *task = task_with_id(process, thread->id, i);
         struct rseq_area rseq;
-        if (!task || rseq_read_area(task, &rseq) < 0 || rseq.address != thread->rseq.address ||
+        if (!task || task_read_rseq(task, &rseq) < 0 || rseq.address != thread->rseq.address ||
             thread->credentials || !settings_same_scheduling(task, thread->nice, &thread->settings))
             return false;
     }
@@ -195,7 +195,7 @@ bool state_can_rewind(const struct process *process, const struct process_image 
 {
     char program[PATH_MAX];
     auto_vec timer_list timers = {0};
-    return process->lineage == image->lineage &&
+    return process->generation == image->generation &&
            process->tasks.at->stop_signal == image->stop_signal &&
            !process->memory.layout->has_aio && !image->rings.count &&
            !path_is_deleted(image->program) &&
@@ -270,7 +270,7 @@ static int plan_thread(struct task *task, const struct process_image *image,
     return 0;
 }
 
-static int settle_thread(struct task *task, const struct process_image *image,
+static int finish_thread(struct task *task, const struct process_image *image,
                          const struct thread_image *thread)
 {
     task->regs = thread->regs;
@@ -312,10 +312,10 @@ int state_plan(struct process *process, const struct process_image *image, struc
     return 0;
 }
 
-int state_settle(struct process *process, const struct process_image *image)
+int state_finish_restore(struct process *process, const struct process_image *image)
 {
     for (size_t i = 0; i < image->threads.count; i++)
-        TRY(settle_thread(task_with_id(process, image->threads.at[i].id, i), image,
+        TRY(finish_thread(task_with_id(process, image->threads.at[i].id, i), image,
                           &image->threads.at[i]));
     return 0;
 }

@@ -27,7 +27,7 @@ static int adopt_passed(const struct fd_context *context, struct fd_table *table
         for (size_t i = 0; has_fds && i < (part->cmsg_len - CMSG_LEN(0)) / sizeof *fds; i++) {
             if (result < 0)
                 close(fds[i]);
-            else if ((result = fd_table_adopt(context, table, fds[i])) >= 0)
+            else if ((result = context->adopt(context, table, fds[i])) >= 0)
                 vec_push(&description->passed, result);
         }
     }
@@ -129,7 +129,7 @@ int socket_sender(const struct fd_context *context, const struct fd_table *table
     unsigned role = socket_state(description)->role;
     if (role != SOCKET_CONNECTED && role != SOCKET_UNACCEPTED)
         return -1;
-    return description->peer < 0 ? context->ghosts[description - table->descriptions.at]
+    return description->peer < 0 ? context->lost_peers[description - table->descriptions.at]
                                  : context->made[description->peer];
 }
 
