@@ -8,9 +8,11 @@ from functools import partial
 from pathlib import Path
 
 import commands
+import contention
 import forks
 import large
 import measure
+import real
 import report
 import scaling
 import workloads
@@ -19,6 +21,13 @@ from sheet import Sheet
 
 BENCHMARKS: dict[str, Callable[[Sheet], None]] = {
     **{name: partial(measure.workload, name=name) for name in workloads.TUNED},
+    "heavy-pauses": partial(real.heavy_with_pauses, name="heavy"),
+    "scattered-pauses": partial(real.heavy_with_pauses, name="scattered"),
+    **{name: partial(real.program, name=name) for name in ("crowd", "jupyter", "postgres", "web")},
+    "churn": contention.churn,
+    "fairness": contention.fairness,
+    "long-verbs": contention.beside_long_verbs,
+    "second-create": contention.second_create,
     "rebuild": forks.rebuild,
     "fan-out": forks.fan_out,
     "commands": commands.commands,

@@ -33,13 +33,20 @@ def ours(workload: str, operation: str) -> Key:
 
 
 BOTH = ("checkpoint", "rollback")
+PROGRAMS = ("jupyter", "postgres", "web")
 # One of our rows, another row, and how many times faster ours should be.
 SPEEDUPS = [
     *((ours("files", each), ("files", "rollback", "git"), 100) for each in BOTH),
-    *((ours("small", each), ("small", each, "CRIU"), 25) for each in BOTH),
+    *((ours("small", each), ("small", each, "CRIU"), 50) for each in BOTH),
     *((ours("big", each), ("big", each, "fork"), 5) for each in BOTH),
     *((ours("stack", each), ("stack", each, "CRIU"), 20) for each in BOTH),
     (ours("heavy", "cycle"), ("heavy", "cycle", "fork"), 1),
+    *((ours("heavy, pauses", each), ("heavy, pauses", each, "fork"), 2) for each in BOTH),
+    *((ours("scattered, pauses", each), ("scattered, pauses", each, "fork"), 1) for each in BOTH),
+    *(
+        (ours("churn", each), ("churn", each, "fork"), 1)
+        for each in ("fork, ask, destroy", "CPU time")
+    ),
     (ours("rebuild", "new process"), ("small", "rollback", "CRIU"), 10),
     (ours("commands", "create, exec, destroy"), ("commands", "create, exec, destroy", "bwrap"), 2),
     (ours("search", "a node"), ("search", "a node", "git"), 5),
@@ -47,6 +54,15 @@ SPEEDUPS = [
 # The same for how many times slower it may be.
 BOUNDS = [
     (ours("big", "first checkpoint"), ("big", "first checkpoint", "fork"), 1.5),
+    (ours("big", "second checkpoint"), ("big", "checkpoint", "fork"), 1.5),
+    *((ours("crowd", each), ours("small", each), 2) for each in BOTH),
+    *((ours(name, each), ours("small", each), 6) for name in PROGRAMS for each in BOTH),
+    *((ours(name, f"{each}, idle"), ours("small", each), 2) for name in PROGRAMS for each in BOTH),
+    *(
+        (ours("contention", f"ps beside {each}"), ours("small", "checkpoint"), 1)
+        for each in ("cp", "diff", "gc")
+    ),
+    (ours("create", "second"), ("create", "second", "git status"), 1.5),
     *((ours("install", each), ours("files", each), 10) for each in BOTH),
     *((ours("install", f"{each}, then exec"), ours("files", each), 10) for each in BOTH),
     *((ours("install+stack", each), ours("install+stack", "step"), 0.5) for each in BOTH),

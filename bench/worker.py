@@ -1,7 +1,8 @@
-"""The measured program: worker.py MEGABYTES PAGES [KIND COUNT]. It knows nothing of deltabox.
+"""The measured program: worker.py MEGABYTES PAGES [KIND COUNT]... It knows nothing of deltabox.
 
 It answers each line with its state. "step" first dirties the pages and edits three files. The fork
-baseline's two commands are the cooperation that the DeltaBox paper asks of a program.
+baseline's two commands are the cooperation that the DeltaBox paper asks of a program. A negative
+count of PAGES spreads them over the whole heap.
 """
 
 import os
@@ -10,18 +11,23 @@ import sys
 import zlib
 
 PAGE = 4096
-DIRTY_PAGES = int(sys.argv[2])
+DIRTY_PAGES = abs(int(sys.argv[2]))
 
 heap = bytearray(b"\1") * (int(sys.argv[1]) << 20)
 pages = len(heap) // PAGE
+stride = pages // DIRTY_PAGES if int(sys.argv[2]) < 0 else 1
 steps = 0
+
+
+def dirtied(count: int) -> slice:
+    first = steps % stride if stride > 1 else steps * DIRTY_PAGES % (pages - DIRTY_PAGES)
+    return slice(first * PAGE, (first + count * stride) * PAGE, stride * PAGE)
 
 
 def step() -> None:
     global steps
     steps += 1
-    first = steps * DIRTY_PAGES % (pages - DIRTY_PAGES)
-    heap[first * PAGE : (first + DIRTY_PAGES) * PAGE : PAGE] = bytes([steps % 251]) * DIRTY_PAGES
+    heap[dirtied(DIRTY_PAGES)] = bytes([steps % 251]) * DIRTY_PAGES
     for path in files():
         with open(path, "w") as file:
             file.write(f"edited in step {steps}\n" * 40)
@@ -33,8 +39,7 @@ def files(offset: int = 0) -> list[str]:
 
 def state() -> str:
     """Covers what the last step changed and what the next would."""
-    first = steps * DIRTY_PAGES % (pages - DIRTY_PAGES)
-    digest = zlib.crc32(heap[first * PAGE : (first + 2 * DIRTY_PAGES) * PAGE : PAGE])
+    digest = zlib.crc32(heap[::PAGE] if stride > 1 else heap[dirtied(2 * DIRTY_PAGES)])
     for path in files() + files(1):
         with open(path, "rb") as file:
             digest = zlib.crc32(file.read(), digest)
@@ -62,13 +67,15 @@ def add_idle(kind: str, count: int) -> list[object]:
             threading.Thread(target=threading.Event().wait, daemon=True).start()
         return []
     resource.setrlimit(resource.RLIMIT_NOFILE, (count + 100, count + 100))
+    if kind == "sockets":
+        return [socket.socketpair() for _ in range(count // 2)]
     return [
         (os.pipe(), socket.socketpair(), os.open(f"d{n % 100}/f{n // 100}", os.O_RDONLY))
         for n in range(count // 5)
     ]
 
 
-idle = sys.argv[3:] and add_idle(sys.argv[3], int(sys.argv[4]))
+idle = [add_idle(kind, int(n)) for kind, n in zip(sys.argv[3::2], sys.argv[4::2], strict=True)]
 
 for line in iter(lambda: os.read(0, 64), b""):
     reply = "done"

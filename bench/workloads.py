@@ -20,6 +20,11 @@ TUNED = {
     "heavy": ["worker.py", "558", "17664"],
     "stack": ["stack.py"],
 }
+REAL = {
+    "scattered": ["worker.py", "558", "-17664"],
+    "crowd": [*TUNED["small"], "processes", "50", "threads", "100", "sockets", "1000"],
+    **{name: ["services.py", name] for name in ("jupyter", "postgres", "web")},
+}
 UNTUNED = {
     "100-processes": [*TUNED["small"], "processes", "99"],
     "500-threads": [*TUNED["small"], "threads", "499"],
@@ -45,7 +50,7 @@ def make_workspace(path: Path, directories: int = 100) -> None:
         (path / f"d{directory}").mkdir(parents=True)
         for file in range(100):
             (path / f"d{directory}/f{file}").write_text(f"line of {directory}/{file}\n" * 60)
-    for program in ("worker.py", "stack.py"):
+    for program in ("worker.py", "stack.py", "services.py"):
         shutil.copy(Path(__file__).with_name(program), path)
     git = ["git", "-c", "user.name=bench", "-c", "user.email=bench@localhost", "-c", "gc.auto=0"]
     git += ["-c", "core.bigFileThreshold=1"]  # which writes one pack, and no loose objects
@@ -54,7 +59,7 @@ def make_workspace(path: Path, directories: int = 100) -> None:
 
 
 def worker_command(workload: str) -> list[str]:
-    return [sys.executable, *(TUNED | UNTUNED)[workload]]
+    return [sys.executable, *(TUNED | REAL | UNTUNED)[workload]]
 
 
 class FileWork:

@@ -293,9 +293,9 @@ def test_scratch_directories_and_a_path_through_one(home, workspace, tmp_path, r
 def test_a_shim_keeps_its_name(home, workspace):
     on_host(
         home,
-        f"""mkdir -p .volta/bin; ln -s shim .volta/bin/claude
+        """mkdir -p .volta/bin; ln -s shim .volta/bin/claude
         cc -o .volta/bin/shim -xc - <<< '#include <stdio.h>
-        int main(int count, char **all) {{ puts(all[0]); }}'""",
+        int main(int count, char **all) { puts(all[0]); }'""",
     )
     own = {"PATH": f"{home}/.volta/bin:/usr/bin", "ANTHROPIC_API_KEY": "unused"}
     result = cli("run", "--", "claude", cwd=workspace, env=os.environ | own)

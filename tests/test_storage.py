@@ -110,7 +110,7 @@ def test_deep_stacks_are_merged(sb, workspace):
     for number in range(80):
         sh(sb, f"rm -rf old; [ ! -d new ] || mv new old; {MANY.format('new')}; echo {number} >> a")
         saved.append((sb.checkpoint(), manifest(sb) if number % 13 == 0 else None))
-        depths.append(sh(sb, "grep \" $(stat -c %m .) \" /proc/mounts").count("lowerdir+"))
+        depths.append(sh(sb, 'grep " $(stat -c %m .) " /proc/mounts').count("lowerdir+"))
     assert 12 <= max(depths) < 40
     for checkpoint, files in saved[::13]:
         assert manifest(sb.fork(1, checkpoint)[0]) == files

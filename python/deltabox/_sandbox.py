@@ -389,7 +389,7 @@ class Sandbox:
         rows: list[dict[str, Any]] = native.take_json(text)
         return rows
 
-    def request(self, verb: str, **arguments: str | bool | None) -> Any:
+    def request(self, /, verb: str, **arguments: str | bool | None) -> Any:
         """Any verb that takes and gives JSON alone, with its operands and options by name."""
         text, given = ctypes.c_char_p(), json.dumps(arguments).encode()
         check(lib.deltabox_request(self._handle, native.string(verb), given, byref(text)))

@@ -102,12 +102,16 @@ static void on_request(void *context, uint64_t socket)
     }
 }
 
+/* All that wait, since each round may be long and a client that is left out misses its turn. */
 static void on_connection(void *context, uint64_t listener)
 {
     struct keeper *keeper = context;
-    int socket = socket_accept((int)listener);
-    if (socket >= 0)
-        vec_push(&keeper->clients, (struct client){.socket = socket});
+    struct pollfd waiting = {.fd = (int)listener, .events = POLLIN};
+    int socket;
+    do
+        if ((socket = socket_accept(waiting.fd)) >= 0)
+            vec_push(&keeper->clients, (struct client){.socket = socket});
+    while (socket >= 0 && poll(&waiting, 1, 0) > 0);
 }
 
 static void watch_job(struct loop *loop, const struct job *job)
