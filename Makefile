@@ -3,6 +3,8 @@ BUILD ?= build
 ADAPTERS ?= /var/tmp/deltabox-adapters
 PREFIX ?= /usr/local
 PYTHON ?= /usr/bin/python3
+# `all` adds the long tests, and gives random ones their full size.
+SUITE ?= quick
 
 FROM_BUILD = PATH="$(abspath $(BUILD)):$$PATH" \
 	PYTHONPATH=$(CURDIR)/python DELTABOX_LIBRARY=$(abspath $(BUILD))/libdeltabox.so
@@ -21,7 +23,7 @@ demo: all
 test: all
 	@scripts/install-deps test
 	@tests/install-clients build-clients
-	@PYTHON=$(PYTHON) tests/run $(BUILD) $(PYTEST_FLAGS)
+	@DELTABOX_TEST_SUITE=$(SUITE) PYTHON=$(PYTHON) tests/run $(BUILD) $(PYTEST_FLAGS)
 
 bench: all
 	@scripts/install-deps bench
