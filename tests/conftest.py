@@ -1,14 +1,18 @@
 import faulthandler
-import json
 import os
+import subprocess
+import time
+from ctypes import byref, c_char_p
 
 import pytest
 from hypothesis import HealthCheck, Phase, settings
 
 pytest.register_assert_rewrite("helpers")
 
+import quick  # noqa: E402
 from deltabox import Sandbox  # noqa: E402
-from helpers import PATIENCE, cli, eventually, ok, on_host, sh  # noqa: E402
+from deltabox._native import check, lib, take_json  # noqa: E402
+from helpers import PATIENCE, QUICK, eventually, how_many, ok, on_host, sh  # noqa: E402
 
 settings.register_profile(
     "seeded",
@@ -16,10 +20,40 @@ settings.register_profile(
     deadline=None,
     database=None,
     phases=[Phase.generate],
-    max_examples=int(os.environ.get("DELTABOX_TEST_EXAMPLES", "15")),
+    max_examples=how_many("EXAMPLES", quick=4, full=15),
     suppress_health_check=list(HealthCheck),
 )
 settings.load_profile("seeded")
+
+
+def pytest_collection_modifyitems(config, items):
+    kept = quick.chosen(items) if QUICK else set(items)
+    config.hook.pytest_deselected(items=[item for item in items if item not in kept])
+    items[:] = [item for item in items if item in kept]
+
+
+def sandbox_names():
+    """Fixtures tidy up through the library: a sanitized command is slow to start and to end."""
+    text = c_char_p()
+    check(lib.deltabox_list(byref(text)))
+    return [row["name"] for row in take_json(text)]
+
+
+def wait_until_deleted(store):
+    """Deleting many files can take long, so this gives up only when none goes any more."""
+
+    def count():
+        return sum(
+            len(dirs + files) for top in store.glob("[fs]*") for _, dirs, files in os.walk(top)
+        )
+
+    def left():
+        return list(store.glob("[fs]*/*"))
+
+    while before := left():
+        many = count()
+        time.sleep(min(many / 10_000, 0.5))
+        eventually(lambda many=many: not left() or count() < many, f"the deletion of {before}")
 
 
 @pytest.fixture(scope="session")
@@ -37,17 +71,24 @@ def real_stderr(pytestconfig):
         return os.dup(2)
 
 
+@pytest.fixture
+def tmp_path(tmp_path):
+    """It goes with its test. Otherwise HOME grows, and with it the cost of showing HOME inside."""
+    yield tmp_path
+    subprocess.run(["rm", "-rf", "--one-file-system", tmp_path], stderr=subprocess.DEVNULL)
+
+
 @pytest.fixture(autouse=True)
-def store(shared_store, real_stderr):
+def store(shared_store, real_stderr, tmp_path):
     """After each test, nothing is left on disk, and no rewind fell back to a rebuild."""
     faulthandler.dump_traceback_later(PATIENCE, exit=True, file=real_stderr)
     yield shared_store
-    for row in json.loads(ok("ls", "--json")):
-        ok("rm", row["name"])
+    for name in sandbox_names():
+        check(lib.deltabox_remove(name.encode()))
     log = (shared_store / "daemon.log").read_text()
     (shared_store / "daemon.log").write_text("")
     assert log == ""
-    eventually(lambda: not list(shared_store.glob("[fs]*/*")))
+    wait_until_deleted(shared_store)
 
 
 @pytest.fixture
@@ -67,13 +108,17 @@ def use_store(monkeypatch, tmp_path):
     for name in used:
         store = use(name)
         for sandbox in store.glob("sandboxes/[!.]*"):
-            cli("rm", sandbox.name)
-        ok("daemon", "stop")
+            lib.deltabox_remove(sandbox.name.encode())
+        check(lib.deltabox_daemon_stop())
     monkeypatch.undo()
 
 
 @pytest.fixture
-def workspace(tmp_path):
+def workspace(request, tmp_path):
+    """It lies below HOME and shares its mount, unless a test is marked `in_and_out_of_home`."""
+    if getattr(request, "param", None) == "out of home":
+        (elsewhere := tmp_path / "elsewhere").mkdir()
+        request.getfixturevalue("monkeypatch").setenv("HOME", str(elsewhere))
     path = tmp_path / "project"
     (path / "dir").mkdir(parents=True)
     (path / "a").write_text("first\n")

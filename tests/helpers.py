@@ -1,10 +1,15 @@
+import functools
+import inspect
 import json
 import os
 import signal
 import subprocess
 import sys
+import tempfile
 import time
 from pathlib import Path
+
+import pytest
 
 # A Python that loads a sanitized library needs these, and nothing else may have them.
 FOR_LIBRARY = {
@@ -16,11 +21,28 @@ DELTABOX = str(BUILD / "deltabox")
 CLIENTS = (BUILD.parent / "clients").resolve()
 PYTHON = sys.executable
 PATIENCE = int(os.environ.get("DELTABOX_TEST_PATIENCE", "300"))  # seconds for one test
+SUITE = os.environ.get("DELTABOX_TEST_SUITE", "all")
+assert SUITE in ("quick", "all"), f"the suite is `quick` or `all`, not `{SUITE}`"
+QUICK = SUITE == "quick"
 IS_ROOT = os.geteuid() == 0
 # Runs a program of the host with no network but loopback.
 OFFLINE = ["unshare", *([] if IS_ROOT else ["-c", "--keep-caps"]), "-n", "sh", "-c"]
 OFFLINE += ['ip link set lo up && exec setpriv --inh-caps=-all --ambient-caps=-all "$@"', "sh"]
 GIT = "git -c user.name=test -c user.email=test@localhost"
+
+
+in_and_out_of_home = pytest.mark.parametrize("workspace", ["in home", "out of home"], indirect=True)
+# For a test whose program is slow to start: the quick suite has only the most common way back.
+by_rewind_when_quick = pytest.mark.parametrize(
+    "restore",
+    ["rewind", *(pytest.param(way, marks=pytest.mark.long) for way in ("rebuild", "fork"))],
+    indirect=True,
+)
+
+
+def how_many(setting, *, quick, full):
+    """The size of a random or repeated run, unless DELTABOX_TEST_`setting` gives another."""
+    return int(os.environ.get(f"DELTABOX_TEST_{setting}", quick if QUICK else full))
 
 
 def python_client(*arguments, python=PYTHON, **options):
@@ -57,6 +79,7 @@ def ok(*arguments, **options):
 
 def sh(sandbox, script, timeout=60):
     result = sandbox.exec(["bash", "-ec", script], timeout=timeout)
+    assert not result.timed_out, f"waited {timeout} s for: {script}\n{result.stdout}{result.stderr}"
     assert result.exit_code == 0, result.stdout + result.stderr
     return result.stdout.strip()
 
@@ -79,12 +102,34 @@ def commands(sandbox):
     return sorted(row["command"] for row in sandbox.ps())
 
 
-def eventually(condition):
-    deadline = time.monotonic() + PATIENCE / 3
+def longest_wait():
+    """20 seconds by default, and up to three times that while tasks queue for the processors."""
+    queue = os.getloadavg()[0] / len(os.sched_getaffinity(0))
+    return round(PATIENCE / 15 * min(max(queue / 2, 1), 3))
+
+
+def source_of(function):
+    try:
+        return " ".join(inspect.getsource(function).split())
+    except (OSError, TypeError):
+        return repr(function)
+
+
+def eventually(condition, what=None):
+    """Returns the condition's first true value. `what` describes it, if its source does not."""
+    __tracebackhide__ = True
+    start = time.monotonic()
     while not (value := condition()):
-        assert time.monotonic() < deadline
+        if (waited := time.monotonic() - start) > longest_wait():
+            what = what or (condition if inspect.ismethod(condition) else source_of(condition))
+            raise AssertionError(f"waited {waited:.0f} s for: {what}\nIt last gave {value!r}.")
         time.sleep(0.005)
     return value
+
+
+def until(sandbox, command):
+    """Repeats a command inside until it succeeds."""
+    sh(sandbox, f"until {command}; do sleep 0.01; done", timeout=longest_wait())
 
 
 class Repl:
@@ -114,7 +159,7 @@ class Counter:
     def __init__(self, sandbox):
         sandbox.write_file("counter.py", program("counter"))
         ok("exec", sandbox.name, "--detach", "--", "bash", "-c", f"{PYTHON} counter.py; true")
-        sh(sandbox, "until [ -p ask ]; do sleep 0.01; done")
+        until(sandbox, "[ -p ask ]")
         self.pid, self.parent = self.ask(sandbox)[1:]
 
     @staticmethod
@@ -131,10 +176,20 @@ class Counter:
 
 
 def with_own_mounts(directory, script):
-    """Runs a script that may mount things, with a store of its own unless it sets one."""
-    cleanup = """trap 'deltabox rm box; deltabox daemon stop' EXIT"""
+    """Runs a script that may mount things, with a store of its own unless it sets one.
+
+    In it, `eventually COMMAND...` repeats a command until it succeeds.
+    """
+    prelude = f"""trap 'deltabox rm box; deltabox daemon stop' EXIT
+    eventually() {{
+        local - start=$SECONDS; set +x
+        until "$@"; do
+            ((SECONDS - start < {longest_wait()})) || {{ echo "waited too long for: $*" >&2; return 1; }}
+            sleep 0.02
+        done
+    }}"""
     result = subprocess.run(
-        ["unshare", "-m" if IS_ROOT else "-rm", "bash", "-exc", f"{cleanup}\n{script}"],
+        ["unshare", "-m" if IS_ROOT else "-rm", "bash", "-exc", f"{prelude}\n{script}"],
         cwd=directory,
         env=os.environ
         | {"DELTABOX_HOME": f"{directory}/store", "PATH": f"{BUILD}:{os.environ['PATH']}"},
@@ -176,8 +231,16 @@ def kill(pid):
     eventually(lambda: is_gone(pid))
 
 
-def compiled(sandbox, name, *flags):
-    """Builds tests/programs/NAME.c inside, and returns the program's path."""
-    sandbox.write_file(f"/tmp/{name}.c", (SOURCE / "tests/programs" / f"{name}.c").read_bytes())
-    sh(sandbox, f"cc -O1 -D_GNU_SOURCE -pthread -o /tmp/{name} /tmp/{name}.c {' '.join(flags)}")
+@functools.cache
+def binary(name):
+    with tempfile.TemporaryDirectory() as top:
+        source = SOURCE / "tests/programs" / f"{name}.c"
+        on_host(top, f"cc -O1 -D_GNU_SOURCE -pthread -o program {source}")
+        return Path(top, "program").read_bytes()
+
+
+def compiled(sandbox, name):
+    """Puts the program of tests/programs/NAME.c inside, and returns its path."""
+    sandbox.write_file(f"/tmp/{name}", binary(name))
+    sh(sandbox, f"chmod +x /tmp/{name}")
     return f"/tmp/{name}"

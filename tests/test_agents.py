@@ -19,6 +19,7 @@ from helpers import (
     on_host,
     repository,
     sh,
+    until,
 )
 
 CODEX = CLIENTS / "node_modules/.bin/codex"
@@ -161,7 +162,8 @@ def test_codex_is_told_of_a_rollback_from_outside_and_of_a_failed_check(project)
     )
     eventually(gate.with_suffix(".waiting").exists)
     sb = Sandbox.connect("box")
-    assert sh(sb, "until pgrep -x sleep >/dev/null; do :; done; ls one") == "one"
+    until(sb, "pgrep -x sleep")
+    assert sh(sb, "ls one") == "one"
     sb.rollback("start")
     gate.touch()
     report, conversation = finish(project, process)

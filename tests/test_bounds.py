@@ -104,7 +104,7 @@ def test_memory_that_the_machine_has_left(workspace, tmp_path):
     script = f"""mkdir whole; mount --rbind /proc whole; touch free; mount --bind free /proc/meminfo
         leave() {{ printf 'MemAvailable: %s kB\\nSwapFree: 0 kB\\n' $1 > free; }}
         deltabox create box --workspace {workspace}; deltabox exec box -d {PYTHON} hog.py
-        deltabox exec box sh -c 'until [ -e up ]; do sleep 0.01; done'
+        eventually deltabox exec box -- test -e up
         leave 1024; deltabox checkpoint box 2>&1 | grep 'has 1.0 MiB left'
         leave 9999999; deltabox checkpoint box --tag saved
         leave 1024; deltabox fork box saved 2>&1 | grep 'has 1.0 MiB left'
@@ -131,6 +131,8 @@ def test_the_allowance_of_a_user_for_pipes(box):
     assert repl("len(os.read(pipes[0][0], 65536))") == 60005
 
 
+@pytest.mark.long
+@pytest.mark.plain
 def test_count_of_checkpoints(box):
     for _ in range(99_999):
         box.checkpoint()

@@ -13,6 +13,7 @@ from helpers import (
     GIT,
     IS_ROOT,
     cli,
+    in_and_out_of_home,
     manifest,
     ok,
     on_host,
@@ -53,6 +54,7 @@ def swapped(workspace):
     on_host(workspace, "chmod -R u+w .")
 
 
+@in_and_out_of_home
 def test_every_swap_and_odd_name_and_back(swapped, workspace):
     before = host_manifest(workspace)
     planned = commit(swapped, "--dry-run")
@@ -66,6 +68,7 @@ def test_every_swap_and_odd_name_and_back(swapped, workspace):
     assert commit(swapped) == planned
 
 
+@in_and_out_of_home
 def test_both_sides_edit(workspace):
     on_host(workspace, "seq 20 > a")
     sb = Sandbox.create(workspace)
@@ -112,6 +115,7 @@ def test_the_hosts_file_keeps_a_deleted_directory(sb, workspace):
     assert os.listdir(workspace / "dir") == ["mine"]
 
 
+@in_and_out_of_home
 def test_chosen_paths(sb, workspace):
     sh(sb, "echo 1 > a; mkdir -p new/x new/y; echo 2 > new/x/f; echo 3 > new/y/f; rm dir/b")
     assert commit(sb, "new/x/", workspace / "dir") == {
@@ -167,6 +171,7 @@ def test_killed_half_way(swapped, workspace, point):
 
 
 @pytest.mark.parametrize("point", ["recorded:1", "drafted:9", "synced:1", "renamed:6", "applied:1"])
+@in_and_out_of_home
 def test_killed_and_undone(swapped, workspace, point):
     before = host_manifest(workspace)
     killing = os.environ | {"DELTABOX_FAULT": f"commit-{point}"}
@@ -315,6 +320,7 @@ def test_into_a_read_only_directory(tmp_path, workspace):
     )
 
 
+@in_and_out_of_home
 def test_commit_after_going_back(sb, workspace):
     early = sb.checkpoint()
     sh(sb, "echo 1 > a; echo 1 > abandoned")
@@ -326,6 +332,7 @@ def test_commit_after_going_back(sb, workspace):
     assert host_manifest(workspace) == manifest(sb)
 
 
+@in_and_out_of_home
 def test_undo_outlives_the_sandbox_and_keeps_later_work(sb, workspace):
     on_host(workspace, "echo unrelated > notes")
     sh(sb, "echo 1 > a; rm -r dir")

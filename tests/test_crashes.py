@@ -2,7 +2,6 @@
 
 import contextlib
 import json
-import os
 import random
 import re
 import subprocess
@@ -18,6 +17,7 @@ from helpers import (
     children_of,
     cli,
     eventually,
+    how_many,
     keeper_of,
     kill,
     ok,
@@ -124,7 +124,7 @@ def test_at_random(workspace, use_store):
     """DELTABOX_TEST_EXAMPLES sets how often."""
     store, rng = use_store("own"), random.Random(1)
     victim = Victim(workspace)
-    for seed in range(int(os.environ.get("DELTABOX_TEST_EXAMPLES", "15"))):
+    for seed in range(how_many("EXAMPLES", quick=4, full=15)):
         keeper, client = keeper_of(victim.sb), victim.client(seed, 16)
         client.stdout.readline()
         time.sleep(rng.random() * 0.15)

@@ -11,6 +11,7 @@ from helpers import (
     IS_ROOT,
     PYTHON,
     Repl,
+    in_and_out_of_home,
     manifest,
     ok,
     on_host,
@@ -39,6 +40,7 @@ def test_a_directory_can_be_renamed(made, rename):
     assert manifest(sb) == before
 
 
+@in_and_out_of_home
 def test_a_rename_strands_nobody(made, restore):
     sb = made("mkdir -p tree/x other; echo 1 > tree/x/f; echo 2 > other/g")
     repl = Repl(sb, "import ctypes; top = os.getcwd()")
@@ -56,6 +58,7 @@ def test_a_rename_strands_nobody(made, restore):
     assert sh(sb, "cat dir/g other/b") == "2\nsecond"
 
 
+@in_and_out_of_home
 def test_hard_links_stay_one_file(made, workspace):
     sb = made("echo 1 > x; ln x dir/y")
     sb.checkpoint()

@@ -21,6 +21,7 @@ from helpers import (
     cli,
     commands,
     eventually,
+    in_and_out_of_home,
     is_gone,
     keeper_of,
     manifest,
@@ -32,6 +33,7 @@ from helpers import (
 MANY = "mkdir -p {0}; for i in $(seq 300); do echo {0} $i > {0}/$i; done"
 
 
+@in_and_out_of_home
 def test_a_stop_keeps_everything(sb, workspace, caplog):
     sh(sb, MANY.format("layer") + "; head -c 5M /dev/urandom > big; ln a twin")
     layered, layered_files = sb.checkpoint("in a layer", tag="first"), manifest(sb)

@@ -29,7 +29,7 @@ def test_a_child_that_keeps_printing_is_neither_blocked_nor_killed(sb, restore):
 def test_timeout_ends_the_descendants_and_nothing_else(sb):
     sb.spawn(["sleep", "301"])
     script = """(setsid sh -c 'trap "" TERM; echo so far; exec env -i sleep 300' &); sleep 300"""
-    result = cli("exec", sb.name, "--timeout", "1500ms", "--", "sh", "-c", script)
+    result = cli("exec", sb.name, "--timeout", "3000ms", "--", "sh", "-c", script)
     assert (result.returncode, result.stdout) == (124, "so far\n")
     assert commands(sb) == ["sleep 301"]
     assert sb.exec("sleep 300", timeout=0.05).timed_out

@@ -3,10 +3,26 @@
 import os
 
 from deltabox import Sandbox
-from helpers import GIT, IS_ROOT, Repl, manifest, on_host, sh
+from helpers import (
+    GIT,
+    IS_ROOT,
+    Repl,
+    by_rewind_when_quick,
+    in_and_out_of_home,
+    manifest,
+    on_host,
+    sh,
+)
 from programs.manifest import manifest as host_manifest
 
 
+@in_and_out_of_home
+def test_a_workspace_has_a_mount_of_its_own_only_out_of_home(sb, workspace):
+    own = sh(sb, "stat -c %m .") == str(workspace)
+    assert own != workspace.is_relative_to(os.environ["HOME"])
+
+
+@in_and_out_of_home
 def test_snapshot_is_exact_and_private(workspace):
     on_host(workspace, "ln a twin; ln -s ../x link; mkfifo pipe; truncate -s 1M holes; chmod 750 .")
     os.setxattr(workspace / "a", "user.note", b"kept")
@@ -16,6 +32,7 @@ def test_snapshot_is_exact_and_private(workspace):
     assert manifest(sb) == before
 
 
+@in_and_out_of_home
 def test_git_work_is_undone(workspace, restore):
     on_host(
         workspace,
@@ -33,6 +50,7 @@ def test_git_work_is_undone(workspace, restore):
     assert manifest(restore(sb, saved)) == before
 
 
+@in_and_out_of_home
 def test_replaced_link_library_and_program(sb, restore):
     sb.write_file("lib.c", "int answer(void) { return ANSWER; }")
     sh(sb, "cc -shared -fPIC -DANSWER=1 lib.c -o lib.so; cp /bin/cat cat; echo A > A; echo B > B")
@@ -50,6 +68,7 @@ def test_replaced_link_library_and_program(sb, restore):
     sb.checkpoint()
 
 
+@in_and_out_of_home
 def test_running_program_is_replaced_by_the_rewind(sb):
     sh(sb, "cp /bin/sleep sleep")
     sleeper = sb.spawn(["./sleep", "300"])
@@ -60,6 +79,7 @@ def test_running_program_is_replaced_by_the_rewind(sb):
     assert sh(sb, f"readlink /proc/{sleeper.pid}/exe").endswith("/sleep")
 
 
+@in_and_out_of_home
 def test_writes_that_raise_no_event_on_a_name(sb, restore):
     repl = Repl(
         sb, "import mmap; os.mkdir('far'); open('x', 'w').write('0' * 9); os.link('x', 'far/y')"
@@ -78,6 +98,7 @@ def test_writes_that_raise_no_event_on_a_name(sb, restore):
     assert sh(sb, "echo more >> x; stat -c '%h %s' far/y") == "2 14"
 
 
+@by_rewind_when_quick
 def test_more_events_than_the_queue_holds(sb, restore):
     saved, before = sb.checkpoint(), manifest(sb)
     repl = Repl(sb, "for i in range(20000): os.mkdir(f'dir/{i}'); os.rmdir(f'dir/{i}')")
@@ -87,6 +108,7 @@ def test_more_events_than_the_queue_holds(sb, restore):
     assert manifest(restore(sb, later, changed=True)) == after
 
 
+@in_and_out_of_home
 def test_holes_stay(sb, restore):
     sh(sb, "truncate -s 10G sparse; echo end >> sparse")
     saved = sb.checkpoint()
@@ -96,6 +118,7 @@ def test_holes_stay(sb, restore):
     assert sh(sb, "cmp -n 20M sparse /dev/zero; tail -c 4 sparse") == "end"
 
 
+@in_and_out_of_home
 def test_scratch_space_and_home_roll_back(sb, restore):
     places = "/tmp/x /dev/shm/x /run/x ~/x"
     sh(sb, f"for p in {places}; do echo 1 > $p; done")
@@ -117,6 +140,7 @@ def test_a_package_installs_and_rolls_back_as_root_only(sb, restore):
     assert not os.path.exists("/usr/bin/deltabox-probe")
 
 
+@in_and_out_of_home
 def test_a_moved_mount_point_comes_back(sb, workspace, store):
     saved, before = sb.checkpoint(), manifest(sb)
     sb.exec(["mv", workspace.parent, f"{workspace.parent}-moved"])

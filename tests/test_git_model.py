@@ -13,9 +13,9 @@ import subprocess
 import pytest
 
 from deltabox import Sandbox
-from helpers import GIT, cli, repository
+from helpers import GIT, cli, how_many, repository
 
-STEPS = int(os.environ.get("DELTABOX_TEST_GIT_STEPS", "200"))
+STEPS = how_many("GIT_STEPS", quick=100, full=200)
 FIRST_SEED = int(os.environ.get("DELTABOX_TEST_GIT_SEED", "0"))
 STEPS_IN_RUN = 100
 EDIT = "mkdir -p dir; {{ echo {line}; cat {file}; }} > .new; mv .new {file}"

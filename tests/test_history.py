@@ -6,9 +6,10 @@ import re
 import pytest
 
 import deltabox
-from helpers import Repl, ok, sh
+from helpers import Repl, in_and_out_of_home, ok, sh
 
 
+@in_and_out_of_home
 def test_any_node_in_any_order(sb):
     repl, rng, nodes = Repl(sb), random.Random(1), {}
     for number in range(40):
@@ -19,6 +20,7 @@ def test_any_node_in_any_order(sb):
         assert repl("[n, open('a').read()]") == [target, str(target)]
 
 
+@in_and_out_of_home
 def test_rollback_can_be_undone(sb):
     repl = Repl(sb, "n = 1")
     sb.checkpoint()
@@ -61,6 +63,7 @@ def test_files_only_checkpoint_ends_the_processes(sb):
         sleeper.wait()
 
 
+@in_and_out_of_home
 def test_forks_are_apart_and_outlive_their_parent(sb):
     repl = Repl(sb, "n = 0")
     first = sb.checkpoint()
@@ -84,6 +87,7 @@ def test_log_draws_the_branches(sb):
     assert drawn.splitlines() == ["* (current) right", "| * (tag: l) left\\x1b[2J", "|/", "* root"]
 
 
+@pytest.mark.long
 def test_forks_of_forks_go_a_hundred_deep(sb):
     repl = Repl(sb, "depth = 0")
     for _ in range(100):

@@ -20,6 +20,7 @@ from helpers import (
     on_host,
     repository,
     sh,
+    until,
     with_own_mounts,
 )
 
@@ -100,6 +101,7 @@ def test_the_host_replaces_a_shown_directory(home):
     sb = Sandbox.create(home / "src/project")
     sh(sb, "ls ~/.nvm ~/.m2/repository; touch ~/.nvm/own")
     on_host(home, "mv .nvm old; mkdir .nvm; touch .nvm/new; rm -r old .m2/repository")
+    until(sb, "[ -e ~/.nvm/new -a ! -e ~/.m2/repository/jar ]")
     assert sh(sb, "sleep 0.1") == "" and sh(sb, "cd; ls .nvm .m2/repository | xargs") == (
         ".m2/repository: .nvm: new own"
     )
@@ -243,7 +245,7 @@ def test_sockets_and_fifos_beside_a_mount(tmp_path, workspace):
         echo seen | tee /srv/file /srv/disk/file /srv/dir/open/file /srv/dir/shut
         mkfifo /srv/fifo /srv/disk/fifo; exec 3<> /srv/fifo 4<> /srv/disk/fifo; cd project
         deltabox create box --hide /srv/dir --ro /srv/dir/open; in='deltabox exec box -- bash -ec'
-        coproc {PYTHON} -c "{serve}"; until [ -S /srv/s ]; do sleep 0.01; done
+        coproc {PYTHON} -c "{serve}"; eventually test -S /srv/s
         $in 'grep seen /srv/dir/open/file; [ ! -e /srv/dir/shut ]'
         [ -e ../as-root ] || $in 'cat /srv/file /srv/disk/file'
         $in 'for f in /srv/fifo /srv/disk/fifo; do (echo in 1<> $f) || true; done; [ ! -S /srv/s ]'
@@ -293,9 +295,9 @@ def test_scratch_directories_and_a_path_through_one(home, workspace, tmp_path, r
 def test_a_shim_keeps_its_name(home, workspace):
     on_host(
         home,
-        f"""mkdir -p .volta/bin; ln -s shim .volta/bin/claude
+        """mkdir -p .volta/bin; ln -s shim .volta/bin/claude
         cc -o .volta/bin/shim -xc - <<< '#include <stdio.h>
-        int main(int count, char **all) {{ puts(all[0]); }}'""",
+        int main(int count, char **all) { puts(all[0]); }'""",
     )
     own = {"PATH": f"{home}/.volta/bin:/usr/bin", "ANTHROPIC_API_KEY": "unused"}
     result = cli("run", "--", "claude", cwd=workspace, env=os.environ | own)

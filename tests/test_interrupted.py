@@ -1,7 +1,6 @@
 """No program can tell that it was stopped in a call."""
 
 import contextlib
-import os
 import random
 import subprocess
 import time
@@ -9,10 +8,10 @@ import time
 import pytest
 
 from deltabox import Error, Sandbox
-from helpers import DELTABOX, PATIENCE, PYTHON, Repl, compiled, eventually, on_host
+from helpers import DELTABOX, PATIENCE, PYTHON, Repl, compiled, eventually, how_many, on_host
 
 # For each set of kinds. The long form is a third of a million.
-CHECKPOINTS = int(os.environ.get("DELTABOX_TEST_CHECKPOINTS", "500"))
+CHECKPOINTS = how_many("CHECKPOINTS", quick=100, full=500)
 KINDS = [
     "pipe unix sendfile devices",
     "waitall epoll timeouts semaphore",

@@ -181,7 +181,7 @@ child(os.setsid, child, leave); os.wait()
 def test_a_parent_that_changed_its_session_and_one_that_adopted(sb, restore):
     def listing(sandbox):
         rows = sh(sandbox, "ps -C python3 -o pid=,ppid=,sid=,pgid=,state=").splitlines()
-        return len(rows) == 8 and not any(row.endswith("R") for row in rows) and rows
+        return len(rows) == 8 and not any(row.endswith(("R", "D")) for row in rows) and rows
 
     Repl(sb, LIBC, SESSIONS)
     before, saved = eventually(lambda: listing(sb)), sb.checkpoint()

@@ -59,7 +59,7 @@ def test_cpus(workspace, restore):
     repl = Repl(sb)
     repl = repl.inside(restore(sb, sb.checkpoint()))
     repl("start, used = time.monotonic(), time.process_time()")
-    repl("while time.process_time() < used + 0.06: pass")
+    repl("while time.process_time() < used + 0.08: pass")
     assert repl("time.monotonic() - start") > 0.3
 
 

@@ -3,11 +3,23 @@
 import shutil
 import subprocess
 
+import pytest
+
 from deltabox import Sandbox
 from helpers import BUILD, GIT, SOURCE, Counter, family_tree, manifest, on_host, sh
 
+COMPILE = "cc -c -Isrc -D_GNU_SOURCE src/base/io.c"
+MAKE = "make MESON_FLAGS=-Doptimization=0; build/deltabox --version"
 
-def test_repository_and_program(tmp_path):
+
+@pytest.mark.parametrize(
+    "first_build",
+    [
+        pytest.param(COMPILE, id="one file"),
+        pytest.param(MAKE, id="whole project", marks=[pytest.mark.long, pytest.mark.plain]),
+    ],
+)
+def test_repository_and_program(tmp_path, first_build):
     shutil.copytree(SOURCE, tmp_path / "origin")
     on_host(tmp_path / "origin", f"git init -q; git add .; {GIT} commit -qm start")
     on_host(tmp_path, "git clone -q --no-hardlinks origin clone")
@@ -18,7 +30,7 @@ def test_repository_and_program(tmp_path):
     files, processes = manifest(sb), family_tree(sb)
     assert [row[:2] for row in processes] == [(counter.parent, 1), (counter.pid, counter.parent)]
 
-    def wreck(sandbox, build="cc -c -Isrc -D_GNU_SOURCE src/base/io.c", delete="src .git"):
+    def wreck(sandbox, build=COMPILE, delete="src .git"):
         sh(sandbox, f"sed -i s/deltabox/oops/ Makefile; {build}; rm -r {delete}", timeout=600)
         assert [counter.count(sandbox), counter.count(sandbox)] == [3, 4]
         assert manifest(sandbox) != files
@@ -27,7 +39,7 @@ def test_repository_and_program(tmp_path):
         assert manifest(sandbox) == files
         assert family_tree(sandbox) == processes
 
-    wreck(sb, build="make MESON_FLAGS=-Doptimization=0; build/deltabox --version")
+    wreck(sb, build=first_build)
     sb.rollback(saved)
     assert_back(sb)
 

@@ -9,6 +9,8 @@ import pytest
 from deltabox import Sandbox
 from helpers import CLIENTS, DELTABOX, SOURCE, cli, commands, eventually, ok
 
+# The checkpoint may have caught the shell before it became a sleep.
+SLEEPING = "timeout 20 sh -c 'until pgrep sleep; do :; done' >/dev/null"
 CALLS = [
     ("exec", {"command": "sleep 300", "background": True}),
     ("checkpoint", {"tag": "good"}),
@@ -17,7 +19,7 @@ CALLS = [
     ("fork", {}),
     ("exec", {"command": "pkill sleep"}),
     ("rollback", {"checkpoint": "good"}),
-    ("exec", {"command": "cat a; pgrep -c sleep"}),
+    ("exec", {"command": f"{SLEEPING}; cat a; pgrep -c sleep"}),
     ("read_file", {"path": "a", "sandbox": "fork"}),
     ("commit", {"sandbox": "fork"}),
     ("destroy", {"sandbox": "fork"}),

@@ -1,16 +1,31 @@
 """The allow-list, against servers on loopback. The daemon's resolver is a hosts file of the test's."""
 
 import base64
+import contextlib
 import functools
 import http.server
+import random
 import socket
 import subprocess
 import threading
+from pathlib import Path
 
 import pytest
 
 from deltabox import Sandbox
-from helpers import BUILD, DELTABOX, IS_ROOT, Repl, cli, eventually, ok, on_host, repository, sh
+from helpers import (
+    BUILD,
+    DELTABOX,
+    IS_ROOT,
+    Repl,
+    by_rewind_when_quick,
+    cli,
+    eventually,
+    ok,
+    on_host,
+    repository,
+    sh,
+)
 
 
 class Files(http.server.SimpleHTTPRequestHandler):
@@ -75,6 +90,7 @@ def test_rules():
     subprocess.run([BUILD / "rules-check"], check=True)
 
 
+@by_rewind_when_quick
 def test_real_clients_reach_one_host(workspace, server, restore):
     on_host(server.root, "mkdir -p repo pip/tool package; echo x > repo/x")
     repository(server.root / "repo")
@@ -161,13 +177,22 @@ def test_an_upstream_proxy(workspace, server):
     ]
 
 
+def listener_on_a_quiet_port():
+    """The kernel gives ephemeral ports to any program, so one of those may not stay free."""
+    first_ephemeral = int(Path("/proc/sys/net/ipv4/ip_local_port_range").read_text().split()[0])
+    for port in random.SystemRandom().sample(range(1024, max(first_ephemeral, 2048)), 100):
+        with contextlib.suppress(OSError):
+            return socket.create_server(("127.0.0.1", port))
+    raise AssertionError("no port is free")
+
+
 def test_a_published_port(workspace):
     def ask():
         with socket.create_connection(("127.0.0.1", port)) as link:
             repl("n += 1; door.accept()[0].send(b'%d' % n)")
             return link.recv(9)
 
-    with socket.create_server(("127.0.0.1", 0)) as taken:
+    with listener_on_a_quiet_port() as taken:
         port = taken.getsockname()[1]
         assert (
             "Address already in use"

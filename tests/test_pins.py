@@ -3,7 +3,7 @@
 import pytest
 
 import deltabox
-from helpers import PYTHON, Repl, commands, manifest, program, sh
+from helpers import PYTHON, Repl, commands, eventually, manifest, program, sh
 
 
 def pinned(sandbox, *setup):
@@ -17,6 +17,7 @@ def test_it_and_its_descendants_are_never_rewound(sb):
     saved, files = sb.checkpoint(), manifest(sb)
     agent("n = 1; log.write('later\\n'); subprocess.run('setsid sleep 300 &', shell=True)")
     agent("subprocess.run('mkdir many; cd many; touch $(seq 500)', shell=True)")
+    eventually(lambda: "sleep 300" in commands(sb))
     server.process.kill()
     result = sb.rollback(saved)
     assert (result.remounted, result.rebuilt, manifest(sb)) == (False, 1, files)

@@ -1,5 +1,6 @@
 """Processes come back as they were, by every path."""
 
+import shlex
 import signal
 import subprocess
 
@@ -18,6 +19,7 @@ from helpers import (
     commands,
     eventually,
     family_tree,
+    in_and_out_of_home,
     ok,
     program,
     sh,
@@ -36,6 +38,7 @@ def test_server_counts_on_from_the_checkpoint(sb):
     assert counter.count(sb) == 4
 
 
+@in_and_out_of_home
 def test_memory_log_and_mapped_file_agree(sb, restore):
     counter = Counter(sb)
     first = sb.checkpoint()
@@ -241,7 +244,7 @@ child(os.setpgrp, child)
 def test_sessions_groups_orphans_zombies_and_stopped_jobs(sb, restore):
     def listing(sandbox):
         rows = sh(sandbox, "ps -C python3 -o pid=,ppid=,sid=,pgid=,state=").splitlines()
-        return len(rows) == 12 and not any(row.endswith("R") for row in rows) and rows
+        return len(rows) == 12 and not any(row.endswith(("R", "D")) for row in rows) and rows
 
     repl = Repl(sb, FAMILY)
     before, saved = eventually(lambda: listing(sb)), sb.checkpoint()
@@ -385,7 +388,11 @@ def test_random_operations(workspace, kind, steps):
 
 
 def test_a_posix_timer_and_a_deleted_directory(sb, restore, workspace):
-    script = "mkdir gone; cd gone; exec 7<.; rmdir ../gone; exec timeout 2 sh -c 'echo up; exec sleep 300'"
+    """Whenever the timer fires, the processes stay until they are sent a line."""
+    child = """trap 'trap "" TERM; read x; exit' TERM; echo up; sleep 300 & wait"""
+    script = (
+        f"mkdir gone; cd gone; exec 7<.; rmdir ../gone; exec timeout 2 sh -c {shlex.quote(child)}"
+    )
     waiting = sb.spawn(["bash", "-c", script])
     waiting.readline()
     saved = sb.checkpoint()
@@ -394,6 +401,7 @@ def test_a_posix_timer_and_a_deleted_directory(sb, restore, workspace):
     links = sh(sb, f"readlink /proc/{waiting.pid}/cwd /proc/{waiting.pid}/fd/7").splitlines()
     assert links == [f"{workspace}/gone (deleted)"] * 2
     sh(sb, f"test /proc/{waiting.pid}/cwd -ef /proc/{waiting.pid}/fd/7")
+    sb.process(waiting.pid).write(b"\n")
     assert sb.process(waiting.pid).wait(timeout=60) == 124
 
 

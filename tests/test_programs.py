@@ -7,7 +7,7 @@ import time
 
 import pytest
 
-from helpers import IS_ROOT, PYTHON, SOURCE, Repl, eventually, ok, sh
+from helpers import IS_ROOT, PYTHON, SOURCE, Repl, by_rewind_when_quick, eventually, ok, sh, until
 
 
 def test_tmux_with_a_variable_a_repl_and_a_stopped_job(sb, restore):
@@ -96,6 +96,7 @@ for n in itertools.count(1):
     s.write(b"incr n\\r\\n")
     assert s.readline() == b":%d\\r\\n" % n"""
     counting = sb.spawn(["python3", "-c", client])
+    eventually(lambda: sh(sb, "redis-cli get n"))
     for checkpoint in [sb.checkpoint() for _ in range(60)][::-7]:
         there = restore(sb, checkpoint)
         start = int(sh(there, "redis-cli -s /tmp/redis get n") or 0)
@@ -162,6 +163,7 @@ def test_a_jupyter_kernel_with_a_large_array(sb):
         assert client.inside(each)("run('array[:9] += 1')") == 25_000_009
 
 
+@by_rewind_when_quick
 def test_clocks_go_on_after_a_rollback(sb, restore):
     script = "setInterval(() => console.log(Number(process.hrtime.bigint()) / 1e9, Date.now() / 1e3), 100)"
     ticker = sb.spawn(["node", "-e", script])
@@ -184,7 +186,7 @@ def test_a_stack_under_load_survives_at_random_moments(sb):
         ["node", "-e", "let n = 0; http.createServer((_, r) => r.end(String(++n))).listen(8000)"]
     )
     sb.spawn(["bash"])
-    sh(sb, "until redis-cli ping && (: </dev/tcp/127.0.0.1/8000); do sleep 0.02; done 2>&1")
+    until(sb, "redis-cli ping && (: </dev/tcp/127.0.0.1/8000)")
     client = Repl(
         sb,
         """

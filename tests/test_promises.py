@@ -122,7 +122,7 @@ def test_a_full_disk_fails_the_call_that_meets_it(tmp_path, workspace):
         """mkdir store; mount -t tmpfs -o size=48M none store; cp hog.py project; cd project
         export DELTABOX_ERRORS=$PWD/../errors
         hog() { deltabox exec box -d -- python3 -IS hog.py $1
-                deltabox exec box -- sh -c 'until rm up 2>&-; do sleep 0.01; done'; }
+                eventually deltabox exec box -- rm up >&2; }
         refused() { ! deltabox "$@" 2> ../error && grep 'No space left' ../error || exit 1; }
         deltabox create box; deltabox checkpoint box --tag empty
         for size in 28 50; do

@@ -1,6 +1,6 @@
 """Package managers and git, across checkpoints. Every package is made here."""
 
-from helpers import GIT, IS_ROOT, PYTHON, manifest, sh
+from helpers import GIT, IS_ROOT, PYTHON, by_rewind_when_quick, manifest, sh
 
 
 def upgrade_and_go_back(sb, restore, install, ask):
@@ -16,6 +16,7 @@ def upgrade_and_go_back(sb, restore, install, ask):
     assert sh(restore(sb, second), ask) == "2"
 
 
+@by_rewind_when_quick
 def test_npm(sb, restore):
     def install(version):
         return f"""mkdir -p /tmp/p/lib; cd /tmp/p; echo 'exports.v = {version}' > lib/i.js
@@ -26,6 +27,7 @@ def test_npm(sb, restore):
     upgrade_and_go_back(sb, restore, install, """node -p 'require("p").v'""")
 
 
+@by_rewind_when_quick
 def test_pip(sb, restore):
     def install(version):
         return f"""[ -d venv ] || {PYTHON} -m venv venv

@@ -5,7 +5,7 @@ import errno
 import pytest
 
 from deltabox import Sandbox
-from helpers import PYTHON, Repl, program, sh
+from helpers import PYTHON, Repl, program, sh, until
 
 SOCKETS = """
 import ctypes, fcntl, select, socket, struct, zlib
@@ -199,7 +199,7 @@ def test_a_server_under_load_with_slow_readers(workspace, restore):
     sb = Sandbox.create(workspace)
     sh(sb, "head -c 6M /dev/urandom > large; head -c 3000 /dev/urandom > small")
     sb.spawn(f"exec {PYTHON} -m http.server -b 127.0.0.1 8000 2>/dev/null")
-    sh(sb, "until curl -so /dev/null 127.0.0.1:8000/small; do sleep 0.02; done")
+    until(sb, "curl -so /dev/null 127.0.0.1:8000/small")
     repl = Repl(sb, program("http_load"))
     saved = [sb.checkpoint() for _ in range(30)][-1]
     assert repl("outcome()") == []

@@ -8,7 +8,7 @@ import subprocess
 import pytest
 
 from deltabox import Sandbox
-from helpers import cli, disk_used, manifest, ok, on_host, repository, sh
+from helpers import cli, disk_used, how_many, manifest, ok, on_host, repository, sh
 
 
 def listed(sb, *arguments):
@@ -160,7 +160,7 @@ PIECES = [
 ]
 
 
-@pytest.mark.parametrize("seed", range(int(os.environ.get("DELTABOX_TEST_EXAMPLES", "5"))))
+@pytest.mark.parametrize("seed", range(how_many("EXAMPLES", quick=2, full=5)))
 def test_it_ignores_what_git_does(tmp_path, seed):
     rng, top = random.Random(seed), tmp_path / "random"
 

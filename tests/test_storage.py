@@ -11,10 +11,12 @@ import deltabox
 from deltabox import Sandbox
 from helpers import (
     DELTABOX,
+    QUICK,
     Repl,
     cli,
     disk_used,
     eventually,
+    in_and_out_of_home,
     manifest,
     ok,
     on_host,
@@ -27,6 +29,7 @@ MANY = "mkdir -p {0}; for i in $(seq 300); do echo {0} $i > {0}/$i; done"
 POKE = "head -c 4096 /dev/urandom | dd of=big bs=4096 seek={} conv=notrunc status=none"
 
 
+@in_and_out_of_home
 def test_a_large_change_becomes_a_layer(sb, store):
     start, before = sb.checkpoint(), manifest(sb)
     sh(sb, MANY.format("many") + "; rm a; ln many/1 twin")
@@ -75,6 +78,7 @@ def test_a_rollback_over_a_long_command_uses_what_was_made_ready(sb, store):
 
 
 @pytest.mark.parametrize("with_process", [False, True])
+@in_and_out_of_home
 def test_a_large_change_can_be_undone_and_redone(sb, with_process):
     repl = Repl(sb, "n = 1") if with_process else None
     start, before = sb.checkpoint(), manifest(sb)
@@ -96,6 +100,7 @@ def test_a_checkpoint_keeps_the_mount_under_a_process(sb):
     assert manifest(sb.fork(1, saved)[0]) == files
 
 
+@in_and_out_of_home
 def test_deleting_much_of_the_base_is_undone_by_a_new_mount(workspace):
     on_host(workspace, MANY.format("many"))
     sb = Sandbox.create(workspace)
@@ -105,19 +110,23 @@ def test_deleting_much_of_the_base_is_undone_by_a_new_mount(workspace):
     assert manifest(sb) == before
 
 
-def test_deep_stacks_are_merged(sb, workspace):
+@pytest.mark.parametrize(
+    "count", [20, pytest.param(80, marks=[pytest.mark.long, pytest.mark.plain])]
+)
+def test_deep_stacks_are_merged(sb, workspace, count):
     saved, depths = [], []
-    for number in range(80):
+    for number in range(count):
         sh(sb, f"rm -rf old; [ ! -d new ] || mv new old; {MANY.format('new')}; echo {number} >> a")
         saved.append((sb.checkpoint(), manifest(sb) if number % 13 == 0 else None))
-        depths.append(sh(sb, "grep \" $(stat -c %m .) \" /proc/mounts").count("lowerdir+"))
+        depths.append(sh(sb, 'grep " $(stat -c %m .) " /proc/mounts').count("lowerdir+"))
     assert 12 <= max(depths) < 40
     for checkpoint, files in saved[::13]:
         assert manifest(sb.fork(1, checkpoint)[0]) == files
 
 
+@pytest.mark.plain
 def test_large_and_sparse_files_cost_what_changed(made, store):
-    size = 500 if made.place == "inside" else 60
+    size = 500 if made.place == "inside" and not QUICK else 60
     sb = made(f"seq 99999999 | head -c {size}M > big; truncate -s 10G sparse; echo end >> sparse")
     repl = Repl(sb, "held = open('big', 'r+b'), open('sparse', 'r+b')")
     sums = {sb.checkpoint(): sh(sb, "cksum big")}
@@ -212,6 +221,7 @@ def test_a_full_disk(tmp_path, workspace, background):
         f"""mkdir store; mount -t tmpfs -o size=40M,nr_inodes=2000 none store; cd project
         copies() {{ du -cs ../store/host-files | tail -1 | cut -f1; }}
         used() {{ echo $(($(df --output=used ../store | tail -1) - $(copies))); }}
+        has_room() {{ [ $(used) -lt 3600 -a -d ../store/reserve ]; }}
         deltabox create box; {background}
         deltabox exec box -- sh -c 'echo saved > a'; deltabox checkpoint box --tag good
         for fill in 'cat /dev/urandom > big' 'mkdir d; while true > d/$((n += 1)); do :; done'; do
@@ -221,10 +231,7 @@ def test_a_full_disk(tmp_path, workspace, background):
             deltabox rollback box good --discard || {{ deltabox gc box; deltabox rollback box good --discard; }}
             deltabox gc box
             test "$(deltabox exec box -- sh -c 'cat a; ls' | xargs)" = 'saved a dir'
-            for _ in $(seq 600); do
-                [ $(used) -ge 3600 -o ! -d ../store/reserve ] || break
-                sleep 0.05
-            done
+            eventually has_room || du -k --threshold=1M ../store >&2
             test $(used) -lt 3600
             test -d ../store/reserve
         done""",

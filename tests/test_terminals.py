@@ -71,7 +71,9 @@ def test_all_output_arrives_and_input_ends(sb):
 
 def test_unread_text_and_half_a_line(sb, restore):
     repl = Repl(sb, "master, slave = os.openpty(); os.write(slave, b'out\\n')")
-    repl("os.write(master, b'one\\ntwo\\x04half'); time.sleep(0.05)")
+    repl("os.write(master, b'one\\ntwo\\x04half'); import fcntl, termios")
+    echoed = "int.from_bytes(fcntl.ioctl(master, termios.FIONREAD, bytes(4)), 'little')"
+    eventually(lambda: repl(echoed) >= len("out\r\none\r\ntwohalf"))
     question = """[os.read(master, 99).decode(), os.read(slave, 99).decode(), os.read(slave, 99).decode(),
         os.write(master, b'\\n'), os.read(slave, 99).decode()]"""
     expected = ["out\r\none\r\ntwohalf", "one\n", "two", 1, "half\n"]
