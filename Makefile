@@ -3,7 +3,7 @@ BUILD ?= build
 ADAPTERS ?= /var/tmp/deltabox-adapters
 PREFIX ?= /usr/local
 PYTHON ?= /usr/bin/python3
-# `all` adds the long tests, and gives random ones their full size.
+# `all` adds the long tests and every combination of cases, and gives random tests their full size.
 SUITE ?= quick
 
 FROM_BUILD = PATH="$(abspath $(BUILD)):$$PATH" \

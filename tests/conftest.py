@@ -13,6 +13,7 @@ import quick  # noqa: E402
 from deltabox import Sandbox  # noqa: E402
 from deltabox._native import check, lib, take_json  # noqa: E402
 from helpers import PATIENCE, QUICK, eventually, how_many, ok, on_host, sh  # noqa: E402
+from progress import Progress  # noqa: E402
 
 settings.register_profile(
     "seeded",
@@ -24,6 +25,11 @@ settings.register_profile(
     suppress_health_check=list(HealthCheck),
 )
 settings.load_profile("seeded")
+
+
+def pytest_configure(config):
+    if descriptor := os.environ.pop("DELTABOX_TEST_PROGRESS_FD", None):
+        config.pluginmanager.register(Progress(int(descriptor)))
 
 
 def pytest_collection_modifyitems(config, items):

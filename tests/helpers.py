@@ -32,7 +32,7 @@ GIT = "git -c user.name=test -c user.email=test@localhost"
 
 
 in_and_out_of_home = pytest.mark.parametrize("workspace", ["in home", "out of home"], indirect=True)
-# For a test whose program is slow to start: the quick suite has only the most common way back.
+# For a test that takes seconds: the quick suite has only the most common way back.
 by_rewind_when_quick = pytest.mark.parametrize(
     "restore",
     ["rewind", *(pytest.param(way, marks=pytest.mark.long) for way in ("rebuild", "fork"))],

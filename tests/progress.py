@@ -1,27 +1,26 @@
 """A pytest plugin that says how far one user's suite is, while its report goes to a log.
 
-tests/run loads it, and gives it descriptor 3. Whole lines let two suites share a terminal or a file.
+Whole lines let two suites share a terminal or a file.
 """
 
 import os
 import time
 
-OUTPUT = 3
 USER = "root" if os.geteuid() == 0 else "rootless"
 QUIET_SECONDS = 5
 
-os.set_inheritable(OUTPUT, False)
-
 
 class Progress:
-    def __init__(self):
+    def __init__(self, descriptor):
+        os.set_inheritable(descriptor, False)
+        self.output = descriptor
         self.total = self.started = 0
         self.began = self.next_line = time.monotonic()
 
     def say(self, text):
         count = f"{self.started:4}/{self.total}"
         line = f"{USER:8} {count} {time.monotonic() - self.began:4.0f}s  {text}\n"
-        os.write(OUTPUT, line.encode())
+        os.write(self.output, line.encode())
         self.next_line = time.monotonic() + QUIET_SECONDS
 
     def pytest_collection_finish(self, session):
@@ -38,7 +37,3 @@ class Progress:
 
     def pytest_sessionfinish(self):
         self.say("done")
-
-
-def pytest_configure(config):
-    config.pluginmanager.register(Progress())

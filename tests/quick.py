@@ -3,6 +3,7 @@
 A test with 11 kinds of socket and 3 ways back runs 11 times and not 33, with the ways taking turns.
 """
 
+import re
 from collections import Counter, defaultdict
 
 
@@ -10,7 +11,7 @@ def choices(item):
     """What it has from each parametrized fixture, and from each `parametrize`."""
     values = dict(item.callspec.params) if hasattr(item, "callspec") else {}
     tables = [mark.args[0] for mark in item.iter_markers("parametrize")]
-    tables = [(names,) if isinstance(names, str) else tuple(names) for names in tables]
+    tables = [tuple(re.findall(r"\w+", str(names))) for names in tables]
     tables += [(name,) for name in values if not any(name in names for names in tables)]
     return [(names, repr([values[name] for name in names])) for names in tables]
 

@@ -102,7 +102,10 @@ def outputs(conversation):
     return [json.dumps(item["output"]) for item in conversation if "output" in item]
 
 
-@pytest.mark.parametrize(("model", "call"), [("gpt-5.5", direct), ("gpt-5.6-sol", by_code)])
+@pytest.mark.parametrize(
+    ("model", "call"),
+    [("gpt-5.5", direct), pytest.param("gpt-5.6-sol", by_code, marks=pytest.mark.long)],
+)
 def test_codex_tries_three_fixes_and_keeps_the_third(project, model, call):
     steps = [
         shell(SERVE.format(8001, 8001) + "; cat ~/.codex/* /proc/*/environ"),

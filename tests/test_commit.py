@@ -12,6 +12,7 @@ from helpers import (
     DELTABOX,
     GIT,
     IS_ROOT,
+    QUICK,
     cli,
     in_and_out_of_home,
     manifest,
@@ -150,7 +151,7 @@ def test_a_refreshed_index_is_no_change(workspace):
 @pytest.mark.parametrize(
     "point",
     ["recorded:1", "synced:1", "applied:1"]
-    + [f"{kind}:{n}" for kind in ("drafted", "renamed") for n in range(1, 20, 2)],
+    + [f"{kind}:{n}" for kind in ("drafted", "renamed") for n in range(1, 20, 6 if QUICK else 2)],
 )
 def test_killed_half_way(swapped, workspace, point):
     before, after = host_manifest(workspace), manifest(swapped)

@@ -95,6 +95,7 @@ def test_a_shared_mapping_sees_later_writes(made, restore):
     assert repl.inside(sb)("m[:].decode()") == "new"
 
 
+@pytest.mark.long
 def test_twelve_hundred_checkpoints(sb):
     repl, saved = Repl(sb, "log = open('log', 'a', buffering=1)"), [None]
     for number in range(1, 1201):

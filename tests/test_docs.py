@@ -53,7 +53,10 @@ def run_shell(directory, script):
     )
 
 
-@pytest.mark.parametrize("name", BLOCKS)
+@pytest.mark.parametrize(
+    "name",
+    [name if "README" in name else pytest.param(name, marks=pytest.mark.long) for name in BLOCKS],
+)
 def test_example(name, project, images, use_store, tmp_path):  # noqa: F811
     language, text = BLOCKS[name]
     text += "".join(check + "\n" for words, check in CHECKS.items() if words in text)

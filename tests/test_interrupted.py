@@ -8,7 +8,17 @@ import time
 import pytest
 
 from deltabox import Error, Sandbox
-from helpers import DELTABOX, PATIENCE, PYTHON, Repl, compiled, eventually, how_many, on_host
+from helpers import (
+    DELTABOX,
+    PATIENCE,
+    PYTHON,
+    Repl,
+    by_rewind_when_quick,
+    compiled,
+    eventually,
+    how_many,
+    on_host,
+)
 
 # For each set of kinds. The long form is a third of a million.
 CHECKPOINTS = how_many("CHECKPOINTS", quick=100, full=500)
@@ -44,6 +54,7 @@ def test_bursts_of_checkpoints_change_no_result_byte_or_register(sb, kinds):
         sb.gc()
 
 
+@by_rewind_when_quick
 def test_a_checkpoint_amid_any_call_restores(sb, restore):
     process = sb.spawn([compiled(sb, "blocking"), "2"])
     rounds(process)

@@ -16,6 +16,7 @@ from helpers import (
     PYTHON,
     Counter,
     Repl,
+    by_rewind_when_quick,
     commands,
     eventually,
     family_tree,
@@ -387,6 +388,7 @@ def test_random_operations(workspace, kind, steps):
         assert repl("state()") == expected
 
 
+@by_rewind_when_quick
 def test_a_posix_timer_and_a_deleted_directory(sb, restore, workspace):
     """Whenever the timer fires, the processes stay until they are sent a line."""
     child = """trap 'trap "" TERM; read x; exit' TERM; echo up; sleep 300 & wait"""

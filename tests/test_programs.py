@@ -31,6 +31,7 @@ def test_tmux_with_a_variable_a_repl_and_a_stopped_job(sb, restore):
     type_in(sb, ":0", ["echo $x $(stty size </dev/tty) $(jobs | wc -l)", "Enter"], "kept 22 66 0")
 
 
+@by_rewind_when_quick
 def test_postgres(sb, restore):
     tools = sorted(glob.glob("/usr/lib/postgresql/*/bin"))[-1]
     user = "cd /tmp; " + (
@@ -67,6 +68,7 @@ def test_kernel_randomness_differs_between_forks(sb):
     assert len(lines) == 4
 
 
+@by_rewind_when_quick
 def test_a_node_server(sb, restore):
     server = "let n = 0; http.createServer((_, r) => r.end(String(++n))).listen(8000)"
     ask = """node -e 'fetch("http://127.0.0.1:8000").then(r => r.text()).then(console.log)'"""
@@ -77,6 +79,7 @@ def test_a_node_server(sb, restore):
     assert sh(restore(sb, saved), ask) == "2"
 
 
+@by_rewind_when_quick
 def test_redis_and_its_client_under_load(sb, restore):
     ok(
         "exec",
@@ -131,7 +134,7 @@ def every_way(sandbox, checkpoint):
     ("source", "command"),
     [
         ("server.go", "go build server.go && exec ./server"),
-        ("Server.java", "exec java Server.java"),
+        pytest.param("Server.java", "exec java Server.java", marks=pytest.mark.long),
     ],
 )
 def test_go_and_java_servers(sb, source, command):
@@ -148,6 +151,7 @@ def test_go_and_java_servers(sb, source, command):
         assert [ask(each), ask(each)] == [4, 5]
 
 
+@pytest.mark.long
 def test_a_jupyter_kernel_with_a_large_array(sb):
     client = Repl(
         sb,
@@ -178,6 +182,7 @@ def test_clocks_go_on_after_a_rollback(sb, restore):
     assert fresh[-1] - fresh[0] > 0.09 * (len(fresh) - 2), "it caught up in a burst"
 
 
+@pytest.mark.long
 def test_a_stack_under_load_survives_at_random_moments(sb):
     """DELTABOX_TEST_OPERATIONS sets how long."""
     rng = random.Random(1)

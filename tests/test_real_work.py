@@ -1,5 +1,7 @@
 """Package managers and git, across checkpoints. Every package is made here."""
 
+import pytest
+
 from helpers import GIT, IS_ROOT, PYTHON, by_rewind_when_quick, manifest, sh
 
 
@@ -27,7 +29,7 @@ def test_npm(sb, restore):
     upgrade_and_go_back(sb, restore, install, """node -p 'require("p").v'""")
 
 
-@by_rewind_when_quick
+@pytest.mark.long
 def test_pip(sb, restore):
     def install(version):
         return f"""[ -d venv ] || {PYTHON} -m venv venv
@@ -46,6 +48,7 @@ def test_pip(sb, restore):
     )
 
 
+@by_rewind_when_quick
 def test_apt_get_as_root_only(sb, restore):
     def install(version):
         return f"""mkdir -p /tmp/p/DEBIAN /tmp/p/usr/share/deltabox-probe; cd /tmp; chmod -R 755 p

@@ -2,9 +2,12 @@
 
 import json
 
+import pytest
+
 from helpers import BUILD, SOURCE, python_client
 
 
+@pytest.mark.long
 def test_mixed_operations_are_right_and_leave_nothing():
     size = "--operations 900 --clients 3 --stages 3"
     with python_client(SOURCE / "bench/soak.py", "--build", BUILD, *size.split()) as soak:

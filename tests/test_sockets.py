@@ -5,7 +5,7 @@ import errno
 import pytest
 
 from deltabox import Sandbox
-from helpers import PYTHON, Repl, program, sh, until
+from helpers import PYTHON, Repl, by_rewind_when_quick, program, sh, until
 
 SOCKETS = """
 import ctypes, fcntl, select, socket, struct, zlib
@@ -67,6 +67,7 @@ def test_connections_that_wait_to_be_accepted(sb, restore, where):
     ]
 
 
+@by_rewind_when_quick
 def test_clients_of_a_listener_that_is_full_or_defers(sb, restore):
     repl = Repl(
         sb,
@@ -195,6 +196,7 @@ def test_signal_driven_input(sb, restore, ends):
     assert repl(question) == [[], 1, [40]]
 
 
+@by_rewind_when_quick
 def test_a_server_under_load_with_slow_readers(workspace, restore):
     sb = Sandbox.create(workspace)
     sh(sb, "head -c 6M /dev/urandom > large; head -c 3000 /dev/urandom > small")
