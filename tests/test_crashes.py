@@ -2,7 +2,6 @@
 
 import contextlib
 import json
-import os
 import random
 import re
 import subprocess
@@ -14,10 +13,12 @@ import pytest
 from deltabox import Sandbox
 from helpers import (
     PYTHON,
+    QUICK,
     SOURCE,
     children_of,
     cli,
     eventually,
+    how_many,
     keeper_of,
     kill,
     ok,
@@ -99,7 +100,7 @@ def serving(store):
 def test_at_each_named_point(workspace, use_store, point):
     store, rng = use_store("own"), random.Random(point)
     victim = Victim(workspace, heap=40 << 20 if point == "amid-drain" else 1)
-    for visit in (1, 3):
+    for visit in (3,) if QUICK else (1, 3):
         ok("daemon", "stop")
         use_store("own", DELTABOX_FAULT=f"{point}:{1 if point in ONCE else visit}")
         if point == "amid-drain":
@@ -124,7 +125,7 @@ def test_at_random(workspace, use_store):
     """DELTABOX_TEST_EXAMPLES sets how often."""
     store, rng = use_store("own"), random.Random(1)
     victim = Victim(workspace)
-    for seed in range(int(os.environ.get("DELTABOX_TEST_EXAMPLES", "15"))):
+    for seed in range(how_many("EXAMPLES", quick=4, full=15)):
         keeper, client = keeper_of(victim.sb), victim.client(seed, 16)
         client.stdout.readline()
         time.sleep(rng.random() * 0.15)
