@@ -32,8 +32,8 @@ struct request_parameter {
 
 struct request_type {
     const char *verb, *doing;
-    enum request_needs needs;
     const char *summary; /* NULL for a REQUEST */
+    enum request_needs needs;
     bool sends_environment;
     struct request_parameter parameters[PARAMETERS_MAX + 1];
 };

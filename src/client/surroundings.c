@@ -90,9 +90,11 @@ static void follow_moved_dirs(struct survey *survey)
         {"XDG_DATA_HOME", ".local/share"}, {"XDG_STATE_HOME", ".local/state"},
         {"CARGO_HOME", ".cargo"},          {"GRADLE_USER_HOME", ".gradle"},
         {"HF_HOME", ".cache/huggingface"}};
-    for (size_t i = 0; i < COUNT(moved); i++)
-        if (getenv(moved[i][0]))
-            stand_in(survey, moved[i][1], getenv(moved[i][0]));
+    for (size_t i = 0; i < COUNT(moved); i++) {
+        const char *given = getenv(moved[i][0]);
+        if (given)
+            stand_in(survey, moved[i][1], given);
+    }
 }
 
 /* A symlink, as a manager of dotfiles leaves it, passes its own visibility on to its target. */

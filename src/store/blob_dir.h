@@ -15,8 +15,8 @@
 
 struct blob_dir {
     unsigned references;
-    struct store *store; /* NULL for one that no record will name */
     int dir;
+    struct store *store;            /* NULL for one that no record will name */
     uint64_t bytes;                 /* counted towards blob_dir_total */
     bool measured;                  /* else `bytes` is a guess */
     char name[24];                  /* in the volume set's directory; empty if it is not there */

@@ -10,7 +10,7 @@ bool front_is_stale(const struct base *home)
         if (fstatat(home->blob_dir->dir, *source->path ? source->path + 1 : ".", &now,
                     AT_SYMLINK_NOFOLLOW) < 0 ||
             now.st_ino != source->inode ||
-            memcmp(&now.st_ctim, &source->changed, sizeof now.st_ctim))
+            memcmp(&now.st_ctim, &source->changed, sizeof now.st_ctim) != 0)
             return true;
     return false;
 }
@@ -72,7 +72,7 @@ static void update_dir(struct update *update, int dir, const char *path, const s
     for (size_t i = 0; old && i < old->children.count; i++) {
         const struct node *gone = old->children.at[i];
         /* A directory stays, since the sandbox may have files in it. */
-        if (!node_is_dir(gone) && !node_child(new, gone->name))
+        if (!S_ISDIR(gone->mode) && !node_child(new, gone->name))
             update->any |= unlinkat(dir, gone->name, 0) == 0;
     }
 }
