@@ -26,16 +26,22 @@ static void await(const struct worker *worker)
     TEMP_FAILURE_RETRY(eventfd_read(worker->done, &count));
 }
 
-static int create(struct worker *worker)
+int thread_start(pthread_t *thread, void *(*run)(void *context), void *context)
 {
     sigset_t all, before;
     sigfillset(&all);
+    pthread_sigmask(SIG_SETMASK, &all, &before);
+    int error = pthread_create(thread, NULL, run, context);
+    pthread_sigmask(SIG_SETMASK, &before, NULL);
+    return error;
+}
+
+static int create(struct worker *worker)
+{
     if ((worker->done = eventfd(0, EFD_CLOEXEC)) < 0 || sem_init(&worker->go, false, 0) < 0)
         return fail_errno("start a thread");
-    pthread_sigmask(SIG_SETMASK, &all, &before);
-    errno = pthread_create(&worker->thread, NULL, work, worker);
+    errno = thread_start(&worker->thread, work, worker);
     worker->owner = errno ? 0 : getpid();
-    pthread_sigmask(SIG_SETMASK, &before, NULL);
     if (!worker->owner)
         return close_fd(&worker->done), fail_errno("start a thread");
     await(worker);

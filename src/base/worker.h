@@ -20,6 +20,9 @@ struct worker {
     char error[ERROR_MAX];
 };
 
+/* As pthread_create, for a thread that takes no signal. */
+int thread_start(pthread_t *thread, void *(*run)(void *context), void *context);
+
 int worker_start(struct worker *worker, int (*task)(void *context), void *context);
 /* Waits for the task, and returns its result with its message. */
 int worker_finish(struct worker *worker);

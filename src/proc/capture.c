@@ -33,14 +33,14 @@ static int prepare(const struct processes *processes, struct process *process)
     return process_attach(process);
 }
 
-/* A fork costs a share of all that is resident, and a subreaper would hear of the holder. */
-static bool wants_holder(const struct image *image, const struct process *process, int written)
+/* A subreaper would hear of the holder. */
+static bool wants_holder(const struct image *image, int written)
 {
     enum { MANY_PAGES = 8192 };
     vec_each(each, &image->processes)
         if (each->answers.subreaper)
             return false;
-    return written >= MANY_PAGES && (uint64_t)written * 16 >= process->status.resident_kilobytes;
+    return written >= MANY_PAGES;
 }
 
 static int capture_memory(struct process *process, struct process_image *own,
@@ -52,9 +52,11 @@ static int capture_memory(struct process *process, struct process_image *own,
     if (host_check_room((uint64_t)written * PAGE_BYTES) < 0)
         return fail_context(-ENOTSUP, "a copy of its memory");
     own->layout = layout_hold(memory->layout);
-    if (holders && wants_holder(image, process, written) &&
-        holder_start(process, own, (uint64_t)written, holders))
-        return 0;
+    int held = holders && wants_holder(image, written)
+                   ? holder_start(process, own, (uint64_t)written, holders)
+                   : 0;
+    if (held)
+        return held;
     /* At first, much of its memory may still be its parent's or a child's too. */
     bool may_share = !memory->known && image->processes.count > 1;
     TRY(memory_save(memory, memory->bytes, may_share, &(remote_address){0}, PAGES_END, SIZE_MAX));

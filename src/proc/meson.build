@@ -46,6 +46,7 @@ server_sources += files(
   'memory/memory.c',
   'memory/remap.c',
   'memory/tracker.c',
+  'memory/transfer.c',
   'process.c',
   'ptrace/asleep.c',
   'ptrace/freeze.c',

@@ -151,6 +151,25 @@ bool pages_any(const struct pages *map, uint64_t start, uint64_t end)
     return map && start < end && any_in(map, (struct span){0, start, end, TOP_SHIFT});
 }
 
+static uint64_t count_in(const struct pages *node, struct span span)
+{
+    uint64_t count = 0;
+    if (span.shift == LEAF_SHIFT && span.start <= span.base && offset_of(span, FAN) <= span.end)
+        return node->used;
+    each_slot(i, span) {
+        if (span.shift == LEAF_SHIFT)
+            count += node->page[i] != PAGE_NONE;
+        else if (node->below[i])
+            count += count_in(node->below[i], descend(span, i));
+    }
+    return count;
+}
+
+uint64_t pages_count(const struct pages *map, uint64_t start, uint64_t end)
+{
+    return map && start < end ? count_in(map, (struct span){0, start, end, TOP_SHIFT}) : 0;
+}
+
 static void clear_in(struct pages **link, struct span span)
 {
     struct pages *node = own((*link)->store, link, span.shift);

@@ -25,6 +25,7 @@ void pages_set(struct store *store, struct pages **map, uint64_t offset, page_id
 void pages_set_unknown(struct store *store, struct pages **map, uint64_t start, uint64_t end);
 void pages_clear(struct pages **map, uint64_t start, uint64_t end);
 bool pages_any(const struct pages *map, uint64_t start, uint64_t end);
+uint64_t pages_count(const struct pages *map, uint64_t start, uint64_t end);
 
 /* Visits, in order, each offset in [start, end) at which the maps differ, with its page in `to`. */
 typedef int page_visitor(void *context, uint64_t offset, page_id id);

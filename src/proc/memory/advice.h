@@ -7,6 +7,7 @@
 
 enum {
     ADVICE_RESERVED = 1, /* it is known to have been mapped without MAP_NORESERVE */
+    ADVICE_NOT_FORKED = 1 << 1,
     ADVICE_GROWS_DOWN = 1 << 9,
 };
 

@@ -1,11 +1,75 @@
 #include "proc/memory/holder.h"
 
 #include <sched.h>
+#include <sys/mman.h>
 #include <sys/ptrace.h>
 #include <sys/resource.h>
 #include <sys/wait.h>
 
 #include "base/io.h"
+#include "proc/memory/advice.h"
+
+/* Copying a page takes about as long as forking this many. */
+enum { FORKS_PER_COPY = 16, GAPS_MAX = 64 };
+/* A gap has whole huge pages, since a cut within one would split it. */
+#define HUGE_BYTES ((uint64_t)2 << 20)
+#define GAP_LEAST (2 * HUGE_BYTES)
+
+struct gap {
+    remote_address start, end;
+};
+
+/* The ranges that a holder can do without. */
+struct gaps {
+    VEC(struct gap) all;
+    const struct pages *pages;
+    remote_address from; /* where the next can start */
+    uint64_t resident;   /* about how many pages they have */
+};
+
+static void end_gap(struct gaps *gaps, remote_address at)
+{
+    struct gap gap = {(gaps->from + HUGE_BYTES - 1) & -HUGE_BYTES, at & -HUGE_BYTES};
+    gaps->from = at + PAGE_BYTES;
+    if (gap.start + GAP_LEAST > gap.end || gaps->all.count == GAPS_MAX)
+        return;
+    uint64_t resident = pages_count(gaps->pages, gap.start, gap.end);
+    if (resident * PAGE_BYTES < GAP_LEAST)
+        return;
+    gaps->resident += resident;
+    vec_push(&gaps->all, gap);
+}
+
+static int end_gap_if_written(void *gaps, uint64_t address, page_id id)
+{
+    if (id == PAGE_UNKNOWN)
+        end_gap(gaps, address);
+    return 0;
+}
+
+/* What the program has marked itself must stay marked. */
+static void find_gaps(const struct memory *memory, struct gaps *gaps)
+{
+    gaps->pages = memory->pages;
+    if (!memory->known || memory->layout->advice == ADVICE_STALE)
+        return;
+    vec_each(area, &memory->layout->areas) {
+        if (area->kind != AREA_ANONYMOUS || area->shared || area_grows_down(area) ||
+            area->advice & ADVICE_NOT_FORKED)
+            continue;
+        gaps->from = area->start;
+        pages_diff(memory->known, memory->pages, area->start, area->end, end_gap_if_written, gaps);
+        end_gap(gaps, area->end);
+    }
+}
+
+static int advise_gaps(struct task *task, const struct gaps *gaps, int advice, unsigned how)
+{
+    auto_plan struct plan plan = {0};
+    vec_each(gap, &gaps->all)
+        plan_add_with(&plan, how, madvise, gap->start, gap->end - gap->start, advice);
+    return plan_run(&plan, task);
+}
 
 /* With no exit signal, so that the parent hears nothing. */
 static int clone_quietly(struct task *parent, uint64_t flags, struct task *child)
@@ -94,17 +158,26 @@ static void release(struct holder *holder)
     }
 }
 
-bool holder_start(struct process *process, struct process_image *image, uint64_t pages,
-                  holder_list *holders)
+int holder_start(struct process *process, struct process_image *image, uint64_t pages,
+                 holder_list *holders)
 {
     struct holder holder = {.bytes = -1, .process = process, .image = image, .pages = pages};
-    if (fork_orphan(process->tasks.at, &holder.task) < 0 ||
+    struct task *task = process->tasks.at;
+    auto_vec struct gaps gaps = {0};
+    find_gaps(&process->memory, &gaps);
+    if (pages * FORKS_PER_COPY + gaps.resident <
+        (process->status.resident_kilobytes << 10) / PAGE_BYTES)
+        return 0;
+    bool is_forked = advise_gaps(task, &gaps, MADV_DONTFORK, CALL_MAY_FAIL) == 0 &&
+                     fork_orphan(task, &holder.task) == 0;
+    int result = advise_gaps(task, &gaps, MADV_DOFORK, 0);
+    if (result < 0 || !is_forked ||
         (holder.bytes = open_at(AT_FDCWD, SHORT_TEXT("/proc/%d/mem", holder.task.host), O_RDONLY)) <
             0 ||
         save_unforked(&holder) < 0 || park(&holder.task, process->memory.layout) < 0)
-        return release(&holder), false;
+        return release(&holder), result;
     vec_push(holders, holder);
-    return true;
+    return 1;
 }
 
 int holders_drain(holder_list *holders, size_t most)

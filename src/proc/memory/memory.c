@@ -2,7 +2,6 @@
 
 #include <sys/mman.h>
 #include <sys/pidfd.h>
-#include <sys/uio.h>
 
 #include "base/io.h"
 
@@ -85,70 +84,6 @@ int memory_attach(struct memory *memory, int proc_dir, int pidfd, struct task *t
     return memory->tracker.userfault < 0 ? take_userfault(memory, pidfd, task) : 0;
 }
 
-int page_list_add(void *list, uint64_t address, page_id id)
-{
-    vec_push((page_list *)list, (struct page_at){address, id});
-    return 0;
-}
-
-static void add_span(struct iovec *spans, size_t *count, void *start)
-{
-    struct iovec *last = *count ? &spans[*count - 1] : NULL;
-    if (last && (char *)last->iov_base + last->iov_len == start)
-        last->iov_len += PAGE_BYTES;
-    else
-        spans[(*count)++] = (struct iovec){start, PAGE_BYTES};
-}
-
-static int transfer(const struct store *store, pid_t pid, int bytes, const page_list *list,
-                    bool write)
-{
-    for (size_t done = 0; done < list->count;) {
-        struct iovec local[IOV_MAX], remote[IOV_MAX];
-        size_t locals = 0, remotes = 0, end = done;
-        for (; end < list->count && end - done < IOV_MAX; end++) {
-            add_span(local, &locals, page_bytes(store, list->at[end].id));
-            add_span(remote, &remotes, (void *)list->at[end].address);
-        }
-        ssize_t moved =
-            (write ? process_vm_writev : process_vm_readv)(pid, local, locals, remote, remotes, 0);
-        done += moved > 0 ? (size_t)moved / PAGE_BYTES : 0;
-        if (done == end)
-            continue;
-        /* Only /proc/PID/mem gets past a page's protection. */
-        const struct page_at *page = &list->at[done++];
-        moved = write ? pwrite(bytes, page_bytes(store, page->id), PAGE_BYTES, (off_t)page->address)
-                      : pread(bytes, page_bytes(store, page->id), PAGE_BYTES, (off_t)page->address);
-        if (moved != PAGE_BYTES)
-            return fail(-EFAULT, "cannot %s its page at %#lx", write ? "write" : "read",
-                        page->address);
-    }
-    return 0;
-}
-
-/* process_vm_readv is quicker, but it pins each page, for which a process that shares one with a
- * fork gets a copy of its own. */
-static int read_sharing(const struct store *store, int bytes, const page_list *list)
-{
-    for (size_t first = 0, end = 0; first < list->count; first = end) {
-        struct iovec local[IOV_MAX];
-        size_t locals = 0;
-        remote_address start = list->at[first].address;
-        while (end < list->count && end - first < IOV_MAX &&
-               list->at[end].address == start + (end - first) * PAGE_BYTES)
-            add_span(local, &locals, page_bytes(store, list->at[end++].id));
-        if (preadv(bytes, local, (int)locals, (off_t)start) !=
-            (ssize_t)((end - first) * PAGE_BYTES))
-            return fail(-EFAULT, "cannot read its pages at %#lx", start);
-    }
-    return 0;
-}
-
-int pages_write(const struct store *store, pid_t pid, int bytes, const page_list *list)
-{
-    return transfer(store, pid, bytes, list, true);
-}
-
 static void set_known(struct memory *memory, struct pages *pages)
 {
     pages_hold(pages_hold(pages));
@@ -197,8 +132,8 @@ int memory_save(struct memory *memory, int bytes, bool may_share, remote_address
     auto_vec struct gathering written = {.store = memory->store, .most = most, .end = end};
     int result = pages_diff(memory->known, memory->pages, *start, end, add_unknown, &written);
     if (result == 0 || result == -EAGAIN)
-        result = may_share ? read_sharing(memory->store, bytes, &written.pages)
-                           : transfer(memory->store, memory->pid, bytes, &written.pages, false);
+        result = may_share ? pages_read_sharing(memory->store, bytes, &written.pages)
+                           : pages_read(memory->store, memory->pid, bytes, &written.pages);
     vec_each(page, &written.pages) {
         if (result == 0)
             pages_set(

@@ -6,6 +6,7 @@
 #pragma once
 
 #include "proc/memory/tracker.h"
+#include "proc/memory/transfer.h"
 
 struct memory {
     struct store *store;
@@ -18,12 +19,6 @@ struct memory {
     bool was_advised;    /* by madvise or the like, since the layout was read */
     bool is_current;     /* the process has not run since `pages` was brought up to date */
 };
-
-struct page_at {
-    remote_address address;
-    page_id id;
-};
-typedef VEC(struct page_at) page_list;
 
 void memory_init(struct memory *memory, struct store *store, pid_t pid);
 /* Reads the layout. Gives -ESRCH if the process has replaced its memory by exec since last time. */
@@ -53,8 +48,3 @@ int memory_finish_rewind(struct memory *memory, struct layout *layout, struct pa
                          const struct memory_rewind *rewind);
 /* Says that the process holds these pages, and no others, and starts tracking from there. */
 int memory_assume(struct memory *memory, struct pages *pages);
-
-/* A page_visitor that appends to a page_list. */
-int page_list_add(void *list, uint64_t address, page_id id);
-/* Writes saved pages into a process. `bytes` is its /proc/PID/mem, for read-only mappings. */
-int pages_write(const struct store *store, pid_t pid, int bytes, const page_list *list);
