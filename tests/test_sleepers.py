@@ -1,6 +1,9 @@
 """The shortcuts that make a checkpoint pay only for what ran lose nothing."""
 
-from helpers import Repl
+import pytest
+
+from deltabox import Sandbox
+from helpers import Repl, sh
 
 HEAP = """
 import ctypes, mmap, zlib
@@ -19,17 +22,17 @@ def mappings(area):
 """
 
 
-def test_a_holder_of_the_written_ranges_leaves_no_trace(sb, restore):
-    repl = Repl(sb, HEAP, "heap = mapped(80 * MB); own = mapped(16 * MB)")
-    repl("own.madvise(mmap.MADV_DONTFORK); write(heap, 0, 80 * MB, 1); write(own, 0, 16 * MB, 1)")
-    sb.checkpoint()
-    repl("write(heap, 12 * MB + 4096, 48 * MB, 2); heap[64 * MB] = own[0] = 3")
+def test_a_holder_of_the_written_ranges_leaves_no_trace(sb):
+    repl = Repl(sb, HEAP, "heap = mapped(52 * MB); own = mapped(8 * MB)")
+    repl("own.madvise(mmap.MADV_DONTFORK); write(heap, 0, 52 * MB, 1); write(own, 0, 8 * MB, 1)")
+    sb.checkpoint(durable=True)
+    repl("write(heap, 7 * MB + 4096, 40 * MB, 2); heap[48 * MB] = own[0] = 3")
     question = "[digest(heap, own), unforked(), mappings(heap)]"
     before = repl(question)
     checkpoint = sb.checkpoint()
     assert repl(question) == before and before[1:] == [1, 1]
-    repl("write(heap, 0, 80 * MB, 4); own[0] = 4")
-    assert repl.inside(restore(sb, checkpoint))(question) == before
+    repl("write(heap, 0, 52 * MB, 4); own[0] = 4")
+    assert sb.rollback(checkpoint, discard=True).rebuilt == 0 and repl(question) == before
 
 
 def test_a_long_rewind_gets_past_protected_pages_in_both_halves(sb):
@@ -43,3 +46,30 @@ def test_a_long_rewind_gets_past_protected_pages_in_both_halves(sb):
     assert result.rebuilt == 0 and repl("digest(heap)") == before
     sb.rollback(result.undo)
     assert repl("[protect(1), set(heap[::4096])]") == [None, "{2}"]
+
+
+@pytest.mark.filterwarnings("ignore:.*has the files alone")
+@pytest.mark.parametrize("is_lost", [False, True])
+def test_checkpoints_beside_a_drain_wait_for_its_pages(use_store, tmp_path, workspace, is_lost):
+    errors = tmp_path / "errors"
+    use_store("own", DELTABOX_ERRORS=str(errors))
+    sb = Sandbox.create(workspace)
+    repl = Repl(sb, HEAP, "heap = mapped(36 * MB); write(heap, 0, 36 * MB, 1)")
+    errors.write_text("drain-step")
+    saved = []
+    for step in ["0", "write(heap, 0, MB, 2)", "heap.madvise(mmap.MADV_DONTNEED, MB // 2, MB)"]:
+        repl(step)
+        saved.append((repl("digest(heap)"), sb.checkpoint()))
+    repl("write(heap, 0, 2 * MB, 3)")
+    assert sh(sb, "cat /proc/[0-9]*/comm | grep -c deltabox-holder") == "1"
+    if is_lost:
+        errors.write_text("drain-memory")
+        sb.diff()
+        assert [row["files_only"] for row in sb.log()] == [True] * 3
+        saved.clear()
+    errors.write_text("")
+    saved.append((repl("digest(heap)"), sb.checkpoint(durable=True)))
+    repl("write(heap, 0, 36 * MB, 4)")
+    for digest, checkpoint in saved:
+        assert sb.rollback(checkpoint, discard=True).rebuilt == 0
+        assert repl("digest(heap)") == digest

@@ -41,6 +41,7 @@ server_sources += files(
   'image.c',
   'memory/advice.c',
   'memory/aio.c',
+  'memory/held.c',
   'memory/holder.c',
   'memory/layout.c',
   'memory/memory.c',

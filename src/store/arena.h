@@ -12,8 +12,15 @@
 typedef uint32_t page_id;
 enum {
     PAGE_NONE,
-    PAGE_UNKNOWN, /* there is a page, but its bytes have not been saved */
+    /* There is a page, but its bytes have not been saved. Those of the first are in a holder. */
+    PAGE_HELD,
+    PAGE_UNKNOWN,
 };
+
+static inline bool page_is_unsaved(page_id id)
+{
+    return id == PAGE_HELD || id == PAGE_UNKNOWN;
+}
 
 enum { ARENA_CHUNKS = 4096 };
 

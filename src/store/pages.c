@@ -116,6 +116,24 @@ void pages_set_unknown(struct store *store, struct pages **map, uint64_t start, 
     }
 }
 
+static void mark_held_in(struct pages **link, const struct pages *base, int shift)
+{
+    if (!*link || *link == base)
+        return;
+    struct pages *node = own((*link)->store, link, shift);
+    for (unsigned i = 0; i < FAN; i++) {
+        if (shift > LEAF_SHIFT)
+            mark_held_in(&node->below[i], base ? base->below[i] : NULL, shift - FAN_BITS);
+        else if (node->page[i] == PAGE_UNKNOWN)
+            node->page[i] = PAGE_HELD;
+    }
+}
+
+void pages_mark_held(struct pages **map, const struct pages *base)
+{
+    mark_held_in(map, base, TOP_SHIFT);
+}
+
 /* One node's view of a range of offsets. */
 struct span {
     uint64_t base, start, end;
@@ -229,7 +247,7 @@ static page_id id_of(const void *object)
 static void visit_page(struct codec *codec, void **object)
 {
     page_id id = id_of(*object);
-    if (!codec->reading && codec_require(codec, id != PAGE_UNKNOWN))
+    if (!codec->reading && codec_require(codec, !page_is_unsaved(id)))
         codec->page = page_bytes(codec->store, id);
     else if (codec->reading && codec_try(codec, page_new(codec->store, &id)))
         codec_bytes(codec, page_bytes(codec->store, id), PAGE_BYTES);

@@ -23,6 +23,8 @@ const void *pages_bytes(const struct pages *map, page_id id);
 /* Takes over the caller's reference to the page. */
 void pages_set(struct store *store, struct pages **map, uint64_t offset, page_id id);
 void pages_set_unknown(struct store *store, struct pages **map, uint64_t start, uint64_t end);
+/* Turns each PAGE_UNKNOWN into PAGE_HELD. `base` is an earlier version that has none. */
+void pages_mark_held(struct pages **map, const struct pages *base);
 void pages_clear(struct pages **map, uint64_t start, uint64_t end);
 bool pages_any(const struct pages *map, uint64_t start, uint64_t end);
 uint64_t pages_count(const struct pages *map, uint64_t start, uint64_t end);

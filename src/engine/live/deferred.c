@@ -79,5 +79,6 @@ void deferred_forget(struct deferred *deferred)
         instance_forget(deferred->prewarmed);
     merge_abandon(&deferred->merge);
     vec_free(&deferred->drain.holders);
+    vec_free(&deferred->drain.waiting);
     error_clear(&deferred->error);
 }

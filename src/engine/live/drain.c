@@ -2,23 +2,62 @@
 
 #include "base/fault.h"
 
-enum { PAGES_IN_STEP = 1024, PAGES_AT_ONCE = 4096, AHEAD_MAX = 4096 };
+enum { PAGES_IN_STEP = 1024, PAGES_AT_ONCE = 4096, AHEAD_MAX = 4096, LONG_DRAIN = 8192 };
+
+void drain_add(struct drain *drain, struct checkpoint *checkpoint)
+{
+    if (drain->holders.count && checkpoint->image.processes.count)
+        vec_push(&drain->waiting, checkpoint);
+}
+
+void drain_withdraw(struct drain *drain)
+{
+    if (!drain->waiting.count)
+        holders_release(&drain->holders);
+}
+
+void drain_abandon(struct drain *drain)
+{
+    holders_release(&drain->holders);
+    vec_free(&drain->waiting);
+}
+
+static void lose_processes(struct drain *drain)
+{
+    auto_free char *why = copy_string(error_text());
+    vec_each(each, &drain->waiting)
+        checkpoint_lose_processes(*each, why);
+    drain_abandon(drain);
+}
+
+static void end_holder(struct drain *drain)
+{
+    vec_each(each, &drain->waiting)
+        holder_fill_in(vec_last(&drain->holders), &(*each)->image);
+    holders_release_last(&drain->holders);
+    if (!drain->holders.count)
+        vec_free(&drain->waiting);
+}
 
 static void save_pages(struct drain *drain, struct history *history, size_t most)
 {
     uint64_t before = history_bytes_loaded(history->store);
     fault_point("amid-drain");
-    if (fault_error("drain-memory") == 0 && holders_drain(&drain->holders, most) >= 0) {
-        history_grow(history, drain->checkpoint, history_growth(history->store, before));
+    int result = fault_error("drain-memory");
+    if (result == 0)
+        result = holder_drain(vec_last(&drain->holders), most);
+    if (result < 0) {
+        lose_processes(drain);
         return;
     }
-    CLEAN_UP(holders_release(&drain->holders), checkpoint_drop_processes(drain->checkpoint));
-    checkpoint_lose_processes(drain->checkpoint, error_text());
+    history_grow(history, *drain->waiting.at, history_growth(history->store, before));
+    if (result)
+        end_holder(drain);
 }
 
 void drain_step(struct drain *drain, struct history *history)
 {
-    if (drain->holders.count)
+    if (drain->holders.count && fault_error("drain-step") == 0)
         save_pages(drain, history, PAGES_IN_STEP);
 }
 
@@ -26,6 +65,12 @@ void drain_finish(struct drain *drain, struct history *history)
 {
     while (drain->holders.count)
         save_pages(drain, history, PAGES_AT_ONCE);
+}
+
+void drain_finish_if_short(struct drain *drain, struct history *history)
+{
+    if (drain_pages_left(drain) < LONG_DRAIN)
+        drain_finish(drain, history);
 }
 
 uint64_t drain_pages_left(const struct drain *drain)

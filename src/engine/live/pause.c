@@ -76,7 +76,10 @@ static int freeze_and_survey(struct pause *pause)
     if (!live->jail.init)
         return fail(-ESRCH, "it has lost its processes");
     live->processes.agent = jobs_agent(&pause->sandbox->jobs);
-    TRY(processes_freeze(&live->processes));
+    scoped(index_free) struct index holders = {0};
+    vec_each(holder, &pause->sandbox->deferred.drain.holders)
+        index_put(&holders, (uint64_t)holder->task.host, true);
+    TRY(processes_freeze_except(&live->processes, &holders));
     TRY(catch_up_on_exits(pause->sandbox));
     /* A connection that waits for the keeper could not be saved. */
     if (live->processes.all.count)
@@ -104,6 +107,11 @@ static void free_handles_if_short(struct sandbox *sandbox)
 void pause_begin(struct pause *pause, struct sandbox *sandbox)
 {
     drain_finish(&sandbox->deferred.drain, &sandbox->history);
+    pause_begin_beside_drain(pause, sandbox);
+}
+
+void pause_begin_beside_drain(struct pause *pause, struct sandbox *sandbox)
+{
     *pause = (struct pause){.sandbox = sandbox};
     if (error_keep(&pause->failure, freeze_and_survey(pause)) < 0) {
         free_handles_if_short(sandbox);

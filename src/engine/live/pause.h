@@ -22,6 +22,8 @@ struct pause {
 
 /* Never fails: without a survey, the files can still be saved or replaced. */
 void pause_begin(struct pause *pause, struct sandbox *sandbox);
+/* The same without finishing the drain. The pause must not end the instance or start a holder. */
+void pause_begin_beside_drain(struct pause *pause, struct sandbox *sandbox);
 int pause_survey_again(struct pause *pause);
 int pause_survey_pinned_again(struct pause *pause);
 void pause_end(struct pause *pause);

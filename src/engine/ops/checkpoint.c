@@ -14,15 +14,15 @@ static int try_capture(struct sandbox *sandbox, struct checkpoint *checkpoint, b
                        bool may_wait)
 {
     const struct processes *processes = &sandbox->live->processes;
+    struct drain *drain = &sandbox->deferred.drain;
+    holder_list *holders = drain->waiting.count ? NULL : &drain->holders;
     scoped(pause_end) struct pause pause;
-    pause_begin(&pause, sandbox);
+    pause_begin_beside_drain(&pause, sandbox);
     if (!pause.failure.code)
         agent_note_children(&sandbox->agent, processes, checkpoint);
-    int result =
-        checkpoint->files_only ? 0
-        : partial
-            ? pause_save_what_can_be(&pause, checkpoint, &sandbox->deferred.drain.holders, may_wait)
-            : pause_save_processes(&pause, checkpoint, &sandbox->deferred.drain.holders);
+    int result = checkpoint->files_only ? 0
+                 : partial ? pause_save_what_can_be(&pause, checkpoint, holders, may_wait)
+                           : pause_save_processes(&pause, checkpoint, holders);
     fault_point("amid-checkpoint");
     if (result == -EAGAIN && may_wait)
         return 1;
@@ -31,7 +31,7 @@ static int try_capture(struct sandbox *sandbox, struct checkpoint *checkpoint, b
             result == -EAGAIN ? -ENOTSUP : result,
             "Stop it, or save the rest with --partial or the files alone with --files-only");
     return pause_save_files(&pause, checkpoint,
-                            !pause.failure.code && !processes->all.count &&
+                            holders && !pause.failure.code && !processes->all.count &&
                                 !processes->pinned.count && !processes->refused.count);
 }
 
@@ -67,7 +67,7 @@ int sandbox_checkpoint(struct sandbox *sandbox, const struct checkpoint_options 
         TRY(tag_check(options->tag));
     if (options->message && strlen(options->message) > MESSAGE_MAX)
         return fail(-EINVAL, "a message has up to %d KiB", MESSAGE_MAX >> 10);
-    drain_finish(&sandbox->deferred.drain, &sandbox->history);
+    drain_finish_if_short(&sandbox->deferred.drain, &sandbox->history);
     if (!options->automatic)
         TRY(check_room(sandbox));
     uint64_t before = history_bytes_loaded(sandbox->store);
@@ -80,11 +80,11 @@ int sandbox_checkpoint(struct sandbox *sandbox, const struct checkpoint_options 
     if (result == 0)
         result = saver_accept(sandbox, checkpoint);
     if (result < 0) {
-        holders_release(&sandbox->deferred.drain.holders);
+        drain_withdraw(&sandbox->deferred.drain);
         seal_undo(sandbox);
         return checkpoint_free(checkpoint), result;
     }
-    sandbox->deferred.drain.checkpoint = checkpoint;
+    drain_add(&sandbox->deferred.drain, checkpoint);
     checkpoint->size = history_growth_by(sandbox->store, checkpoint, before);
     history_add(&sandbox->history, checkpoint);
     saver_note(&sandbox->saver, SAVE_SOON);

@@ -10,7 +10,7 @@ int sandbox_remove(struct sandbox *sandbox)
     if (sandbox->location.dir < 0)
         return 0;
     TRY(location_vacate(&sandbox->location));
-    holders_release(&sandbox->deferred.drain.holders);
+    drain_abandon(&sandbox->deferred.drain);
     if (sandbox->live)
         jail_stop(&sandbox->live->jail);
     return 0;

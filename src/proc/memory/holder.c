@@ -42,7 +42,7 @@ static void end_gap(struct gaps *gaps, remote_address at)
 
 static int end_gap_if_written(void *gaps, uint64_t address, page_id id)
 {
-    if (id == PAGE_UNKNOWN)
+    if (page_is_unsaved(id))
         end_gap(gaps, address);
     return 0;
 }
@@ -132,9 +132,8 @@ static int park(struct task *task, const struct layout *layout)
 }
 
 /* A fork lacks what is marked MADV_DONTFORK. */
-static int save_unforked(struct holder *holder)
+static int save_unforked(const struct holder *holder, struct memory *memory)
 {
-    struct memory *memory = &holder->process->memory;
     struct layout *own = NULL;
     auto_fd int maps = open_at(AT_FDCWD, SHORT_TEXT("/proc/%d/maps", holder->task.host), O_RDONLY);
     TRY(maps);
@@ -151,17 +150,29 @@ static int save_unforked(struct holder *holder)
 
 static void release(struct holder *holder)
 {
-    close_fd(&holder->bytes);
+    struct held *held = holder->memory.held;
+    if (held && held->state == HELD_WAITING)
+        held->state = HELD_LOST;
+    memory_close(&holder->memory);
     if (holder->task.state == TASK_HELD) {
         kill(holder->task.host, SIGKILL);
         ptrace(PTRACE_DETACH, holder->task.host, 0, 0);
     }
 }
 
+static int take_over(struct holder *holder, struct memory *memory)
+{
+    TRY(holder->memory.bytes =
+            open_at(AT_FDCWD, SHORT_TEXT("/proc/%d/mem", holder->task.host), O_RDONLY));
+    TRY(save_unforked(holder, memory));
+    return park(&holder->task, memory->layout);
+}
+
 int holder_start(struct process *process, struct process_image *image, uint64_t pages,
                  holder_list *holders)
 {
-    struct holder holder = {.bytes = -1, .process = process, .image = image, .pages = pages};
+    struct holder holder = {.pid = process->status.pid, .pages = pages};
+    memory_init(&holder.memory, process->memory.store, 0);
     struct task *task = process->tasks.at;
     auto_vec struct gaps gaps = {0};
     find_gaps(&process->memory, &gaps);
@@ -171,26 +182,35 @@ int holder_start(struct process *process, struct process_image *image, uint64_t 
     bool is_forked = advise_gaps(task, &gaps, MADV_DONTFORK, CALL_MAY_FAIL) == 0 &&
                      fork_orphan(task, &holder.task) == 0;
     int result = advise_gaps(task, &gaps, MADV_DOFORK, 0);
-    if (result < 0 || !is_forked ||
-        (holder.bytes = open_at(AT_FDCWD, SHORT_TEXT("/proc/%d/mem", holder.task.host), O_RDONLY)) <
-            0 ||
-        save_unforked(&holder) < 0 || park(&holder.task, process->memory.layout) < 0)
+    if (result < 0 || !is_forked || take_over(&holder, &process->memory) < 0)
         return release(&holder), result;
+    image->pages = memory_leave_to(&process->memory, &holder.memory);
     vec_push(holders, holder);
     return 1;
 }
 
-int holders_drain(holder_list *holders, size_t most)
+int holder_drain(struct holder *holder, size_t most)
 {
-    struct holder *holder = vec_last(holders);
-    struct memory *memory = &holder->process->memory;
-    TRY(memory_save(memory, holder->bytes, true, &holder->done, PAGES_END, most));
-    if (holder->done == PAGES_END) {
-        holder->image->pages = memory_finish_save(memory);
-        release(holder);
-        holders->count--;
-    }
-    return 0;
+    struct memory *memory = &holder->memory;
+    TRY(memory_save(memory, memory->bytes, true, &holder->done, PAGES_END, most));
+    holder->pages -= holder->pages < most ? holder->pages : most;
+    if (holder->done < PAGES_END)
+        return 0;
+    memory->held->saved = memory_finish_save(memory);
+    memory->held->state = HELD_SAVED;
+    return 1;
+}
+
+void holder_fill_in(const struct holder *holder, struct image *image)
+{
+    vec_each(process, &image->processes)
+        if (process->status.pid == holder->pid)
+            held_fill_in(holder->memory.held, holder->memory.store, &process->pages);
+}
+
+void holders_release_last(holder_list *holders)
+{
+    release(&holders->at[--holders->count]);
 }
 
 void holders_release(holder_list *holders)

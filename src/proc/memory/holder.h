@@ -11,11 +11,10 @@
 
 struct holder {
     struct task task;
-    int bytes; /* its /proc/PID/mem */
-    struct process *process;
-    struct process_image *image;
+    pid_t pid; /* inside, of the process that it is a fork of */
+    struct memory memory;
     remote_address done;
-    uint64_t pages; /* about how many it has to give */
+    uint64_t pages; /* about how many it has yet to give */
 };
 
 typedef VEC(struct holder) holder_list;
@@ -25,9 +24,12 @@ int helper_start(struct task *parent, struct task *helper);
 int helper_end(struct task *parent, struct task *helper);
 
 /* For a frozen process whose written pages are known. Returns 0 if no holder can be had, or if
- * copying the pages is as quick. */
+ * copying the pages is as quick. The process must have no other. */
 int holder_start(struct process *process, struct process_image *image, uint64_t pages,
                  holder_list *holders);
-/* Saves about `most` more pages. The images are whole once the list is empty. */
-int holders_drain(holder_list *holders, size_t most);
+/* Saves about `most` more pages, and returns 1 once it has saved all. */
+int holder_drain(struct holder *holder, size_t most);
+/* Then gives them to an image that was captured with it or since. */
+void holder_fill_in(const struct holder *holder, struct image *image);
+void holders_release_last(holder_list *holders);
 void holders_release(holder_list *holders);

@@ -20,6 +20,7 @@ void memory_close(struct memory *memory)
     layout_drop(memory->layout);
     pages_drop(memory->pages);
     pages_drop(memory->known);
+    held_release(&memory->held);
     memory_init(memory, memory->store, memory->pid);
 }
 
@@ -92,16 +93,37 @@ static void set_known(struct memory *memory, struct pages *pages)
     memory->pages = memory->known = pages;
 }
 
+/* Pages that a holder has lost are still in the process, unless they have been written since. With
+ * no known version, the next capture reads them from there. */
+static void take_from_holder(struct memory *memory)
+{
+    const struct held *held = memory->held;
+    if (!held || held->state == HELD_WAITING)
+        return;
+    if (held->state == HELD_LOST) {
+        pages_drop(memory->known);
+        memory->known = NULL;
+    } else if (memory->pages == memory->known) {
+        held_fill_in(held, memory->store, &memory->pages);
+        set_known(memory, memory->pages);
+    } else {
+        held_fill_in(held, memory->store, &memory->pages);
+        held_fill_in(held, memory->store, &memory->known);
+    }
+    held_release(&memory->held);
+}
+
 static int count_page(void *count, uint64_t address, page_id id)
 {
     (void)address;
-    *(int *)count += id == PAGE_UNKNOWN;
+    *(int *)count += page_is_unsaved(id);
     return 0;
 }
 
 int memory_scan(struct memory *memory)
 {
     int count = 0;
+    take_from_holder(memory);
     TRY(tracker_register(&memory->tracker, memory->layout));
     TRY(tracker_scan(&memory->tracker, memory->layout, true, &memory->pages));
     pages_diff(memory->known, memory->pages, 0, PAGES_END, count_page, &count);
@@ -118,7 +140,7 @@ struct gathering {
 static int add_unknown(void *context, uint64_t address, page_id id)
 {
     struct gathering *gathering = context;
-    if (id != PAGE_UNKNOWN)
+    if (!page_is_unsaved(id))
         return 0;
     if (gathering->pages.count == gathering->most)
         return gathering->end = address, -EAGAIN;
@@ -160,6 +182,17 @@ struct pages *memory_finish_save(struct memory *memory)
     return pages_hold(memory->pages);
 }
 
+struct pages *memory_leave_to(struct memory *memory, struct memory *copy)
+{
+    pages_mark_held(&memory->pages, memory->known);
+    copy->pages = pages_hold(memory->pages);
+    copy->known = pages_hold(memory->known);
+    copy->held = held_new(memory->pages);
+    memory->held = held_share(copy->held);
+    set_known(memory, memory->pages);
+    return pages_hold(memory->pages);
+}
+
 enum { DROP_EVEN_IF_LOCKED = 24 }; /* MADV_DONTNEED_LOCKED */
 
 struct rewind_walk {
@@ -184,6 +217,7 @@ static int plan_page(void *context, uint64_t address, page_id id)
 int memory_plan_rewind(struct memory *memory, const struct layout *layout,
                        const struct pages *pages, struct plan *plan, struct memory_rewind *rewind)
 {
+    take_from_holder(memory);
     if (!memory->is_current) {
         TRY(tracker_register(&memory->tracker, memory->layout));
         TRY(tracker_scan(&memory->tracker, memory->layout, false, &memory->pages));

@@ -5,6 +5,7 @@
  * checkpoint's, and writes or drops just the pages that differ. */
 #pragma once
 
+#include "proc/memory/held.h"
 #include "proc/memory/tracker.h"
 #include "proc/memory/transfer.h"
 
@@ -16,6 +17,7 @@ struct memory {
     struct layout *layout;
     struct pages *pages; /* what it holds, as of the last scan */
     struct pages *known; /* the last version with no unknown page */
+    struct held *held;   /* what PAGE_HELD in those stands for, or NULL */
     bool was_advised;    /* by madvise or the like, since the layout was read */
     bool is_current;     /* the process has not run since `pages` was brought up to date */
 };
@@ -36,6 +38,9 @@ int memory_save(struct memory *memory, int bytes, bool may_share, remote_address
                 remote_address end, size_t most);
 /* Once all are saved: returns the process's whole private memory. */
 struct pages *memory_finish_save(struct memory *memory);
+/* Instead: leaves the rest to be saved from `copy`, the memory of a fork, and returns the same with
+ * PAGE_HELD for those. */
+struct pages *memory_leave_to(struct memory *memory, struct memory *copy);
 
 /* A rewind is planned, the plan is run, and then the pages are written. */
 struct memory_rewind {

@@ -12,6 +12,7 @@ enum { PATIENCE_SECONDS = 10 };
 
 struct freezer {
     struct processes *processes;
+    const struct index *spared;
     VEC(struct process *) order;
     bool timed;
     bool must_repeat; /* something was born or died, so the lists of children may have changed */
@@ -214,7 +215,8 @@ static int freeze_listed(struct freezer *freezer, int children, struct process *
         parent->may_adopt = true;
     pid_t pid;
     for (char *at = text.at; (pid = (pid_t)strtol(at, &at, 10)) > 0;)
-        TRY(freeze_child(freezer, pid, parent));
+        if (!index_get(freezer->spared, (uint64_t)pid))
+            TRY(freeze_child(freezer, pid, parent));
     return 0;
 }
 
@@ -292,6 +294,11 @@ static void forget_unseen(struct processes *processes)
 
 int processes_freeze(struct processes *processes)
 {
+    return processes_freeze_except(processes, &(struct index){0});
+}
+
+int processes_freeze_except(struct processes *processes, const struct index *spared)
+{
     vec_each(process, &processes->pinned)
         vec_push(&processes->all, *process);
     vec_each(process, &processes->refused)
@@ -301,7 +308,7 @@ int processes_freeze(struct processes *processes)
         (*process)->seen = false;
         error_clear(&(*process)->refusal);
     }
-    struct freezer freezer = {.processes = processes};
+    struct freezer freezer = {.processes = processes, .spared = spared};
     int result = freeze(&freezer);
     if (result == 0) {
         pin_agents_sessions(&freezer);

@@ -10,6 +10,8 @@
 
 /* Thaw even on failure. */
 int processes_freeze(struct processes *processes);
+/* The same, as if the processes with these pids of the host were not there. */
+int processes_freeze_except(struct processes *processes, const struct index *spared);
 void processes_thaw(struct processes *processes);
 /* Ends the frozen processes whose `seen` is false, and frees their pids. */
 int processes_kill_unseen(struct processes *processes);
