@@ -1,5 +1,7 @@
 """The shortcuts that make a checkpoint pay only for what ran lose nothing."""
 
+from pathlib import Path
+
 import pytest
 
 from deltabox import Sandbox
@@ -73,3 +75,67 @@ def test_checkpoints_beside_a_drain_wait_for_its_pages(use_store, tmp_path, work
     for digest, checkpoint in saved:
         assert sb.rollback(checkpoint, discard=True).rebuilt == 0
         assert repl("digest(heap)") == digest
+
+
+SHARED = """
+libc = ctypes.CDLL(None); libc.shmat.restype = ctypes.c_long
+def anonymous(): return mapped(4 * MB, mmap.MAP_SHARED)
+def segment():
+    global id
+    id = libc.shmget(0, 4 * MB, 0o600)
+    return memoryview((ctypes.c_char * (4 * MB)).from_address(libc.shmat(id, None, 0))).cast('B')
+def start_reader(area):
+    ask, answer = os.pipe(), os.pipe()
+    if not os.fork():
+        while os.read(ask[0], 1): os.write(answer[1], b'%d' % zlib.crc32(area[:MB]))
+    return lambda: os.write(ask[1], b'?') and int(os.read(answer[0], 20))
+def write_and_exit(area, *arguments):
+    if not (pid := os.fork()): write(area, *arguments); os._exit(0)
+    os.waitpid(pid, 0)
+def pages_used(area):
+    libc.mincore(ctypes.c_long(address(area)), len(area), found := (ctypes.c_char * 1024)())
+    return sum(found.raw)
+def inode(area):
+    return next(line.split()[4] for line in open('/proc/self/maps') if line.startswith('%x-' % address(area)))
+"""
+
+
+@pytest.mark.parametrize("kind", ["anonymous", "segment"])
+def test_shared_memory_comes_back_whoever_wrote_it(sb, restore, kind):
+    repl = Repl(sb, HEAP, SHARED, f"area = {kind}(); reader = start_reader(area)")
+    repl("write_and_exit(area, 0, MB // 2, 1)")
+    sb.checkpoint()
+    repl("punch = lambda at: libc.madvise(ctypes.c_long(address(area) + at), 8192, 9); punch(0)")
+    before, checkpoint = repl("zlib.crc32(area[:MB])"), sb.checkpoint()
+    repl("write_and_exit(area, MB // 4, MB, 2); punch(8192); area[0] = 2")
+    repl = repl.inside(restore(sb, checkpoint))
+    assert repl("[zlib.crc32(area[:MB]), reader()]") == [before, before]
+    assert repl("area.__setitem__(9, 9) or zlib.crc32(area[:MB]) == reader()")
+
+
+def test_shared_memory_is_rewound_in_place_and_its_holes_stay(sb):
+    repl = Repl(sb, HEAP, SHARED, "area = anonymous(); area[0] = 1")
+    before, checkpoint = repl("inode(area)"), sb.checkpoint()
+    repl("area[0] = 2")
+    sb.rollback(checkpoint)
+    assert repl("[area[0], inode(area)]") == [1, before]
+    assert repl("pages_used(area) < 1024") or len(Path("/proc/swaps").read_text().splitlines()) > 1
+
+
+def test_memory_that_is_shared_otherwise_than_it_was_is_not_kept(sb):
+    repl = Repl(sb, HEAP, SHARED, "area = anonymous(); reader = start_reader(area); area[0] = 1")
+    together = sb.checkpoint()
+    repl("libc.mmap(ctypes.c_long(address(area)), 4 * MB, 3, 0x31, -1, 0); area[0] = 2")
+    apart = sb.checkpoint()
+    for checkpoint, value in (together, 1), (apart, 2), (apart, 2), (together, 1):
+        assert sb.rollback(checkpoint, discard=True).rebuilt == 0
+        assert repl("area[0]") == value
+        assert repl("area.__setitem__(0, 3) or zlib.crc32(area[:MB]) == reader()") == (value == 1)
+
+
+def test_a_segment_that_was_removed_is_made_anew(sb):
+    repl = Repl(sb, HEAP, SHARED, "area = segment(); area[0] = 1")
+    checkpoint = sb.checkpoint()
+    repl("area[0] = 2; libc.shmctl(id, 0, None)")
+    assert sb.rollback(checkpoint, discard=True).rebuilt == 1
+    assert repl("area[0]") == 1 and "dest" not in sh(sb, "ipcs -m")

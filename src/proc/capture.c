@@ -129,7 +129,7 @@ int processes_capture(struct processes *processes, const stream_list *streams,
                                  .earlier = earlier ? &earlier->fds : NULL,
                                  .streams = streams};
     TRY(fd_table_capture(&context, &image->fds));
-    TRY(sysv_capture(processes, &image->sysv));
+    TRY(sysv_capture(processes, earlier ? &earlier->sysv : NULL, &image->sysv));
     TRY(capture_all(processes, image, holders));
     vec_each(mapping, &image->fds.mappings)
         TRY(fail_in_process(mapping->holder, mapping_capture(&context, &image->fds, mapping)));

@@ -47,8 +47,9 @@ static int restore_group(const struct restore *restore, struct fd_restore *all, 
     auto_vec member_list group = {0};
     for (size_t i = first; i < image->processes.count; i++)
         if (image->processes.at[i].group == first && !image->processes.at[i].is_zombie)
-            vec_push(&group, (struct fd_member){restore->live[i], &image->processes.at[i],
-                                                &image->fds.slots.at[i], restore->work[i].slots});
+            vec_push(&group,
+                     (struct fd_member){restore->live[i], &image->processes.at[i],
+                                        &image->fds.slots.at[i], restore->work[i].slots, false});
     int kept = fd_restore_group(all, &group);
     restore->work[first].keeps_descriptors = kept > 0;
     return kept;
@@ -173,7 +174,7 @@ int processes_restore(struct processes *processes, const struct fd_table *fds,
     usage_merge(&processes->usage, &image->usage);
     TRY(terminals_open(processes->jail, &image->fds, streams, &restore.terminals));
     TRY(rebuild_missing(&restore, template));
-    TRY(sysv_restore(processes->jail, &image->sysv));
+    TRY(sysv_restore(processes, &image->sysv));
     TRY(mqueues_restore(processes, &image->fds));
     TRY(restore_descriptors(&restore, fds, streams));
     TRY(for_each(&restore, start_leader));

@@ -18,6 +18,18 @@ int pages_keep(struct store *store, struct pages **map, uint64_t offset, const c
     return 0;
 }
 
+int pages_keep_all(struct store *store, struct pages **map, uint64_t offset, const char *bytes,
+                   uint64_t size)
+{
+    for (uint64_t at = 0; at < size; at += PAGE_BYTES) {
+        if (page_is_zero(bytes + at))
+            pages_clear(map, offset + at, offset + at + PAGE_BYTES);
+        else
+            TRY(pages_keep(store, map, offset + at, bytes + at));
+    }
+    return 0;
+}
+
 int pages_read_file(struct store *store, struct pages **map, uint64_t offset, int fd, uint64_t from,
                     uint64_t size)
 {
@@ -30,12 +42,8 @@ int pages_read_file(struct store *store, struct pages **map, uint64_t offset, in
         size_t filled = got > 0 ? (size_t)got : 0,
                whole = got > 0 ? (filled + PAGE_BYTES - 1) & -PAGE_BYTES : PAGE_BYTES;
         memset(chunk + filled, 0, whole - filled);
-        for (size_t at = 0; at < whole; at += PAGE_BYTES, done += PAGE_BYTES) {
-            if (page_is_zero(chunk + at))
-                pages_clear(map, offset + done, offset + done + PAGE_BYTES);
-            else
-                TRY(pages_keep(store, map, offset + done, chunk + at));
-        }
+        TRY(pages_keep_all(store, map, offset + done, chunk, whole));
+        done += whole;
     }
     return 0;
 }

@@ -3,36 +3,13 @@
 
 #include <fcntl.h>
 
+#include "proc/fd/pairing.h"
+
 /* What F_SETFL can change, and what does not tell one description from another. */
 enum {
     STATUS_FLAGS = O_APPEND | O_NONBLOCK,
     OPENING_FLAGS = 0100000 /* O_LARGEFILE */ | O_NOFOLLOW | O_DIRECTORY,
 };
-
-/* A one-to-one pairing of saved and live indexes, stored plus one. */
-struct pairing {
-    int *to_live, *to_saved;
-};
-
-static struct pairing pairing_new(size_t saved, size_t live)
-{
-    return (struct pairing){allocate(saved, sizeof(int)), allocate(live, sizeof(int))};
-}
-
-static void pairing_free(struct pairing *pairing)
-{
-    free(pairing->to_live);
-    free(pairing->to_saved);
-}
-
-static bool pair(struct pairing *pairing, int saved, int live)
-{
-    if (!pairing->to_live[saved] && !pairing->to_saved[live]) {
-        pairing->to_live[saved] = live + 1;
-        pairing->to_saved[live] = saved + 1;
-    }
-    return pairing->to_live[saved] == live + 1;
-}
 
 static bool same_object(const struct fd_restore *restore, struct pairing *channels,
                         const struct description *saved, const struct description *live)
@@ -52,7 +29,7 @@ static bool same_shape(const struct fd_restore *restore, const member_list *memb
 {
     vec_each(member, members) {
         vec_each(mapping, &restore->saved->mappings)
-            if (mapping->pid == member->process->status.pid)
+            if (mapping->pid == member->process->status.pid && !member->keeps_mappings)
                 return false;
         if (!member->live || member->live->count != member->saved->count)
             return false;
@@ -122,8 +99,9 @@ static int keep_all(const struct fd_restore *restore, const struct pairing *desc
     return 0;
 }
 
-int fd_restore_group(struct fd_restore *restore, const member_list *group)
+int fd_restore_group(struct fd_restore *restore, member_list *group)
 {
+    TRY(mappings_keep(restore, group));
     scoped(pairing_free) struct pairing descriptions =
         pairing_new(restore->saved->descriptions.count, restore->live->descriptions.count);
     scoped(pairing_free) struct pairing channels =

@@ -1,6 +1,6 @@
 /* Files that have no name: deleted ones, those of O_TMPFILE, memfds and shared anonymous memory.
- * Their content is read at every checkpoint, and they are made anew at every restore. One that
- * lives on under another name is opened by that. */
+ * Their content is read at every checkpoint, and they are made anew at a restore, but for what
+ * keep_mappings.c rewinds. One that lives on under another name is opened by that. */
 #include <sys/mman.h>
 
 #include "base/io.h"
@@ -9,6 +9,7 @@
 #include "store/page_io.h"
 
 #define MEMFD "/memfd:"
+#define STAND_IN MEMFD "shared (deleted)" /* for a file that is only mapped */
 #define NAMELESS_MAX ((uint64_t)4 << 30)
 
 static bool nameless_matches(const struct description *description)
@@ -121,6 +122,32 @@ static int capture_dir(struct channel *channel, const char *path)
     return 0;
 }
 
+bool mapping_is_shared_memory(const struct mapping *mapping, struct shared_range *range)
+{
+    const struct process *holder = mapping->holder;
+    *range = (struct shared_range){holder->memory.store, holder->tasks.at, mapping->start,
+                                   mapping->size, mapping->offset};
+    const struct area *area = layout_find(holder->memory.layout, mapping->start);
+    return mapping->size && area && area_is_shared_memory(area);
+}
+
+bool area_is_anonymous_shared(const struct area *area)
+{
+    return strcmp(area->path, "/dev/zero (deleted)") == 0 || strcmp(area->path, STAND_IN) == 0;
+}
+
+/* Only /proc/PID/mem copes with pages past the end of the file. */
+static int capture_shared(const struct mapping *mapping, struct pages **content)
+{
+    const struct memory *memory = &mapping->holder->memory;
+    struct shared_range range;
+    int result = mapping_is_shared_memory(mapping, &range) ? shared_save(&range, content) : -EFAULT;
+    if (result != -EFAULT)
+        return result;
+    return pages_read_file(memory->store, content, mapping->offset, memory->bytes, mapping->start,
+                           mapping->size);
+}
+
 int mapping_capture(const struct fd_context *context, struct fd_table *table,
                     const struct mapping *mapping)
 {
@@ -136,15 +163,14 @@ int mapping_capture(const struct fd_context *context, struct fd_table *table,
     /* A child has its parent's mappings. */
     if (channel->is_whole || (start == channel->read_start && end == channel->read_end))
         return 0;
-    TRY(begin_content(context, channel, MEMFD "shared (deleted)", end));
+    TRY(begin_content(context, channel, STAND_IN, end));
     const struct memory *memory = &mapping->holder->memory;
     if (channel->other_name)
         return 0;
     if (mapping->shared) {
         channel->read_start = start;
         channel->read_end = end;
-        return pages_read_file(context->processes->store, &channel->content, start, memory->bytes,
-                               mapping->start, mapping->size);
+        return capture_shared(mapping, &channel->content);
     }
     for (uint64_t at = 0; at < mapping->size; at += PAGE_BYTES)
         if (pages_get(memory->pages, mapping->start + at) == PAGE_NONE)

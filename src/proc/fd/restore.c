@@ -74,7 +74,7 @@ static int install(struct process *process, const slot_list *slots, const int *m
 static int map_nameless(const struct fd_restore *restore, const struct fd_member *member, int ours)
 {
     vec_each(mapping, &restore->saved->mappings) {
-        if (mapping->pid != member->process->status.pid)
+        if (mapping->pid != member->process->status.pid || member->keeps_mappings)
             continue;
         auto_plan struct plan plan = {0};
         int anchor = nameless_anchor(&restore->context, restore->saved, mapping->channel);

@@ -9,6 +9,7 @@ struct fd_member {
     const struct process_image *image;
     const slot_list *saved;
     const slot_list *live; /* NULL for a process that was just rebuilt */
+    bool keeps_mappings;   /* of files with no name */
 };
 
 typedef VEC(struct fd_member) member_list;
@@ -20,8 +21,10 @@ struct fd_restore {
     bool *kept; /* for each description, whether the live one serves */
 };
 
+/* Rewinds a group's shared memory in place if it can, and then sets `keeps_mappings`. */
+int mappings_keep(const struct fd_restore *restore, member_list *group);
 /* Keeps a group's descriptors and returns 1, or adds its members to `to_replace`. */
-int fd_restore_group(struct fd_restore *restore, const member_list *group);
+int fd_restore_group(struct fd_restore *restore, member_list *group);
 /* All old descriptors close before any new one is made, as they may hold its port or lock. */
 int fd_restore_finish(struct fd_restore *restore);
 void fd_restore_free(struct fd_restore *restore);

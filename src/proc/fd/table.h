@@ -12,6 +12,7 @@
 
 #include "base/pipe.h"
 #include "proc/fd/kinds.h"
+#include "proc/memory/shared.h"
 #include "proc/process.h"
 
 /* A pipe between a command and the keeper's clients. It outlives the processes that hold it, and
@@ -247,6 +248,10 @@ void nameless_find_other_name(const struct processes *processes, struct channel 
 /* Comes after the capture of memory, which tells what a private mapping has of its own. */
 int mapping_capture(const struct fd_context *context, struct fd_table *table,
                     const struct mapping *mapping);
+/* Whether a live one is of shared memory, and if so its range. */
+bool mapping_is_shared_memory(const struct mapping *mapping, struct shared_range *range);
+/* Whether it is of shared anonymous memory, or of the memfd that a restore makes for such. */
+bool area_is_anonymous_shared(const struct area *area);
 /* The channel's new file, which stays the context's. */
 int nameless_anchor(const struct fd_context *context, const struct fd_table *table, int index);
 /* Makes a file of any type, opens it, and takes its name away. */

@@ -24,6 +24,14 @@ void layout_drop(struct layout *layout)
     free(layout);
 }
 
+const struct area *layout_find(const struct layout *layout, remote_address start)
+{
+    vec_each(area, &layout->areas)
+        if (area->start == start)
+            return area;
+    return NULL;
+}
+
 static void classify(struct area *area)
 {
     const char *path = area->path;

@@ -56,6 +56,8 @@ struct layout {
 int layout_read(int proc_dir, int maps, bool was_advised, struct layout **layout);
 struct layout *layout_hold(struct layout *layout);
 void layout_drop(struct layout *layout);
+/* The area that starts there, or NULL. */
+const struct area *layout_find(const struct layout *layout, remote_address start);
 struct file_stamp file_stamp_of(const struct stat *status);
 struct file_stamp file_stamp_at(int dir, const char *path);
 extern const struct object_type layout_type;
@@ -77,6 +79,12 @@ static inline bool area_is_anonymous(const struct area *area)
 static inline bool area_comes_with_object(const struct area *area)
 {
     return area->kind == AREA_NAMELESS || area->kind == AREA_SYSV || area->kind == AREA_AIO;
+}
+
+/* Whether a rewind may map some of its areas anew, although nothing has changed. */
+static inline bool layout_has_objects(const struct layout *layout)
+{
+    return layout->has_nameless || layout->has_sysv;
 }
 
 /* Whether both are of one file, and the second follows the first. */

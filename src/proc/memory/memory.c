@@ -224,7 +224,7 @@ int memory_plan_rewind(struct memory *memory, const struct layout *layout,
     }
     size_t before = plan->calls.count;
     TRY(layout_plan_change(plan, memory->layout, layout, &memory->pages));
-    rewind->remapped = plan->calls.count > before || layout->has_nameless;
+    rewind->remapped = plan->calls.count > before || layout_has_objects(layout);
     struct rewind_walk walk = {plan, &rewind->writes, UINT64_MAX};
     return pages_diff(memory->pages, pages, 0, PAGES_END, plan_page, &walk);
 }

@@ -109,7 +109,7 @@ int layout_plan_change(struct plan *plan, const struct layout *from, const struc
 {
     scoped(plan_close) struct mapper mapper = {plan, NULL};
     size_t i = 0, j = 0;
-    for (remote_address at = 0, end; (from != to || to->has_nameless) && at < USER_SPACE_END;
+    for (remote_address at = 0, end; (from != to || layout_has_objects(to)) && at < USER_SPACE_END;
          at = end) {
         end = USER_SPACE_END;
         const struct area *old = area_at(from, &i, at, &end);

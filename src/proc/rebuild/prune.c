@@ -4,7 +4,8 @@
 #include "proc/ptrace/freeze.h"
 #include "proc/state/state.h"
 
-static bool matches(const struct processes *processes, const struct process_image *saved)
+static bool matches(const struct processes *processes, const struct image *image,
+                    const struct process_image *saved)
 {
     const struct process *process = processes_find(processes, saved->status.pid);
     if (!process || process->parent != saved->parent ||
@@ -18,8 +19,8 @@ static bool matches(const struct processes *processes, const struct process_imag
         return false;
     if (saved->is_zombie)
         return true;
-    /* An attached segment would keep its id from the one that is made anew. */
-    return !process->memory.layout->has_sysv && state_can_rewind(process, saved);
+    return sysv_can_rewind(processes->jail, process->memory.layout, &image->sysv) &&
+           state_can_rewind(process, saved);
 }
 
 static bool holds_terminal(const struct fd_table *fds, size_t process)
@@ -38,7 +39,8 @@ int processes_prune(struct processes *processes, const struct fd_table *fds,
     auto_free bool *spoiled = allocate(image->processes.count, sizeof *spoiled);
     for (size_t i = 0; i < image->processes.count; i++)
         if (!spoiled[saved[i].group])
-            spoiled[saved[i].group] = saved[i].has_terminal || !matches(processes, &saved[i]);
+            spoiled[saved[i].group] =
+                saved[i].has_terminal || !matches(processes, image, &saved[i]);
     /* A parent would notice the end of a child that it did not have. */
     vec_each(process, &processes->all) {
         const struct process_image *parent = image_find(image, (*process)->parent);

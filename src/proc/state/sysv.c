@@ -4,9 +4,10 @@
 #include <sys/mman.h>
 
 #include "base/io.h"
+#include "proc/memory/advice.h"
+#include "proc/memory/shared.h"
 #include "proc/state/sysv_queue.h"
 #include "proc/state/sysv_undo.h"
-#include "store/page_io.h"
 
 static void free_objects(sysv_list *objects)
 {
@@ -60,7 +61,16 @@ static void detach(char **bytes)
     shmdt(*bytes);
 }
 
-static int capture_object(struct store *store, struct sysv_object *object)
+static const struct sysv_object *find_segment(const sysv_list *objects, ino_t id)
+{
+    vec_each(object, objects)
+        if (object->is_memory && (ino_t)object->id == id)
+            return object;
+    return NULL;
+}
+
+static int capture_object(struct store *store, const struct sysv *earlier,
+                          struct sysv_object *object)
 {
     if (!object->is_memory) {
         object->values = allocate(object->size, sizeof *object->values);
@@ -70,10 +80,11 @@ static int capture_object(struct store *store, struct sysv_object *object)
     scoped(detach) char *bytes = shmat(object->id, NULL, SHM_RDONLY);
     if (bytes == MAP_FAILED)
         return fail_errno("read shared memory");
-    for (size_t at = 0; at < object->size; at += PAGE_BYTES)
-        if (!page_is_zero(bytes + at))
-            TRY(pages_keep(store, &object->content, at, bytes + at));
-    return 0;
+    const struct sysv_object *before = earlier ? find_segment(&earlier->objects, object->id) : NULL;
+    if (before && before->size == object->size)
+        object->content = pages_hold(before->content);
+    return shared_save(&(struct shared_range){store, NULL, (uintptr_t)bytes, object->size, 0},
+                       &object->content);
 }
 
 /* A segment is attached whole, so its areas must follow each other from its start to its end. */
@@ -85,9 +96,9 @@ static int check_attachments(const struct layout *layout, const sysv_list *objec
         if (done >= size && area->kind != AREA_SYSV)
             continue;
         if (done >= size) {
-            done = size = 0;
-            vec_each(object, objects)
-                size = object->is_memory && (ino_t)object->id == area->inode ? object->size : size;
+            const struct sysv_object *segment = find_segment(objects, area->inode);
+            done = 0;
+            size = segment ? segment->size : 0;
         }
         if (!size || area->kind != AREA_SYSV || area->offset != done ||
             (done && (area[-1].end != area->start || area[-1].inode != area->inode)))
@@ -97,7 +108,7 @@ static int check_attachments(const struct layout *layout, const sysv_list *objec
     return 0;
 }
 
-int sysv_capture(const struct processes *processes, struct sysv *sysv)
+int sysv_capture(const struct processes *processes, const struct sysv *earlier, struct sysv *sysv)
 {
     TRY(list_objects(processes->jail, &sysv->objects));
     vec_each(process, &processes->all)
@@ -106,20 +117,33 @@ int sysv_capture(const struct processes *processes, struct sysv *sysv)
                                 check_attachments((*process)->memory.layout, &sysv->objects)));
     TRY(sysv_capture_queues(sysv));
     vec_each(object, &sysv->objects)
-        TRY(capture_object(processes->store, object));
+        TRY(capture_object(processes->store, earlier, object));
     return sysv_capture_undo(processes, sysv);
 }
 
-struct segment {
-    const struct pages *content;
-    char *bytes;
-};
-
-static int put_page(void *context, uint64_t offset, page_id id)
+/* One that is locked, or marked for removal, has that in its mode. */
+static bool can_stay(const struct sysv_object *live, const struct sysv *sysv)
 {
-    const struct segment *segment = context;
-    memcpy(segment->bytes + offset, pages_bytes(segment->content, id), PAGE_BYTES);
-    return 0;
+    const struct sysv_object *saved =
+        live && live->is_memory ? find_segment(&sysv->objects, live->id) : NULL;
+    return saved && saved->size == live->size &&
+           saved->permissions.__key == live->permissions.__key &&
+           saved->permissions.cuid == live->permissions.cuid &&
+           saved->permissions.cgid == live->permissions.cgid &&
+           !((saved->permissions.mode | live->permissions.mode) & (SHM_DEST | SHM_LOCKED));
+}
+
+bool sysv_can_rewind(const struct jail *jail, const struct layout *layout, const struct sysv *sysv)
+{
+    scoped(free_objects) sysv_list live = {0};
+    if (!layout->has_sysv)
+        return true;
+    if (list_objects(jail, &live) < 0)
+        return false;
+    vec_each(area, &layout->areas)
+        if (area->kind == AREA_SYSV && !can_stay(find_segment(&live, area->inode), sysv))
+            return false;
+    return true;
 }
 
 static int make_object(const struct sysv_object *object)
@@ -135,13 +159,18 @@ static int make_object(const struct sysv_object *object)
     if (id != object->id)
         return id < 0 ? fail_errno("make System V object %d", object->id)
                       : fail(-EBUSY, "System V id %d is taken", object->id);
+    return 0;
+}
+
+static int fill_object(struct store *store, const struct sysv_object *object)
+{
     if (!object->is_memory)
-        return semctl(id, 0, SETALL, object->values) < 0 ? fail_errno("set semaphores") : 0;
-    scoped(detach) char *bytes = shmat(id, NULL, 0);
+        return semctl(object->id, 0, SETALL, object->values) < 0 ? fail_errno("set semaphores") : 0;
+    scoped(detach) char *bytes = shmat(object->id, NULL, 0);
     if (bytes == MAP_FAILED)
         return fail_errno("write shared memory");
-    return pages_diff(NULL, object->content, 0, object->size, put_page,
-                      &(struct segment){object->content, bytes});
+    return shared_rewind(&(struct shared_range){store, NULL, (uintptr_t)bytes, object->size, 0},
+                         object->content);
 }
 
 static void remove_object(const struct sysv_object *object)
@@ -152,15 +181,18 @@ static void remove_object(const struct sysv_object *object)
         semctl(object->id, 0, IPC_RMID);
 }
 
-int sysv_restore(const struct jail *jail, const struct sysv *sysv)
+int sysv_restore(const struct processes *processes, const struct sysv *sysv)
 {
     scoped(free_objects) sysv_list live = {0};
-    TRY(list_objects(jail, &live));
+    TRY(list_objects(processes->jail, &live));
     TRY(sysv_restore_queues(sysv));
     vec_each(object, &live)
-        remove_object(object);
+        if (!can_stay(object, sysv))
+            remove_object(object);
     vec_each(object, &sysv->objects) {
-        TRY(make_object(object));
+        if (!object->is_memory || !can_stay(find_segment(&live, object->id), sysv))
+            TRY(make_object(object));
+        TRY(fill_object(processes->store, object));
         if (object->is_memory)
             shmctl(object->id, IPC_SET, &(struct shmid_ds){.shm_perm = object->permissions});
         else
@@ -169,11 +201,27 @@ int sysv_restore(const struct jail *jail, const struct sysv *sysv)
     return 0;
 }
 
+static bool has_attached(const struct layout *live, const struct layout *saved)
+{
+    vec_each(was, &saved->areas) {
+        if (was->kind != AREA_SYSV)
+            continue;
+        const struct area *now = layout_find(live, was->start);
+        if (!now || now->kind != AREA_SYSV || now->inode != was->inode || now->end != was->end ||
+            now->offset != was->offset || now->protection != was->protection ||
+            now->may_write != was->may_write || !advice_can_become(now, was))
+            return false;
+    }
+    return live->advice != ADVICE_STALE;
+}
+
+/* One that keeps its segments may no longer have the right to attach them. */
 int sysv_attach(struct process *process, const struct layout *layout, const struct sysv *sysv)
 {
     auto_plan struct plan plan = {0};
+    bool keeps = has_attached(process->memory.layout, layout);
     vec_each(area, &layout->areas) {
-        if (area->kind != AREA_SYSV)
+        if (area->kind != AREA_SYSV || keeps)
             continue;
         if (!area->offset)
             plan_add(&plan, shmat, area->inode, area->start,

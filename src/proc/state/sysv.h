@@ -1,5 +1,5 @@
-/* System V shared memory, semaphores and message queues. They belong to no process, and are all
- * made anew at every restore. */
+/* System V shared memory, semaphores and message queues. They belong to no process. A restore
+ * rewinds each segment that is still as it was made, and makes all else anew. */
 #pragma once
 
 #include <sys/sem.h>
@@ -39,10 +39,13 @@ struct sysv {
 
 /* Moves the keeper, which has no use for another, into the sandbox's IPC namespace. */
 int ipc_enter(const struct jail *jail);
-/* The processes have the stub. */
-int sysv_capture(const struct processes *processes, struct sysv *sysv);
+/* The processes have the stub. `earlier` is the last checkpoint's, or NULL. */
+int sysv_capture(const struct processes *processes, const struct sysv *earlier, struct sysv *sysv);
+/* Whether each segment that a live process has attached can stay. Any other would keep its id from
+ * the one that is made anew. */
+bool sysv_can_rewind(const struct jail *jail, const struct layout *layout, const struct sysv *sysv);
 /* Processes attach between these two. */
-int sysv_restore(const struct jail *jail, const struct sysv *sysv);
+int sysv_restore(const struct processes *processes, const struct sysv *sysv);
 int sysv_attach(struct process *process, const struct layout *layout, const struct sysv *sysv);
 void sysv_finish(const struct sysv *sysv);
 void sysv_free(struct sysv *sysv);
