@@ -5,7 +5,7 @@ from pathlib import Path
 import pytest
 
 from deltabox import Sandbox
-from helpers import Repl, sh
+from helpers import Repl, eventually, sh
 
 HEAP = """
 import ctypes, mmap, zlib
@@ -139,3 +139,18 @@ def test_a_segment_that_was_removed_is_made_anew(sb):
     repl("area[0] = 2; libc.shmctl(id, 0, None)")
     assert sb.rollback(checkpoint, discard=True).rebuilt == 1
     assert repl("area[0]") == 1 and "dest" not in sh(sb, "ipcs -m")
+
+
+def test_posix_timers_are_rewound_in_place(sb):
+    repl = Repl(sb, "import ctypes; libc = ctypes.CDLL(None); spec = ctypes.c_long * 4")
+    repl("signal.pthread_sigmask(signal.SIG_BLOCK, [signal.SIGALRM])")
+    repl("def create(): libc.syscall(222, time.CLOCK_MONOTONIC, None, spec())")
+    repl("def start(id, *times): libc.syscall(223, id, 0, spec(*times), None)")
+    repl("def read(id): return libc.syscall(224, id, left := spec()) or [left[0], left[2] // 5000]")
+    repl("create(); create(); start(0, 7, 0, 9000, 0)")
+    checkpoint, question = sb.checkpoint(), "[read(0), read(1), read(2), len(signal.sigpending())]"
+    for change, rebuilt in ("start(0, 0, 1000, 0, 1); start(1, 1, 0, 1, 0)", 0), ("create()", 1):
+        repl(change)
+        eventually(lambda: rebuilt or repl("len(signal.sigpending())"))  # noqa: B023
+        assert sb.rollback(checkpoint, discard=True).rebuilt == rebuilt
+        assert repl(question) == [[7, 1], [0, 0], -1, 0]

@@ -82,6 +82,7 @@ static int start_leader(const struct restore *restore, size_t index)
     struct work *work = &restore->work[index];
     TRY(sysv_attach(process, saved->layout, &restore->image->sysv));
     if (work->slots) {
+        TRY(timers_stop(process, &saved->timers));
         work->leader.locator = restore->processes->locator;
         TRY(advice_read(process->dir, false, process->memory.layout));
         TRY(memory_plan_rewind(&process->memory, saved->layout, saved->pages, &work->leader,
@@ -120,7 +121,8 @@ static int finish(const struct restore *restore, size_t index)
     TRY(plan_finish(&work->others));
     TRY(state_finish_restore(process, saved));
     TRY(work->slots ? write_memory(process, saved, &work->memory)
-                    : timers_restore(process, &saved->timers));
+                    : timers_create(process, &saved->timers));
+    TRY(timers_start(process, &saved->timers));
     return identities_update(process, saved, &image->fds, &image->fds.slots.at[index]);
 }
 

@@ -191,10 +191,21 @@ static bool can_restore_limits(const struct process *process, const struct proce
     return true;
 }
 
+/* The kernel drops the signal of a stopped timer as it is taken, and gives the next in its place.
+ * So a thread that empties its queue could take one that the leader has just queued for all. */
+static bool can_rewind_timers(const struct process *process, const struct process_image *image)
+{
+    vec_each(timer, &image->timers)
+        vec_each(info, &image->pending)
+            if (timer->event.sigev_notify == SIGEV_THREAD_ID &&
+                timer->event.sigev_signo == info->si_signo)
+                return false;
+    return timers_are_as_saved(process, &image->timers);
+}
+
 bool state_can_rewind(const struct process *process, const struct process_image *image)
 {
     char program[PATH_MAX];
-    auto_vec timer_list timers = {0};
     return process->generation == image->generation &&
            process->tasks.at->stop_signal == image->stop_signal &&
            !process->memory.layout->has_aio && !image->rings.count &&
@@ -205,7 +216,7 @@ bool state_can_rewind(const struct process *process, const struct process_image 
            read_link(process->dir, "exe", program) == 0 && strcmp(program, image->program) == 0 &&
            same_threads(process, image) && can_restore_limits(process, image) &&
            settings_same_login(process, &image->settings) && check_root(process) == 0 &&
-           !image->timers.count && timers_list(process, &timers) == 0 && !timers.count;
+           can_rewind_timers(process, image);
 }
 
 void state_plan_exec_facts(struct plan *plan, const struct process_image *image, bool has_program)

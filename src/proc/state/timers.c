@@ -55,7 +55,47 @@ int timers_capture(struct process *process, timer_list *timers)
     return 0;
 }
 
-int timers_restore(struct process *process, const timer_list *timers)
+static bool same_timer(const struct posix_timer *a, const struct posix_timer *b)
+{
+    return a->id == b->id && a->clock == b->clock &&
+           a->event.sigev_notify == b->event.sigev_notify &&
+           a->event.sigev_signo == b->event.sigev_signo &&
+           a->event.sigev_value.sival_ptr == b->event.sigev_value.sival_ptr &&
+           a->event._sigev_un._tid == b->event._sigev_un._tid;
+}
+
+bool timers_are_as_saved(const struct process *process, const timer_list *saved)
+{
+    auto_vec timer_list live = {0};
+    if (timers_list(process, &live) < 0 || live.count != saved->count)
+        return false;
+    for (size_t i = 0; i < live.count; i++)
+        if (!same_timer(&live.at[i], &saved->at[i]))
+            return false;
+    return true;
+}
+
+static int set_all(struct process *process, const timer_list *timers, bool starts)
+{
+    auto_plan struct plan plan = {0};
+    vec_each(timer, timers) {
+        remote_address left = plan_data(&plan, starts ? &timer->left : NULL, sizeof timer->left);
+        plan_add(&plan, timer_settime, timer->id, 0, left, 0);
+    }
+    return plan_run(&plan, process->tasks.at);
+}
+
+int timers_stop(struct process *process, const timer_list *timers)
+{
+    return set_all(process, timers, false);
+}
+
+int timers_start(struct process *process, const timer_list *timers)
+{
+    return set_all(process, timers, true);
+}
+
+int timers_create(struct process *process, const timer_list *timers)
 {
     auto_plan struct plan plan = {0};
     remote_address made = plan_data(&plan, NULL, sizeof(int));
@@ -66,9 +106,8 @@ int timers_restore(struct process *process, const timer_list *timers)
             plan_add(&plan, timer_delete, next);
         }
         remote_address event = plan_data(&plan, &timer->event, sizeof timer->event);
-        remote_address left = plan_data(&plan, &timer->left, sizeof timer->left);
         plan_add(&plan, timer_create, timer->clock, event, made);
-        plan_add(&plan, timer_settime, next++, 0, left, 0);
+        next++;
     }
     return plan_run(&plan, process->tasks.at);
 }
