@@ -100,7 +100,7 @@ int reopen(int fd, int flags)
     return open_at(AT_FDCWD, FD_PATH(fd), flags);
 }
 
-int read_whole(int fd, buffer *into)
+static int read_to_end(int fd, bool is_one_record, buffer *into)
 {
     for (into->count = 0;;) {
         vec_reserve(into, 4096);
@@ -110,9 +110,19 @@ int read_whole(int fd, buffer *into)
             return fail_errno("read");
         into->count += (size_t)got;
         into->at[into->count] = 0;
-        if (got == 0)
+        if (got == 0 || (is_one_record && into->count + 1 < into->capacity))
             return 0;
     }
+}
+
+int read_whole(int fd, buffer *into)
+{
+    return read_to_end(fd, false, into);
+}
+
+int read_one_record(int fd, buffer *into)
+{
+    return read_to_end(fd, true, into);
 }
 
 int read_file(int dir, const char *name, buffer *into)

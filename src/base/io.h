@@ -31,6 +31,9 @@ int reopen(int fd, int flags);
 
 /* Replaces `into` with the file from offset 0, NUL-terminated. */
 int read_whole(int fd, buffer *into);
+/* The same for a file of /proc that the kernel writes in one piece, where a short read is the end.
+ */
+int read_one_record(int fd, buffer *into);
 int read_file(int dir, const char *name, buffer *into);
 int write_all(int fd, const void *data, size_t size);
 int write_file(int dir, const char *name, const char *text);

@@ -5,6 +5,7 @@
 #include <linux/kcmp.h>
 #include <search.h>
 #include <sys/mman.h>
+#include <sys/pidfd.h>
 
 #include "base/host.h"
 #include "base/io.h"
@@ -77,10 +78,10 @@ static int find_nameless(struct reader *reader, dev_t device, ino_t inode, const
     return add_channel(reader, device, inode, index);
 }
 
-static void find_kind(const struct reader *reader, struct description *description)
+static void find_kind(const struct reader *reader, struct description *description, int socket)
 {
-    char protocol[32];
-    description->family = socket_family(description, protocol);
+    char protocol[32] = "";
+    description->family = socket < 0 ? 0 : socket_family(socket, protocol);
     if (mqueue_is_behind(reader->processes, description))
         description->family = FAMILY_OF_QUEUES;
     description->kind = fd_kind_of(description);
@@ -91,14 +92,17 @@ static void find_kind(const struct reader *reader, struct description *descripti
 }
 
 static int add_description(struct reader *reader, struct description description, const char *info,
-                           const struct stat *status)
+                           const struct stat *status, int socket)
 {
     char path[PATH_MAX];
-    TRY(read_link(description.holder->fd_dir, SHORT_TEXT("%d", description.fd), path));
+    if (socket >= 0)
+        format_into(path, sizeof path, "socket:[%lu]", description.inode);
+    else
+        TRY(read_link(description.holder->fd_dir, SHORT_TEXT("%d", description.fd), path));
     TRY(owner_read(reader->processes, &description));
     description.path = copy_string(path);
     description.info = (char *)info;
-    find_kind(reader, &description);
+    find_kind(reader, &description, socket);
     const struct fd_kind *kind = description.kind;
     ino_t listed = strtoull(description_field(&description, "\nino:"), NULL, 10);
     description.info = kind && !kind->can_stay ? copy_string(info) : NULL;
@@ -115,17 +119,32 @@ static int add_description(struct reader *reader, struct description description
     return 0;
 }
 
+static int read_info(const struct process *process, int fd, buffer *info)
+{
+    auto_fd int file = open_at(process->fdinfo_dir, SHORT_TEXT("%d", fd), O_RDONLY);
+    return file < 0 ? file : read_one_record(file, info);
+}
+
+/* A socket is borrowed, which takes less time than the three lookups in /proc that it saves. */
+static int examine(const struct process *process, int fd, bool is_socket, struct stat *status,
+                   int *socket)
+{
+    bool failed =
+        is_socket ? (*socket = pidfd_getfd(process->pidfd, fd, 0)) < 0 || fstat(*socket, status) < 0
+                  : fstatat(process->fd_dir, SHORT_TEXT("%d", fd), status, 0) < 0;
+    return failed ? fail_errno("examine descriptor %d", fd) : 0;
+}
+
 static int read_slot(struct reader *reader, const struct process *process, struct slot *slot)
 {
     static buffer info;
-    const char *name = SHORT_TEXT("%d", slot->fd);
-    struct stat status;
-    TRY(read_file(process->fdinfo_dir, name, &info));
-    if (fstatat(process->fd_dir, name, &status, 0) < 0)
-        return fail_errno("examine descriptor %d", slot->fd);
+    struct stat status = {0};
+    auto_fd int socket = -1;
+    TRY(read_info(process, slot->fd, &info));
     char *at; /* "pos:\t%lld\nflags:\t%o\n" */
     off_t position = strtoll(info.at + strlen("pos:"), &at, 10);
     int flags = (int)strtol(at + strlen("\nflags:"), NULL, 8);
+    TRY(examine(process, slot->fd, !(flags & O_PATH) && socket_has_info(at), &status, &socket));
     int next = (int)reader->table->descriptions.count;
     slot->close_on_exec = flags & O_CLOEXEC;
     slot->locked = strstr(at, "\nlock:");
@@ -147,7 +166,7 @@ static int read_slot(struct reader *reader, const struct process *process, struc
                                       .holder_pid = process->status.pid,
                                       .holder = process,
                                       .fd = slot->fd};
-    return add_description(reader, description, info.at, &status);
+    return add_description(reader, description, info.at, &status, socket);
 }
 
 static int read_directory(struct reader *reader, const struct process *process)

@@ -36,7 +36,7 @@ static pid_t innermost(const char **at, const char *key)
 int status_read(int status_fd, struct status *status)
 {
     static buffer text;
-    TRY(read_whole(status_fd, &text));
+    TRY(read_one_record(status_fd, &text));
     *status = (struct status){0};
     struct credentials *credentials = &status->credentials;
     const char *at = text.at, *name = field(&at, "Name:\t");

@@ -10,7 +10,19 @@
 
 #include "base/io.h"
 
-int socket_family(const struct description *description, char protocol[32])
+/* All lie in one mount of the kernel's own. */
+bool socket_has_info(const char *info)
+{
+    static struct statx sample;
+    if (!sample.stx_mnt_id) {
+        auto_fd int fd = socket(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0);
+        statx(fd, "", AT_EMPTY_PATH, STATX_MNT_ID, &sample);
+    }
+    const char *mount = strstr(info, "\nmnt_id:");
+    return mount && strtoull(mount + strlen("\nmnt_id:"), NULL, 10) == sample.stx_mnt_id;
+}
+
+int socket_family(int fd, char protocol[32])
 {
     static const struct {
         const char *protocol;
@@ -19,10 +31,7 @@ int socket_family(const struct description *description, char protocol[32])
                  {"TCPv6", AF_INET},     {"UDP", AF_INET},         {"UDPv6", AF_INET},
                  {"NETLINK", AF_NETLINK}};
     memset(protocol, 0, 32);
-    if (!S_ISSOCK(description->mode) || description->flags & O_PATH)
-        return 0;
-    getxattr(SHORT_TEXT("/proc/%d/fd/%d", description->holder->host, description->fd),
-             "system.sockprotoname", protocol, 31);
+    fgetxattr(fd, "system.sockprotoname", protocol, 31);
     for (size_t i = 0; i < COUNT(known); i++)
         if (strcmp(protocol, known[i].protocol) == 0)
             return known[i].family;

@@ -50,8 +50,10 @@ static inline const struct description *description_peer(const struct fd_table *
     return description->peer < 0 ? NULL : &table->descriptions.at[description->peer];
 }
 
-/* 0 for what is not a socket, or of no kind that is saved. `protocol` gets the kernel's name. */
-int socket_family(const struct description *description, char protocol[32]);
+/* Whether a descriptor with this fdinfo is a socket. */
+bool socket_has_info(const char *info);
+/* 0 for one of no kind that is saved. `protocol` gets the kernel's name. */
+int socket_family(int fd, char protocol[32]);
 /* Saves addresses and options, and returns a borrowed descriptor. */
 int socket_capture(const struct fd_context *context, struct description *description);
 /* Returns the index of a new description for a connection that waits in a listener. */
