@@ -1,5 +1,6 @@
 """The shortcuts that make a checkpoint pay only for what ran lose nothing."""
 
+import random
 from pathlib import Path
 
 import pytest
@@ -154,3 +155,23 @@ def test_posix_timers_are_rewound_in_place(sb):
         eventually(lambda: rebuilt or repl("len(signal.sigpending())"))  # noqa: B023
         assert sb.rollback(checkpoint, discard=True).rebuilt == rebuilt
         assert repl(question) == [[7, 1], [0, 0], -1, 0]
+
+
+def test_random_writes_between_checkpoints_that_wait_for_nothing(sb):
+    """Whether or not a drain is under way at each step, every checkpoint has its own memory."""
+    choose = random.Random(1)
+    repl = Repl(sb, HEAP, SHARED, "heap = mapped(48 * MB); area = anonymous()")
+    steps = [
+        "write(heap, {0} * 4096, {0} * 4096 + 33 * MB, {1})",
+        "write(heap, {0} * 4096, 48 * MB, {1}, 37 * 4096)",
+        "heap.madvise(mmap.MADV_DONTNEED, {0} * 4096, 5 * MB)",
+        "write_and_exit(area, {0} * 1024, 4 * MB, {1}, 7 * 4096)",
+    ]
+    question, saved = "[zlib.crc32(heap[::4096]), zlib.crc32(area[::1024])]", []
+    for step in [*steps, *choose.choices(steps, k=12)]:
+        repl(step.format(choose.randrange(3072), len(saved) + 1))
+        saved.append((repl(question), sb.checkpoint()))
+        if len(saved) % 5 == 0:
+            sb.rollback(choose.choice(saved)[1], discard=True)
+    for digest, checkpoint in choose.sample(saved, len(saved)):
+        assert sb.rollback(checkpoint, discard=True).rebuilt == 0 and repl(question) == digest

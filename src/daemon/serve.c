@@ -164,7 +164,7 @@ static int64_t save_step(struct sandbox *sandbox)
 {
     struct drain *drain = &sandbox->deferred.drain;
     if (drain->holders.count)
-        return drain_step(drain, &sandbox->history), monotonic_ns();
+        return drain_step(drain, &sandbox->history);
     int64_t due = saver_step(sandbox);
     sandbox_settle(sandbox, SETTLE_FILES);
     return due;

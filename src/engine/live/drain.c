@@ -1,13 +1,19 @@
 #include "engine/live/drain.h"
 
 #include "base/fault.h"
+#include "base/io.h"
 
 enum { PAGES_IN_STEP = 1024, PAGES_AT_ONCE = 4096, AHEAD_MAX = 4096, LONG_DRAIN = 8192 };
+/* A drain takes two processors, so it lets the client have one for its reply first. */
+enum { REPLY_NS = 1000000 };
 
 void drain_add(struct drain *drain, struct checkpoint *checkpoint)
 {
-    if (drain->holders.count && checkpoint->image.processes.count)
-        vec_push(&drain->waiting, checkpoint);
+    if (!drain->holders.count || !checkpoint->image.processes.count)
+        return;
+    if (!drain->waiting.count)
+        drain->starts_at = monotonic_ns() + REPLY_NS;
+    vec_push(&drain->waiting, checkpoint);
 }
 
 void drain_withdraw(struct drain *drain)
@@ -55,14 +61,25 @@ static void save_pages(struct drain *drain, struct history *history, size_t most
         end_holder(drain);
 }
 
-void drain_step(struct drain *drain, struct history *history)
+static void warm(const struct drain *drain, struct store *store)
 {
-    if (drain->holders.count && fault_error("drain-step") == 0)
+    pages_warm(store, drain_pages_left(drain) + AHEAD_MAX);
+}
+
+int64_t drain_step(struct drain *drain, struct history *history)
+{
+    if (drain->holders.count && drain->starts_at <= monotonic_ns() &&
+        fault_error("drain-step") == 0) {
+        warm(drain, history->store);
         save_pages(drain, history, PAGES_IN_STEP);
+    }
+    return drain->starts_at > monotonic_ns() ? drain->starts_at : monotonic_ns();
 }
 
 void drain_finish(struct drain *drain, struct history *history)
 {
+    if (drain->holders.count)
+        warm(drain, history->store);
     while (drain->holders.count)
         save_pages(drain, history, PAGES_AT_ONCE);
 }
@@ -84,5 +101,6 @@ uint64_t drain_pages_left(const struct drain *drain)
 void drain_expect(const struct drain *drain, struct store *store, const struct checkpoint *last)
 {
     uint64_t pages = 3 * last->size / PAGE_BYTES;
-    pages_warm(store, (pages < AHEAD_MAX ? pages : AHEAD_MAX) + drain_pages_left(drain));
+    if (!drain->holders.count)
+        pages_warm(store, pages < AHEAD_MAX ? pages : AHEAD_MAX);
 }

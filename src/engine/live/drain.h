@@ -12,10 +12,11 @@
 struct drain {
     checkpoint_list waiting; /* the first left the holders */
     holder_list holders;     /* empty when there is nothing to do */
+    int64_t starts_at;       /* monotonic */
 };
 
-/* Saves a few milliseconds' worth. */
-void drain_step(struct drain *drain, struct history *history);
+/* Saves a few milliseconds' worth, and returns when the next step is due. */
+int64_t drain_step(struct drain *drain, struct history *history);
 void drain_finish(struct drain *drain, struct history *history);
 void drain_finish_if_short(struct drain *drain, struct history *history);
 /* For each new checkpoint. */
@@ -25,5 +26,5 @@ void drain_withdraw(struct drain *drain);
 /* When the checkpoints are of no more use. */
 void drain_abandon(struct drain *drain);
 uint64_t drain_pages_left(const struct drain *drain);
-/* Gets memory ready for the drain, and for a few more checkpoints like the last. */
+/* Gets memory ready for a few more checkpoints like the last, unless a drain is to do so. */
 void drain_expect(const struct drain *drain, struct store *store, const struct checkpoint *last);

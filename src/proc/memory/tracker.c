@@ -84,8 +84,12 @@ int tracker_register(struct tracker *tracker, const struct layout *layout)
     regions.count = 0;
     struct scan_request unregistered = {
         .inverted = REGISTERED, .all_of = REGISTERED, .report = REGISTERED};
-    TRY(scan(tracker, unregistered, layout->areas.at[0].start, vec_last(&layout->areas)->end,
-             &regions));
+    struct region all = {layout->areas.at[0].start, vec_last(&layout->areas)->end, 0};
+    /* That scan walks each page that it finds, and at first it would find them all. */
+    if (tracker->has_protected)
+        TRY(scan(tracker, unregistered, all.start, all.end, &regions));
+    else
+        vec_push(&regions, all);
     const struct region *region = regions.at, *last = regions.at + regions.count;
     for (const struct area *area = layout->areas.at; area <= vec_last(&layout->areas); area++) {
         if (!area_is_private(area))
@@ -155,7 +159,8 @@ static int scan_anonymous(const struct tracker *tracker, struct scan_request req
                           const struct area *area, struct pages **pages)
 {
     request.inverted = request.all_of = ZERO_PAGE;
-    if (!prescan_sees_holes || area->end - area->start < LARGE_AREA)
+    if (!prescan_sees_holes || area->end - area->start < LARGE_AREA ||
+        !pages_any(*pages, area->start, area->end))
         return scan_range(tracker, request, area->start, area->end, pages);
     return scan_suspects(tracker, request, area, pages);
 }
