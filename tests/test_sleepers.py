@@ -175,3 +175,17 @@ def test_random_writes_between_checkpoints_that_wait_for_nothing(sb):
             sb.rollback(choose.choice(saved)[1], discard=True)
     for digest, checkpoint in choose.sample(saved, len(saved)):
         assert sb.rollback(checkpoint, discard=True).rebuilt == 0 and repl(question) == digest
+
+
+def test_a_timerfd_is_rewound_and_the_descriptors_beside_it_stay(sb):
+    repl = Repl(sb, "import ctypes, select; libc = ctypes.CDLL(None); spec = ctypes.c_long * 4")
+    repl("timers = [libc.timerfd_create(time.CLOCK_MONOTONIC, 0) for _ in 'ab']; pipe = os.pipe()")
+    repl("def start(i, seconds): libc.timerfd_settime(timers[i], 0, spec(0, 0, seconds, 1), None)")
+    repl("def left(fd): return libc.timerfd_gettime(fd, now := spec()) or now[2] // 5000")
+    repl("start(0, 9000); start(1, 0); select.select(timers[1:], [], [])")
+    question = "[*map(left, timers), select.select(timers, [], [], 0)[0], os.fstat(pipe[0]).st_ino]"
+    before, checkpoint = repl(question), sb.checkpoint()
+    repl("start(0, 0); start(1, 9000); select.select(timers[:1], [], [])")
+    assert repl(question) != before
+    sb.rollback(checkpoint, discard=True)
+    assert repl(question) == before

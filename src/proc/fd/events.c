@@ -43,21 +43,28 @@ static struct timespec span(const struct description *description, const char *k
     return (struct timespec){seconds, *at ? strtol(at + 1, NULL, 10) : 0};
 }
 
-/* A timer goes on with the time that it had left. */
-static int timerfd_make(const struct fd_context *context, const struct fd_table *table,
-                        const struct description *description)
+/* A timer goes on with the time that it had left. Setting it also clears its ticks. */
+static int timerfd_set(const struct description *description, int fd)
 {
-    (void)context, (void)table;
     struct itimerspec timer = {span(description, "it_interval: ("),
                                span(description, "it_value: (")};
     uint64_t ticks = number(description, "ticks:", 10);
     /* The kernel winds a periodic timer up again only when its ticks are read. */
     if (!timer.it_value.tv_sec && !timer.it_value.tv_nsec && ticks)
         timer.it_value = timer.it_interval;
+    if (timerfd_settime(fd, 0, &timer, NULL) < 0 || (ticks && ioctl(fd, SET_TICKS, &ticks) < 0))
+        return fail_errno("set a timer");
+    return 0;
+}
+
+static int timerfd_make(const struct fd_context *context, const struct fd_table *table,
+                        const struct description *description)
+{
+    (void)context, (void)table;
     auto_fd int fd = timerfd_create((int)number(description, "clockid:", 10), TFD_CLOEXEC);
-    if (fd < 0 || timerfd_settime(fd, 0, &timer, NULL) < 0 ||
-        (ticks && ioctl(fd, SET_TICKS, &ticks) < 0))
+    if (fd < 0)
         return fail_errno("make it");
+    TRY(timerfd_set(description, fd));
     return take_fd(&fd);
 }
 
@@ -79,7 +86,8 @@ static int signalfd_make(const struct fd_context *context, const struct fd_table
 static bool same_fields(const struct fd_context *context, const struct fd_table *table,
                         const struct description *saved, struct description *live)
 {
-    static const char *const keys[] = {"eventfd-count:", "eventfd-semaphore:", "sigmask:"};
+    static const char *const keys[] = {
+        "eventfd-count:", "eventfd-semaphore:", "sigmask:", "clockid:"};
     (void)context, (void)table;
     for (size_t i = 0; i < COUNT(keys); i++)
         if (number(saved, keys[i], 16) != number(live, keys[i], 16))
@@ -89,6 +97,7 @@ static bool same_fields(const struct fd_context *context, const struct fd_table 
 
 const struct fd_kind eventfd_kind = {"an eventfd", eventfd_matches, .create = eventfd_make,
                                      .equal = same_fields};
-const struct fd_kind timerfd_kind = {"a timerfd", timerfd_matches, .create = timerfd_make};
+const struct fd_kind timerfd_kind = {"a timerfd", timerfd_matches, .create = timerfd_make,
+                                     .equal = same_fields, .rewind = timerfd_set};
 const struct fd_kind signalfd_kind = {"a signalfd", signalfd_matches, .create = signalfd_make,
                                       .equal = same_fields};

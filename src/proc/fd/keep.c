@@ -70,12 +70,14 @@ static int adjust(const struct description *saved, const struct description *liv
 {
     bool refill = channel && !channel->stream;
     bool differs = saved->position != live->position || (saved->flags ^ live->flags) & STATUS_FLAGS;
-    if (!differs && !refill)
+    if (!differs && !refill && !saved->kind->rewind)
         return 0;
     auto_fd int fd = description_borrow(live);
     TRY(fd);
     if (refill)
         TRY(pipe_restore(fd, &channel->state));
+    if (saved->kind->rewind)
+        TRY(saved->kind->rewind(saved, fd));
     return differs ? description_place(saved, fd) : 0;
 }
 

@@ -181,6 +181,8 @@ struct fd_kind {
      * to capture into, whose `peer` is the one that it should have in `table`. */
     bool (*equal)(const struct fd_context *context, const struct fd_table *table,
                   const struct description *saved, struct description *live);
+    /* Optional. Puts back, in a live one that serves again, what `equal` does not compare. */
+    int (*rewind)(const struct description *saved, int fd);
     /* Optional. Checks the `state` of one that was read from a store or from a foreign archive. */
     bool (*is_sound)(const struct description *description);
     bool has_no_position; /* although it looks like a file */
