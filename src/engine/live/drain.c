@@ -68,7 +68,7 @@ static void warm(const struct drain *drain, struct store *store)
 
 int64_t drain_step(struct drain *drain, struct history *history)
 {
-    if (drain->holders.count && drain->starts_at <= monotonic_ns() &&
+    if (drain->waiting.count && drain->starts_at <= monotonic_ns() &&
         fault_error("drain-step") == 0) {
         warm(drain, history->store);
         save_pages(drain, history, PAGES_IN_STEP);
@@ -78,9 +78,9 @@ int64_t drain_step(struct drain *drain, struct history *history)
 
 void drain_finish(struct drain *drain, struct history *history)
 {
-    if (drain->holders.count)
+    if (drain->waiting.count)
         warm(drain, history->store);
-    while (drain->holders.count)
+    while (drain->waiting.count)
         save_pages(drain, history, PAGES_AT_ONCE);
 }
 
