@@ -1,11 +1,75 @@
 #include "proc/memory/holder.h"
 
 #include <sched.h>
+#include <sys/mman.h>
 #include <sys/ptrace.h>
 #include <sys/resource.h>
 #include <sys/wait.h>
 
 #include "base/io.h"
+#include "proc/memory/advice.h"
+
+/* Copying a page takes about as long as forking this many. */
+enum { FORKS_PER_COPY = 16, GAPS_MAX = 64 };
+/* A gap has whole huge pages, since a cut within one would split it. */
+#define HUGE_BYTES ((uint64_t)2 << 20)
+#define GAP_LEAST (2 * HUGE_BYTES)
+
+struct gap {
+    remote_address start, end;
+};
+
+/* The ranges that a holder can do without. */
+struct gaps {
+    VEC(struct gap) all;
+    const struct pages *pages;
+    remote_address from; /* where the next can start */
+    uint64_t resident;   /* about how many pages they have */
+};
+
+static void end_gap(struct gaps *gaps, remote_address at)
+{
+    struct gap gap = {(gaps->from + HUGE_BYTES - 1) & -HUGE_BYTES, at & -HUGE_BYTES};
+    gaps->from = at + PAGE_BYTES;
+    if (gap.start + GAP_LEAST > gap.end || gaps->all.count == GAPS_MAX)
+        return;
+    uint64_t resident = pages_count(gaps->pages, gap.start, gap.end);
+    if (resident * PAGE_BYTES < GAP_LEAST)
+        return;
+    gaps->resident += resident;
+    vec_push(&gaps->all, gap);
+}
+
+static int end_gap_if_written(void *gaps, uint64_t address, page_id id)
+{
+    if (page_is_unsaved(id))
+        end_gap(gaps, address);
+    return 0;
+}
+
+/* What the program has marked itself must stay marked. */
+static void find_gaps(const struct memory *memory, struct gaps *gaps)
+{
+    gaps->pages = memory->pages;
+    if (!memory->known || memory->layout->advice == ADVICE_STALE)
+        return;
+    vec_each(area, &memory->layout->areas) {
+        if (area->kind != AREA_ANONYMOUS || area->shared || area_grows_down(area) ||
+            area->advice & ADVICE_NOT_FORKED)
+            continue;
+        gaps->from = area->start;
+        pages_diff(memory->known, memory->pages, area->start, area->end, end_gap_if_written, gaps);
+        end_gap(gaps, area->end);
+    }
+}
+
+static int advise_gaps(struct task *task, const struct gaps *gaps, int advice, unsigned how)
+{
+    auto_plan struct plan plan = {0};
+    vec_each(gap, &gaps->all)
+        plan_add_with(&plan, how, madvise, gap->start, gap->end - gap->start, advice);
+    return plan_run(&plan, task);
+}
 
 /* With no exit signal, so that the parent hears nothing. */
 static int clone_quietly(struct task *parent, uint64_t flags, struct task *child)
@@ -68,9 +132,8 @@ static int park(struct task *task, const struct layout *layout)
 }
 
 /* A fork lacks what is marked MADV_DONTFORK. */
-static int save_unforked(struct holder *holder)
+static int save_unforked(const struct holder *holder, struct memory *memory)
 {
-    struct memory *memory = &holder->process->memory;
     struct layout *own = NULL;
     auto_fd int maps = open_at(AT_FDCWD, SHORT_TEXT("/proc/%d/maps", holder->task.host), O_RDONLY);
     TRY(maps);
@@ -87,37 +150,67 @@ static int save_unforked(struct holder *holder)
 
 static void release(struct holder *holder)
 {
-    close_fd(&holder->bytes);
+    struct held *held = holder->memory.held;
+    if (held && held->state == HELD_WAITING)
+        held->state = HELD_LOST;
+    memory_close(&holder->memory);
     if (holder->task.state == TASK_HELD) {
         kill(holder->task.host, SIGKILL);
         ptrace(PTRACE_DETACH, holder->task.host, 0, 0);
     }
 }
 
-bool holder_start(struct process *process, struct process_image *image, uint64_t pages,
-                  holder_list *holders)
+static int take_over(struct holder *holder, struct memory *memory)
 {
-    struct holder holder = {.bytes = -1, .process = process, .image = image, .pages = pages};
-    if (fork_orphan(process->tasks.at, &holder.task) < 0 ||
-        (holder.bytes = open_at(AT_FDCWD, SHORT_TEXT("/proc/%d/mem", holder.task.host), O_RDONLY)) <
-            0 ||
-        save_unforked(&holder) < 0 || park(&holder.task, process->memory.layout) < 0)
-        return release(&holder), false;
-    vec_push(holders, holder);
-    return true;
+    TRY(holder->memory.bytes =
+            open_at(AT_FDCWD, SHORT_TEXT("/proc/%d/mem", holder->task.host), O_RDONLY));
+    TRY(save_unforked(holder, memory));
+    return park(&holder->task, memory->layout);
 }
 
-int holders_drain(holder_list *holders, size_t most)
+int holder_start(struct process *process, struct process_image *image, uint64_t pages,
+                 holder_list *holders)
 {
-    struct holder *holder = vec_last(holders);
-    struct memory *memory = &holder->process->memory;
-    TRY(memory_save(memory, holder->bytes, true, &holder->done, PAGES_END, most));
-    if (holder->done == PAGES_END) {
-        holder->image->pages = memory_finish_save(memory);
-        release(holder);
-        holders->count--;
-    }
-    return 0;
+    struct holder holder = {.pid = process->status.pid, .pages = pages};
+    memory_init(&holder.memory, process->memory.store, 0);
+    struct task *task = process->tasks.at;
+    auto_vec struct gaps gaps = {0};
+    find_gaps(&process->memory, &gaps);
+    if (pages * FORKS_PER_COPY + gaps.resident <
+        (process->status.resident_kilobytes << 10) / PAGE_BYTES)
+        return 0;
+    bool is_forked = advise_gaps(task, &gaps, MADV_DONTFORK, CALL_MAY_FAIL) == 0 &&
+                     fork_orphan(task, &holder.task) == 0;
+    int result = advise_gaps(task, &gaps, MADV_DOFORK, 0);
+    if (result < 0 || !is_forked || take_over(&holder, &process->memory) < 0)
+        return release(&holder), result;
+    image->pages = memory_leave_to(&process->memory, &holder.memory);
+    vec_push(holders, holder);
+    return 1;
+}
+
+int holder_drain(struct holder *holder, size_t most)
+{
+    struct memory *memory = &holder->memory;
+    TRY(memory_save(memory, memory->bytes, true, &holder->done, PAGES_END, most));
+    holder->pages -= holder->pages < most ? holder->pages : most;
+    if (holder->done < PAGES_END)
+        return 0;
+    memory->held->saved = memory_finish_save(memory);
+    memory->held->state = HELD_SAVED;
+    return 1;
+}
+
+void holder_fill_in(const struct holder *holder, struct image *image)
+{
+    vec_each(process, &image->processes)
+        if (process->status.pid == holder->pid)
+            held_fill_in(holder->memory.held, holder->memory.store, &process->pages);
+}
+
+void holders_release_last(holder_list *holders)
+{
+    release(&holders->at[--holders->count]);
 }
 
 void holders_release(holder_list *holders)

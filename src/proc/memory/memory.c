@@ -2,7 +2,6 @@
 
 #include <sys/mman.h>
 #include <sys/pidfd.h>
-#include <sys/uio.h>
 
 #include "base/io.h"
 
@@ -21,6 +20,7 @@ void memory_close(struct memory *memory)
     layout_drop(memory->layout);
     pages_drop(memory->pages);
     pages_drop(memory->known);
+    held_release(&memory->held);
     memory_init(memory, memory->store, memory->pid);
 }
 
@@ -85,70 +85,6 @@ int memory_attach(struct memory *memory, int proc_dir, int pidfd, struct task *t
     return memory->tracker.userfault < 0 ? take_userfault(memory, pidfd, task) : 0;
 }
 
-int page_list_add(void *list, uint64_t address, page_id id)
-{
-    vec_push((page_list *)list, (struct page_at){address, id});
-    return 0;
-}
-
-static void add_span(struct iovec *spans, size_t *count, void *start)
-{
-    struct iovec *last = *count ? &spans[*count - 1] : NULL;
-    if (last && (char *)last->iov_base + last->iov_len == start)
-        last->iov_len += PAGE_BYTES;
-    else
-        spans[(*count)++] = (struct iovec){start, PAGE_BYTES};
-}
-
-static int transfer(const struct store *store, pid_t pid, int bytes, const page_list *list,
-                    bool write)
-{
-    for (size_t done = 0; done < list->count;) {
-        struct iovec local[IOV_MAX], remote[IOV_MAX];
-        size_t locals = 0, remotes = 0, end = done;
-        for (; end < list->count && end - done < IOV_MAX; end++) {
-            add_span(local, &locals, page_bytes(store, list->at[end].id));
-            add_span(remote, &remotes, (void *)list->at[end].address);
-        }
-        ssize_t moved =
-            (write ? process_vm_writev : process_vm_readv)(pid, local, locals, remote, remotes, 0);
-        done += moved > 0 ? (size_t)moved / PAGE_BYTES : 0;
-        if (done == end)
-            continue;
-        /* Only /proc/PID/mem gets past a page's protection. */
-        const struct page_at *page = &list->at[done++];
-        moved = write ? pwrite(bytes, page_bytes(store, page->id), PAGE_BYTES, (off_t)page->address)
-                      : pread(bytes, page_bytes(store, page->id), PAGE_BYTES, (off_t)page->address);
-        if (moved != PAGE_BYTES)
-            return fail(-EFAULT, "cannot %s its page at %#lx", write ? "write" : "read",
-                        page->address);
-    }
-    return 0;
-}
-
-/* process_vm_readv is quicker, but it pins each page, for which a process that shares one with a
- * fork gets a copy of its own. */
-static int read_sharing(const struct store *store, int bytes, const page_list *list)
-{
-    for (size_t first = 0, end = 0; first < list->count; first = end) {
-        struct iovec local[IOV_MAX];
-        size_t locals = 0;
-        remote_address start = list->at[first].address;
-        while (end < list->count && end - first < IOV_MAX &&
-               list->at[end].address == start + (end - first) * PAGE_BYTES)
-            add_span(local, &locals, page_bytes(store, list->at[end++].id));
-        if (preadv(bytes, local, (int)locals, (off_t)start) !=
-            (ssize_t)((end - first) * PAGE_BYTES))
-            return fail(-EFAULT, "cannot read its pages at %#lx", start);
-    }
-    return 0;
-}
-
-int pages_write(const struct store *store, pid_t pid, int bytes, const page_list *list)
-{
-    return transfer(store, pid, bytes, list, true);
-}
-
 static void set_known(struct memory *memory, struct pages *pages)
 {
     pages_hold(pages_hold(pages));
@@ -157,16 +93,37 @@ static void set_known(struct memory *memory, struct pages *pages)
     memory->pages = memory->known = pages;
 }
 
+/* Pages that a holder has lost are still in the process, unless they have been written since. With
+ * no known version, the next capture reads them from there. */
+static void take_from_holder(struct memory *memory)
+{
+    const struct held *held = memory->held;
+    if (!held || held->state == HELD_WAITING)
+        return;
+    if (held->state == HELD_LOST) {
+        pages_drop(memory->known);
+        memory->known = NULL;
+    } else if (memory->pages == memory->known) {
+        held_fill_in(held, memory->store, &memory->pages);
+        set_known(memory, memory->pages);
+    } else {
+        held_fill_in(held, memory->store, &memory->pages);
+        held_fill_in(held, memory->store, &memory->known);
+    }
+    held_release(&memory->held);
+}
+
 static int count_page(void *count, uint64_t address, page_id id)
 {
     (void)address;
-    *(int *)count += id == PAGE_UNKNOWN;
+    *(int *)count += page_is_unsaved(id);
     return 0;
 }
 
 int memory_scan(struct memory *memory)
 {
     int count = 0;
+    take_from_holder(memory);
     TRY(tracker_register(&memory->tracker, memory->layout));
     TRY(tracker_scan(&memory->tracker, memory->layout, true, &memory->pages));
     pages_diff(memory->known, memory->pages, 0, PAGES_END, count_page, &count);
@@ -183,7 +140,7 @@ struct gathering {
 static int add_unknown(void *context, uint64_t address, page_id id)
 {
     struct gathering *gathering = context;
-    if (id != PAGE_UNKNOWN)
+    if (!page_is_unsaved(id))
         return 0;
     if (gathering->pages.count == gathering->most)
         return gathering->end = address, -EAGAIN;
@@ -197,8 +154,8 @@ int memory_save(struct memory *memory, int bytes, bool may_share, remote_address
     auto_vec struct gathering written = {.store = memory->store, .most = most, .end = end};
     int result = pages_diff(memory->known, memory->pages, *start, end, add_unknown, &written);
     if (result == 0 || result == -EAGAIN)
-        result = may_share ? read_sharing(memory->store, bytes, &written.pages)
-                           : transfer(memory->store, memory->pid, bytes, &written.pages, false);
+        result = may_share ? pages_read_sharing(memory->store, bytes, &written.pages)
+                           : pages_read(memory->store, memory->pid, bytes, &written.pages);
     vec_each(page, &written.pages) {
         if (result == 0)
             pages_set(
@@ -222,6 +179,17 @@ struct pages *memory_finish_save(struct memory *memory)
 {
     bool differs = pages_diff(memory->known, memory->pages, 0, PAGES_END, stop_at_once, NULL) < 0;
     set_known(memory, differs ? memory->pages : memory->known);
+    return pages_hold(memory->pages);
+}
+
+struct pages *memory_leave_to(struct memory *memory, struct memory *copy)
+{
+    pages_mark_held(&memory->pages, memory->known);
+    copy->pages = pages_hold(memory->pages);
+    copy->known = pages_hold(memory->known);
+    copy->held = held_new(memory->pages);
+    memory->held = held_share(copy->held);
+    set_known(memory, memory->pages);
     return pages_hold(memory->pages);
 }
 
@@ -249,13 +217,14 @@ static int plan_page(void *context, uint64_t address, page_id id)
 int memory_plan_rewind(struct memory *memory, const struct layout *layout,
                        const struct pages *pages, struct plan *plan, struct memory_rewind *rewind)
 {
+    take_from_holder(memory);
     if (!memory->is_current) {
         TRY(tracker_register(&memory->tracker, memory->layout));
         TRY(tracker_scan(&memory->tracker, memory->layout, false, &memory->pages));
     }
     size_t before = plan->calls.count;
     TRY(layout_plan_change(plan, memory->layout, layout, &memory->pages));
-    rewind->remapped = plan->calls.count > before || layout->has_nameless;
+    rewind->remapped = plan->calls.count > before || layout_has_objects(layout);
     struct rewind_walk walk = {plan, &rewind->writes, UINT64_MAX};
     return pages_diff(memory->pages, pages, 0, PAGES_END, plan_page, &walk);
 }
