@@ -46,6 +46,19 @@ def test_more_on_its_way_than_fits(sb, restore, end, size):
     assert before_and_after(sb, restore, repl, question) == [None, True, True]
 
 
+@pytest.mark.parametrize("waiting", [0, 5])
+def test_a_connection_that_was_ended_and_then_reset(sb, restore, waiting):
+    repl = Repl(
+        sb,
+        SOCKETS,
+        "server = listen(); a = call(server); b = server.accept()[0]; poller = select.poll()",
+        f"a.send(bytes({waiting})); a.close(); b.send(b'late')",
+        "poller.register(b, select.POLLERR); poller.poll()",
+    )
+    question = "[len(drain(b)), b.getsockopt(1, socket.SO_ERROR)]"
+    assert before_and_after(sb, restore, repl, question) == [waiting, errno.EPIPE]
+
+
 @pytest.mark.parametrize(
     "where", ["", "socket.AF_UNIX, 's'", "socket.AF_UNIX, '\\0s'", "socket.AF_INET6, ('::1', 0)"]
 )

@@ -89,7 +89,8 @@ static void capture_tcp(struct description *description, int fd)
     state->is_over = info.tcpi_state == CLOSED;
     state->is_reset = state->is_over && events & POLLERR;
     state->sent_end = info.tcpi_state != ESTABLISHED && info.tcpi_state != CLOSE_WAIT;
-    state->read_end = tcp_is_open_to_peer(&info) && events & POLLRDHUP;
+    state->read_end = state->is_reset ? tcp_has_received_end(fd)
+                                      : tcp_is_open_to_peer(&info) && events & POLLRDHUP;
     state->sent = count_sent(fd, &info);
     state->received = tcp_is_open_to_peer(&info) ? info.tcpi_bytes_received : UINT64_MAX;
     description->has_input = events & (POLLIN | POLLPRI) || pipe_pending(fd);
@@ -243,9 +244,14 @@ static int fill_stream(const struct fd_context *context, const struct fd_table *
     int sender = socket_sender(context, table, description);
     TRY(socket_send_waiting(context, table, description, sender, NULL));
     TRY(tcp_send_stream(description, sender));
+    /* After an end, a reset fails only writes. */
+    bool ends_first = state->is_over && state->read_end;
+    if (ends_first)
+        shutdown(sender, SHUT_WR);
     /* The kernel gives up on a closed sender after some minutes, with all that it holds. */
     if (description->peer < 0 && state->role == SOCKET_CONNECTED)
-        TRY(tcp_pull(context->jail, context->made[index], tcp_stream_size(description)));
+        TRY(tcp_pull(context->jail, context->made[index],
+                     ends_first ? SIZE_MAX : tcp_stream_size(description)));
     if (state->is_reset)
         setsockopt(sender, SOL_SOCKET, SO_LINGER, &(struct linger){true, 0}, sizeof(struct linger));
     close_fd(&context->lost_peers[index]);

@@ -90,7 +90,8 @@ int tcp_pull(const struct jail *jail, int fd, size_t bytes)
     struct buffer_size size = socket_buffer_size(fd, SO_RCVBUF);
     int clamp = socket_number(fd, IPPROTO_TCP, TCP_WINDOW_CLAMP), result = make_room(jail, fd);
     size_t had = 0;
-    for (int64_t end = monotonic_ns() + PATIENCE_NS; result == 0; usleep(50)) {
+    for (int64_t end = monotonic_ns() + PATIENCE_NS; result == 0 && !has_all(fd, bytes);
+         usleep(50)) {
         /* A look at the data makes the kernel tell the sender of the room. */
         if (pipe_pending(fd))
             recv(fd, &(char){0}, 1, MSG_PEEK | MSG_DONTWAIT);
@@ -146,6 +147,24 @@ static int peek_unsent(int fd, buffer *bytes, uint32_t *end)
         return fail_errno("read what it has yet to send");
     bytes->count = (size_t)got;
     return 0;
+}
+
+/* A read could take the socket's error, but not one of what it has yet to send. The count that
+ * comes with that includes the FIN. */
+bool tcp_has_received_end(int fd)
+{
+    _Alignas(struct cmsghdr) char control[CMSG_SPACE(sizeof(int))] = "";
+    struct msghdr message = {.msg_control = control, .msg_controllen = sizeof control};
+    int was_counting = socket_number(fd, IPPROTO_TCP, TCP_INQ), count = 0;
+    uint32_t sequence;
+    scoped(repair_end) struct repair repair;
+    if (repair_begin(&repair, fd, TCP_SEND_QUEUE, &sequence) < 0)
+        return false;
+    socket_set_number(fd, IPPROTO_TCP, TCP_INQ, 1);
+    if (recvmsg(fd, &message, MSG_PEEK | MSG_DONTWAIT) >= 0 && CMSG_FIRSTHDR(&message))
+        memcpy(&count, CMSG_DATA(CMSG_FIRSTHDR(&message)), sizeof count);
+    socket_set_number(fd, IPPROTO_TCP, TCP_INQ, was_counting);
+    return (size_t)count > pipe_pending(fd);
 }
 
 /* The kernel's timers can move more in at any moment, so the two must agree. */

@@ -22,6 +22,8 @@ enum tcp_phase {
 struct tcp_info tcp_info_of(int fd);
 /* Whether more can come: it has heard no end from the other side. */
 bool tcp_is_open_to_peer(const struct tcp_info *info);
+/* Whether a connection that was reset had been ended by its peer before. */
+bool tcp_has_received_end(int fd);
 
 /* Saves all that `receiver` has yet to read. `fd` is its descriptor, or -1 if it has received
  * nothing. `sender` is that of the other end, or -1 if that holds nothing back. */
