@@ -106,7 +106,8 @@ def test_memory_that_cannot_be_read_later_leaves_the_id_and_the_files(errors, wo
     errors.write_text("drain-memory")
     assert "has the files alone" in cli("checkpoint", sb.name, "--durable").stderr
     saved = sb.checkpoint()
-    assert repl("open('a', 'w').write('later')") == 5 and sb.log()[-1]["files_only"]
+    assert repl("open('a', 'w').write('later')") == 5
+    eventually(lambda: sb.log()[-1]["files_only"])
     errors.unlink()
     with pytest.warns(RuntimeWarning, match="its processes are lost"):
         sb.rollback(saved, discard=True)
