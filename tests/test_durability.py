@@ -109,6 +109,7 @@ def test_memory_stays_bounded_and_disk_comes_back(workspace, use_store):
     assert repl("sum(heap[::4096])") == 1024
 
 
+@pytest.mark.long
 def test_an_unchanged_sandbox_stores_next_to_nothing(sb, store):
     def stored():
         sb.checkpoint(durable=True)

@@ -36,6 +36,7 @@ def test_timeout_ends_the_descendants_and_nothing_else(sb):
     assert not sb.exec("exit 124", timeout=60).timed_out
 
 
+@pytest.mark.long
 def test_a_gigabyte_streams_in_bounded_memory(sb):
     source = "import sys; [sys.stdout.buffer.write(bytes(range(256)) * 4096) for _ in range(1024)]"
     command = [DELTABOX, "exec", sb.name, "--", PYTHON, "-c", source]

@@ -157,6 +157,7 @@ def test_posix_timers_are_rewound_in_place(sb):
         assert repl(question) == [[7, 1], [0, 0], -1, 0]
 
 
+@pytest.mark.long
 def test_random_writes_between_checkpoints_that_wait_for_nothing(sb):
     """Whether or not a drain is under way at each step, every checkpoint has its own memory."""
     choose = random.Random(1)
