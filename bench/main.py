@@ -23,7 +23,7 @@ BENCHMARKS: dict[str, Callable[[Sheet], None]] = {
     **{name: partial(measure.workload, name=name) for name in workloads.TUNED},
     "heavy-pauses": partial(real.heavy_with_pauses, name="heavy"),
     "scattered-pauses": partial(real.heavy_with_pauses, name="scattered"),
-    **{name: partial(real.program, name=name) for name in ("crowd", "jupyter", "postgres", "web")},
+    **{name: partial(real.program, name=name) for name in workloads.REAL if name != "scattered"},
     "churn": contention.churn,
     "fairness": contention.fairness,
     "long-verbs": contention.beside_long_verbs,

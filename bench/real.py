@@ -60,7 +60,7 @@ def workspace_for(sheet: Sheet, name: str) -> Path:
 
 
 def program(sheet: Sheet, name: str) -> None:
-    if name != "crowd":
+    if not name.startswith("crowd"):
         subprocess.run([SOURCE / "scripts/install-deps", name], check=True)
     with (
         Sandbox.create(workspace_for(sheet, name)) as sandbox,

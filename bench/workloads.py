@@ -20,9 +20,11 @@ TUNED = {
     "heavy": ["worker.py", "558", "17664"],
     "stack": ["stack.py"],
 }
+CROWD = ["processes", "50", "threads", "100", "sockets", "1000"]
 REAL = {
     "scattered": ["worker.py", "558", "-17664"],
-    "crowd": [*TUNED["small"], "processes", "50", "threads", "100", "sockets", "1000"],
+    "crowd": TUNED["small"],
+    "crowd-within": [*TUNED["small"], *CROWD],
     **{name: ["services.py", name] for name in ("jupyter", "postgres", "web")},
 }
 UNTUNED = {
@@ -121,4 +123,6 @@ def start_process(sandbox: Sandbox, workload: str) -> ProcessWork:
 
 
 def start(sandbox: Sandbox, workload: str) -> Work:
+    if workload == "crowd":
+        ProcessWork(sandbox, sandbox.spawn([sys.executable, "worker.py", "1", "1", *CROWD]).pid)
     return FileWork(sandbox) if workload == "files" else start_process(sandbox, workload)

@@ -164,7 +164,7 @@ const struct kernel_choice system_calls = {BY_NUMBER, UINT32_MAX, ABSENT(0, ENOS
     SAVED(SYS_epoll_ctl), SAVED(SYS_eventfd), SAVED(SYS_eventfd2), SAVED(SYS_signalfd),
     SAVED(SYS_signalfd4), SAVED(SYS_timerfd_create), SAVED(SYS_timerfd_settime),
     SAVED(SYS_inotify_init), SAVED(SYS_inotify_init1), SAVED(SYS_inotify_rm_watch),
-    SAVED(SYS_memfd_create), SAVED(SYS_pidfd_open), SAVED(SYS_pidfd_getfd),
+    SAVED(SYS_memfd_create), SAVED(SYS_pidfd_open),
     /* Memory. */
     SAVED(SYS_munmap), SAVED(SYS_mremap), SAVED(SYS_mprotect), SAVED(SYS_pkey_mprotect),
     SAVED(SYS_brk), SAVED(SYS_remap_file_pages), SAVED(SYS_io_setup),
@@ -198,8 +198,7 @@ const struct kernel_choice system_calls = {BY_NUMBER, UINT32_MAX, ABSENT(0, ENOS
     REPORTED(SYS_mlock, REPORT_ADVICE), REPORTED(SYS_mlock2, REPORT_ADVICE),
     REPORTED(SYS_munlock, REPORT_ADVICE), REPORTED(SYS_mlockall, REPORT_LOCK_ALL),
     REPORTED(SYS_munlockall, REPORT_LOCK_ALL), REPORTED(SYS_io_submit, REPORT_AIO), REPORTED(SYS_io_destroy, REPORT_AIO),
-   
-    REPORTED(SYS_mq_open, REPORT_QUEUE),
+    REPORTED(SYS_mq_open, REPORT_QUEUE), REPORTED(SYS_pidfd_getfd, REPORT_BORROW),
     BY(SYS_mmap, mapping_types), BY(SYS_madvise, advice), BY(SYS_prctl, process_controls),
     BY(SYS_arch_prctl, processor_controls), BY(SYS_fcntl, file_controls),
     BY(SYS_ioctl, device_controls), BY(SYS_socket, families),

@@ -33,6 +33,7 @@ enum report {
     REPORT_LOCK_ALL,  /* a setting that also changes the flags of mappings */
     REPORT_QUEUE,     /* POSIX message queues, which only a mount lists */
     REPORT_PRIVILEGE, /* see engine/policy/privileges.h */
+    REPORT_BORROW,    /* shares a description with a process that need not run for it */
 };
 
 enum {

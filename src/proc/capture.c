@@ -24,6 +24,7 @@ static int check_against_parent(const struct process *process, const struct proc
 static int prepare(const struct processes *processes, struct process *process)
 {
     const struct process *parent = processes_find(processes, process->parent);
+    process->rest.capture = 0;
     if (parent)
         TRY(check_against_parent(process, parent));
     if (process_is_zombie(process))
@@ -135,6 +136,9 @@ int processes_capture(struct processes *processes, const stream_list *streams,
         TRY(fail_in_process(mapping->holder, mapping_capture(&context, &image->fds, mapping)));
     TRY(check_ancestry(image));
     image_find_groups(image);
+    image_number_captures(image);
+    for (size_t i = 0; i < processes->all.count; i++)
+        process_note_rest(processes, processes->all.at[i], image->processes.at[i].capture);
     image->usage = processes->usage;
     image->machine = *arch_machine();
     return 0;

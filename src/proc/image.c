@@ -52,6 +52,14 @@ pid_t image_last_pid(const struct image *image)
     return last;
 }
 
+void image_number_captures(struct image *image)
+{
+    static uint64_t last;
+    vec_each(process, &image->processes)
+        if (!process->capture)
+            process->capture = ++last;
+}
+
 static size_t group_of(const struct image *image, size_t index)
 {
     while (image->processes.at[index].group != index)

@@ -62,6 +62,7 @@ struct process_image {
     int wait_status; /* that its parent has yet to take: of a zombie, or a stopped job */
     int exit_signal;
     uint64_t generation;
+    uint64_t capture; /* is the same in its copies, and is not stored; 0 until it has one */
     struct exec_facts exec;
     char *program, *directory;
     struct layout *layout;
@@ -92,5 +93,7 @@ const struct process_image *image_find(const struct image *image, pid_t pid);
 /* About how much memory of their own the processes have. */
 uint64_t image_bytes(const struct image *image);
 pid_t image_last_pid(const struct image *image);
+/* Numbers the processes that have no `capture` yet. */
+void image_number_captures(struct image *image);
 /* Fills in `group` and `has_terminal`. */
 void image_find_groups(struct image *image);

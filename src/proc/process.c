@@ -28,7 +28,8 @@ int processes_start(struct processes *processes, struct jail *jail, struct store
 
 void processes_forget(struct processes *processes)
 {
-    process_list *lists[] = {&processes->all, &processes->pinned, &processes->refused};
+    process_list *lists[] = {&processes->all, &processes->pinned, &processes->refused,
+                             &processes->asleep};
     for (size_t i = 0; i < COUNT(lists); i++) {
         vec_each(process, lists[i])
             process_free(*process);
@@ -136,16 +137,43 @@ static int expose(const struct processes *processes, struct process *process)
 }
 
 /* Starts a new generation if the process has called exec. */
-static int read_layout(struct process *process)
+int process_read_layout(struct process *process)
 {
+    struct layout *before = process->memory.layout ? layout_hold(process->memory.layout) : NULL;
     int result = memory_read_layout(&process->memory, process->dir);
     if (result == -ESRCH) {
         memory_close(&process->memory);
         process->generation = 0;
         result = memory_read_layout(&process->memory, process->dir);
     }
+    if (process->memory.layout != before)
+        process->rest.capture = 0;
+    layout_drop(before);
+    return result;
+}
+
+static int read_layout(struct process *process)
+{
+    int result = process_read_layout(process);
     process->is_inspected = result == 0;
     return result;
+}
+
+void process_note_rest(const struct processes *processes, struct process *process, uint64_t capture)
+{
+    bool may_share = processes->shares_with_pinned || processes->refused.count;
+    process->rest = (struct rest){may_share ? 0 : capture, monotonic_ns(),
+                                  processes->pinned.count ? UINT64_MAX : processes->commands};
+}
+
+struct task *process_task(const struct process *process, pid_t id, size_t likely)
+{
+    if (process->tasks.at[likely].id == id)
+        return &process->tasks.at[likely];
+    vec_each(task, &process->tasks)
+        if (task->id == id)
+            return task;
+    return NULL;
 }
 
 static bool ensure_stub(const struct processes *processes, struct process *process,

@@ -8,6 +8,13 @@
 #include "proc/ptrace/status.h"
 #include "proc/usage.h"
 
+/* What a process was like when it was last let go; see sleep/sleepers.h. */
+struct rest {
+    uint64_t capture;  /* that of its image, or 0 */
+    int64_t since;     /* monotonic */
+    uint64_t commands; /* as its `struct processes` had it; UINT64_MAX beside pinned processes */
+};
+
 struct process {
     pid_t host;
     pid_t parent; /* inside; 1 for a child of init */
@@ -17,6 +24,7 @@ struct process {
     /* Names an address space from its exec on, until a setting changes that a rewind cannot undo. A
      * rebuilt process takes that of its checkpoint. */
     uint64_t generation;
+    struct rest rest;
     struct exec_facts exec;
     int exit_signal;
     VEC(struct task) tasks; /* the leader first */
@@ -34,12 +42,15 @@ typedef VEC(struct process *) process_list;
 struct processes {
     struct jail *jail;
     struct store *store;
-    process_list all;     /* while frozen, parents come before their children */
-    process_list pinned;  /* frozen with the rest, and never saved */
-    process_list refused; /* see refuse.h; some of them may be running */
-    bool has_pins;        /* a pinned command has been started */
-    bool has_unreaped;    /* a freeze met a dead child of init, whose pid may still be taken */
-    pid_t agent;          /* inside, or 0 */
+    process_list all;        /* while frozen, parents come before their children */
+    process_list pinned;     /* frozen with the rest, and never saved */
+    process_list refused;    /* see refuse.h; some of them may be running */
+    process_list asleep;     /* during a pause: not frozen; see sleep/sleepers.h */
+    uint64_t commands;       /* how many have been started */
+    bool shares_with_pinned; /* a description that is more than a position */
+    bool has_pins;           /* a pinned command has been started */
+    bool has_unreaped;       /* a freeze met a dead child of init, whose pid may still be taken */
+    pid_t agent;             /* inside, or 0 */
     struct watched *watched;
     struct usage usage;
     aio_counts aio;
@@ -54,6 +65,12 @@ static inline bool process_is_zombie(const struct process *process)
     return process->status.state == 'Z';
 }
 
+/* Of those that a checkpoint saves. */
+static inline size_t processes_count(const struct processes *processes)
+{
+    return processes->all.count + processes->asleep.count;
+}
+
 int processes_start(struct processes *processes, struct jail *jail, struct store *store);
 /* Drops the records of running processes. A rollback then rebuilds them. */
 void processes_forget(struct processes *processes);
@@ -64,6 +81,12 @@ int process_open(struct store *store, pid_t host_pid, struct process **ret);
 /* The keeper itself, for the sake of its descriptors. */
 int process_self(struct process **ret);
 void process_free(struct process *process);
+/* Says that it is now as the image with this `capture` has it. */
+void process_note_rest(const struct processes *processes, struct process *process,
+                       uint64_t capture);
+/* `likely` is an index to try first. NULL if it has no thread with that id inside. */
+struct task *process_task(const struct process *process, pid_t id, size_t likely);
+int process_read_layout(struct process *process);
 /* Reads the layout, and starts a new generation if the process has called exec. */
 int process_inspect(const struct processes *processes, struct process *process);
 /* Continues the calls that the freeze cut short; see interrupted.h. */

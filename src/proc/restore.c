@@ -24,7 +24,7 @@ struct restore {
     const struct image *image;
     struct terminals terminals;
     fd_list watchers;
-    struct process **live; /* for each saved process */
+    struct process **live; /* for each saved process; NULL for one that is left asleep */
     struct work *work;     /* likewise */
 };
 
@@ -68,7 +68,7 @@ static int restore_descriptors(struct restore *restore, const struct fd_table *f
                                                      .saved = &restore->image->fds,
                                                      .live = fds};
     for (size_t i = 0; i < restore->image->processes.count; i++)
-        if (restore->image->processes.at[i].group == i)
+        if (restore->image->processes.at[i].group == i && restore->live[i])
             TRY(restore_group(restore, &all, i));
     return fd_restore_finish(&all);
 }
@@ -123,6 +123,9 @@ static int finish(const struct restore *restore, size_t index)
     TRY(work->slots ? write_memory(process, saved, &work->memory)
                     : timers_create(process, &saved->timers));
     TRY(timers_start(process, &saved->timers));
+    /* Such areas may have come back under other names, which would look like a change later. */
+    if (layout_has_objects(saved->layout))
+        TRY(process_read_layout(process));
     return identities_update(process, saved, &image->fds, &image->fds.slots.at[index]);
 }
 
@@ -131,7 +134,7 @@ static int for_each(const struct restore *restore,
                     int (*step)(const struct restore *restore, size_t index))
 {
     for (size_t i = 0; i < restore->image->processes.count; i++)
-        if (!restore->image->processes.at[i].is_zombie)
+        if (!restore->image->processes.at[i].is_zombie && restore->live[i])
             TRY(fail_in_process(restore->live[i], step(restore, i)));
     return 0;
 }
@@ -139,7 +142,7 @@ static int for_each(const struct restore *restore,
 static int rebuild_missing(const struct restore *restore, struct template *template)
 {
     const struct image *image = restore->image;
-    if (restore->processes->all.count == image->processes.count)
+    if (processes_count(restore->processes) == image->processes.count)
         return 0;
     TRY(template_ensure(restore->processes->store, template, image));
     TRY(jail_sync(restore->processes->jail)); /* a zombie of init's holds its pid */
@@ -171,6 +174,7 @@ int processes_restore(struct processes *processes, const struct fd_table *fds,
         size_t index =
             (size_t)(image_find(image, processes->all.at[i]->status.pid) - image->processes.at);
         restore.live[index] = processes->all.at[i];
+        restore.live[index]->rest.capture = 0;
         restore.work[index].slots = &fds->slots.at[i];
     }
     usage_merge(&processes->usage, &image->usage);
@@ -184,5 +188,8 @@ int processes_restore(struct processes *processes, const struct fd_table *fds,
     TRY(for_each(&restore, start_others));
     TRY(for_each(&restore, finish));
     sysv_finish(&image->sysv);
+    for (size_t i = 0; i < image->processes.count; i++)
+        if (restore.live[i])
+            process_note_rest(processes, restore.live[i], image->processes.at[i].capture);
     return 0;
 }

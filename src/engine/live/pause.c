@@ -24,13 +24,22 @@ static bool copy_up(void *files, const char *path)
     return files_copy_up(files, path);
 }
 
+static bool is_asleep(const struct processes *processes, pid_t pid)
+{
+    vec_each(process, &processes->asleep)
+        if ((*process)->status.pid == pid)
+            return true;
+    return false;
+}
+
 /* A job whose process is gone must not be saved as running. */
 static int catch_up_on_exits(struct sandbox *sandbox)
 {
     struct instance *live = sandbox->live;
     vec_each(job, &sandbox->jobs.all) {
         if (!job->facts.exited && !job->facts.pinned &&
-            !processes_find(&live->processes, job->facts.pid)) {
+            !processes_find(&live->processes, job->facts.pid) &&
+            !is_asleep(&live->processes, job->facts.pid)) {
             TRY(jail_sync(&live->jail));
             jobs_take_exits(&sandbox->jobs, &live->jail);
         }
@@ -70,26 +79,56 @@ static int survey_what_can_be(struct pause *pause)
     return result;
 }
 
+static int freeze(struct sandbox *sandbox)
+{
+    struct processes *processes = &sandbox->live->processes;
+    scoped(index_free) struct index spared = {0};
+    vec_each(holder, &sandbox->deferred.drain.holders)
+        index_put(&spared, (uint64_t)holder->task.host, true);
+    vec_each(process, &processes->asleep)
+        index_put(&spared, (uint64_t)(*process)->host, true);
+    TRY(processes_freeze_except(processes, &spared));
+    TRY(catch_up_on_exits(sandbox));
+    /* A connection that waits for the keeper could not be saved. */
+    if (processes_count(processes))
+        gateway_serve(&sandbox->confinement.gateway);
+    return 0;
+}
+
+/* A group that was no sleeper after all may have touched the others. */
+static int freeze_all_but_sleepers(struct pause *pause)
+{
+    TRY(freeze(pause->sandbox));
+    if (sleepers_confirm(&pause->sleepers))
+        return 0;
+    TRY(freeze(pause->sandbox));
+    if (sleepers_confirm(&pause->sleepers))
+        return 0;
+    sleepers_dismiss(&pause->sleepers);
+    return freeze(pause->sandbox);
+}
+
 static int freeze_and_survey(struct pause *pause)
 {
     struct instance *live = pause->sandbox->live;
+    struct processes *processes = &live->processes;
     if (!live->jail.init)
         return fail(-ESRCH, "it has lost its processes");
-    live->processes.agent = jobs_agent(&pause->sandbox->jobs);
-    scoped(index_free) struct index holders = {0};
-    vec_each(holder, &pause->sandbox->deferred.drain.holders)
-        index_put(&holders, (uint64_t)holder->task.host, true);
-    TRY(processes_freeze_except(&live->processes, &holders));
-    TRY(catch_up_on_exits(pause->sandbox));
-    /* A connection that waits for the keeper could not be saved. */
-    if (live->processes.all.count)
-        gateway_serve(&pause->sandbox->confinement.gateway);
+    processes->agent = jobs_agent(&pause->sandbox->jobs);
+    processes->commands = pause->sandbox->jobs.last_id;
+    TRY(freeze_all_but_sleepers(pause));
     TRY(survey_what_can_be(pause));
-    survey_writable_files(&live->processes, &pause->fds, suspect, &live->files);
+    survey_writable_files(processes, &pause->fds, suspect, &live->files);
+    if (!pause->sleepers.are_alone)
+        survey_writable_files(&(struct processes){.all = processes->asleep}, &(struct fd_table){0},
+                              suspect, &live->files);
     inotify_hold_quiet(&pause->fds, &pause->watchers);
+    processes->shares_with_pinned = true;
     if (pause_survey_pinned_again(pause) < 0) {
         files_suspect_all(&live->files);
         pause->pinned.all.count = 0;
+    } else {
+        processes->shares_with_pinned = fd_tables_share_state(&pause->pinned_fds, &pause->fds);
     }
     return 0;
 }
@@ -104,19 +143,52 @@ static void free_handles_if_short(struct sandbox *sandbox)
     processes_forget(&sandbox->live->processes);
 }
 
+static void begin(struct pause *pause)
+{
+    int result = freeze_and_survey(pause);
+    if (pause->sleepers.all.count &&
+        (result < 0 || !sleepers_are_apart(&pause->sleepers, &pause->fds))) {
+        sleepers_dismiss(&pause->sleepers);
+        result = freeze_and_survey(pause);
+    }
+    if (error_keep(&pause->failure, result) < 0) {
+        free_handles_if_short(pause->sandbox);
+        files_suspect_all(&pause->sandbox->live->files);
+    }
+}
+
 void pause_begin(struct pause *pause, struct sandbox *sandbox)
 {
     drain_finish(&sandbox->deferred.drain, &sandbox->history);
-    pause_begin_beside_drain(pause, sandbox);
+    pause_begin_beside_sleepers(pause, sandbox, NULL);
 }
 
-void pause_begin_beside_drain(struct pause *pause, struct sandbox *sandbox)
+void pause_begin_beside_sleepers(struct pause *pause, struct sandbox *sandbox,
+                                 const struct checkpoint *wanted)
 {
+    const struct checkpoint *head = sandbox->history.head;
     *pause = (struct pause){.sandbox = sandbox};
-    if (error_keep(&pause->failure, freeze_and_survey(pause)) < 0) {
-        free_handles_if_short(sandbox);
-        files_suspect_all(&sandbox->live->files);
-    }
+    if (head && wanted && sandbox->live->jail.init)
+        sleepers_choose(&pause->sleepers, &sandbox->live->processes, &head->image, &wanted->image);
+    begin(pause);
+}
+
+void pause_stop_sleepers(struct pause *pause)
+{
+    if (!pause->sleepers.all.count)
+        return;
+    sleepers_dismiss(&pause->sleepers);
+    begin(pause);
+}
+
+int pause_check_sleepers(struct pause *pause)
+{
+    if (sleepers_slept_on(&pause->sleepers))
+        return 0;
+    pause_stop_sleepers(pause);
+    /* It may have written to a file while that was read, or been taken for us. */
+    files_suspect_all(&pause->sandbox->live->files);
+    return fail(-ERESTART, "a process woke up");
 }
 
 void pause_set_leases_aside(struct pause *pause)
@@ -137,6 +209,7 @@ void pause_end(struct pause *pause)
     inotify_discard_ours(&pause->watchers);
     fd_table_free(&pause->pinned_fds);
     processes_thaw(&pause->sandbox->live->processes);
+    sleepers_dismiss(&pause->sleepers);
     fd_table_free(&pause->fds);
     error_clear(&pause->failure);
     free_handles_if_short(pause->sandbox);
@@ -171,7 +244,9 @@ static int check_size(const struct processes *processes)
     enum { TASKS_MAX = 8192 };
     uint64_t bytes = 0, tasks = 0;
     const struct process *largest = NULL;
-    vec_each(process, &processes->all) {
+    for (size_t i = 0, awake = processes->all.count; i < processes_count(processes); i++) {
+        struct process *const *process =
+            i < awake ? &processes->all.at[i] : &processes->asleep.at[i - awake];
         if (!largest || (*process)->status.resident_kilobytes > largest->status.resident_kilobytes)
             largest = *process;
         bytes += (*process)->status.resident_kilobytes << 10;
@@ -199,6 +274,7 @@ static int capture_processes(struct pause *pause, struct checkpoint *checkpoint,
     TRY(processes_capture(&sandbox->live->processes, jobs_streams(&sandbox->jobs),
                           sandbox->history.head ? &sandbox->history.head->image : NULL,
                           &checkpoint->image, holders));
+    sleepers_add_to(&pause->sleepers, &checkpoint->image);
     pid_t last = image_last_pid(&checkpoint->image);
     sandbox->history.last_pid = last > sandbox->history.last_pid ? last : sandbox->history.last_pid;
     checkpoint->instance = sandbox->live->serial;
@@ -213,7 +289,10 @@ static int try_processes(struct pause *pause, struct checkpoint *checkpoint, hol
         holders_release(holders);
     if (result < 0)
         checkpoint_drop_processes(checkpoint);
-    return result;
+    if (result == 0 || !pause->sleepers.all.count)
+        return result;
+    pause_stop_sleepers(pause);
+    return fail(-ERESTART, "a sleeper may be in the way");
 }
 
 int pause_save_processes(struct pause *pause, struct checkpoint *checkpoint, holder_list *holders)
@@ -228,7 +307,7 @@ int pause_save_what_can_be(struct pause *pause, struct checkpoint *checkpoint, h
     struct processes *processes = &pause->sandbox->live->processes;
     int result;
     while ((result = try_processes(pause, checkpoint, holders)) < 0) {
-        if (result == -EAGAIN && may_wait)
+        if (result == -ERESTART || (result == -EAGAIN && may_wait))
             return result;
         if (pause->failure.code || !processes_refuse_failed(processes, result))
             break;
@@ -238,6 +317,14 @@ int pause_save_what_can_be(struct pause *pause, struct checkpoint *checkpoint, h
         result < 0 ? copy_string(error_text()) : processes_describe_refused(processes);
     checkpoint->files_only = checkpoint->left_out && !checkpoint->image.processes.count;
     return 0;
+}
+
+/* A sleeper that has woken can be why the capture fails. */
+static int capture_files(struct pause *pause, struct checkpoint *checkpoint)
+{
+    int result = files_capture(&pause->sandbox->live->files, &checkpoint->files), woken;
+    CLEAN_UP(woken = pause_check_sleepers(pause));
+    return woken < 0 ? woken : result;
 }
 
 int pause_save_files(struct pause *pause, struct checkpoint *checkpoint, bool may_seal)
@@ -250,7 +337,7 @@ int pause_save_files(struct pause *pause, struct checkpoint *checkpoint, bool ma
         files_worth_sealing(&live->files))
         TRY(seal_begin(sandbox, checkpoint));
     else
-        TRY(files_capture(&live->files, &checkpoint->files));
+        TRY(capture_files(pause, checkpoint));
     const struct checkpoint *head = sandbox->history.head;
     return checkpoint->host_files
                ? 0

@@ -6,6 +6,7 @@
 #pragma once
 
 #include "engine/sandbox.h"
+#include "proc/sleep/sleepers.h"
 
 /* The time during which a sandbox is frozen. */
 struct pause {
@@ -13,7 +14,8 @@ struct pause {
     struct fd_table fds;
     struct processes pinned; /* a view of those alone */
     struct fd_table pinned_fds;
-    fd_list watchers; /* see inotify_discard_ours */
+    struct sleepers sleepers; /* which are in none of these */
+    fd_list watchers;         /* see inotify_discard_ours */
     bool has_leases_aside;
     bool has_replaced_files; /* some names lead to other inodes than when it began */
     bool is_overtaken;       /* the processes in `fds` have been restored since */
@@ -22,8 +24,14 @@ struct pause {
 
 /* Never fails: without a survey, the files can still be saved or replaced. */
 void pause_begin(struct pause *pause, struct sandbox *sandbox);
-/* The same without finishing the drain. The pause must not end the instance or start a holder. */
-void pause_begin_beside_drain(struct pause *pause, struct sandbox *sandbox);
+/* The same, but the groups that `wanted` and the head both have as they are now may be left asleep.
+ * It does not finish the drain, beside which it must not end the instance or start a holder. */
+void pause_begin_beside_sleepers(struct pause *pause, struct sandbox *sandbox,
+                                 const struct checkpoint *wanted);
+/* Stops the sleepers too, and surveys all again. */
+void pause_stop_sleepers(struct pause *pause);
+/* Gives -ERESTART if one has run. They are then stopped, and the pause's work has to be redone. */
+int pause_check_sleepers(struct pause *pause);
 int pause_survey_again(struct pause *pause);
 int pause_survey_pinned_again(struct pause *pause);
 void pause_end(struct pause *pause);
@@ -42,5 +50,5 @@ int pause_save_what_can_be(struct pause *pause, struct checkpoint *checkpoint, h
 /* Until the pause ends, our own opening of files breaks no lease. */
 void pause_set_leases_aside(struct pause *pause);
 /* With `may_seal` the caller promises that the instance will never run a process again, and a
- * large change is sealed. Call seal_undo after a failure. */
+ * large change is sealed. Call seal_undo after a failure. It ends with pause_check_sleepers. */
 int pause_save_files(struct pause *pause, struct checkpoint *checkpoint, bool may_seal);

@@ -20,7 +20,7 @@ static void copy_up_shared_mappings(struct files *files, const struct image *ima
 int restore_processes(struct sandbox *sandbox, struct instance *instance,
                       const struct fd_table *fds, struct checkpoint *checkpoint)
 {
-    if (instance->processes.all.count < checkpoint->image.processes.count) {
+    if (processes_count(&instance->processes) < checkpoint->image.processes.count) {
         if (instance == sandbox->live)
             sandbox_follow_home(sandbox);
         TRY(host_files_check(&sandbox->volumes, checkpoint, instance->jail.root));
@@ -30,6 +30,8 @@ int restore_processes(struct sandbox *sandbox, struct instance *instance,
     struct host_locator copies;
     host_locator_start(&copies, checkpoint, instance->jail.root);
     instance->processes.locator = &copies.locator;
+    instance->processes.commands = sandbox->jobs.last_id;
+    image_number_captures(&checkpoint->image);
     int result = processes_restore(&instance->processes, fds, jobs_streams(&sandbox->jobs),
                                    &checkpoint->image, &checkpoint->template);
     instance->processes.locator = NULL;

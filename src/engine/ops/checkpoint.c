@@ -10,19 +10,13 @@
 
 enum { CHECKPOINTS_MAX = 100000, MESSAGE_MAX = 16 << 10 };
 
-static int try_capture(struct sandbox *sandbox, struct checkpoint *checkpoint, bool partial,
-                       bool may_wait)
+static int capture_in(struct pause *pause, struct checkpoint *checkpoint, holder_list *holders,
+                      bool partial, bool may_wait)
 {
-    const struct processes *processes = &sandbox->live->processes;
-    struct drain *drain = &sandbox->deferred.drain;
-    holder_list *holders = drain->waiting.count ? NULL : &drain->holders;
-    scoped(pause_end) struct pause pause;
-    pause_begin_beside_drain(&pause, sandbox);
-    if (!pause.failure.code)
-        agent_note_children(&sandbox->agent, processes, checkpoint);
+    const struct processes *processes = &pause->sandbox->live->processes;
     int result = checkpoint->files_only ? 0
-                 : partial ? pause_save_what_can_be(&pause, checkpoint, holders, may_wait)
-                           : pause_save_processes(&pause, checkpoint, holders);
+                 : partial ? pause_save_what_can_be(pause, checkpoint, holders, may_wait)
+                           : pause_save_processes(pause, checkpoint, holders);
     fault_point("amid-checkpoint");
     if (result == -EAGAIN && may_wait)
         return 1;
@@ -30,9 +24,27 @@ static int try_capture(struct sandbox *sandbox, struct checkpoint *checkpoint, b
         return fail_advice(
             result == -EAGAIN ? -ENOTSUP : result,
             "Stop it, or save the rest with --partial or the files alone with --files-only");
-    return pause_save_files(&pause, checkpoint,
-                            holders && !pause.failure.code && !processes->all.count &&
+    return pause_save_files(pause, checkpoint,
+                            holders && !pause->failure.code && !processes_count(processes) &&
                                 !processes->pinned.count && !processes->refused.count);
+}
+
+static int try_capture(struct sandbox *sandbox, struct checkpoint *checkpoint, bool partial,
+                       bool may_wait)
+{
+    struct drain *drain = &sandbox->deferred.drain;
+    holder_list *holders = drain->waiting.count ? NULL : &drain->holders;
+    scoped(pause_end) struct pause pause;
+    pause_begin_beside_sleepers(&pause, sandbox, sandbox->history.head);
+    if (!pause.failure.code)
+        agent_note_children(&sandbox->agent, &sandbox->live->processes, checkpoint);
+    int result = capture_in(&pause, checkpoint, holders, partial, may_wait);
+    if (result != -ERESTART)
+        return result;
+    if (holders)
+        holders_release(holders);
+    checkpoint_drop_processes(checkpoint);
+    return capture_in(&pause, checkpoint, holders, partial, may_wait);
 }
 
 static int capture(struct sandbox *sandbox, struct checkpoint *checkpoint, bool partial)

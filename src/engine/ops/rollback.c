@@ -23,17 +23,16 @@
 #include "proc/restore.h"
 #include "store/reserve.h"
 
-static struct checkpoint *save_processes_for_undo(struct pause *pause, struct rollback *rollback)
+static int save_processes_for_undo(struct pause *pause, struct checkpoint *undo)
 {
-    struct checkpoint *undo =
-        checkpoint_new(SHORT_TEXT("before rollback to %s", rollback->target->id));
-    undo->automatic = true;
-    for (unsigned wait = 0; pause_save_what_can_be(pause, undo, NULL, pause_may_retry(wait)) < 0;) {
+    int result;
+    for (unsigned wait = 0;
+         (result = pause_save_what_can_be(pause, undo, NULL, pause_may_retry(wait))) == -EAGAIN;) {
         pause_end(pause);
         pause_wait(&wait);
         pause_begin(pause, pause->sandbox);
     }
-    return undo;
+    return result;
 }
 
 static int save_files_for_undo(struct pause *pause, struct checkpoint *undo, bool may_seal)
@@ -70,9 +69,16 @@ static int evict_for_undo(struct pause *pause, struct checkpoint *undo,
 static int keep_for_undo(struct pause *pause, struct rollback *rollback, bool may_seal, bool evicts)
 {
     uint64_t before = history_bytes_loaded(pause->sandbox->store);
-    struct checkpoint *undo = save_processes_for_undo(pause, rollback);
-    int result = evicts ? evict_for_undo(pause, undo, rollback->target)
-                        : save_files_for_undo(pause, undo, may_seal);
+    struct checkpoint *undo =
+        checkpoint_new(SHORT_TEXT("before rollback to %s", rollback->target->id));
+    undo->automatic = true;
+    int result;
+    do {
+        checkpoint_drop_processes(undo);
+        if ((result = save_processes_for_undo(pause, undo)) == 0)
+            result = evicts ? evict_for_undo(pause, undo, rollback->target)
+                            : save_files_for_undo(pause, undo, may_seal);
+    } while (result == -ERESTART);
     if (result < 0) {
         seal_undo(pause->sandbox);
         checkpoint_free(undo);
@@ -103,7 +109,7 @@ static int rewind_files(struct sandbox *sandbox, const struct checkpoint *target
     return 1;
 }
 
-static int rewind_instance(struct pause *pause, struct rollback *rollback, bool may_give_up)
+static int rewind_awake(struct pause *pause, struct rollback *rollback, bool may_give_up)
 {
     struct instance *live = pause->sandbox->live;
     struct checkpoint *target = rollback->target;
@@ -123,14 +129,32 @@ static int rewind_instance(struct pause *pause, struct rollback *rollback, bool 
     replaced |= pause->has_replaced_files;
     if (replaced && !instance_is_whole(live))
         return fail(-ESTALE, "a mount point was moved");
+    /* A rebuild needs pids that a sleeper could take, if it woke. */
+    if (live->processes.asleep.count &&
+        (replaced || processes_count(&live->processes) < target->image.processes.count)) {
+        pause->has_replaced_files = replaced;
+        return -ERESTART;
+    }
     /* Whatever held a file that was made anew now holds a deleted one. */
     if (replaced)
         TRY(processes_prune(&live->processes, NULL, &target->image));
     if (ended || replaced)
         TRY(pause_survey_again(pause));
     processes_reenter(&pause->pinned, replaced ? &pause->pinned_fds : NULL, "/");
-    rollback->rebuilt = target->image.processes.count - live->processes.all.count;
+    rollback->rebuilt = target->image.processes.count - processes_count(&live->processes);
     return restore_processes(pause->sandbox, live, &pause->fds, target);
+}
+
+static int rewind_instance(struct pause *pause, struct rollback *rollback, bool may_give_up)
+{
+    int result = rewind_awake(pause, rollback, may_give_up), woken;
+    CLEAN_UP(woken = pause_check_sleepers(pause));
+    if (result < 0)
+        CLEAN_UP(pause_stop_sleepers(pause));
+    if (woken == 0 && result != -ERESTART)
+        return result;
+    return pause->failure.code ? error_raise(&pause->failure)
+                               : rewind_awake(pause, rollback, may_give_up);
 }
 
 static int remount(struct pause *pause, struct rollback *rollback)
@@ -231,7 +255,7 @@ static int under_pins(struct pause *pause, struct rollback *rollback)
         result = rewind_instance(pause, rollback, false);
     if (result == 0)
         return 0;
-    CLEAN_UP(end_unpinned(sandbox));
+    CLEAN_UP(pause_stop_sleepers(pause), end_unpinned(sandbox));
     return fail_advice(
         result,
         "All but its pinned processes were ended, and its files may be half way; roll back again");
@@ -258,7 +282,10 @@ static int roll_back(struct sandbox *sandbox, struct rollback *rollback)
     struct checkpoint *target = rollback->target;
     reserve_release_if_full(sandbox->location.dir);
     scoped(pause_end) struct pause pause;
-    pause_begin(&pause, sandbox);
+    drain_finish(&sandbox->deferred.drain, &sandbox->history);
+    pause_begin_beside_sleepers(&pause, sandbox, rollback->rebuild ? NULL : target);
+    if (sandbox->live->processes.asleep.count && rewind_is_large(sandbox->live, target))
+        pause_stop_sleepers(&pause);
     bool pinned = has_pinned(&pause);
     if (pinned && rollback->rebuild)
         return fail(-EBUSY, "a rebuild would end its pinned processes");

@@ -41,6 +41,8 @@ void arch_leave_stack(registers *regs);
 
 /* 0 if it is in a call, where no rseq section can be. */
 remote_address arch_running_at(const registers *regs);
+remote_address arch_place(const registers *regs);
+remote_address arch_stack_pointer(const registers *regs);
 void arch_go_to(registers *regs, remote_address address);
 void arch_set_arguments(registers *regs, const uint64_t *from);
 

@@ -73,6 +73,16 @@ remote_address arch_running_at(const registers *regs)
     return (int64_t)regs->orig_rax < 0 ? regs->rip : 0;
 }
 
+remote_address arch_place(const registers *regs)
+{
+    return regs->rip;
+}
+
+remote_address arch_stack_pointer(const registers *regs)
+{
+    return regs->rsp;
+}
+
 void arch_go_to(registers *regs, remote_address address)
 {
     regs->rip = address;

@@ -5,11 +5,8 @@
 
 #include "proc/fd/pairing.h"
 
-/* What F_SETFL can change, and what does not tell one description from another. */
-enum {
-    STATUS_FLAGS = O_APPEND | O_NONBLOCK,
-    OPENING_FLAGS = 0100000 /* O_LARGEFILE */ | O_NOFOLLOW | O_DIRECTORY,
-};
+/* What does not tell one description from another. */
+enum { OPENING_FLAGS = 0100000 /* O_LARGEFILE */ | O_NOFOLLOW | O_DIRECTORY };
 
 static bool same_object(const struct fd_restore *restore, struct pairing *channels,
                         const struct description *saved, const struct description *live)

@@ -269,3 +269,17 @@ int fd_table_adopt(const struct fd_context *context, struct fd_table *table, int
         return fail(-EAGAIN, "a descriptor that cannot be saved waits in it to be received");
     return slot.description;
 }
+
+bool fd_tables_share_state(const struct fd_table *a, const struct fd_table *b)
+{
+    vec_each(one, &a->descriptions) {
+        if (one->kind && one->kind->can_stay)
+            continue;
+        struct key key = {one->device, one->inode, one->holder->host, one->fd, 0};
+        vec_each(other, &b->descriptions)
+            if (!by_identity(&key, &(struct key){other->device, other->inode, other->holder->host,
+                                                 other->fd, 0}))
+                return true;
+    }
+    return false;
+}

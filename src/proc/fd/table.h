@@ -6,6 +6,7 @@
  * What lies behind a description is the business of its kind; kinds.h lists those. */
 #pragma once
 
+#include <fcntl.h>
 #include <sys/ioctl.h>
 #include <sys/stat.h>
 #include <termios.h>
@@ -70,6 +71,7 @@ struct stream_part {
 };
 
 enum { FAMILY_OF_QUEUES = -1 };
+enum { STATUS_FLAGS = O_APPEND | O_NONBLOCK }; /* what F_SETFL can change */
 
 struct description {
     const struct fd_kind *kind; /* NULL if it cannot be saved */
@@ -199,6 +201,8 @@ int fd_table_capture(const struct fd_context *context, struct fd_table *table);
 int fd_table_adopt(const struct fd_context *context, struct fd_table *table, int fd);
 /* Copies a table that has no contents yet. */
 void fd_table_copy(struct fd_table *to, const struct fd_table *from);
+/* Whether two live tables share a description that is more than a path and a position. */
+bool fd_tables_share_state(const struct fd_table *a, const struct fd_table *b);
 void fd_table_visit(struct codec *codec, void *table);
 void fd_table_free(struct fd_table *table);
 

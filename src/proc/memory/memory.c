@@ -130,6 +130,20 @@ int memory_scan(struct memory *memory)
     return count;
 }
 
+int memory_compare(struct memory *memory, const struct pages *saved, page_visitor *visit,
+                   void *context)
+{
+    take_from_holder(memory);
+    if (memory->held || !memory->known)
+        return -EAGAIN;
+    struct pages *now = pages_hold(memory->pages);
+    int result = tracker_scan(&memory->tracker, memory->layout, false, &now);
+    if (result == 0)
+        result = pages_diff(saved, now, 0, PAGES_END, visit, context);
+    pages_drop(now);
+    return result;
+}
+
 struct gathering {
     page_list pages;
     struct store *store;

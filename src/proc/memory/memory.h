@@ -32,6 +32,10 @@ int memory_attach(struct memory *memory, int proc_dir, int pidfd, struct task *t
 
 /* Finds the written pages, and returns about how many there are. */
 int memory_scan(struct memory *memory);
+/* Visits the pages in which the process may differ from `saved`, and forgets nothing that a scan
+ * would find. Its mappings must be as at the last scan. */
+int memory_compare(struct memory *memory, const struct pages *saved, page_visitor *visit,
+                   void *context);
 /* Saves up to `most` of them from `*start` on, and moves that past them. They are read from the
  * /proc/PID/mem of the process, or with `may_share` perhaps of a fork of it. */
 int memory_save(struct memory *memory, int bytes, bool may_share, remote_address *start,

@@ -216,6 +216,15 @@ int tracker_scan(const struct tracker *tracker, const struct layout *layout, boo
     return 0;
 }
 
+bool tracker_is_unwritten(const struct tracker *tracker, remote_address address)
+{
+    static region_list regions;
+    regions.count = 0;
+    address -= address % PAGE_BYTES;
+    return scan(tracker, own_pages, address, address + PAGE_BYTES, &regions) == 0 &&
+           regions.count && !regions.at->categories;
+}
+
 int tracker_protect(const struct tracker *tracker, remote_address start, remote_address end)
 {
     static region_list regions;

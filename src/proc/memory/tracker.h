@@ -29,4 +29,6 @@ int tracker_register(struct tracker *tracker, const struct layout *layout);
  * unwritten from now on. */
 int tracker_scan(const struct tracker *tracker, const struct layout *layout, bool protect,
                  struct pages **pages);
+/* Whether the process has a page of its own there, which is still protected. */
+bool tracker_is_unwritten(const struct tracker *tracker, remote_address address);
 int tracker_protect(const struct tracker *tracker, remote_address start, remote_address end);

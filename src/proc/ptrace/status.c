@@ -66,6 +66,17 @@ int status_read(int status_fd, struct status *status)
     return 0;
 }
 
+bool status_is_quiet(int proc_dir, pid_t host_id)
+{
+    static buffer text;
+    auto_fd int fd = open_at(proc_dir, SHORT_TEXT("task/%d/status", host_id), O_RDONLY);
+    if (fd < 0 || read_one_record(fd, &text) < 0)
+        return false;
+    const char *at = text.at;
+    return *field(&at, "\nState:\t") == 'S' && !number(&at, "\nTracerPid:", 10) &&
+           !number(&at, "\nSigPnd:", 16) && !number(&at, "\nShdPnd:", 16);
+}
+
 enum { STAT_FIELDS = 53 };
 
 /* Numbered as in proc(5). */

@@ -29,6 +29,9 @@ struct status {
 
 int status_read(int status_fd, struct status *status);
 
+/* Whether one of its threads sleeps, with no signal pending and no tracer. */
+bool status_is_quiet(int proc_dir, pid_t host_id);
+
 /* What exec fixes about an address space. */
 struct exec_facts {
     struct prctl_mm_map map;

@@ -42,15 +42,20 @@ static int read_scheduling(const struct task *task, struct scheduling *schedulin
     return 0;
 }
 
+static void read_processors(const struct task *task, cpu_set_t *processors)
+{
+    if (sched_getaffinity(task->host, sizeof *processors, processors) < 0 ||
+        CPU_EQUAL(processors, all_processors()))
+        CPU_ZERO(processors);
+}
+
 int settings_take_thread(const struct plan *plan, size_t first, const struct task *task,
                          struct thread_settings *settings)
 {
     settings->timer_slack = plan_result(plan, first);
     settings->io_priority = plan_result(plan, first + 1);
     settings->secure_bits = plan_result(plan, first + 2);
-    if (sched_getaffinity(task->host, sizeof settings->processors, &settings->processors) < 0 ||
-        CPU_EQUAL(&settings->processors, all_processors()))
-        CPU_ZERO(&settings->processors);
+    read_processors(task, &settings->processors);
     return read_scheduling(task, &settings->scheduling);
 }
 
@@ -108,11 +113,35 @@ bool settings_same_scheduling(const struct task *task, int nice,
            now.priority == saved->priority && now.flags == saved->flags;
 }
 
+bool settings_same_thread(const struct task *task, int nice, const struct thread_settings *settings)
+{
+    cpu_set_t processors;
+    read_processors(task, &processors);
+    return CPU_EQUAL(&processors, &settings->processors) &&
+           syscall(SYS_ioprio_get, IO_PRIORITY_OF_THREAD, task->host) == settings->io_priority &&
+           settings_same_scheduling(task, nice, settings);
+}
+
+static bool same_file(const struct process *process, const struct process_settings *settings,
+                      size_t index)
+{
+    const char *saved = (const char *)settings + files[index].offset;
+    char now[sizeof settings->dump_filter] = "";
+    read_text(process, index, now);
+    return !*saved || !*now || strncmp(saved, now, files[index].size) == 0;
+}
+
 bool settings_same_login(const struct process *process, const struct process_settings *settings)
 {
-    char now[sizeof settings->login] = "";
-    read_text(process, LOGIN, now);
-    return !*settings->login || !*now || strncmp(now, settings->login, sizeof now) == 0;
+    return same_file(process, settings, LOGIN);
+}
+
+bool settings_same_files(const struct process *process, const struct process_settings *settings)
+{
+    for (size_t i = 0; i < LOGIN; i++)
+        if (!same_file(process, settings, i))
+            return false;
+    return true;
 }
 
 void settings_plan_new_process(struct plan *plan, const struct process_settings *settings)
@@ -145,9 +174,7 @@ void settings_plan_process(struct plan *plan, const struct process *process,
 {
     for (size_t i = 0; i < COUNT(files); i++) {
         const char *saved = (const char *)settings + files[i].offset;
-        char now[sizeof settings->dump_filter] = "";
-        read_text(process, i, now);
-        if (!*saved || !*now || strncmp(saved, now, files[i].size) == 0)
+        if (same_file(process, settings, i))
             continue;
         const char *text = SHORT_TEXT("%s%.*s", files[i].prefix, (int)files[i].size, saved);
         remote_address path = plan_string(plan, SHORT_TEXT("/proc/self/%s", files[i].name));

@@ -39,6 +39,10 @@ int settings_take_process(const struct plan *plan, size_t first, const struct pr
 bool settings_same_scheduling(const struct task *task, int nice,
                               const struct thread_settings *settings);
 bool settings_same_login(const struct process *process, const struct process_settings *settings);
+/* Whether all that another process can set is as saved. */
+bool settings_same_thread(const struct task *task, int nice,
+                          const struct thread_settings *settings);
+bool settings_same_files(const struct process *process, const struct process_settings *settings);
 /* What only a rebuilt process needs, since a change starts a new generation. The first is for while
  * it has one thread, and the second for once it has its memory. */
 void settings_plan_new_process(struct plan *plan, const struct process_settings *settings);

@@ -156,23 +156,13 @@ int state_start_capture(struct process *process, struct process_image *image,
     return ask(process, image, questions);
 }
 
-static struct task *task_with_id(const struct process *process, pid_t id, size_t likely)
-{
-    if (process->tasks.at[likely].id == id)
-        return &process->tasks.at[likely];
-    vec_each(task, &process->tasks)
-        if (task->id == id)
-            return task;
-    return NULL;
-}
-
 static bool same_threads(const struct process *process, const struct process_image *image)
 {
     if (process->tasks.count != image->threads.count)
         return false;
     for (size_t i = 0; i < image->threads.count; i++) {
         const struct thread_image *thread = &image->threads.at[i];
-        const struct task *task = task_with_id(process, thread->id, i);
+        const struct task *task = process_task(process, thread->id, i);
         struct rseq_area rseq;
         if (!task || task_read_rseq(task, &rseq) < 0 || rseq.address != thread->rseq.address ||
             thread->credentials || !settings_same_scheduling(task, thread->nice, &thread->settings))
@@ -217,6 +207,25 @@ bool state_can_rewind(const struct process *process, const struct process_image 
            same_threads(process, image) && can_restore_limits(process, image) &&
            settings_same_login(process, &image->settings) && check_root(process) == 0 &&
            can_rewind_timers(process, image);
+}
+
+bool state_outside_is_as_saved(const struct process *process, const struct process_image *image)
+{
+    char directory[PATH_MAX];
+    struct rlimit limit;
+    for (int i = 0; i < RLIM_NLIMITS; i++)
+        if (prlimit(process->host, i, NULL, &limit) < 0 ||
+            memcmp(&limit, &image->limits[i], sizeof limit) != 0)
+            return false;
+    for (size_t i = 0; i < image->threads.count; i++) {
+        const struct thread_image *thread = &image->threads.at[i];
+        if (!settings_same_thread(process_task(process, thread->id, i), thread->nice,
+                                  &thread->settings))
+            return false;
+    }
+    return read_link(process->dir, "cwd", directory) == 0 &&
+           strcmp(directory, image->directory) == 0 &&
+           settings_same_files(process, &image->settings);
 }
 
 void state_plan_exec_facts(struct plan *plan, const struct process_image *image, bool has_program)
@@ -316,7 +325,7 @@ int state_plan(struct process *process, const struct process_image *image, struc
     plan_add(plan, prctl, PR_SET_DUMPABLE, image->dumpable);
     process->exposed = false;
     for (size_t i = 0; i < image->threads.count; i++) {
-        struct task *task = task_with_id(process, image->threads.at[i].id, i);
+        struct task *task = process_task(process, image->threads.at[i].id, i);
         TRY(plan_thread(task, image, &image->threads.at[i], i ? others : plan));
         plan_end_share(i ? others : plan, task);
     }
@@ -326,7 +335,7 @@ int state_plan(struct process *process, const struct process_image *image, struc
 int state_finish_restore(struct process *process, const struct process_image *image)
 {
     for (size_t i = 0; i < image->threads.count; i++)
-        TRY(finish_thread(task_with_id(process, image->threads.at[i].id, i), image,
+        TRY(finish_thread(process_task(process, image->threads.at[i].id, i), image,
                           &image->threads.at[i]));
     return 0;
 }

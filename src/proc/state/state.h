@@ -25,6 +25,9 @@ void questions_free(struct questions *questions);
 
 /* Whether the differences are all ones that state_plan can undo in place. */
 bool state_can_rewind(const struct process *process, const struct process_image *image);
+/* For a process with the image's threads, which need not be stopped: whether all that another can
+ * set for it is as saved. */
+bool state_outside_is_as_saved(const struct process *process, const struct process_image *image);
 /* Ends `plan` with the leader's part. That has to run before `others`, or another thread could take
  * a signal that it has queued for all. state_finish_restore comes after both. */
 int state_plan(struct process *process, const struct process_image *image, struct plan *plan,

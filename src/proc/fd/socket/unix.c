@@ -88,9 +88,9 @@ static bool unix_equal(const struct fd_context *context, const struct fd_table *
         return false;
     if (now->role == SOCKET_CONNECTED)
         return own.peer == table->descriptions.at[live->peer].inode;
-    return unix_capture_name(context, live, fd) == 0 && was->local.size == now->local.size &&
+    return was->local.size == now->local.size &&
            memcmp(&was->local.storage, &now->local.storage, was->local.size) == 0 &&
-           (*saved->path == '/' ? strcmp(saved->path, live->path) == 0 : *live->path != '/');
+           unix_has_saved_file(context, saved, fd);
 }
 
 static int by_inode(const void *a, const void *b)

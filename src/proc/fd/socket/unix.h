@@ -6,6 +6,8 @@
 bool unix_has_name(const struct address *address);
 /* Saves the name that a socket is bound to, and the path of its file. */
 int unix_capture_name(const struct fd_context *context, struct description *description, int fd);
+/* Whether the file of a socket with the saved name still has the saved path. */
+bool unix_has_saved_file(const struct fd_context *context, const struct description *saved, int fd);
 /* Binds a new socket as the description was. */
 int unix_bind(const struct fd_context *context, const struct description *description, int fd);
 /* Binds to a name that nobody can reach, as one whose file is gone. */

@@ -56,6 +56,15 @@ int unix_capture_name(const struct fd_context *context, struct description *desc
     return 0;
 }
 
+bool unix_has_saved_file(const struct fd_context *context, const struct description *saved, int fd)
+{
+    struct description now = {.state = saved->state, .path = copy_string("")};
+    bool is_same = unix_capture_name(context, &now, fd) == 0 &&
+                   strcmp(now.path, *saved->path == '/' ? saved->path : "") == 0;
+    free(now.path);
+    return is_same;
+}
+
 /* These calls take no directory handle, so for a moment `root` is ours. */
 static int call_inside(int root, int dir, int fd, const struct address *name,
                        int (*call)(int fd, __CONST_SOCKADDR_ARG name, socklen_t size))

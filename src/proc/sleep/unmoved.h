@@ -1,0 +1,17 @@
+/* Proves that a process has run none of its program since it was let go.
+ *
+ * Its CPU time cannot tell. That goes on while each thread gets back into its call, and the call
+ * may have returned at once. But a thread that waits in a function of libc cannot return from it
+ * and come back without a store, since a call pushes an address, and so does a signal. So it is
+ * enough that each thread waits where it was captured, and that no page has been written. From then
+ * on, any CPU time is a sign that it has run. */
+#pragma once
+
+#include "proc/image.h"
+
+/* False for most processes that have run, at the cost of one call. */
+bool unmoved_at_a_glance(const struct process *process, const struct process_image *saved);
+/* Gives its CPU time for unmoved_since. */
+bool unmoved_prove(struct process *process, const struct process_image *saved, int64_t *run_time);
+bool unmoved_since(const struct process *process, const struct process_image *saved,
+                   int64_t run_time);
