@@ -31,7 +31,7 @@ def test_a_shell_with_job_control_comes_back(sb, restore):
     eventually(lambda: "sleep 300" in [row["command"] for row in sb.ps()])
     type_in(sb, b"\x1a", b"Stopped")
     saved = sb.checkpoint()
-    assert sb.rollback(saved).rebuilt == 2 and bystander("1") == 1
+    assert sb.rollback(saved).rebuilt == 0 and bystander("1") == 1
     shell.write(b"exit\nexit\n")
     shell.wait(timeout=30)
     sb = restore(sb, saved, changed=True)
@@ -79,4 +79,39 @@ def test_unread_text_and_half_a_line(sb, restore):
     expected = ["out\r\none\r\ntwohalf", "one\n", "two", 1, "half\n"]
     saved = sb.checkpoint()
     assert repl(question) == expected
-    assert repl.inside(restore(sb, saved, changed=True))(question) == expected
+    assert repl.inside(restore(sb, saved))(question) == expected
+
+
+OWN_TERMINAL = """
+import fcntl, struct, termios, tty
+master, slave = os.openpty(); fcntl.ioctl(slave, termios.TIOCSCTTY, 0)
+signal.signal(signal.SIGHUP, signal.SIG_IGN)
+signal.pthread_sigmask(signal.SIG_BLOCK, {signal.SIGWINCH})
+os.set_blocking(slave, False); os.write(master, b'typed\\n')
+def state():
+    os.write(slave, b'printed\\n')
+    seen = b''
+    while b'printed' not in seen: seen += os.read(master, 99)
+    return [seen.decode().split(), os.read(slave, 99).decode(), repr(termios.tcgetattr(slave)),
+        termios.tcgetwinsize(slave), len(signal.sigpending()), os.tcgetpgrp(slave) == os.getpid(),
+        os.close(os.open('/dev/tty', os.O_RDWR)), os.listdir('/dev/pts')]
+"""
+
+
+def test_a_terminal_is_rewound_in_place_where_it_can_be(sb):
+    repl = Repl(sb, OWN_TERMINAL)
+    eventually(lambda: repl("struct.unpack('i', fcntl.ioctl(master, termios.FIONREAD, bytes(4)))")[0])
+    saved, before = sb.checkpoint(), repl("state()")
+    for change, rebuilt in [
+        ("tty.setraw(slave); termios.tcsetwinsize(slave, (5, 9)); os.write(master, b'late')", 0),
+        ("os.write(slave, b'late'); os.write(master, b'\\x13half\\x16')", 0),
+        ("termios.tcflow(slave, termios.TCOOFF); os.write(master, b'unechoed')", 0),
+        ("more = os.openpty(); os.dup(slave); os.dup2(more[1], slave)", 0),
+        ("fcntl.ioctl(slave, termios.TIOCNOTTY)", 1),
+        ("fcntl.ioctl(slave, termios.TIOCEXCL)", 1),
+        ("os.close(master)", 1),
+    ]:
+        sb.rollback(saved, discard=True)
+        repl(change)
+        assert sb.rollback(saved, discard=True).rebuilt == rebuilt, change
+        assert repl("state()") == before, change

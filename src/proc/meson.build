@@ -20,6 +20,7 @@ server_sources += files(
   'fd/owner.c',
   'fd/pipe.c',
   'fd/pty.c',
+  'fd/pty_keep.c',
   'fd/pty_text.c',
   'fd/read.c',
   'fd/restore.c',

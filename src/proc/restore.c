@@ -22,7 +22,7 @@ struct work {
 struct restore {
     struct processes *processes;
     const struct image *image;
-    struct terminals terminals;
+    struct terminals *terminals;
     fd_list watchers;
     struct process **live; /* for each saved process; NULL for one that is left asleep */
     struct work *work;     /* likewise */
@@ -38,7 +38,6 @@ static void restore_free(struct restore *restore)
     free(restore->work);
     free(restore->live);
     inotify_discard_ours(&restore->watchers);
-    terminals_close(&restore->terminals);
 }
 
 static int restore_group(const struct restore *restore, struct fd_restore *all, size_t first)
@@ -61,7 +60,7 @@ static int restore_descriptors(struct restore *restore, const struct fd_table *f
     scoped(unix_diag_free) struct unix_diag diag = {0};
     scoped(fd_restore_free) struct fd_restore all = {.context = {.jail = restore->processes->jail,
                                                                  .processes = restore->processes,
-                                                                 .terminals = &restore->terminals,
+                                                                 .terminals = restore->terminals,
                                                                  .watchers = &restore->watchers,
                                                                  .streams = streams,
                                                                  .diag = &diag},
@@ -147,7 +146,7 @@ static int rebuild_missing(const struct restore *restore, struct template *templ
     TRY(template_ensure(restore->processes->store, template, image));
     TRY(jail_sync(restore->processes->jail)); /* a zombie of init's holds its pid */
 
-    TRY(fork_tree_make(&(struct fork_tree){restore->processes, image, template, &restore->terminals,
+    TRY(fork_tree_make(&(struct fork_tree){restore->processes, image, template, restore->terminals,
                                            restore->live, NULL}));
     for (size_t i = 0; i < image->processes.count; i++) {
         const struct process_image *saved = &image->processes.at[i];
@@ -165,10 +164,10 @@ static int rebuild_missing(const struct restore *restore, struct template *templ
 
 int processes_restore(struct processes *processes, const struct fd_table *fds,
                       const stream_list *streams, const struct image *image,
-                      struct template *template)
+                      struct template *template, struct terminals *terminals)
 {
     scoped(restore_free) struct restore restore = {
-        processes, image, .live = allocate(image->processes.count, sizeof(void *)),
+        processes, image, terminals, .live = allocate(image->processes.count, sizeof(void *)),
         .work = allocate(image->processes.count, sizeof(struct work))};
     for (size_t i = 0; i < processes->all.count; i++) {
         size_t index =
@@ -178,7 +177,7 @@ int processes_restore(struct processes *processes, const struct fd_table *fds,
         restore.work[index].slots = &fds->slots.at[i];
     }
     usage_merge(&processes->usage, &image->usage);
-    TRY(terminals_open(processes->jail, &image->fds, streams, &restore.terminals));
+    TRY(terminals_open(processes->jail, &image->fds, streams, terminals));
     TRY(rebuild_missing(&restore, template));
     TRY(sysv_restore(processes, &image->sysv));
     TRY(mqueues_restore(processes, &image->fds));

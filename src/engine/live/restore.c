@@ -6,6 +6,7 @@
 #include "engine/live/live.h"
 #include "engine/live/prewarm.h"
 #include "engine/policy/confinement.h"
+#include "proc/fd/pty_keep.h"
 #include "proc/ptrace/freeze.h"
 #include "proc/restore.h"
 
@@ -25,6 +26,10 @@ int restore_processes(struct sandbox *sandbox, struct instance *instance,
             sandbox_follow_home(sandbox);
         TRY(host_files_check(&sandbox->volumes, checkpoint, instance->jail.root));
     }
+    /* The jobs are about to close theirs, which would hang them up. */
+    scoped(terminals_close) struct terminals terminals = {0};
+    TRY(terminals_find_live(&instance->processes, fds, jobs_streams(&sandbox->jobs),
+                            &checkpoint->image, &terminals));
     TRY(jobs_restore(&sandbox->jobs, &checkpoint->jobs));
     fault_point("amid-restore");
     struct host_locator copies;
@@ -33,7 +38,8 @@ int restore_processes(struct sandbox *sandbox, struct instance *instance,
     instance->processes.commands = sandbox->jobs.last_id;
     image_number_captures(&checkpoint->image);
     int result = processes_restore(&instance->processes, fds, jobs_streams(&sandbox->jobs),
-                                   &checkpoint->image, &checkpoint->template);
+                                   &checkpoint->image, &checkpoint->template, &terminals);
+    terminals_close(&terminals);
     instance->processes.locator = NULL;
     result = host_locator_finish(&copies, result);
     history_touch(&sandbox->history, checkpoint);

@@ -121,7 +121,8 @@ static int rewind_awake(struct pause *pause, struct rollback *rollback, bool may
         TRY(pause_survey_again(pause));
         TRY(pause_survey_pinned_again(pause));
     }
-    int ended = processes_prune(&live->processes, &pause->fds, &target->image);
+    int ended = processes_prune(&live->processes, &pause->fds, jobs_streams(&pause->sandbox->jobs),
+                                &target->image);
     TRY(ended);
     int replaced =
         rewind_files(pause->sandbox, target, may_give_up && !must_keep_mount(live, target));
@@ -137,7 +138,7 @@ static int rewind_awake(struct pause *pause, struct rollback *rollback, bool may
     }
     /* Whatever held a file that was made anew now holds a deleted one. */
     if (replaced)
-        TRY(processes_prune(&live->processes, NULL, &target->image));
+        TRY(processes_prune(&live->processes, NULL, NULL, &target->image));
     if (ended || replaced)
         TRY(pause_survey_again(pause));
     processes_reenter(&pause->pinned, replaced ? &pause->pinned_fds : NULL, "/");

@@ -38,7 +38,7 @@ int terminal_open_slave(int master, int flags)
 }
 
 /* Opening and closing a slave that nobody has opened yet would hang its master up. */
-static bool was_opened(const struct fd_table *table, const struct terminal_settings *settings)
+bool terminal_was_opened(const struct fd_table *table, const struct terminal_settings *settings)
 {
     vec_each(description, &table->descriptions)
         if (strcmp(description->path, SHORT_TEXT("/dev/pts/%d", settings->index)) == 0)
@@ -46,28 +46,36 @@ static bool was_opened(const struct fd_table *table, const struct terminal_setti
     return !settings->locked && (settings->hung_up || settings->session || settings->stream);
 }
 
+int terminal_read_settings(const struct processes *processes, int master,
+                           struct terminal_settings *settings)
+{
+    struct pollfd state = {.fd = master};
+    if (ioctl(master, TIOCGPTN, &settings->index) < 0 ||
+        ioctl(master, TIOCGPTLCK, &settings->locked) < 0 ||
+        ioctl(master, TIOCGPKT, &settings->packets) < 0 ||
+        ioctl(master, TIOCGWINSZ, &settings->size) < 0 || tcgetattr(master, &settings->modes) < 0)
+        return fail_errno("read its settings");
+    settings->hung_up = poll(&state, 1, 0) > 0;
+    pid_t session = tcgetsid(master), foreground = tcgetpgrp(master);
+    vec_each(process, &processes->all) {
+        if ((*process)->host == session)
+            settings->session = (*process)->status.pid;
+        if (getpgid((*process)->host) == foreground)
+            settings->foreground = (*process)->status.process_group;
+    }
+    return 0;
+}
+
 /* Returns its number. */
 static int capture_terminal(const struct fd_context *context, struct fd_table *table, int master,
                             uint64_t stream)
 {
     struct terminal_settings settings = {.stream = stream};
-    struct pollfd state = {.fd = master};
-    if (ioctl(master, TIOCGPTN, &settings.index) < 0 ||
-        ioctl(master, TIOCGPTLCK, &settings.locked) < 0 ||
-        ioctl(master, TIOCGPKT, &settings.packets) < 0 ||
-        ioctl(master, TIOCGWINSZ, &settings.size) < 0 || tcgetattr(master, &settings.modes) < 0)
-        return fail_errno("read its settings");
-    settings.hung_up = poll(&state, 1, 0) > 0;
-    pid_t session = tcgetsid(master), foreground = tcgetpgrp(master);
-    vec_each(process, &context->processes->all) {
-        if ((*process)->host == session)
-            settings.session = (*process)->status.pid;
-        if (getpgid((*process)->host) == foreground)
-            settings.foreground = (*process)->status.process_group;
-    }
+    TRY(terminal_read_settings(context->processes, master, &settings));
     vec_push(&table->terminals, (struct saved_terminal){.settings = settings});
-    auto_fd int slave =
-        was_opened(table, &settings) ? terminal_open_slave(master, O_RDWR | O_NONBLOCK) : -1;
+    auto_fd int slave = terminal_was_opened(table, &settings)
+                            ? terminal_open_slave(master, O_RDWR | O_NONBLOCK)
+                            : -1;
     if (slave >= 0)
         TRY(terminal_take_text(master, slave, vec_last(&table->terminals)));
     return settings.index;
@@ -83,16 +91,31 @@ static int master_capture(const struct fd_context *context, struct fd_table *tab
     return index;
 }
 
+/* A master gives the device of its slave. */
+static int32_t number_behind(int fd)
+{
+    unsigned device;
+    return ioctl(fd, TIOCGDEV, &device) < 0 ? HUNG_UP : (int32_t)minor(device);
+}
+
 static int slave_capture(const struct fd_context *context, struct fd_table *table,
                          struct description *description)
 {
     (void)context, (void)table;
-    unsigned device;
     auto_fd int fd = description_borrow(description);
     TRY(fd);
-    int32_t index = ioctl(fd, TIOCGDEV, &device) < 0 ? HUNG_UP : (int32_t)minor(device);
+    int32_t index = number_behind(fd);
     buffer_add(&description->state, &index, sizeof index);
     return 0;
+}
+
+/* Only terminals that are kept have live descriptions. */
+static bool pty_equal(const struct fd_context *context, const struct fd_table *table,
+                      const struct description *saved, struct description *live)
+{
+    (void)context, (void)table;
+    auto_fd int fd = description_borrow(live);
+    return fd >= 0 && number_behind(fd) == index_of(saved);
 }
 
 int terminals_capture_streams(const struct fd_context *context, struct fd_table *table)
@@ -122,6 +145,14 @@ void terminals_close(struct terminals *terminals)
     vec_free(&terminals->all);
 }
 
+void terminals_put(struct terminals *terminals, int index, int master)
+{
+    while (terminals->all.count <= (size_t)index)
+        vec_push(&terminals->all, (struct terminal){-1, -1, NULL});
+    close_fd(&terminals->all.at[index].master);
+    terminals->all.at[index].master = master;
+}
+
 int terminal_new(const struct jail *jail, int *index)
 {
     auto_fd int master = open_in_root(jail->root, MASTER, O_RDWR | O_NOCTTY | O_NONBLOCK);
@@ -132,7 +163,7 @@ int terminal_new(const struct jail *jail, int *index)
 }
 
 static int set_up(struct terminal *terminal, const struct fd_table *table,
-                  const stream_list *streams)
+                  const stream_list *streams, bool is_kept)
 {
     const struct terminal_settings *settings = &terminal->saved->settings;
     if (ioctl(terminal->master, TIOCSWINSZ, &settings->size) < 0)
@@ -140,8 +171,10 @@ static int set_up(struct terminal *terminal, const struct fd_table *table,
     vec_each(stream, streams)
         if (stream->id == settings->stream && stream->terminal)
             *stream->terminal = fcntl(terminal->master, F_DUPFD_CLOEXEC, 0);
-    if (was_opened(table, settings))
+    if (terminal_was_opened(table, settings))
         TRY(terminal->slave = terminal_open_slave(terminal->master, O_RDWR | O_NONBLOCK));
+    if (is_kept)
+        TRY(terminal_clear(terminal->master, terminal->slave));
     return terminal_put_text(terminal->master, terminal->slave, terminal->saved);
 }
 
@@ -154,15 +187,12 @@ int terminals_open(const struct jail *jail, const struct fd_table *table,
         while (terminals->all.count <= wanted) {
             int index = 0, master = terminal_new(jail, &index);
             TRY(master);
-            while (terminals->all.count <= (size_t)index)
-                vec_push(&terminals->all, (struct terminal){-1, -1, NULL});
-            close_fd(&terminals->all.at[index].master);
-            terminals->all.at[index].master = master;
+            terminals_put(terminals, index, master);
         }
         if (terminals->all.at[wanted].master < 0)
             return fail(-EBUSY, "a pinned process has /dev/pts/%zu", wanted);
         terminals->all.at[wanted].saved = saved;
-        TRY(set_up(&terminals->all.at[wanted], table, streams));
+        TRY(set_up(&terminals->all.at[wanted], table, streams, terminals->are_kept));
     }
     return 0;
 }
@@ -214,6 +244,8 @@ const struct fd_kind master_kind = {"a terminal",
                                     master_capture,
                                     pty_create,
                                     .complete = master_complete,
+                                    .equal = pty_equal,
                                     .is_sound = description_has_one_number};
-const struct fd_kind slave_kind = {"a terminal", slave_matches, slave_capture, .create = pty_create,
-                                   .is_sound = description_has_one_number};
+const struct fd_kind slave_kind = {"a terminal",       slave_matches,
+                                   slave_capture,      .create = pty_create,
+                                   .equal = pty_equal, .is_sound = description_has_one_number};

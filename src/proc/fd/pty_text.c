@@ -65,3 +65,14 @@ int terminal_put_text(int master, int slave, const struct saved_terminal *termin
         return fail_errno("set its modes");
     return result < 0 ? fail_context(result, "put back its text") : 0;
 }
+
+/* Only output that was turned off is turned on, also after a ^S. Echoes that found no room come out
+ * at the next write. */
+int terminal_clear(int master, int slave)
+{
+    if (ioctl(master, TIOCPKT, &(int){0}) < 0 || tcflow(slave, TCOOFF) < 0 ||
+        tcflow(slave, TCOON) < 0 || tcflush(slave, TCIFLUSH) < 0 || tcflush(master, TCIFLUSH) < 0 ||
+        (write(slave, "", 0) < 0 && errno != EAGAIN) || tcflush(master, TCIFLUSH) < 0)
+        return fail_errno("empty a terminal");
+    return 0;
+}

@@ -100,6 +100,14 @@ int status_last_cpu(int proc_dir, pid_t host_id)
     return (int)fields[PROCESSOR];
 }
 
+int status_terminal(int proc_dir)
+{
+    enum { TERMINAL = 7 };
+    uint64_t fields[STAT_FIELDS];
+    TRY(stat_read(proc_dir, "stat", fields));
+    return (int)fields[TERMINAL];
+}
+
 int exec_facts_read(int proc_dir, struct exec_facts *facts, int *exit_signal)
 {
     uint64_t stat[STAT_FIELDS];

@@ -1,6 +1,6 @@
 #include "proc/rebuild/prune.h"
 
-#include "proc/fd/pty.h"
+#include "proc/fd/pty_keep.h"
 #include "proc/ptrace/freeze.h"
 #include "proc/state/state.h"
 
@@ -32,15 +32,18 @@ static bool holds_terminal(const struct fd_table *fds, size_t process)
 }
 
 int processes_prune(struct processes *processes, const struct fd_table *fds,
-                    const struct image *image)
+                    const stream_list *streams, const struct image *image)
 {
     const struct process_image *saved = image->processes.at;
-
+    struct terminals terminals = {0};
+    bool keeps_terminals =
+        fds && terminals_find_live(processes, fds, streams, image, &terminals) > 0;
+    terminals_close(&terminals);
     auto_free bool *spoiled = allocate(image->processes.count, sizeof *spoiled);
     for (size_t i = 0; i < image->processes.count; i++)
         if (!spoiled[saved[i].group])
-            spoiled[saved[i].group] =
-                saved[i].has_terminal || !matches(processes, image, &saved[i]);
+            spoiled[saved[i].group] = (saved[i].has_terminal && !keeps_terminals) ||
+                                      !matches(processes, image, &saved[i]);
     /* A parent would notice the end of a child that it did not have. */
     vec_each(process, &processes->all) {
         const struct process_image *parent = image_find(image, (*process)->parent);
@@ -48,7 +51,7 @@ int processes_prune(struct processes *processes, const struct fd_table *fds,
         if (parent && (!own || own->parent != (*process)->parent))
             spoiled[parent->group] = true;
         /* Its terminal may have a number that a saved one needs. */
-        if (own && holds_terminal(fds, (size_t)(process - processes->all.at)))
+        if (own && !own->has_terminal && holds_terminal(fds, (size_t)(process - processes->all.at)))
             spoiled[own->group] = true;
     }
     size_t before = processes->all.count;

@@ -8,4 +8,4 @@
 /* Ends the processes that cannot be rewound. The rest must be surveyed again if any ended.
  * `fds` is their survey, or NULL if this has been done before. */
 int processes_prune(struct processes *processes, const struct fd_table *fds,
-                    const struct image *image);
+                    const stream_list *streams, const struct image *image);
