@@ -1,4 +1,7 @@
-"""Commands that have a terminal."""
+"""Commands that have a terminal.
+
+Before its prompt, bash reads the terminal's size and sets it again. So a resize waits for a prompt.
+"""
 
 import fcntl
 import os
@@ -14,8 +17,8 @@ from helpers import DELTABOX, Repl, cli, eventually
 def expect(read, wanted):
     seen = b""
     while wanted not in seen:
-        seen += (more := read())
-        assert more, seen
+        assert (more := read()), seen
+        seen += more
     return seen
 
 
@@ -27,15 +30,15 @@ def test_a_shell_with_job_control_comes_back(sb, restore):
 
     bystander = Repl(sb)
     shell = sb.spawn(["bash", "--norc"], terminal=(30, 100))
-    type_in(sb, b"x=kept; sleep 300\n", b"300")
+    type_in(sb, b"x=kept; PS1='$x>'; sleep 300\n", b"300")
     eventually(lambda: "sleep 300" in [row["command"] for row in sb.ps()])
-    type_in(sb, b"\x1a", b"Stopped")
+    type_in(sb, b"\x1a", b"kept>")
     saved = sb.checkpoint()
     assert sb.rollback(saved).rebuilt == 0 and bystander("1") == 1
     shell.write(b"exit\nexit\n")
     shell.wait(timeout=30)
     sb = restore(sb, saved, changed=True)
-    type_in(sb, b"echo $x $(stty size) $(jobs | wc -l)\n", b"kept 30 100 1")
+    type_in(sb, b'PS1="$x $(stty size) $(jobs | wc -l)>"\n', b"kept 30 100 1>")
     sb.process(shell.pid).resize(40, 50)
     # The first exit is refused if bash has not yet seen its stopped job end.
     type_in(sb, b"kill -9 %1; stty size; exit 3\nexit 3\n", b"40 50")
@@ -52,10 +55,10 @@ def test_exec_joins_the_users_terminal_across_a_rollback(sb):
     command = ["setsid", "-c", DELTABOX, "exec", sb.name, "-t", "--", "bash", "--norc"]
     client = subprocess.Popen(command, stdin=slave, stdout=slave, stderr=slave)
     eventually(lambda: termios.tcgetattr(slave) != modes)
-    type_in(b"n=1; echo is$n\n", b"is1")
+    type_in(b"n=1; PS1='at$n>'\n", b"at1>")
     saved = sb.checkpoint()
     type_in(b"n=2; sh -c 'echo up$0; exec sleep 300' 1\n", b"up1")
-    type_in(b"\x03", b"^C")
+    type_in(b"\x03", b"at2>")
     fcntl.ioctl(master, termios.TIOCSWINSZ, struct.pack("4H", 33, 77, 0, 0))
     type_in(b"until stty size | grep 33; do :; done; echo is$n\n", b"is2")
     sb.rollback(saved)

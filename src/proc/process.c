@@ -162,7 +162,7 @@ static int read_layout(struct process *process)
 void process_note_rest(const struct processes *processes, struct process *process, uint64_t capture)
 {
     bool may_share = processes->shares_with_pinned || processes->refused.count;
-    process->rest = (struct rest){may_share ? 0 : capture, monotonic_ns(),
+    process->rest = (struct rest){may_share ? 0 : capture, monotonic_ns(), 0,
                                   processes->pinned.count ? UINT64_MAX : processes->commands};
 }
 

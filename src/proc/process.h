@@ -12,6 +12,7 @@
 struct rest {
     uint64_t capture;  /* that of its image, or 0 */
     int64_t since;     /* monotonic */
+    int64_t run_time;  /* its CPU time when it was last proven unmoved, or 0 */
     uint64_t commands; /* as its `struct processes` had it; UINT64_MAX beside pinned processes */
 };
 

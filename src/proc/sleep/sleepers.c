@@ -81,7 +81,7 @@ void sleepers_choose(struct sleepers *sleepers, struct processes *processes,
             saved->group == i ? group_seems_asleep(sleepers, i, wanted) : sleeps[saved->group];
         if (sleeps[i])
             vec_push(&sleepers->all,
-                     (struct sleeper){processes_find(processes, saved->status.pid), saved, 0});
+                     (struct sleeper){processes_find(processes, saved->status.pid), saved});
     }
     vec_each(each, &sleepers->all)
         move(each->process, &processes->all, &processes->asleep);
@@ -109,15 +109,17 @@ static bool are_alone(const struct sleepers *sleepers)
            !processes->pinned.count && !processes->refused.count;
 }
 
-static bool confirm(struct sleepers *sleepers, struct sleeper *sleeper)
+static bool confirm(struct sleepers *sleepers, struct process *process,
+                    const struct process_image *saved)
 {
-    if (sleeper->saved->is_zombie)
+    if (saved->is_zombie)
         return true;
-    return (sleepers->are_alone || !untouched_only_if_alone(sleepers->image, sleeper->saved)) &&
-           unmoved_prove(sleeper->process, sleeper->saved, &sleeper->run_time) &&
-           untouched_process(sleeper->process, sleeper->saved) &&
-           untouched_descriptors(sleepers->processes, sleeper->process, sleepers->image,
-                                 sleeper->saved, &sleepers->pipes);
+    bool is_trusted = sleepers->are_alone && unmoved_was_proven(process);
+    return (sleepers->are_alone || !untouched_only_if_alone(sleepers->image, saved)) &&
+           unmoved_prove(process, saved, is_trusted) && untouched_by_signals(process) &&
+           (is_trusted || untouched_process(process, saved)) &&
+           untouched_descriptors(sleepers->processes, process, sleepers->image, saved,
+                                 &sleepers->pipes);
 }
 
 bool sleepers_confirm(struct sleepers *sleepers)
@@ -127,7 +129,8 @@ bool sleepers_confirm(struct sleepers *sleepers)
     index_free(&sleepers->pipes);
     vec_each(each, &sleepers->all) {
         size_t group = each->saved->group;
-        if ((!awake.count || *vec_last(&awake) != group) && !confirm(sleepers, each))
+        if ((!awake.count || *vec_last(&awake) != group) &&
+            !confirm(sleepers, each->process, each->saved))
             vec_push(&awake, group);
     }
     vec_each(group, &awake)
@@ -148,7 +151,7 @@ bool sleepers_are_apart(const struct sleepers *sleepers, const struct fd_table *
 bool sleepers_slept_on(const struct sleepers *sleepers)
 {
     vec_each(each, &sleepers->all)
-        if (!each->saved->is_zombie && !unmoved_since(each->process, each->saved, each->run_time))
+        if (!each->saved->is_zombie && !unmoved_since(each->process, each->saved))
             return false;
     return true;
 }

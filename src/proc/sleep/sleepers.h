@@ -14,7 +14,6 @@
 struct sleeper {
     struct process *process;
     const struct process_image *saved;
-    int64_t run_time; /* when it was found asleep */
 };
 
 struct sleepers {

@@ -114,16 +114,28 @@ static bool waits_are_known(const struct process *process, const struct process_
     return true;
 }
 
-bool unmoved_prove(struct process *process, const struct process_image *saved, int64_t *run_time)
+bool unmoved_was_proven(const struct process *process)
 {
-    struct comparison comparison = {process, saved};
-    return waits_are_known(process, saved) && all_wait_as_saved(process, saved, SETTLING_NS) &&
-           (*run_time = read_run_time(process)) >= 0 &&
-           memory_compare(&process->memory, saved->pages, check_written, &comparison) == 0;
+    return read_run_time(process) == process->rest.run_time;
 }
 
-bool unmoved_since(const struct process *process, const struct process_image *saved,
-                   int64_t run_time)
+bool unmoved_prove(struct process *process, const struct process_image *saved, bool is_trusted)
 {
-    return all_wait_as_saved(process, saved, 0) && read_run_time(process) == run_time;
+    if (!waits_are_known(process, saved))
+        return false;
+    if (is_trusted)
+        return true;
+    if (!unmoved_was_proven(process) && !all_wait_as_saved(process, saved, SETTLING_NS))
+        return false;
+    int64_t run_time = read_run_time(process);
+    if (run_time < 0 || memory_compare(&process->memory, saved->pages, check_written,
+                                       &(struct comparison){process, saved}) < 0)
+        return false;
+    process->rest.run_time = run_time;
+    return true;
+}
+
+bool unmoved_since(const struct process *process, const struct process_image *saved)
+{
+    return all_wait_as_saved(process, saved, 0) && unmoved_was_proven(process);
 }

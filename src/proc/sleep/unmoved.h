@@ -11,7 +11,10 @@
 
 /* False for most processes that have run, at the cost of one call. */
 bool unmoved_at_a_glance(const struct process *process, const struct process_image *saved);
-/* Gives its CPU time for unmoved_since. */
-bool unmoved_prove(struct process *process, const struct process_image *saved, int64_t *run_time);
-bool unmoved_since(const struct process *process, const struct process_image *saved,
-                   int64_t run_time);
+/* Whether an earlier proof seems to hold still. Only unmoved_since makes that sure. */
+bool unmoved_was_proven(const struct process *process);
+/* A proof also shows that nobody has written to its memory. `is_trusted` says that nobody could
+ * have, and that an earlier one seems to hold. */
+bool unmoved_prove(struct process *process, const struct process_image *saved, bool is_trusted);
+/* Whether it has not run since the last proof. */
+bool unmoved_since(const struct process *process, const struct process_image *saved);

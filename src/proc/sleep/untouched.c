@@ -84,11 +84,16 @@ bool untouched_only_if_alone(const struct image *image, const struct process_ima
     return has_nameless(image, saved, false);
 }
 
-bool untouched_process(struct process *process, const struct process_image *saved)
+bool untouched_by_signals(const struct process *process)
 {
     vec_each(task, &process->tasks)
         if (!status_is_quiet(process->dir, task->host))
             return false;
+    return true;
+}
+
+bool untouched_process(struct process *process, const struct process_image *saved)
+{
     return process_read_layout(process) == 0 && process->rest.capture &&
            state_outside_is_as_saved(process, saved);
 }

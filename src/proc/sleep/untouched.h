@@ -13,6 +13,7 @@ bool untouched_can_tell(const struct image *image, const struct process_image *s
                         const struct rest *rest);
 bool untouched_only_if_alone(const struct image *image, const struct process_image *saved);
 
+bool untouched_by_signals(const struct process *process);
 bool untouched_process(struct process *process, const struct process_image *saved);
 /* Looks at the descriptions that it is the holder of, and adds their pipes' inodes to `pipes`. */
 bool untouched_descriptors(const struct processes *processes, const struct process *process,
