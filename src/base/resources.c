@@ -57,7 +57,7 @@ void resources_take(const struct resources *resources)
     sched_setaffinity(0, sizeof resources->cpus, &resources->cpus);
     each_limit(i) {
         struct rlimit own, wanted = resources->limits[i];
-        if (getrlimit(i, &own) == 0)
+        if (getrlimit(i, &own) == 0 && memcmp(&own, &wanted, sizeof own) != 0)
             setrlimit(i, &(struct rlimit){least(wanted.rlim_cur, own.rlim_max),
                                           least(wanted.rlim_max, own.rlim_max)});
     }

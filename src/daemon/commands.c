@@ -48,7 +48,8 @@ static const char *make_room_for(const struct request *request, struct resources
     const char *lacks = resources_lacking(0, wanted);
     if (!lacks && !host.privileged)
         return NULL;
-    resources_raise(0, wanted);
+    if (lacks)
+        resources_raise(0, wanted);
     resources_raise(init, wanted);
     return lacks ? resources_lacking(0, wanted) : NULL;
 }

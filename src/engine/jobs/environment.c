@@ -46,9 +46,25 @@ static bool suits_any_system(const char *setting)
     return false;
 }
 
+/* Most commands come with the settings that the last one had, and the scan takes a tenth of one. */
+static bool is_harmless(const char *setting)
+{
+    enum { KNOWN_MAX = 4096 };
+    static struct index known;
+    uint64_t key = checksum(setting, strlen(setting), 0) | 1;
+    if (index_get(&known, key))
+        return true;
+    if (looks_secret(setting))
+        return false;
+    if (known.count == KNOWN_MAX)
+        index_free(&known);
+    index_put(&known, key, true);
+    return true;
+}
+
 static bool is_inherited(const json_t *image, const char *setting)
 {
-    return image ? suits_any_system(setting) : !looks_secret(setting);
+    return image ? suits_any_system(setting) : is_harmless(setting);
 }
 
 bool environment_drops(const json_t *policy, const char *setting)
