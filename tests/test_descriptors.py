@@ -267,7 +267,7 @@ def test_a_lock_on_a_mapped_file_comes_back(sb, restore):
     repl("fcntl.lockf(f, fcntl.LOCK_EX)")
     saved = sb.checkpoint()
     repl("m.close()")
-    assert sh(sb, "cat /proc/locks") == ""
+    assert "POSIX" not in sh(sb, "cat /proc/locks")
     assert f"POSIX  ADVISORY  WRITE {repl.pid} " in sh(restore(sb, saved), "cat /proc/locks")
 
 

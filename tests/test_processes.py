@@ -263,7 +263,7 @@ def test_only_the_changed_group_is_rebuilt(sb):
     kept, spoiled = Repl(sb, "n = 1"), Repl(sb, "n = 1")
     saved, before = sb.checkpoint(), family_tree(sb)
     kept("n = 2")
-    spoiled("n = 2; import subprocess; p = subprocess.Popen(['sleep', '300'])")
+    spoiled("n = 2; threading.Thread(target=time.sleep, args=[300]).start()")
     sb.spawn(["sleep", "301"])
     assert sb.rollback(saved).rebuilt == 1
     assert (family_tree(sb), kept("n"), spoiled("n")) == (before, 1, 1)

@@ -6,7 +6,7 @@ from pathlib import Path
 import pytest
 
 from deltabox import Sandbox
-from helpers import Repl, eventually, sh
+from helpers import Repl, eventually, family_tree, sh
 
 HEAP = """
 import ctypes, mmap, zlib
@@ -190,3 +190,16 @@ def test_a_timerfd_is_rewound_and_the_descriptors_beside_it_stay(sb):
     assert repl(question) != before
     sb.rollback(checkpoint, discard=True)
     assert repl(question) == before
+
+
+def test_a_parent_is_rewound_over_the_children_that_it_has_had_since(sb):
+    repl = Repl(sb, "import ctypes, subprocess; told = []; ctypes.CDLL(None).prctl(36, 1)")
+    repl("own = subprocess.Popen(['sleep', 'infinity'])")
+    repl("signal.signal(signal.SIGCHLD, lambda *_: told.append(1))")
+    checkpoint, before = sb.checkpoint(), family_tree(sb)
+    for script in "true", "exec sleep 300", "sleep 300 & (sleep 300 & exec sleep 300) & wait":
+        repl(f"subprocess.Popen(['sh', '-c', {script!r}])")
+        eventually(lambda script=script: len(sb.ps()) >= 2 + script.count("sleep"))
+        assert sb.rollback(checkpoint).rebuilt == 0 and family_tree(sb) == before
+        children = "open(f'/proc/self/task/{os.getpid()}/children').read().split() == [str(own.pid)]"
+        assert repl(f"[told, os.waitpid(-1, os.WNOHANG), {children}]") == [[], [0, 0], True]

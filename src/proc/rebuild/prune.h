@@ -1,5 +1,5 @@
-/* Decides which processes a rollback can rewind in place: the groups that have exactly their saved
- * tasks. */
+/* Decides which processes a rollback can rewind in place: the groups that still have their saved
+ * tasks, and no other threads. Children that they have had since are ended. */
 #pragma once
 
 #include "proc/image.h"
