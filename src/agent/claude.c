@@ -4,13 +4,16 @@
 #include "agent/claude_settings.h"
 #include "agent/launch.h"
 #include "agent/provide.h"
+#include "agent/stand_in.h"
 #include "base/fields.h"
 #include "base/home.h"
 #include "base/io.h"
 #include "base/secret.h"
+#include "fs/tree/paths.h"
 
 #define HOOK PROGRAM_INSIDE " hook claude"
 #define BASE_URL "ANTHROPIC_BASE_URL"
+#define SHELL_VARIABLE "CLAUDE_CODE_SHELL"
 #define STATE_FILE ".claude.json"
 #define CONSOLE_KEY "CLAUDE_CONSOLE_API_KEY" /* our name for the one that /login stores */
 #define NEVER_MS 4102444800000
@@ -174,8 +177,21 @@ static int withhold_login(json_t *policy)
                : 0;
 }
 
+static int check_is_new(const string_list *command)
+{
+    static const char *const flags[] = {"-c", "--continue", "-r", "--resume", NULL};
+    for (size_t i = 1; i < command->count && strcmp(command->at[i], "--") != 0; i++)
+        if (name_is_one_of(command->at[i], flags) || strncmp(command->at[i], "--resume=", 9) == 0)
+            return fail(-EINVAL,
+                        "a new sandbox has no conversation for claude %.20s; `deltabox "
+                        "resume` goes on with the last one, among its own files",
+                        command->at[i]);
+    return 0;
+}
+
 static int widen(struct launch *launch, json_t *policy)
 {
+    TRY(launch->is_resumed ? 0 : check_is_new(launch->given));
     auto_free char *above = agent_home("CLAUDE_CONFIG_DIR", "");
     claude.home = agent_home("CLAUDE_CONFIG_DIR", ".claude");
     TRY(claude_settings_read(&claude.settings, claude.home, launch->given, policy));
@@ -201,6 +217,20 @@ static int write_json(int dir, const char *name, const json_t *object)
     return text ? replace_file(dir, name, text, strlen(text), 0600) : 0;
 }
 
+/* It writes some of the user's answers into its copy of the settings, which is untrusted. */
+static void keep_answers(int dir)
+{
+    enum { SETTINGS_MAX = 1 << 20 };
+    struct stat status;
+    auto_vec buffer text = {0};
+    auto_fd int fd = open_at(dir, "settings.json", O_RDONLY | O_NOFOLLOW | O_NONBLOCK);
+    if (fd < 0 || fstat(fd, &status) < 0 || !S_ISREG(status.st_mode) ||
+        status.st_size > SETTINGS_MAX || read_whole(fd, &text) < 0)
+        return;
+    json_auto_t *earlier = json_loadb(text.at, text.count, 0, NULL);
+    json_object_update_missing(claude.settings.user, earlier);
+}
+
 static int mirror_home(int sandbox_dir)
 {
     auto_fd int dir = make_dir(sandbox_dir, SANDBOX_KEPT "/claude");
@@ -212,9 +242,32 @@ static int mirror_home(int sandbox_dir)
         if (real && symlinkat(real, dir, shared[i]) < 0 && errno != EEXIST)
             return fail_errno("link %s", path);
     }
+    keep_answers(dir);
     TRY(write_json(dir, "settings.json", claude.settings.user));
     TRY(write_json(dir, CLAUDE_LOGIN_FILE, claude.login));
-    return write_json(dir, STATE_FILE, claude.state);
+    /* It has the user's answers, as on trusting the folder. */
+    bool has_state = faccessat(dir, STATE_FILE, F_OK, AT_SYMLINK_NOFOLLOW) == 0;
+    return has_state ? 0 : write_json(dir, STATE_FILE, claude.state);
+}
+
+/* Only its Bash tool uses this shell; hooks and MCP servers do not. It goes by the name. */
+static int provide_shell(struct launch *launch, int sandbox_dir)
+{
+    static const char script[] =
+        "#!/bin/sh\nexport SHELL=\"$DELTABOX_SHELL\"\n[ -x \"$SHELL\" ] || SHELL=${0##*/}\n"
+        "exec " PROGRAM_INSIDE " " STAND_IN_VERB " -- \"$SHELL\" \"$@\"\n";
+    const char *own = claude_variable(&claude.settings, SHELL_VARIABLE);
+    own = own ? own : getenv("SHELL");
+    own = own && (strstr(own, "bash") || strstr(own, "zsh")) ? own : "/bin/bash";
+    const char *name = strstr(own, "bash") ? "bash" : "zsh";
+    auto_fd int kept = open_dir(sandbox_dir, SANDBOX_KEPT);
+    TRY(kept);
+    launch_set(launch, "DELTABOX_SHELL", own);
+    const char *path = SHORT_TEXT(KEPT_INSIDE "/%s", name);
+    launch_set(launch, SHELL_VARIABLE, path);
+    json_object_set_new(json_object_get(claude.settings.pinned, "env"), SHELL_VARIABLE,
+                        json_string(path));
+    return replace_file(kept, name, script, strlen(script), 0755);
 }
 
 static void add_hook(json_t *hooks, const char *event, const char *command)
@@ -234,6 +287,7 @@ static void add_settings(struct launch *launch)
             launch_set(launch, name, "");
     add_hook(hooks, "PreToolUse", HOOK " || exit 2");
     add_hook(hooks, "UserPromptSubmit", "exec " HOOK);
+    add_hook(hooks, "Stop", HOOK " || true");
     if (launch->check) {
         add_hook(hooks, "PostToolUse", "exec " HOOK);
         add_hook(hooks, "PostToolUseFailure", "exec " HOOK);
@@ -252,11 +306,26 @@ static int prepare(struct launch *launch, const deltabox *sandbox, int sandbox_d
     launch_set(launch, "CLAUDE_CODE_TMPDIR", KEPT_INSIDE);
     launch_set(launch, "DISABLE_AUTOUPDATER", "1");
     launch_set(launch, "IS_SANDBOX", "1"); /* or it will not skip permissions as uid 0 */
+    if (launch->has_stand_ins)
+        TRY(provide_shell(launch, sandbox_dir));
     add_settings(launch);
     launch_add(launch, "--mcp-config={\"mcpServers\":{\"deltabox\":{\"command\":\"" PROGRAM_INSIDE
                        "\",\"args\":[\"mcp\"]}}}");
     return 0;
 }
 
-const struct agent_kind claude_kind = {
-    .name = "claude", .has_hooks = true, .widen = widen, .prepare = prepare};
+static const char *const lasting_flags[] = {"--dangerously-skip-permissions",
+                                            "--permission-mode=",
+                                            "--model=",
+                                            "--effort=",
+                                            "--settings=",
+                                            "--setting-sources=",
+                                            "--restricted",
+                                            NULL};
+
+const struct agent_kind claude_kind = {.name = "claude",
+                                       .has_hooks = true,
+                                       .resumption = "--resume",
+                                       .lasting_flags = lasting_flags,
+                                       .widen = widen,
+                                       .prepare = prepare};

@@ -32,15 +32,13 @@ static const char environments[] = "default = 'deltabox'\ninclude_local = false\
 #define HOOK "[{hooks=[{type='command',command='" HOOK_COMMAND "'}]}]"
 #define TRUST(key, hash)                                                                           \
     "'/<session-flags>/config.toml:" key ":0:0'={enabled=true,trusted_hash='sha256:" hash "'}"
-static const char trust[] = "hooks.state={" TRUST(
-    "pre_tool_use",
-    "78a22fbd4b0a106d04cc10c3ceeca96e601a390310de0a14989fc29e8f7781e"
-    "5") "," TRUST("post_tool_use",
-                   "5899e7292d8182882c4564d19f30604f5a19d3b2954b90d90"
-                   "e327285883e4666") "," TRUST("user_prompt_submit", "2ba7be726af07635826e"
-                                                                      "d49ba260aa066507dfdb"
-                                                                      "9dd5ec302c9b82beab53"
-                                                                      "a4a0") "}";
+// clang-format off
+static const char trust[] = "hooks.state={"
+    TRUST("pre_tool_use", "78a22fbd4b0a106d04cc10c3ceeca96e601a390310de0a14989fc29e8f7781e5") ","
+    TRUST("post_tool_use", "5899e7292d8182882c4564d19f30604f5a19d3b2954b90d90e327285883e4666") ","
+    TRUST("user_prompt_submit", "2ba7be726af07635826ed49ba260aa066507dfdb9dd5ec302c9b82beab53a4a0") ","
+    TRUST("stop", "ea643d2948850e5a4a9c9dac1226040ca9dd15c8d88a3198b93c568aac8ba9b1") "}";
+// clang-format on
 
 /* One that ignored the environment would run its commands on the host. */
 static int check_version(const struct launch *launch)
@@ -69,6 +67,10 @@ static int widen(struct launch *launch, json_t *policy)
         policy_add(policy, "hide", path);
     }
     TRY(codex_check_arguments(launch->given));
+    if (!launch->is_resumed &&
+        (string_list_has(launch->given, "resume") || string_list_has(launch->given, "fork")))
+        notify("this is a new sandbox, without the files of an earlier conversation; `deltabox "
+               "resume` goes on with both");
     return check_version(launch);
 }
 
@@ -144,6 +146,7 @@ static int prepare(struct launch *launch, const deltabox *sandbox, int sandbox_d
     launch_set(launch, "CODEX_HOME", ours);
     /* This counts only if the file of environments is not read, and then takes the host away. */
     launch_set(launch, "CODEX_EXEC_SERVER_URL", "none");
+    launch_set(launch, ENV_STAND_INS, launch->has_stand_ins ? "1" : "");
     launch_set(launch, ENV_PROGRAM, launch->self);
     launch_set(launch, ENV_CHECK, launch->check ? launch->check : "");
     /* A server that is shared between runs would keep the sandbox of the first. */
@@ -153,6 +156,7 @@ static int prepare(struct launch *launch, const deltabox *sandbox, int sandbox_d
     configure(launch, "features.hooks=true");
     configure(launch, "hooks.PreToolUse=" HOOK);
     configure(launch, "hooks.UserPromptSubmit=" HOOK);
+    configure(launch, "hooks.Stop=" HOOK);
     if (launch->check)
         configure(launch, "hooks.PostToolUse=" HOOK);
     configure(launch, trust);
@@ -211,9 +215,27 @@ static enum exec_verdict judge_exec(const struct exec_call *call)
     return strcmp(basename(name), "git") == 0 ? judge_git(&call->argv) : EXEC_REFUSED;
 }
 
+static const char *const lasting_flags[] = {"--dangerously-bypass-approvals-and-sandbox",
+                                            "--yolo",
+                                            "-a=",
+                                            "--ask-for-approval=",
+                                            "-m=",
+                                            "--model=",
+                                            "-p=",
+                                            "--profile=",
+                                            "-c=",
+                                            "--config=",
+                                            "--enable=",
+                                            "--disable=",
+                                            "--oss",
+                                            "--local-provider=",
+                                            NULL};
+
 const struct agent_kind codex_kind = {.name = "codex",
                                       .stays_outside = true,
                                       .has_hooks = true,
+                                      .resumption = "resume",
+                                      .lasting_flags = lasting_flags,
                                       .widen = widen,
                                       .prepare = prepare,
                                       .is_own_program = is_own_program,

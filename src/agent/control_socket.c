@@ -8,11 +8,12 @@
 
 #include "agent/hook.h"
 #include "agent/mcp.h"
+#include "agent/stand_in.h"
 #include "base/home.h"
 #include "base/io.h"
 
 #define SOCKET "door"
-enum { VISITORS_MAX = 32 };
+enum { VISITORS_MAX = 256 }; /* each of the agent's running commands is one */
 
 static pid_t fork_dependent(void)
 {
@@ -28,6 +29,8 @@ static int serve_visitor(int socket, struct toolbox *tools, const char *check)
     deltabox_on_notice(NULL); /* the terminal is the agent's */
     if (read(socket, &service, 1) != 1)
         return -EIO;
+    if (service == CONTROL_JOB || service == CONTROL_MERGED_JOB)
+        return stand_in_serve(tools->own, socket, service == CONTROL_MERGED_JOB);
     return service == CONTROL_MCP
                ? mcp_serve(tools, socket, socket)
                : hook_serve(&(struct hook){tools->own, check, false}, socket, socket);
@@ -55,10 +58,12 @@ int control_socket_open(deltabox *sandbox, const char *check)
     TRY(dir);
     auto_fd int kept = open_dir(dir, SANDBOX_KEPT);
     TRY(kept);
+    /* It is for any user inside; the sandbox's directory bars the host's. A chmod could be led to
+     * another file from there. */
+    mode_t mask = umask(0);
     auto_fd int listener = socket_listen(kept, SOCKET);
+    umask(mask);
     TRY(listener);
-    fchmodat(kept, SOCKET, 0666,
-             0); /* for any user inside; the sandbox's directory bars the host's */
     pid_t server = fork_dependent();
     if (server == 0)
         serve(listener, sandbox, check);
@@ -71,13 +76,21 @@ void control_socket_close(pid_t *server)
         TEMP_FAILURE_RETRY(waitpid(*server, NULL, 0));
 }
 
+int control_socket_connect(enum control_service service)
+{
+    const char *path = getenv(ENV_CONTROL_DIR);
+    auto_fd int dir = open_dir(AT_FDCWD, path ? path : KEPT_INSIDE);
+    auto_fd int socket = dir < 0 ? dir : socket_connect(dir, SOCKET);
+    if (socket < 0)
+        return fail_context(socket, "this works only inside `deltabox run`");
+    TRY(write_all(socket, &(char){(char)service}, 1));
+    return take_fd(&socket);
+}
+
 int control_socket_call(enum control_service service)
 {
-    auto_fd int dir = open_dir(AT_FDCWD, getenv(ENV_CONTROL_DIR));
-    TRY(dir);
-    auto_fd int socket = socket_connect(dir, SOCKET);
+    auto_fd int socket = control_socket_connect(service);
     TRY(socket);
-    TRY(write_all(socket, &(char){(char)service}, 1));
     struct pollfd sources[] = {{.fd = socket, .events = POLLIN},
                                {.fd = STDIN_FILENO, .events = POLLIN}};
     for (char chunk[16384]; poll(sources, COUNT(sources), -1) >= 0 || errno == EINTR;) {

@@ -1,6 +1,7 @@
 #include "agent/hook.h"
 
 #include "agent/hook_marks.h"
+#include "agent/recall.h"
 #include "base/fields.h"
 #include "base/io.h"
 #include "base/text.h"
@@ -124,6 +125,31 @@ static json_t *after_call(const struct hook *hook, const json_t *event)
     return tell(event, why, news);
 }
 
+static void end_turn(deltabox *sandbox)
+{
+    handle_call(sandbox, json_pack("{ss sb sb}", "verb", "news", "keep", true, "ends_turn", true),
+                NULL);
+}
+
+/* An interrupted turn has had no Stop. */
+static json_t *before_prompt(const struct hook *hook, const json_t *event)
+{
+    end_turn(hook->sandbox);
+    auto_free char *news = news_take(hook->sandbox);
+    auto_free char *other =
+        recall_note_conversation(hook->sandbox, field_text(event, "session_id"));
+    if (!other)
+        return tell(event, news, "");
+    auto_free char *text = format_string(
+        "this conversation was held in the sandbox \"%s\", and this is another, without its edits "
+        "and services. `deltabox resume %s` goes back there. ",
+        other, other);
+    json_t *reply = tell(event, text, news);
+    auto_free char *shown = format_string("deltabox: %s", text);
+    json_object_set_new(reply, "systemMessage", printable_json(shown));
+    return reply;
+}
+
 static json_t *answer(const struct hook *hook, const json_t *event)
 {
     const char *name = field_text(event, "hook_event_name");
@@ -133,8 +159,9 @@ static json_t *answer(const struct hook *hook, const json_t *event)
         return before_call(hook, event);
     if (strncmp(name, "PostToolUse", 11) == 0)
         return hook->check && *hook->check ? after_call(hook, event) : NULL;
-    auto_free char *news = strcmp(name, "UserPromptSubmit") == 0 ? news_take(hook->sandbox) : NULL;
-    return news ? tell(event, news, "") : NULL;
+    if (strcmp(name, "Stop") == 0)
+        end_turn(hook->sandbox);
+    return strcmp(name, "UserPromptSubmit") == 0 ? before_prompt(hook, event) : NULL;
 }
 
 int hook_serve(const struct hook *hook, int input, int output)

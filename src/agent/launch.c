@@ -36,13 +36,17 @@ static void show_program(const char *program, json_t *policy)
     policy_add(policy, "ro", path);
 }
 
+const struct agent_kind *launch_kind_of(const char *program)
+{
+    const char *name = basename(program);
+    return strcmp(name, codex_kind.name) == 0    ? &codex_kind
+           : strcmp(name, claude_kind.name) == 0 ? &claude_kind
+                                                 : &plain_kind;
+}
+
 int launch_plan(struct launch *launch, json_t *policy)
 {
-    const char *name = launch->given->at[0], *slash = strrchr(name, '/');
-    name = slash ? slash + 1 : name;
-    launch->kind = strcmp(name, codex_kind.name) == 0    ? &codex_kind
-                   : strcmp(name, claude_kind.name) == 0 ? &claude_kind
-                                                         : &plain_kind;
+    launch->kind = launch_kind_of(launch->given->at[0]);
     json_object_set_new(policy, "kept", json_true());
     if (!(launch->self = realpath("/proc/self/exe", NULL)))
         return fail_errno("find deltabox itself");
@@ -66,7 +70,19 @@ static int put_self_inside(const struct launch *launch, int sandbox_dir)
     return replace_file(kept, "deltabox", program.at, program.count, 0755);
 }
 
-int launch_prepare(struct launch *launch, const deltabox *sandbox)
+/* An image may lack the libraries. */
+static bool runs_inside(deltabox *sandbox)
+{
+    struct deltabox_command probe = {.argv = (const char *[]){PROGRAM_INSIDE, "--version", NULL}};
+    scoped(deltabox_result_free) struct deltabox_result result = {0};
+    if (deltabox_exec(sandbox, &probe, NULL, &result) == 0 && result.exit_code == 0)
+        return true;
+    notify("deltabox itself does not run in this sandbox, so checkpoints save only the services "
+           "that the agent starts with setsid");
+    return false;
+}
+
+int launch_prepare(struct launch *launch, deltabox *sandbox)
 {
     auto_fd int dir = handle_open_dir(sandbox);
     TRY(dir);
@@ -74,9 +90,12 @@ int launch_prepare(struct launch *launch, const deltabox *sandbox)
     launch_set(launch, ENV_SANDBOX, sandbox->name);
     if (launch->attempt)
         launch_set(launch, "DELTABOX_ATTEMPT", SHORT_TEXT("%d", launch->attempt));
-    if (!launch->kind->stays_outside)
+    launch->has_control = launch->kind->has_hooks || faccessat(dir, SANDBOX_KEPT, F_OK, 0) == 0;
+    if (launch->has_control && !launch->kind->stays_outside)
         launch_set(launch, ENV_CONTROL_DIR, KEPT_INSIDE);
-    TRY(put_self_inside(launch, dir));
+    if (launch->has_control)
+        TRY(put_self_inside(launch, dir));
+    launch->has_stand_ins = launch->kind->has_hooks && runs_inside(sandbox);
     if (launch->kind->prepare)
         TRY(launch->kind->prepare(launch, sandbox, dir));
     for (size_t i = 1; i < launch->given->count; i++)

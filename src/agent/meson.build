@@ -12,5 +12,7 @@ cli_sources += files(
   'launch.c',
   'mcp.c',
   'provide.c',
+  'recall.c',
+  'stand_in.c',
   'tools.c',
 )

@@ -41,8 +41,8 @@ void link_entries(const char *from, const char *const *names, int dir)
 int replace_file(int dir, const char *name, const void *data, size_t size, mode_t mode)
 {
     const char *draft = SHORT_TEXT(".draft-%d", getpid());
-    auto_fd int fd =
-        openat(dir, draft, O_WRONLY | O_CREAT | O_TRUNC | O_NOFOLLOW | O_CLOEXEC, mode);
+    unlinkat(dir, draft, 0);
+    auto_fd int fd = openat(dir, draft, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, mode);
     if (fd < 0)
         return fail_errno("write %s", name);
     TRY(write_all(fd, data, size));

@@ -57,6 +57,7 @@ struct request_type {
     REQUEST(gc, "collect the garbage of", NEEDS_FILES) \
     REQUEST(size, "measure", NEEDS_NOTHING) \
     REQUEST(news, "ask for the news of", NEEDS_NOTHING) \
+    REQUEST(revive, "bring back the processes of", NEEDS_FILES) \
     REQUEST(find, "look in", NEEDS_NOTHING) \
     REQUEST(export, "export", NEEDS_FILES) \
     REQUEST(import, "import a delta on", NEEDS_FILES) \

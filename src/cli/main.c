@@ -1,3 +1,5 @@
+#include <termios.h>
+
 #include "base/io.h"
 #include "cli/terminal.h"
 #include "cli/verbs.h"
@@ -12,7 +14,9 @@ static int complain(int exit_code)
 
 static void print_notice(const char *text)
 {
-    fprintf(stderr, "deltabox: %s\n", text);
+    struct termios modes;
+    bool is_raw = tcgetattr(STDERR_FILENO, &modes) == 0 && !(modes.c_oflag & OPOST);
+    fprintf(stderr, "deltabox: %s%s\n", text, is_raw ? "\r" : "");
 }
 
 static int run(const struct verb *verbs, const struct verb *verb, int argc, char **argv)

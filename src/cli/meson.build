@@ -7,6 +7,7 @@ cli_sources += files(
   'exec.c',
   'here.c',
   'images.c',
+  'job.c',
   'main.c',
   'manual.c',
   'parse.c',

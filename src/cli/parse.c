@@ -42,7 +42,7 @@ static int take_option(struct invocation *call, int code, const char *word)
 /* A "--" before any operand only ends the options, and a second may follow. */
 static void take_rest(struct invocation *call, char **rest)
 {
-    bool in_paths = call->verb->takes_paths && call->operands.count;
+    bool in_paths = call->verb->takes_paths && (call->operands.count || !call->verb->least);
     for (; *rest; rest++) {
         if (call->verb->takes_paths && !in_paths && strcmp(*rest, "--") == 0)
             in_paths = true;

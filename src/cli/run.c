@@ -1,10 +1,11 @@
-/* run: an agent in a new sandbox, and what becomes of its work. */
+/* run and resume: an agent in a sandbox, and what becomes of its work. */
 #include <ctype.h>
 #include <termios.h>
 
 #include "base/fields.h"
 #include "base/io.h"
 #include "base/text.h"
+#include "cli/here.h"
 #include "cli/review.h"
 #include "cli/supervise.h"
 
@@ -71,6 +72,16 @@ static int write_patch(const struct session *session, int patch)
     return check_patch_is_whole(session);
 }
 
+static bool has_work(const json_t *status)
+{
+    static const char *const keys[] = {"files", "refs", "conflicts", "withheld", "failed"};
+    for (size_t i = 0; i < COUNT(keys); i++)
+        if (json_array_size(json_object_get(status, keys[i])))
+            return true;
+    return false;
+}
+
+/* Returns whether there is anything to commit. */
 static int report(const struct supervision *run, const struct invocation *call, int patch, int code)
 {
     scoped(review_free) struct review review = REVIEW_NONE;
@@ -83,7 +94,7 @@ static int report(const struct supervision *run, const struct invocation *call, 
     json_auto_t *refusals = ask_for(deltabox_refusals, run->sandbox);
     summarize(run, status, refusals);
     if (!call->json)
-        return 0;
+        return has_work(status);
     TRY(changes_json(&review.session, &changes));
     return print_json(json_pack("{ss si sb sO sO sO}", "name", run->sandbox->name, "exit_code",
                                 code, "timed_out", run->timed_out, "changes", changes, "status",
@@ -94,32 +105,71 @@ static int report(const struct supervision *run, const struct invocation *call, 
 static int conclude(const struct supervision *run, const struct invocation *call, int patch,
                     int code)
 {
-    TRY(report(run, call, patch, code));
+    int has_choice = report(run, call, patch, code);
+    TRY(has_choice);
     bool has_user =
         isatty(STDIN_FILENO) && isatty(STDERR_FILENO) && tcgetpgrp(STDIN_FILENO) == getpgrp();
-    return has_user && !call->json ? let_user_choose(run->sandbox) : 0;
+    return has_user && has_choice && !call->json ? let_user_choose(run->sandbox) : 0;
+}
+
+static int open_patch(const struct invocation *call, int *patch)
+{
+    const char *path = option_value(call, "patch");
+    if (path && (*patch = open(path, O_WRONLY | O_CREAT | O_CLOEXEC, 0666)) < 0)
+        return fail_errno("cannot write %s", path);
+    return 0;
+}
+
+static struct supervision supervision_for(const struct invocation *call)
+{
+    return (struct supervision){.launch.check = option_value(call, "check"),
+                                .output = call->json ? STDERR_FILENO : STDOUT_FILENO};
+}
+
+static int work(struct supervision *run, const struct invocation *call, int patch)
+{
+    const char *name = run->sandbox->name;
+    fprintf(stderr, "deltabox: working in \"%s\"; `deltabox log %s` lists its checkpoints\n", name,
+            name);
+    int code = supervise(run);
+    int result = code < 0 ? code : conclude(run, call, patch, code);
+    if (result != 1)
+        fprintf(stderr, "deltabox: \"%s\" is kept, for deltabox resume|status|diff|commit|rm %s\n",
+                name, name);
+    return result < 0 ? result : code;
 }
 
 int run_run(const struct invocation *call)
 {
-    scoped(supervision_free) struct supervision run = {.launch.check = option_value(call, "check"),
-                                                       .output = call->json ? STDERR_FILENO
-                                                                            : STDOUT_FILENO};
-    const char *path = option_value(call, "patch");
+    scoped(supervision_free) struct supervision run = supervision_for(call);
+    auto_fd int patch = -1;
     TRY(supervision_begin(&run, call));
-    const char *name = run.sandbox->name;
-    auto_fd int patch = path ? open(path, O_WRONLY | O_CREAT | O_CLOEXEC, 0666) : -1;
-    if (path && patch < 0) {
-        int cause = errno;
-        deltabox_destroy(run.sandbox);
-        return fail(-cause, "cannot write %s: %s", path, strerror(cause));
-    }
-    fprintf(stderr, "deltabox: working in \"%s\"; `deltabox log %s` lists its checkpoints\n", name,
-            name);
-    int code = supervise(&run);
-    int result = code < 0 ? code : conclude(&run, call, patch, code);
-    if (result != 1)
-        fprintf(stderr, "deltabox: \"%s\" is kept, for deltabox status|diff|commit|rm %s\n", name,
-                name);
-    return result < 0 ? result : code;
+    int result = open_patch(call, &patch);
+    if (result < 0)
+        CLEAN_UP(deltabox_destroy(run.sandbox));
+    return result < 0 ? result : work(&run, call, patch);
+}
+
+static int revive(struct supervision *run)
+{
+    auto_message struct message reply = {0};
+    TRY(handle_call(run->sandbox, json_pack("{ss}", "verb", "revive"), &reply));
+    if (*field_text(reply.body, "notice"))
+        notify("\"%s\": %s", run->sandbox->name, field_text(reply.body, "notice"));
+    return 0;
+}
+
+int run_resume(const struct invocation *call)
+{
+    scoped(supervision_free) struct supervision run = supervision_for(call);
+    auto_strings string_list here = {0};
+    auto_fd int patch = -1;
+    TRY(call->operands.count ? 0 : sandboxes_here(&here));
+    if (!call->operands.count && !here.count)
+        return fail(-ENOENT, "no sandbox belongs to this directory; `deltabox ls` lists all");
+    TRY(supervision_resume(&run, call, here.count ? here.at[0] : call->operands.at[0],
+                           &call->paths));
+    TRY(open_patch(call, &patch));
+    TRY(revive(&run));
+    return work(&run, call, patch);
 }

@@ -18,23 +18,64 @@ enum { GRACE_MS = 3000 };
 
 static volatile sig_atomic_t child;
 
+static int plan(struct supervision *run, const struct invocation *call, json_t *policy)
+{
+    if (option_value(call, "timeout"))
+        TRY(parse_duration(option_value(call, "timeout"), &run->timeout));
+    TRY(launch_plan(&run->launch, policy));
+    if (run->launch.check && !run->launch.kind->has_hooks)
+        return fail(-EINVAL, "--check needs the hooks of codex or claude");
+    return 0;
+}
+
 int supervision_begin(struct supervision *run, const struct invocation *call)
 {
     json_auto_t *policy = NULL;
     run->launch.given = &call->operands;
     run->launch.host_programs = option_values(call, "host-program");
     TRY(policy_from_options(call, &policy));
-    if (option_value(call, "timeout"))
-        TRY(parse_duration(option_value(call, "timeout"), &run->timeout));
     json_object_del(policy, "timeout");
-    TRY(launch_plan(&run->launch, policy));
-    if (run->launch.check && !run->launch.kind->has_hooks)
-        return fail(-EINVAL, "--check needs the hooks of codex or claude");
+    TRY(plan(run, call, policy));
     if (option_value(call, "image") && !option_value(call, "workspace"))
         notify("with an image no directory is copied in, unless you name it, as by --workspace .");
     TRY(make_sandbox(call, option_value(call, "name"), policy, -1, &run->sandbox));
+    TRY(recall_save(&run->launch, &call->operands, run->sandbox));
     struct deltabox_checkpoint_options start = {.message = "start", .tag = "start"};
     return deltabox_checkpoint(run->sandbox, &start, (char[DELTABOX_ID_SIZE]){0});
+}
+
+/* Its policy was made for the first agent: with that one's key, hosts and programs. */
+static int take_up_agent(struct supervision *run, bool is_bare)
+{
+    const struct recalled *recalled = &run->recalled;
+    const struct agent_kind *kind = launch_kind_of(run->launch.given->at[0]);
+    if (!kind->has_hooks)
+        return 0;
+    if (!recalled->command.count || launch_kind_of(recalled->command.at[0]) != kind)
+        return fail(-EINVAL, "\"%s\" was not made for %s; `deltabox run -- %s` makes one that is",
+                    run->sandbox->name, kind->name, kind->name);
+    if (is_bare && !run->launch.check)
+        run->launch.check = recalled->check;
+    if (is_bare && !run->launch.host_programs->count)
+        run->launch.host_programs = &recalled->host_programs;
+    return 0;
+}
+
+int supervision_resume(struct supervision *run, const struct invocation *call, const char *name,
+                       const string_list *command)
+{
+    json_auto_t *unused = json_object();
+    TRY(deltabox_connect(name, &run->sandbox));
+    TRY(recall_load(run->sandbox, &run->recalled));
+    if (!command->count && !run->recalled.command.count)
+        return fail(-EINVAL, "no agent has run in \"%s\"; name a command after --", name);
+    if (!command->count)
+        recall_continuation(&run->recalled, run->sandbox, &run->continuation);
+    run->launch.given = command->count ? command : &run->continuation;
+    run->launch.host_programs = option_values(call, "host-program");
+    run->launch.is_resumed = true;
+    TRY(take_up_agent(run, !command->count));
+    return plan(run, call, unused);
 }
 
 static int pass_on(void *run, int stream, const void *data, size_t size)
@@ -71,6 +112,9 @@ static void forward(int signal, siginfo_t *from, void *context)
 static _Noreturn void become_agent(const struct supervision *run, struct exec_guard *guard)
 {
     prctl(PR_SET_PDEATHSIG, SIGTERM);
+    /* It runs its commands in the directory that it was started in. */
+    if (run->recalled.directory && chdir(run->recalled.directory) < 0)
+        notify("cannot go back to %s: %s", run->recalled.directory, strerror(errno));
     for (char **setting = run->launch.env.at; *setting; setting++)
         putenv(*setting);
     if (exec_guard_enter(guard) < 0) {
@@ -134,10 +178,10 @@ static int run_outside(struct supervision *run)
 int supervise(struct supervision *run)
 {
     TRY(launch_prepare(&run->launch, run->sandbox));
-    free(news_take(run->sandbox));
+    handle_call(run->sandbox, json_pack("{ss sb}", "verb", "news", "keep", true), NULL);
     fflush(stdout);
     scoped(control_socket_close) pid_t control =
-        control_socket_open(run->sandbox, run->launch.check);
+        run->launch.has_control ? control_socket_open(run->sandbox, run->launch.check) : 0;
     TRY(control);
     return run->launch.kind->stays_outside ? run_outside(run) : run_inside(run);
 }
@@ -145,5 +189,7 @@ int supervise(struct supervision *run)
 void supervision_free(struct supervision *run)
 {
     launch_free(&run->launch);
+    recalled_free(&run->recalled);
+    string_list_free(&run->continuation);
     deltabox_close(run->sandbox);
 }

@@ -6,10 +6,12 @@
 #include <sys/wait.h>
 
 #include "agent/hook.h"
+#include "base/fields.h"
 #include "base/home.h"
 #include "base/io.h"
 #include "base/text.h"
 #include "cli/console.h"
+#include "cli/policy.h"
 #include "cli/review.h"
 #include "cli/supervise.h"
 
@@ -23,6 +25,7 @@ struct attempt {
     int agent_code, check_code;
     pid_t pid;
     double seconds;
+    long long files, added, deleted;
 };
 
 struct contest {
@@ -57,6 +60,22 @@ static int run_check(const struct supervision *run, const char *check)
     return result.exit_code;
 }
 
+static int count_changes(deltabox *sandbox, struct attempt *attempt)
+{
+    scoped(review_free) struct review review = REVIEW_NONE;
+    json_auto_t *status = NULL;
+    TRY(review_status(&(struct review_request){.name = sandbox->name, .sandbox = sandbox},
+                      &review));
+    TRY(status_json(&review, SIZE_MAX, &status));
+    const json_t *files = json_object_get(status, "files");
+    attempt->files = (long long)json_array_size(files);
+    for (size_t i = 0; i < json_array_size(files); i++) {
+        attempt->added += (long long)field_number(json_array_get(files, i), "added");
+        attempt->deleted += (long long)field_number(json_array_get(files, i), "deleted");
+    }
+    return 0;
+}
+
 static int redirect(const deltabox *sandbox)
 {
     auto_fd int dir = handle_open_dir(sandbox);
@@ -78,7 +97,7 @@ static int make_attempt(struct supervision *run, struct attempt *attempt, const 
     attempt->state = CHECKING;
     TRY(attempt->check_code = run_check(run, check));
     attempt->state = attempt->check_code ? FAILED : PASSED;
-    return 0;
+    return count_changes(run->sandbox, attempt);
 }
 
 static int start_attempts(struct contest *contest, struct supervision *run, const char *check)
@@ -104,10 +123,15 @@ static void draw(const struct contest *contest, bool again)
 {
     if (again)
         fprintf(stderr, "\033[%zuA\033[J", contest->count + 1);
-    fputs("ATTEMPT  STATE     SECONDS  SANDBOX\n", stderr);
-    for (size_t i = 0; i < contest->count; i++)
-        fprintf(stderr, "%7zu  %-8s  %7.1f  %s\n", i + 1, state_names[contest->attempts[i].state],
-                contest->attempts[i].seconds, contest->forks[i]->name);
+    fputs("ATTEMPT  CHECK     SECONDS  FILES          LINES  SANDBOX\n", stderr);
+    for (size_t i = 0; i < contest->count; i++) {
+        const struct attempt *each = &contest->attempts[i];
+        bool is_counted = !each->pid && each->state != BROKEN;
+        fprintf(stderr, "%7zu  %-8s  %7.1f  %5s  %13s  %s\n", i + 1, state_names[each->state],
+                each->seconds, is_counted ? SHORT_TEXT("%lld", each->files) : "",
+                is_counted ? SHORT_TEXT("+%lld -%lld", each->added, each->deleted) : "",
+                contest->forks[i]->name);
+    }
 }
 
 static void follow(const struct contest *contest)
@@ -147,11 +171,12 @@ static json_t *describe(const struct contest *contest)
             format_string("%s/" HOME_SANDBOXES "/%s/" LOG, fork->store, fork->name);
         json_array_append_new(
             list,
-            json_pack("{si ss ss si so? sf so}", "attempt", (int)i + 1, "name", fork->name, "state",
-                      state_names[attempt->state], "exit_code",
+            json_pack("{si ss ss si so? sf so sI sI sI}", "attempt", (int)i + 1, "name", fork->name,
+                      "state", state_names[attempt->state], "exit_code",
                       attempt->agent_code < 0 ? EXIT_OURS : attempt->agent_code, "check_exit_code",
                       attempt->state == BROKEN ? NULL : json_integer(attempt->check_code),
-                      "seconds", attempt->seconds, "log", bytes_json(log, strlen(log))));
+                      "seconds", attempt->seconds, "log", bytes_json(log, strlen(log)), "files",
+                      attempt->files, "added", attempt->added, "deleted", attempt->deleted));
     }
     return list;
 }
@@ -179,6 +204,37 @@ static int conclude(const struct contest *contest, const struct invocation *call
     return result;
 }
 
+static int check_no_policy(const struct invocation *call)
+{
+    static const char *const others[] = {"workspace", "config", "store-limit"};
+    json_auto_t *policy = NULL;
+    TRY(policy_from_options(call, &policy));
+    json_object_del(policy, "timeout");
+    bool has_any = json_object_size(policy);
+    for (size_t i = 0; i < COUNT(others); i++)
+        has_any |= option_value(call, others[i]) != NULL;
+    return has_any ? fail(-EINVAL, "attempts have the workspace and the policy of --from") : 0;
+}
+
+static int make_forks(struct supervision *run, const struct invocation *call, size_t count,
+                      deltabox **forks)
+{
+    if (option_value(call, "from")) {
+        char id[DELTABOX_ID_SIZE];
+        auto_free char *lack = NULL;
+        TRY(check_no_policy(call));
+        TRY(supervision_resume(run, call, option_value(call, "from"), &call->operands));
+        TRY(checkpoint_what_can_be(run->sandbox, "before the attempts", id, &lack));
+        if (lack)
+            notify("%.*s", (int)strcspn(lack, "\n"), lack);
+        return deltabox_fork(run->sandbox, id, count, forks);
+    }
+    TRY(supervision_begin(run, call));
+    int result = deltabox_fork(run->sandbox, "start", count, forks);
+    CLEAN_UP(deltabox_destroy(run->sandbox));
+    return result;
+}
+
 int run_try(const struct invocation *call)
 {
     scoped(supervision_free) struct supervision run = {.output = STDOUT_FILENO};
@@ -190,10 +246,7 @@ int run_try(const struct invocation *call)
         return fail(-EINVAL, "try needs --check, a shell command that succeeds for a good attempt");
     if (option_value(call, "publish"))
         return fail(-EINVAL, "attempts cannot share a published port");
-    TRY(supervision_begin(&run, call));
-    int result = deltabox_fork(run.sandbox, "start", count, contest.forks);
-    CLEAN_UP(deltabox_destroy(run.sandbox));
-    TRY(result);
+    TRY(make_forks(&run, call, count, contest.forks));
     contest.count = count;
     contest.attempts = allocate_shared(count * sizeof *contest.attempts);
     TRY(start_attempts(&contest, &run, check));

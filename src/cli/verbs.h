@@ -64,6 +64,8 @@ int run_rm(const struct invocation *call);
 int run_daemon(const struct invocation *call);
 int run_exec(const struct invocation *call);
 int run_run(const struct invocation *call);
+int run_resume(const struct invocation *call);
+int run_job(const struct invocation *call);
 int run_try(const struct invocation *call);
 int run_mcp(const struct invocation *call);
 int run_hook(const struct invocation *call);

@@ -72,6 +72,8 @@ static int resume(const deltabox *sandbox)
 
 static int connect_to_keeper(const deltabox *sandbox)
 {
+    if (sandbox->connect)
+        return sandbox->connect();
     auto_free char *path = format_string("%s/" HOME_SANDBOXES, sandbox->store);
     auto_fd int sandboxes = open_at(AT_FDCWD, path, O_PATH | O_DIRECTORY);
     auto_fd int dir = sandbox_dir_open(sandboxes, sandbox->name);
@@ -178,5 +180,15 @@ void handles_find(const char *store, handle_list *handles)
 int handle_open_dir(const deltabox *sandbox)
 {
     auto_free char *path = format_string("%s/" HOME_SANDBOXES "/%s", sandbox->store, sandbox->name);
+    return open_dir(AT_FDCWD, path);
+}
+
+int handle_open_volume_set(const deltabox *sandbox)
+{
+    auto_vec buffer id = {0};
+    auto_free char *link =
+        format_string("%s/" HOME_SANDBOXES "/%s/" SANDBOX_VOLUMES, sandbox->store, sandbox->name);
+    TRY(read_file(AT_FDCWD, link, &id));
+    auto_free char *path = format_string("%s/" HOME_VOLUME_SETS "/%s", sandbox->store, id.at);
     return open_dir(AT_FDCWD, path);
 }

@@ -12,7 +12,8 @@ struct deltabox {
     pthread_mutex_t lock;
     pid_t owner; /* connections do not pass to a forked child */
     fd_list idle;
-    bool as_found; /* one that has no keeper is not resumed */
+    bool as_found;        /* one that has no keeper is not resumed */
+    int (*connect)(void); /* another way to the keeper, or NULL */
 };
 
 __attribute__((format(printf, 1, 2))) void notify(const char *format, ...);
@@ -20,6 +21,8 @@ __attribute__((format(printf, 1, 2))) void notify(const char *format, ...);
 deltabox *handle_new(const char *store, const char *name);
 /* The sandbox's directory in the store. */
 int handle_open_dir(const deltabox *sandbox);
+/* The directory that it shares with its forks. */
+int handle_open_volume_set(const deltabox *sandbox);
 int handle_take_connection(deltabox *sandbox);
 /* For a connection with no reply outstanding. */
 void handle_return_connection(deltabox *sandbox, int socket);

@@ -178,13 +178,8 @@ int secrets_attach(struct message *request)
 
 static bool read_values(const deltabox *sandbox, buffer *packed)
 {
-    auto_free char *link =
-        format_string("%s/" HOME_SANDBOXES "/%s/" SANDBOX_VOLUMES, sandbox->store, sandbox->name);
-    if (read_file(AT_FDCWD, link, packed) < 0)
-        return false;
-    auto_free char *path =
-        format_string("%s/" HOME_VOLUME_SETS "/%s/" VOLUME_SET_SECRETS, sandbox->store, packed->at);
-    return read_file(AT_FDCWD, path, packed) == 0;
+    auto_fd int dir = handle_open_volume_set(sandbox);
+    return dir >= 0 && read_file(dir, VOLUME_SET_SECRETS, packed) == 0;
 }
 
 void secrets_conceal(const deltabox *sandbox, buffer *strings, size_t named)

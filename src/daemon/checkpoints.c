@@ -25,6 +25,8 @@ int serve_checkpoint(struct request *request)
                        &options.message, "tag", &options.tag, "files_only", &files_only));
     options.files_only = files_only;
     options.partial = field_flag(request->in.body, "partial");
+    if (options.partial)
+        jobs_note_step(&request->sandbox->jobs, &request->sandbox->live->jail, false);
     int taken = sandbox_checkpoint(request->sandbox, &options, &checkpoint);
     request->sandbox->agent.lacks_checkpoint = taken < 0 && options.partial;
     TRY(taken);
@@ -67,6 +69,14 @@ int serve_rollback(struct request *request)
     return 0;
 }
 
+int serve_revive(struct request *request)
+{
+    auto_free char *notice = NULL;
+    TRY(sandbox_revive(request->sandbox, &notice));
+    request->out.body = json_pack("{so}", "notice", printable_json(notice ? notice : ""));
+    return 0;
+}
+
 int serve_find(struct request *request)
 {
     const char *name;
@@ -81,6 +91,8 @@ int serve_news(struct request *request)
     auto_free char *news = keeps ? NULL : agent->news;
     agent->news = keeps ? agent->news : NULL;
     agent->is_listening = true;
+    jobs_note_step(&request->sandbox->jobs, &request->sandbox->live->jail,
+                   field_flag(request->in.body, "ends_turn"));
     request->out.body =
         json_pack("{so sb}", "news", bytes_json(news ? news : "", news ? strlen(news) : 0),
                   "lacks_checkpoint", agent->lacks_checkpoint);

@@ -83,6 +83,8 @@ int serve_exec(struct request *request)
     TRY(message_unpack(&request->in, "{ss s?F s?b}", "mode", &mode_name, "timeout", &timeout, "pin",
                        &pinned));
     facts.is_agent = field_flag(request->in.body, "agent");
+    facts.is_tools = field_flag(request->in.body, "tool");
+    facts.merges_output = field_flag(request->in.body, "merged");
     facts.pinned = pinned || facts.is_agent;
     if (facts.is_agent && jobs_agent(&sandbox->jobs))
         return fail(-EBUSY, "an agent runs in it already");
@@ -123,7 +125,7 @@ int serve_release(struct request *request)
 {
     struct job *job = jobs_find(&request->sandbox->jobs, request->client->attached);
     if (job && request->client->awaited && !job->facts.exited)
-        job_kill(job, &request->sandbox->live->jail);
+        job_abandon(job, &request->sandbox->live->jail);
     if (job)
         job_detach(job);
     request->client->attached = request->client->awaited = 0;

@@ -33,6 +33,7 @@ server_sources += files(
   'ops/gc.c',
   'ops/remove.c',
   'ops/resume.c',
+  'ops/revive.c',
   'ops/rollback.c',
   'ops/stop.c',
   'ops/transfer.c',

@@ -57,6 +57,11 @@ struct process *processes_find(const struct processes *processes, pid_t pid)
     return NULL;
 }
 
+bool processes_is_asleep(const struct processes *processes, pid_t pid)
+{
+    return processes_find(&(struct processes){.all = processes->asleep}, pid);
+}
+
 static int open_handles(struct process *process)
 {
     TRY(process->dir = open_dir(AT_FDCWD, SHORT_TEXT("/proc/%d", process->host)));

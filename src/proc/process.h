@@ -77,6 +77,7 @@ int processes_start(struct processes *processes, struct jail *jail, struct store
 void processes_forget(struct processes *processes);
 void processes_release(struct processes *processes);
 struct process *processes_find(const struct processes *processes, pid_t pid);
+bool processes_is_asleep(const struct processes *processes, pid_t pid);
 
 int process_open(struct store *store, pid_t host_pid, struct process **ret);
 /* The keeper itself, for the sake of its descriptors. */

@@ -2,7 +2,8 @@
 
 The model speaks OpenAI's Responses API and Anthropic's Messages API. It makes the script's tool calls
 in turn, and then says "done". A call's "$<N>" is the id of the newest checkpoint whose message, in the
-last log that it saw, holds N. A call with "wait" is held back until that file exists.
+last log that it saw, holds N. A call with "wait" is held back until that file exists. One
+with "upon" is made only once the user has said that word, and until then the model is "done".
 """
 
 import json
@@ -22,6 +23,8 @@ def call_for(number, conversation):
     if number >= len(SCRIPT):
         return None
     call = dict(SCRIPT[number])
+    if call.pop("upon", "") not in conversation:
+        return None
     if wait := call.pop("wait", None):
         Path(wait + ".waiting").touch()
         while not os.path.exists(wait):
@@ -40,7 +43,7 @@ def responses(body):
     done = {
         "type": "message",
         "role": "assistant",
-        "content": [{"type": "output_text", "text": "done"}],
+        "content": [{"type": "output_text", "text": f"done after {number}."}],
     }
     return [
         {"type": "response.created", "response": {"id": f"r{number}"}},
@@ -57,7 +60,7 @@ def messages(body):
     number = conversation.count('"type": "tool_result"')
     call = call_for(number, conversation) if body.get("tools") else None
     usage = {"input_tokens": 1, "output_tokens": 1}
-    block, delta = {"type": "text", "text": ""}, {"type": "text_delta", "text": "done"}
+    block, delta = {"type": "text", "text": ""}, {"type": "text_delta", "text": f"done after {number}."}
     if call:
         block = {"type": "tool_use", "id": f"toolu_{number}", "name": call["name"], "input": {}}
         delta = {"type": "input_json_delta", "partial_json": json.dumps(call["input"])}

@@ -38,10 +38,31 @@ static bool stays(const struct agent *agent, const struct process *process,
            strcmp(process->status.name, "deltabox") == 0;
 }
 
+static void add_row(json_t *list, const struct status *status)
+{
+    json_array_append_new(
+        list, json_pack("{si so}", "pid", status->pid, "name", printable_json(status->name)));
+}
+
 void ended_add(json_t *ended, const struct process *process)
 {
-    json_array_append_new(ended, json_pack("{si so}", "pid", process->status.pid, "name",
-                                           printable_json(process->status.name)));
+    add_row(ended, &process->status);
+}
+
+void agent_list_fates(const struct agent *agent, const struct processes *processes,
+                      const struct checkpoint *target, struct fates *fates)
+{
+    vec_each(saved, &target->image.processes) {
+        const struct process *live = processes_find(processes, saved->status.pid);
+        if (!saved->is_zombie && (!live || process_is_zombie(live)) &&
+            !processes_is_asleep(processes, saved->status.pid))
+            add_row(fates->revived, &saved->status);
+    }
+    vec_each(each, &processes->pinned)
+        if ((*each)->of_agent && !is_listed(&agent->own, (*each)->host) &&
+            is_listed(&target->agents, (*each)->host) && !process_is_zombie(*each) &&
+            strcmp((*each)->status.name, "deltabox") != 0)
+            add_row(fates->unsaved, &(*each)->status);
 }
 
 int agent_prune(const struct agent *agent, struct processes *processes,
@@ -65,31 +86,46 @@ static void add_text(buffer *to, const char *text)
     buffer_add(to, text, strlen(text));
 }
 
-static void tell_of_processes(buffer *news, const struct checkpoint *to, const json_t *ended)
+static void tell_of_each(buffer *news, const char *before, const json_t *list, const char *after)
 {
-    for (size_t i = 0; i < json_array_size(ended) && i < STEPS_TOLD; i++) {
-        const json_t *row = json_array_get(ended, i);
-        add_text(news, SHORT_TEXT("%s pid %.0f (%s)", i ? "," : "It ended",
-                                  field_number(row, "pid"), field_text(row, "name")));
+    for (size_t i = 0; i < json_array_size(list) && i < STEPS_TOLD; i++) {
+        const json_t *row = json_array_get(list, i);
+        add_text(news, SHORT_TEXT("%s pid %.0f (%s)", i ? "," : before, field_number(row, "pid"),
+                                  field_text(row, "name")));
     }
-    if (json_array_size(ended))
-        add_text(news, json_array_size(ended) > STEPS_TOLD ? " and more. " : ". ");
+    if (json_array_size(list) > STEPS_TOLD)
+        add_text(news, " and more");
+    if (json_array_size(list))
+        add_text(news, after);
+}
+
+static void tell_of_processes(buffer *news, const struct checkpoint *to, const struct fates *fates)
+{
+    tell_of_each(news, "It ended", fates->ended, ". ");
+    tell_of_each(news, "It brought back", fates->revived,
+                 "; a task or session that has ended does not show their output or stop them. ");
+    tell_of_each(news, "It could not rewind", fates->unsaved, ", which run on as they were. ");
     auto_free char *lack = to->left_out ? printable(to->left_out) : NULL;
     auto_free char *text =
         lack ? format_string("Not running, as it could not be saved: %s. Files and other services",
                              lack)
-             : copy_string("Files and services");
+             : copy_string(json_array_size(fates->unsaved) ? "Files and other services"
+                                                           : "Files and services");
     add_text(news, text);
 }
 
-void agent_note_rollback(struct agent *agent, const struct checkpoint *from,
-                         const struct checkpoint *to, const json_t *ended)
+void agent_note(struct agent *agent, const char *text)
 {
-    buffer news = {0};
-    if (agent->news && strlen(agent->news) < NEWS_MAX)
-        add_text(&news, agent->news);
+    auto_free char *old = agent->news;
+    agent->news = format_string("%s%s", old && strlen(old) < NEWS_MAX ? old : "", text);
+}
+
+void agent_note_rollback(struct agent *agent, const struct checkpoint *from,
+                         const struct checkpoint *to, const struct fates *fates)
+{
+    auto_vec buffer news = {0};
     add_text(&news, SHORT_TEXT("The sandbox was rolled back to checkpoint %s. ", to->id));
-    tell_of_processes(&news, to, ended);
+    tell_of_processes(&news, to, fates);
     add_text(&news, " are as they were then. Undone, newest first, is all that followed:\n");
     const struct checkpoint *common = to;
     size_t count = 0;
@@ -105,8 +141,7 @@ void agent_note_rollback(struct agent *agent, const struct checkpoint *from,
     }
     if (count > STEPS_TOLD)
         add_text(&news, SHORT_TEXT("- and %zu more\n", count - STEPS_TOLD));
-    free(agent->news);
-    agent->news = news.at;
+    agent_note(agent, news.at);
 }
 
 void agent_forget(struct agent *agent)

@@ -7,6 +7,7 @@
 
 /* How many piped jobs that have exited keep their exit code and unread output. */
 enum { FINISHED_KEPT = 64 };
+#define SPARED_NS 10000000000LL
 
 static void job_close(struct job *job)
 {
@@ -90,6 +91,37 @@ int job_kill(const struct job *job, struct jail *jail)
     return jail_kill_tagged(jail, tag_of(job), job->facts.exited ? 0 : job->facts.pid);
 }
 
+void job_abandon(struct job *job, struct jail *jail)
+{
+    if (job->is_service)
+        job->spared_until = monotonic_ns() + SPARED_NS;
+    else
+        job_kill(job, jail);
+}
+
+/* Returns when the next is due, or 0. */
+static int64_t end_abandoned(struct jobs *jobs, struct jail *jail, int64_t now)
+{
+    int64_t next = 0;
+    vec_each(job, &jobs->all) {
+        if (job->spared_until && !jobs_agent(jobs))
+            job->spared_until = 0;
+        if (job->spared_until && job->spared_until <= now) {
+            job->spared_until = 0;
+            job_kill(job, jail);
+        }
+        next = earlier_deadline(next, job->spared_until);
+    }
+    return next;
+}
+
+void jobs_note_step(struct jobs *jobs, struct jail *jail, bool ends_turn)
+{
+    end_abandoned(jobs, jail, INT64_MAX);
+    vec_each(job, &jobs->all)
+        job->is_service |= ends_turn && job->facts.is_tools;
+}
+
 static int give_terminal(struct job *job, const struct jail *jail, struct command *command)
 {
     TRY(job->relay.master = terminal_new(jail, &command->terminal));
@@ -107,10 +139,11 @@ int jobs_start(struct jobs *jobs, struct jail *jail, struct command *command,
     TRY(job_open(&job, facts));
     command->tag = tag_of(&job);
     job.relay.size = size;
+    job.relay.keeps_input = facts.is_tools;
     if (facts.has_terminal)
         TRY(give_terminal(&job, jail, command));
     for (int i = 0; i < 3; i++)
-        command->streams[i] = i ? job.writers[i] : job.pipes[0];
+        command->streams[i] = i ? job.writers[facts.merges_output ? 1 : i] : job.pipes[0];
     TRY(job.facts.pid = jail_spawn(jail, command, exec_error));
     *ret = NULL;
     if (*exec_error)
@@ -181,7 +214,7 @@ static void forget_finished(struct jobs *jobs)
 int64_t jobs_update(struct jobs *jobs, struct jail *jail)
 {
     jobs_take_exits(jobs, jail);
-    int64_t next = 0;
+    int64_t next = end_abandoned(jobs, jail, monotonic_ns());
     vec_each(job, &jobs->all) {
         if (job->facts.deadline && job->facts.deadline <= monotonic_ns()) {
             job->facts.timed_out = true;
@@ -276,6 +309,8 @@ static int restore_job(struct job *job, const struct saved_job *saved)
         facts.mode = job->facts.mode;
     job->facts = facts;
     job->drained[1] = job->drained[2] = false;
+    job->spared_until = 0;
+    job->relay.keeps_input |= facts.mode == JOB_DETACHED;
     relay_stop(&job->relay);
     TRY(job_set_input(job, saved->facts.input_open));
     for (int i = 0; i < 3 && facts.mode == JOB_PIPED; i++)

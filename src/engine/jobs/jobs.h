@@ -17,6 +17,8 @@ struct job_facts {
     bool exited, timed_out, input_open, has_terminal;
     bool pinned;   /* it is not saved, and no rollback ends it */
     bool is_agent; /* it is pinned, but what its children leave behind is not */
+    /* Of an agent's command; see agent/stand_in.h. No store has them. */
+    bool is_tools, merges_output;
     int exit_code;
     int64_t deadline; /* monotonic, or 0; in a checkpoint, the time that was left */
 };
@@ -28,8 +30,10 @@ struct job {
     int writers[3]; /* while attached: output must not end for the client during a rebuild */
     bool drained[3];
     struct relay relay;
-    uint64_t serial; /* of the refusals, when it started */
-    bool is_capped;  /* its deadline is the policy's */
+    uint64_t serial;      /* of the refusals, when it started */
+    bool is_service;      /* an agent's command that has outlasted a turn */
+    int64_t spared_until; /* see job_abandon; monotonic, or 0 */
+    bool is_capped;       /* its deadline is the policy's */
 };
 
 struct jobs {
@@ -58,6 +62,11 @@ void jobs_free(struct jobs *jobs);
 struct jobs jobs_for_fork(struct jobs *parent);
 
 void job_detach(struct job *job);
+/* For one whose client has left. An agent that exits ends its services just as it ends one on
+ * purpose, and they are to outlive it. So a service is ended only once the agent is seen to go on:
+ * at its next step, or after some seconds. */
+void job_abandon(struct job *job, struct jail *jail);
+void jobs_note_step(struct jobs *jobs, struct jail *jail, bool ends_turn);
 /* Kills it and its descendants. */
 int job_kill(const struct job *job, struct jail *jail);
 int job_set_input(struct job *job, bool open);

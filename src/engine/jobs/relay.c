@@ -54,6 +54,8 @@ static void pump_input(struct relay *relay)
     if (state & POLLIN && pipe_peek(relay->input, BLOCK, &text) == 0) {
         ssize_t put = write(relay->master, text.at, text.count);
         relay->blocked[0] = put <= 0 || read(relay->input, text.at, (size_t)put) < 0;
+    } else if (state && relay->keeps_input) {
+        close_fd(&relay->input);
     } else if (state && tcgetattr(relay->master, &modes) == 0) {
         relay->blocked[0] = write(relay->master, &modes.c_cc[VEOF], 1) != 1;
         if (!relay->blocked[0])

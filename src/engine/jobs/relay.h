@@ -11,6 +11,7 @@ struct relay {
     int slave;  /* held while the command runs */
     int input, output;
     bool blocked[2];     /* for each direction: waiting for room, and not for text */
+    bool keeps_input;    /* the end of its input is not typed as a ^D */
     struct winsize size; /* the last that a client asked for */
 };
 

@@ -24,14 +24,6 @@ static bool copy_up(void *files, const char *path)
     return files_copy_up(files, path);
 }
 
-static bool is_asleep(const struct processes *processes, pid_t pid)
-{
-    vec_each(process, &processes->asleep)
-        if ((*process)->status.pid == pid)
-            return true;
-    return false;
-}
-
 /* A job whose process is gone must not be saved as running. */
 static int catch_up_on_exits(struct sandbox *sandbox)
 {
@@ -39,7 +31,7 @@ static int catch_up_on_exits(struct sandbox *sandbox)
     vec_each(job, &sandbox->jobs.all) {
         if (!job->facts.exited && !job->facts.pinned &&
             !processes_find(&live->processes, job->facts.pid) &&
-            !is_asleep(&live->processes, job->facts.pid)) {
+            !processes_is_asleep(&live->processes, job->facts.pid)) {
             TRY(jail_sync(&live->jail));
             jobs_take_exits(&sandbox->jobs, &live->jail);
         }

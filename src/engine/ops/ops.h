@@ -15,6 +15,9 @@ int sandbox_stop(struct sandbox *sandbox);
 /* Takes up a sandbox that has no keeper, and whose directory is locked. `notice` may get a text for
  * the user. */
 int sandbox_resume(struct sandbox *sandbox, char **notice);
+/* Readies it for an agent that comes back: brings back the processes that it had when it stopped,
+ * if no file has changed since. `notice` may get a text for the user. */
+int sandbox_revive(struct sandbox *sandbox, char **notice);
 
 struct checkpoint_options {
     const char *message, *tag;
@@ -36,7 +39,8 @@ struct rollback {
     bool files_only;
     /* Results. */
     const struct checkpoint *undo;
-    json_t *ended; /* the pid and name of each process that is not brought back */
+    json_t *ended;       /* the pid and name of each process that is not brought back */
+    struct fates *fates; /* while it lasts, if an agent is to be told */
     bool remounted, has_touched_files;
     size_t rebuilt;
 };

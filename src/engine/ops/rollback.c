@@ -298,6 +298,8 @@ static int roll_back(struct sandbox *sandbox, struct rollback *rollback)
         TRY(keep_for_undo(&pause, rollback, remounts, evicts));
     list_ended(&sandbox->live->processes.all, rollback);
     list_ended(&sandbox->live->processes.refused, rollback);
+    if (rollback->fates)
+        agent_list_fates(&sandbox->agent, &sandbox->live->processes, target, rollback->fates);
     sandbox_note_target(sandbox, target);
     if (evicts && rollback->discard)
         discard_large_dirs(&pause, target);
@@ -327,11 +329,16 @@ static int roll_files_back(struct sandbox *sandbox, struct rollback *rollback)
 int sandbox_rollback(struct sandbox *sandbox, struct rollback *rollback)
 {
     const struct checkpoint *from = sandbox->history.head;
-    rollback->ended = json_array();
+    json_auto_t *revived = json_array();
+    json_auto_t *unsaved = json_array();
+    struct fates fates = {rollback->ended = json_array(), revived, unsaved};
+    rollback->fates = sandbox->agent.is_listening ? &fates : NULL;
     int result = (rollback->files_only ? roll_files_back : roll_back)(sandbox, rollback);
+    rollback->fates = NULL;
     if (result == 0) {
         if (sandbox->agent.is_listening)
-            agent_note_rollback(&sandbox->agent, from, rollback->target, rollback->ended);
+            agent_note_rollback(&sandbox->agent, from, rollback->target, &fates);
+        sandbox->agent.stopped_at = 0;
         sandbox->history.head = rollback->target;
         history_prune(&sandbox->history);
     }
