@@ -15,6 +15,7 @@
 /* The workspace of a sandbox with an image, if no directory was named. No host has it. */
 #define EMPTY_WORKSPACE "/deltabox-workspace"
 #define SANDBOX_SOCKET "sock"
+/* Its mtime is that of the sandbox's last command, checkpoint or rollback. */
 #define SANDBOX_WORKSPACE "workspace-path"
 
 enum { SANDBOX_NAME_MAX = 64, ID_LENGTH = 12, COMMITS_KEPT = 10 };

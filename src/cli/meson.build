@@ -5,6 +5,7 @@ cli_sources += files(
   'declared.c',
   'doctor.c',
   'exec.c',
+  'here.c',
   'images.c',
   'main.c',
   'manual.c',

@@ -32,10 +32,18 @@ static int provide(struct sandbox *sandbox, enum request_needs needs)
     return sandbox_check_alive(sandbox);
 }
 
+/* Looking at a sandbox is no use of it, and nor is what is done to all at once, such as a stop. */
+static void note_use(const struct sandbox *sandbox, int (*handler)(struct request *request))
+{
+    if (handler == serve_exec || handler == serve_checkpoint || handler == serve_rollback)
+        utimensat(sandbox->location.dir, SANDBOX_WORKSPACE, NULL, 0);
+}
+
 static int run(struct request *request, const struct request_type *type)
 {
     TRY(request_check(type, request->in.body));
     TRY(provide(request->sandbox, type->needs));
+    note_use(request->sandbox, handlers[type - request_types]);
     return handlers[type - request_types](request);
 }
 
