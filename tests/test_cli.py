@@ -51,7 +51,7 @@ def test_every_verb(workspace):
         ("checkpoint NAME -m \udcff", 1, "must be UTF-8"),
         ("checkpoint NAME -m", 2, "-m needs a value"),
         ("checkpoint NAME --what", 2, "has no option --what"),
-        ("checkpoint", 2, "usage: deltabox checkpoint NAME"),
+        ("checkpoint NAME more", 2, "usage: deltabox checkpoint NAME"),
         ("exec NAME", 125, "usage: deltabox exec"),
         ("exec NAME --timeout soon -- true", 125, "is not a time"),
         ("exec NAME --cwd missing -- true", 125, "cannot start in"),

@@ -2,6 +2,8 @@
 #include "base/fields.h"
 #include "base/io.h"
 #include "base/text.h"
+#include "cli/picker.h"
+#include "cli/terminal.h"
 #include "cli/verbs.h"
 
 int run_checkpoint(const struct invocation *call)
@@ -41,7 +43,11 @@ int run_rollback(const struct invocation *call)
                      (option_value(call, "files-only") ? DELTABOX_FILES_ONLY : 0);
     struct deltabox_rollback_result result;
     auto_free char *list = NULL;
-    TRY(deltabox_rollback_with(call->sandbox, call->operands.at[1], flags, &result, &list));
+    char picked[DELTABOX_ID_SIZE] = "";
+    const char *named = call->operands.at[1];
+    if (!named && !call->json && can_converse(STDERR_FILENO))
+        TRY(pick_checkpoint(call->sandbox, picked));
+    TRY(deltabox_rollback_with(call->sandbox, *picked ? picked : named, flags, &result, &list));
     json_auto_t *ended = list ? json_loads(list, 0, NULL) : json_array();
     if (*result.warning)
         fprintf(stderr, "deltabox: %s\n", result.warning);

@@ -56,3 +56,10 @@ int sandboxes_here(string_list *names)
         vec_push(names, copy_string(candidate->name));
     return 0;
 }
+
+bool sandbox_exists(const char *name)
+{
+    auto_fd int sandboxes = open_sandboxes();
+    auto_fd int dir = sandbox_dir_open(sandboxes, name);
+    return dir >= 0;
+}

@@ -18,12 +18,12 @@ static void print_notice(const char *text)
 static int run(const struct verb *verbs, const struct verb *verb, int argc, char **argv)
 {
     scoped(invocation_free) struct invocation call = {.verb = verb, .all = verbs};
+    deltabox_on_notice(print_notice);
     if (invocation_parse(&call, argc, argv) < 0)
         return complain(verb->takes_command ? EXIT_OURS : EXIT_USAGE);
     if (call.help)
         return print_verb_help(verb), 0;
     progress_begin();
-    deltabox_on_notice(print_notice);
     int result = verb->opens_sandbox ? deltabox_connect(call.operands.at[0], &call.sandbox) : 0;
     if (result == 0)
         result = verb->run(&call);

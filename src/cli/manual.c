@@ -79,7 +79,8 @@ int run_manual(const struct invocation *call)
          "deltabox \\- checkpoint, roll back and fork the files and processes of a sandbox\n"
          ".SH SYNOPSIS\n.B deltabox\n.I VERB\n[OPTIONS]\n.SH DESCRIPTION\n"
          "Every verb takes \\-\\-json and \\-\\-help. Results go to standard output, and all else "
-         "to standard error.\n.SH VERBS");
+         "to standard error. Where one sandbox belongs to the current directory, a NAME that comes "
+         "first may be left out, but for rm.\n.SH VERBS");
     each_verb(verb)
     {
         printf(".SS %s ", verb->name);

@@ -1,6 +1,7 @@
 #include <getopt.h>
 
 #include "base/io.h"
+#include "cli/naming.h"
 #include "cli/verbs.h"
 
 enum { FIRST_LONG = 256, JSON_OPTION = FIRST_LONG + OPTIONS_MAX, OPERAND = 1 };
@@ -69,7 +70,11 @@ int invocation_parse(struct invocation *call, int argc, char **argv)
         else
             TRY(take_option(call, code, word));
     }
-    take_rest(call, argv + optind);
+    char **rest = argv + optind;
+    bool is_all_rest = !call->operands.count;
+    take_rest(call, rest);
+    if (!call->help)
+        TRY(imply_name(call, is_all_rest && *rest ? rest : NULL));
     size_t count = vec_push(&call->operands, NULL);
     call->operands.count = count;
     if (!call->help && (count < verb->least || count > verb->most))
@@ -83,6 +88,7 @@ void invocation_free(struct invocation *call)
     vec_free(&call->paths);
     for (size_t i = 0; i < OPTIONS_MAX; i++)
         vec_free(&call->values[i]);
+    free(call->implied_name);
     deltabox_close(call->sandbox);
 }
 
@@ -134,6 +140,8 @@ void print_verb_help(const struct verb *verb)
     for (size_t i = 0; i < options_of(verb); i++)
         print_option(&verb->options[i]);
     print_option(&(struct verb_option){"json", 0, NULL, "print the result as JSON"});
+    if (verb_implies_name(verb))
+        puts("\nNAME may be left out where one sandbox belongs to the current directory.");
     if (verb->example)
         printf("\nFor example: deltabox %s\n", verb->example);
 }

@@ -1,4 +1,6 @@
 /* Lists, for people. */
+#include "cli/reports.h"
+
 #include <time.h>
 
 #include "base/fields.h"
@@ -6,6 +8,8 @@
 #include "base/text.h"
 #include "cli/terminal.h"
 #include "cli/verbs.h"
+
+enum { TIME_TEXT_SIZE = 32, BRIEF_MESSAGE = 140 };
 
 static long long number_of(const json_t *object, const char *key)
 {
@@ -114,26 +118,47 @@ int run_images(const struct invocation *call)
     return show(call, deltabox_image_list(&text), &text, draw_images);
 }
 
-static void draw_label(const json_t *checkpoint)
+static char *time_of(const json_t *checkpoint, const char *format, char text[TIME_TEXT_SIZE])
 {
-    char when[32];
     time_t time = number_of(checkpoint, "time");
-    strftime(when, sizeof when, "%F %T", localtime(&time));
-    auto_free char *message = printable(field_text(checkpoint, "message"));
-    printf(use_colour() ? "\033[33m%s\033[0m %s" : "%s %s", field_text(checkpoint, "id"), when);
-    printf(" %7s", SIZE_TEXT((uint64_t)number_of(checkpoint, "size")));
-    if (field_flag(checkpoint, "current"))
-        fputs(" (current)", stdout);
+    strftime(text, TIME_TEXT_SIZE, format, localtime(&time));
+    return text;
+}
+
+/* Ends a checkpoint's line, with up to `most` bytes of its message. */
+static void print_label(FILE *to, const json_t *checkpoint, size_t most)
+{
     const json_t *tags = json_object_get(checkpoint, "tags");
     for (size_t i = 0; i < json_array_size(tags); i++) {
         auto_free char *tag = printable(json_string_value(json_array_get(tags, i)));
-        printf(" (tag: %s)", tag);
+        fprintf(to, " (tag: %s)", tag);
     }
     if (field_flag(checkpoint, "files_only"))
-        fputs(" (files only)", stdout);
+        fputs(" (files only)", to);
     else if (field_flag(checkpoint, "partial"))
-        fputs(" (partial)", stdout);
-    printf(*message ? " %s\n" : "%s\n", message);
+        fputs(" (partial)", to);
+    if (*field_text(checkpoint, "message"))
+        fputc(' ', to);
+    print_untrusted(to, field_text(checkpoint, "message"), most);
+    fputc('\n', to);
+}
+
+void print_checkpoint_briefly(FILE *to, const json_t *checkpoint)
+{
+    char when[TIME_TEXT_SIZE];
+    fprintf(to, "%s %s", field_text(checkpoint, "id"), time_of(checkpoint, "%T", when));
+    print_label(to, checkpoint, BRIEF_MESSAGE);
+}
+
+static void draw_label(const json_t *checkpoint)
+{
+    char when[TIME_TEXT_SIZE];
+    printf(use_colour() ? "\033[33m%s\033[0m %s" : "%s %s", field_text(checkpoint, "id"),
+           time_of(checkpoint, "%F %T", when));
+    printf(" %7s", SIZE_TEXT((uint64_t)number_of(checkpoint, "size")));
+    if (field_flag(checkpoint, "current"))
+        fputs(" (current)", stdout);
+    print_label(stdout, checkpoint, SSIZE_MAX);
 }
 
 /* A lane is a line of descent that waits for the checkpoint whose id it holds. */

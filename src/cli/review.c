@@ -3,6 +3,8 @@
 
 #include "base/io.h"
 #include "base/text.h"
+#include "cli/reports.h"
+#include "cli/steps.h"
 #include "cli/terminal.h"
 #include "cli/verbs.h"
 
@@ -85,12 +87,11 @@ int check_patch_is_whole(const struct session *session)
     return 0;
 }
 
-int run_diff(const struct invocation *call)
+static int show_changes(const struct invocation *call, const char *from, const char *to)
 {
     scoped(session_close) struct session session;
     json_auto_t *list = NULL;
     struct scope scope = scope_of(call, call->paths);
-    const char *from = call->operands.at[1], *to = from ? call->operands.at[2] : NULL;
     TRY(session_compare(&session, call->sandbox,
                         &(struct question){FOR_DIFF, from, to, &scope, NULL}));
     if (call->json) {
@@ -101,6 +102,26 @@ int run_diff(const struct invocation *call)
         return list_changes(&session);
     TRY(show_patch(&session, option_value(call, "stat") ? PATCH_STAT : PATCH_WHOLE));
     return check_patch_is_whole(&session);
+}
+
+static int show_step(const struct invocation *call, const char *checkpoint)
+{
+    scoped(steps_free) struct steps steps = {0};
+    struct step step;
+    TRY(steps_load(call->sandbox, &steps));
+    TRY(steps_find(&steps, call->sandbox, checkpoint, &step));
+    if (isatty(STDERR_FILENO) && !call->json)
+        print_checkpoint_briefly(stderr, step.checkpoint);
+    return show_changes(call, step.from, step.to);
+}
+
+int run_diff(const struct invocation *call)
+{
+    const char *from = call->operands.at[1], *to = from ? call->operands.at[2] : NULL;
+    if (!option_value(call, "step"))
+        return show_changes(call, from, to);
+    return to ? fail(-EINVAL, "--step takes one checkpoint, the one at which the step begins")
+              : show_step(call, from);
 }
 
 struct operation {

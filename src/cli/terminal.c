@@ -11,6 +11,23 @@ enum { BAR_WIDTH = 30 };
 
 static bool bar_shown;
 
+bool can_converse(int output)
+{
+    pid_t foreground = tcgetpgrp(STDIN_FILENO);
+    return isatty(STDIN_FILENO) && isatty(output) && (foreground <= 0 || foreground == getpgrp());
+}
+
+void print_untrusted(FILE *to, const char *text, size_t most)
+{
+    auto_free char *clean = printable(text);
+    size_t length = strnlen(clean, most);
+    while ((clean[length] & 0xc0) == 0x80)
+        length++;
+    fwrite(clean, 1, length, to);
+    if (clean[length])
+        fputs("...", to);
+}
+
 bool use_colour(void)
 {
     static int answer = -1;

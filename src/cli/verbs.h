@@ -21,6 +21,7 @@ struct invocation {
     string_list paths;               /* after "--", for a verb that takes them */
     string_list values[OPTIONS_MAX]; /* for each option, every time that it was given */
     bool json, help;
+    char *implied_name; /* the first operand, if the command line left it out */
     deltabox *sandbox;
 };
 
@@ -63,6 +64,7 @@ int run_fork(const struct invocation *call);
 int run_rm(const struct invocation *call);
 int run_daemon(const struct invocation *call);
 int run_exec(const struct invocation *call);
+int run_shell(const struct invocation *call);
 int run_run(const struct invocation *call);
 int run_try(const struct invocation *call);
 int run_mcp(const struct invocation *call);

@@ -70,8 +70,11 @@ int serve_rollback(struct request *request)
 int serve_find(struct request *request)
 {
     const char *name;
+    struct checkpoint *checkpoint = NULL;
     TRY(message_unpack(&request->in, "{ss}", "checkpoint", &name));
-    return history_find(&request->sandbox->history, name, &(struct checkpoint *){NULL});
+    TRY(history_find(&request->sandbox->history, name, &checkpoint));
+    request->out.body = json_pack("{ss}", "id", checkpoint->id);
+    return 0;
 }
 
 int serve_news(struct request *request)
