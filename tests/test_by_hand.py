@@ -128,7 +128,7 @@ def test_diff_shows_one_step(sb):
     assert "no checkpoint yet" in cli("diff", sb.name, "--step").stderr
     first, second, third = take_steps(sb, 1, 2, 3)
     assert (step(), step(first[:8])) == (["f3"], ["f1"])
-    undo = str(sb.rollback(second).undo)
+    undo = sb.rollback(second).undo.id
     take_steps(sb, 4)
     assert (step(), step(second), step(third)) == (["f4"], [], ["f3"])
     assert "does not lead to the present" in cli("diff", sb.name, "--step", undo).stderr

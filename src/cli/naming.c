@@ -26,7 +26,7 @@ static bool rest_lacks_name(const struct verb *verb, char *const *rest)
 {
     if (verb->takes_command)
         return !rest[1] || !sandbox_exists(*rest);
-    for (char *const *word = rest; *word; word++)
+    for (char *const *word = rest + 1; *word; word++)
         if (strcmp(*word, "--") == 0)
             return false;
     return is_plainly_a_path(*rest) ||
@@ -109,7 +109,7 @@ int imply_name(struct invocation *call, char *const *rest)
     TRY(sandboxes_here(&names));
     if (names.count != 1)
         return refuse_to_guess(call->verb, &names);
-    if (rest && call->verb->takes_paths) {
+    if (rest && call->verb->takes_paths && call->operands.count) {
         call->paths = call->operands;
         call->operands = (string_list){0};
     }
