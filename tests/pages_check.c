@@ -20,7 +20,7 @@ static uint64_t offset_of(int slot)
 
 static int value_of(page_id id)
 {
-    return id == PAGE_NONE ? 0 : *(int *)page_bytes(store, id);
+    return id == PAGE_NONE ? 0 : *(int *)page_buffer(store, id);
 }
 
 static int apply(void *values, uint64_t offset, page_id id)
@@ -53,7 +53,7 @@ static void change(int round, int a, int b)
         CHECK(!pages_any(maps[a], offset_of(slot), offset_of(end)));
     } else {
         CHECK(page_new(store, &id) == 0);
-        *(int *)page_bytes(store, id) = model[a][slot] = round;
+        *(int *)page_buffer(store, id) = model[a][slot] = round;
         pages_set(store, &maps[a], offset_of(slot), id);
         CHECK(id < 2 * VERSIONS * SLOTS); /* dropped pages are used again */
     }

@@ -32,13 +32,13 @@ int serve_export(struct request *request)
     TRY(sandbox_open_checkpoint(sandbox, name, "export", &checkpoint));
     if (since)
         TRY(history_open(&sandbox->history, since_id, &since));
-    pid_t pid = fork();
+    pid_t pid =
+        store_fork_reader(sandbox->store, (int[]){request->in.fds[0], request->client->socket}, 2);
     if (pid != 0)
-        return pid < 0 ? fail_errno("fork") : REPLY_LATER;
-    blob_dir_close_others(sandbox->store, (int[]){request->in.fds[0], request->client->socket}, 2);
+        return pid < 0 ? pid : REPLY_LATER;
     prctl(PR_SET_PDEATHSIG, SIGKILL);
     int result = sandbox_export(sandbox, checkpoint, since, request->in.fds[0]);
-    close(request->in.fds[0]);
+    close_others(&request->client->socket, 1); /* the archive, and the locks on packs */
     request->out.body = json_pack("{ss}", "id", checkpoint->id);
     message_reply(request->client->socket,
                   result < 0 ? fail_context(result, "cannot export \"%s\"", sandbox->location.name)

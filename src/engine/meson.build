@@ -36,6 +36,7 @@ server_sources += files(
   'ops/rollback.c',
   'ops/stop.c',
   'ops/transfer.c',
+  'persist/cache.c',
   'persist/catalog.c',
   'persist/journal.c',
   'persist/resume_record.c',

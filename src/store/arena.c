@@ -5,9 +5,9 @@
 
 #include <sys/mman.h>
 
-enum { CHUNK_PAGES = 16384, HUGE_PAGES = 512 };
+enum { CHUNK_PAGES = CHUNK_BLOCKS * BLOCK_PAGES };
 
-#define MAPPING_BYTES ((CHUNK_PAGES + HUGE_PAGES) * PAGE_BYTES)
+#define MAPPING_BYTES ((CHUNK_PAGES + BLOCK_PAGES) * PAGE_BYTES)
 
 void arena_init(struct arena *arena)
 {
@@ -21,6 +21,8 @@ void arena_free(struct arena *arena)
         munmap(arena->chunks[i].mapping, MAPPING_BYTES);
         free(arena->chunks[i].references);
         free(arena->chunks[i].places);
+        free(arena->chunks[i].witnesses);
+        free(arena->chunks[i].blocks);
     }
     vec_free(&arena->free);
 }
@@ -35,9 +37,30 @@ uint64_t *page_place(const struct store *store, page_id id)
     return &store->arena.chunks[id / CHUNK_PAGES].places[id % CHUNK_PAGES];
 }
 
-void *page_bytes(const struct store *store, page_id id)
+void *page_buffer(const struct store *store, page_id id)
 {
     return store->arena.chunks[id / CHUNK_PAGES].bytes + id % CHUNK_PAGES * PAGE_BYTES;
+}
+
+static struct arena_block *block_of(struct store *store, page_id id)
+{
+    return &store->arena.chunks[id / CHUNK_PAGES].blocks[id % CHUNK_PAGES / BLOCK_PAGES];
+}
+
+static uint16_t *witness_of(const struct store *store, page_id id)
+{
+    return &store->arena.chunks[id / CHUNK_PAGES].witnesses[id % CHUNK_PAGES];
+}
+
+uint16_t page_witness(const struct store *store, page_id id)
+{
+    return *witness_of(store, id);
+}
+
+void page_set_witness(struct store *store, page_id id, uint16_t witness)
+{
+    block_of(store, id)->unwritten -= *witness_of(store, id) == WITNESS_UNWRITTEN;
+    *witness_of(store, id) = witness;
 }
 
 static int ensure_chunk(struct store *store, page_id id)
@@ -47,7 +70,7 @@ static int ensure_chunk(struct store *store, page_id id)
     struct arena_chunk *chunk = &store->arena.chunks[id / CHUNK_PAGES];
     if (chunk->bytes)
         return 0;
-    size_t huge = HUGE_PAGES * PAGE_BYTES;
+    size_t huge = BLOCK_PAGES * PAGE_BYTES;
     char *bytes = mmap(NULL, MAPPING_BYTES, PROT_READ | PROT_WRITE,
                        MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
     if (bytes == MAP_FAILED)
@@ -56,6 +79,8 @@ static int ensure_chunk(struct store *store, page_id id)
     chunk->bytes = bytes + (-(uintptr_t)bytes & (huge - 1));
     chunk->references = allocate(CHUNK_PAGES, sizeof *chunk->references);
     chunk->places = allocate(CHUNK_PAGES, sizeof *chunk->places);
+    chunk->witnesses = allocate(CHUNK_PAGES, sizeof *chunk->witnesses);
+    chunk->blocks = allocate(CHUNK_BLOCKS, sizeof *chunk->blocks);
     /* The first pages stay small, for sandboxes that save little. */
     size_t small = id < CHUNK_PAGES ? huge : 0;
     madvise(chunk->bytes + small, CHUNK_PAGES * PAGE_BYTES - small, MADV_HUGEPAGE);
@@ -71,6 +96,10 @@ int page_new(struct store *store, page_id *id)
         *id = store->arena.next++;
     }
     *references(store, *id) = 1;
+    *witness_of(store, *id) = WITNESS_UNWRITTEN;
+    block_of(store, *id)->unwritten++;
+    block_of(store, *id)->is_dirty = true;
+    store->arena.handed_out++;
     return 0;
 }
 
@@ -85,17 +114,8 @@ void page_drop(struct store *store, page_id id)
     if (id <= PAGE_UNKNOWN || --*references(store, id))
         return;
     place_forget(store, page_place(store, id));
+    page_set_witness(store, id, WITNESS_NEEDLESS);
     vec_push(&store->arena.free, id);
-}
-
-page_id page_unless_same(struct store *store, page_id id, page_id earlier)
-{
-    if (earlier <= PAGE_UNKNOWN ||
-        memcmp(page_bytes(store, id), page_bytes(store, earlier), PAGE_BYTES) != 0)
-        return id;
-    page_drop(store, id);
-    ++*references(store, earlier);
-    return earlier;
 }
 
 /* From the far end, to meet a copy that is under way. MADV_POPULATE_WRITE would hold a lock that
@@ -104,24 +124,24 @@ static int fault_in(void *context)
 {
     const struct store *store = context;
     for (page_id id = store->arena.warm_end; id-- > store->arena.warm_start;)
-        __atomic_fetch_add((volatile char *)page_bytes(store, id), 0, __ATOMIC_RELAXED);
+        __atomic_fetch_add((volatile char *)page_buffer(store, id), 0, __ATOMIC_RELAXED);
     return 0;
 }
 
 static page_id next_huge(uint64_t id)
 {
-    return (page_id)(id / HUGE_PAGES + 1) * HUGE_PAGES;
+    return (page_id)(id / BLOCK_PAGES + 1) * BLOCK_PAGES;
 }
 
 void pages_warm(struct store *store, uint64_t count)
 {
-    if (count <= store->arena.free.count || store->arena.next + count < HUGE_PAGES ||
+    if (count <= store->arena.free.count || store->arena.next + count < BLOCK_PAGES ||
         !worker_has_ended(&store->arena.warmer))
         return;
     page_id start = next_huge(store->arena.next),
             end = next_huge(store->arena.next + count - store->arena.free.count);
     start = start > store->arena.warm_end ? start : store->arena.warm_end;
-    for (page_id id = start; id < end; id += HUGE_PAGES)
+    for (page_id id = start; id < end; id += BLOCK_PAGES)
         if (ensure_chunk(store, id) < 0)
             return;
     worker_finish(&store->arena.warmer);
@@ -152,7 +172,7 @@ void pages_trim(struct store *store)
         while (last + 1 < store->arena.free.count && ids[last + 1] + 1 == ids[last] &&
                ids[last] % CHUNK_PAGES)
             last++;
-        madvise(page_bytes(store, ids[last]), (last - first + 1) * PAGE_BYTES, MADV_DONTNEED);
+        madvise(page_buffer(store, ids[last]), (last - first + 1) * PAGE_BYTES, MADV_DONTNEED);
     }
 }
 

@@ -22,13 +22,18 @@ static inline bool page_is_unsaved(page_id id)
     return id == PAGE_HELD || id == PAGE_UNKNOWN;
 }
 
-enum { ARENA_CHUNKS = 4096 };
+/* A block is one huge page. */
+enum { ARENA_CHUNKS = 4096, CHUNK_BLOCKS = 32, BLOCK_PAGES = 512 };
+
+/* See evictable.h. A page of zeros needs none, and others add the number of their word. */
+enum { WITNESS_UNWRITTEN, WITNESS_NEEDLESS, WITNESS_WORD };
 
 struct store;
 
 struct arena {
     page_id next; /* the first that has never been handed out */
     VEC(page_id) free;
+    uint64_t handed_out; /* how often a page has been */
     struct worker warmer;
     page_id warm_start, warm_end; /* the last that it was given to fault in */
     struct arena_chunk {
@@ -36,6 +41,11 @@ struct arena {
         char *bytes; /* within it, aligned for huge pages */
         uint32_t *references;
         uint64_t *places;
+        uint16_t *witnesses;
+        struct arena_block {
+            uint16_t unwritten; /* pages in use that have no other copy */
+            bool is_dirty;      /* since it was last offered to the kernel */
+        } * blocks;
     } chunks[ARENA_CHUNKS];
 };
 
@@ -46,9 +56,10 @@ void arena_free(struct arena *arena);
 int page_new(struct store *store, page_id *id);
 void page_hold(struct store *store, page_id id);
 void page_drop(struct store *store, page_id id);
-/* Trades a reference to `id` for one to `earlier` if both have the same bytes. */
-page_id page_unless_same(struct store *store, page_id id, page_id earlier);
-void *page_bytes(const struct store *store, page_id id);
+/* To fill a new page. Any other may have been evicted, and is read through evictable.h. */
+void *page_buffer(const struct store *store, page_id id);
+uint16_t page_witness(const struct store *store, page_id id);
+void page_set_witness(struct store *store, page_id id, uint16_t witness);
 uint64_t *page_place(const struct store *store, page_id id);
 /* Faults in the next pages to be handed out, in the background, so that a capture does not have to.
  */

@@ -104,15 +104,11 @@ uint64_t blob_dir_total(const struct store *store)
     return store->blob_dirs.bytes;
 }
 
-void blob_dir_close_others(const struct store *store, const int *keep, size_t count)
+void blob_dirs_list_fds(const struct store *store, fd_list *fds)
 {
-    auto_vec VEC(int) fds = {0};
-    for (size_t i = 0; i < count; i++)
-        vec_push(&fds, keep[i]);
     for (const struct blob_dir *blob_dir = store->blob_dirs.first; blob_dir;
          blob_dir = blob_dir->next)
-        vec_push(&fds, blob_dir->dir);
-    close_others(fds.at, fds.count);
+        vec_push(fds, blob_dir->dir);
 }
 
 static uint64_t key_of(const char *name)

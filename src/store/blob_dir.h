@@ -48,8 +48,7 @@ void blob_dir_add_bytes(struct blob_dir *blob_dir, uint64_t bytes);
 uint64_t blob_dir_total(const struct store *store);
 /* Replaces a guess by what the files take on disk. */
 void blob_dir_measure(struct blob_dir *blob_dir);
-/* Closes every descriptor but those of blob directories and the listed ones. */
-void blob_dir_close_others(const struct store *store, const int *keep, size_t count);
+void blob_dirs_list_fds(const struct store *store, fd_list *fds);
 extern const struct object_type blob_dir_type;
 /* Takes up a directory of the volume set, and checks it unless this keeper has seen it before. */
 int blob_dir_open(struct store *store, const char *name, struct blob_dir **ret);

@@ -57,7 +57,7 @@ struct codec {
     VEC(uint64_t) references;
     buffer bytes;
     size_t next_reference, next_byte;
-    const void *page;    /* follows the bytes, without being copied */
+    uint32_t page;       /* the id of one that follows the bytes, or 0 */
     struct store *store; /* that the objects belong to */
 };
 

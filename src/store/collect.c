@@ -1,5 +1,6 @@
 #include "store/collect.h"
 
+#include <sys/file.h>
 #include <sys/stat.h>
 
 #include "base/fault.h"
@@ -86,12 +87,12 @@ static bool block_is_used(const place_list *bits, uint64_t block)
            (2 * block + 1 < bits->count && bits->at[2 * block + 1]);
 }
 
-/* A fork may need anything in a pack that it has a link to. */
+/* A fork may need anything in a pack that it has a link to, and a reader in one that it locks. */
 static void punch_holes(const struct store *store, uint64_t number, const place_list *bits)
 {
     struct stat status;
     auto_fd int fd = open_at(store->sandbox_dir, PACK_NAME(number), O_WRONLY);
-    if (fd < 0 || fstat(fd, &status) < 0 || status.st_nlink > 1)
+    if (fd < 0 || fstat(fd, &status) < 0 || status.st_nlink > 1 || flock(fd, LOCK_EX | LOCK_NB) < 0)
         return;
     uint64_t blocks = (uint64_t)status.st_size / PAGE_BYTES;
     for (uint64_t first = 0, end = 0; first < blocks; first = ++end) {

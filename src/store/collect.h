@@ -3,7 +3,7 @@
  *
  * It marks what is reached, and then punches holes in the rest. No record moves, so every place
  * stays good. A pack that a fork also has a link to is left whole, since the fork may need any
- * of it. */
+ * of it, and so is one that a child of store_fork_reader has. */
 #pragma once
 
 #include "store/packs.h"

@@ -18,7 +18,7 @@ struct pending {
     const struct object_type *type; /* NULL for a part */
     void *object;                   /* held until it is written */
     size_t at;                      /* of its header in `heads` */
-    const void *page;
+    const void *page;               /* which has no record yet, and so is in the arena */
 };
 
 struct remembered {
@@ -53,8 +53,8 @@ static int append(const struct codec *codec, const struct object_type *type, voi
     struct record_header header = {0, (uint32_t)codec->references.count,
                                    (uint32_t)(codec->bytes.count + (codec->page ? PAGE_BYTES : 0))};
     *place = place_at(batch->number, batch->end, codec->type);
-    vec_push(&batch->records,
-             (struct pending){*place, type, object, batch->heads.count, codec->page});
+    const void *page = codec->page ? page_buffer(batch->store, codec->page) : NULL;
+    vec_push(&batch->records, (struct pending){*place, type, object, batch->heads.count, page});
     buffer_add(&batch->heads, &header, sizeof header);
     buffer_add(&batch->heads, codec->references.at, header.references * sizeof(uint64_t));
     buffer_add(&batch->heads, codec->bytes.at, codec->bytes.count);
@@ -170,10 +170,13 @@ static void allocate_block(struct batch *batch)
 static void end_batch(struct batch *batch, int result)
 {
     vec_each(record, &batch->records) {
-        if (record->type && result < 0)
+        if (!record->type)
+            continue;
+        if (result < 0)
             place_forget(batch->store, record->type->place(batch->store, record->object));
-        if (record->type)
-            record->type->drop(batch->store, record->type, record->object);
+        else
+            pages_note_written(batch->store, record->type, record->object);
+        record->type->drop(batch->store, record->type, record->object);
     }
     if (batch->pack >= 0 && (result == 0 || ftruncate(batch->pack, (off_t)batch->start) == 0))
         packs_set_end(batch->store, batch->lane, result == 0 ? batch->end : batch->start);

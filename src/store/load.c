@@ -3,6 +3,7 @@
  * pointer. */
 #include "store/dump.h"
 #include "store/manifest.h"
+#include "store/pages.h"
 #include "store/store.h"
 
 static int get_part(uint64_t place, struct codec *part)
@@ -31,6 +32,7 @@ static int get(void *context, const struct object_type *type, uint64_t place, vo
         return type->drop(store, type, found), result;
     if (!*type->place(store, found))
         place_remember(store, *type->place(store, found) = place, found);
+    pages_note_written(store, type, found);
     *object = found;
     return 0;
 }

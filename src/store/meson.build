@@ -6,6 +6,7 @@ server_sources += files(
   'digest.c',
   'dump.c',
   'durable.c',
+  'evictable.c',
   'host_copies.c',
   'load.c',
   'manifest.c',

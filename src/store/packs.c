@@ -1,5 +1,6 @@
 #include "store/packs.h"
 
+#include <sys/file.h>
 #include <sys/stat.h>
 
 #include "base/io.h"
@@ -9,9 +10,15 @@
 /* A pack that a fork shares is given back only whole, so none grows large. */
 enum { PACK_FULL = 64 << 20, RECORD_MAX = 1 << 30 };
 
+/* Negative if it is not open. */
+static int fd_of(const struct packs *packs, uint64_t number)
+{
+    return (int)index_get(&packs->open, number) - 1;
+}
+
 static void close_pack(struct packs *packs, uint64_t number)
 {
-    int fd = (int)index_get(&packs->open, number) - 1;
+    int fd = fd_of(packs, number);
     close_fd(&fd);
     index_remove(&packs->open, number);
 }
@@ -45,9 +52,25 @@ void packs_free(struct packs *packs)
     index_free(&packs->open);
 }
 
+int packs_pin(const struct packs *packs, struct packs *pinned, fd_list *fds)
+{
+    pinned->last = packs->last;
+    for (uint64_t number = 1; number <= packs->last; number++) {
+        if (fd_of(packs, number) < 0)
+            continue;
+        int fd = reopen(fd_of(packs, number), O_RDONLY);
+        TRY(fd);
+        index_put(&pinned->open, number, (uint64_t)fd + 1);
+        vec_push(fds, fd);
+        if (flock(fd, LOCK_SH) < 0)
+            return fail_errno("lock %s", PACK_NAME(number));
+    }
+    return 0;
+}
+
 static int pack_fd(struct store *store, uint64_t number, int flags)
 {
-    int fd = (int)index_get(&store->packs.open, number) - 1;
+    int fd = fd_of(&store->packs, number);
     if (fd >= 0)
         return fd;
     TRY(fd = open_at(store->sandbox_dir, PACK_NAME(number), flags));
@@ -95,6 +118,13 @@ static int damaged(uint64_t place)
                 place_offset(place), PACK_NAME(place_pack(place)));
 }
 
+static int check(const char *record, size_t size, uint64_t place)
+{
+    uint64_t sum;
+    memcpy(&sum, record, sizeof sum);
+    return checksum(record + sizeof sum, size - sizeof sum, place) == sum ? 0 : damaged(place);
+}
+
 /* Most records, and every page, take one read. */
 static int read_raw(struct store *store, uint64_t place, buffer *raw, struct record_header *header)
 {
@@ -113,8 +143,19 @@ static int read_raw(struct store *store, uint64_t place, buffer *raw, struct rec
     if ((size_t)got < size && pread(fd, raw->at, size, (off_t)place_offset(place)) != (ssize_t)size)
         return damaged(place);
     raw->count = size;
-    size_t skip = sizeof header->checksum;
-    return checksum(raw->at + skip, size - skip, place) == header->checksum ? 0 : damaged(place);
+    return check(raw->at, size, place);
+}
+
+int record_read_page(const struct store *store, uint64_t place, void *bytes)
+{
+    char raw[sizeof(struct record_header) + PAGE_BYTES];
+    ssize_t got =
+        pread(fd_of(&store->packs, place_pack(place)), raw, sizeof raw, (off_t)place_offset(place));
+    if (got != sizeof raw)
+        return got < 0 ? fail_errno("read the store") : damaged(place);
+    TRY(check(raw, sizeof raw, place));
+    memcpy(bytes, raw + sizeof(struct record_header), PAGE_BYTES);
+    return 0;
 }
 
 int record_read(struct store *store, uint64_t place, struct codec *codec,

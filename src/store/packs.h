@@ -36,6 +36,9 @@ int packs_open(struct store *store);
 /* The parent goes on appending to its packs, so a fork starts new ones. */
 void packs_become_fork(struct packs *packs);
 void packs_free(struct packs *packs);
+/* Opens the open packs anew, with locks that keep holes from being punched, and lists those
+ * descriptors too. Free `pinned` even on failure. */
+int packs_pin(const struct packs *packs, struct packs *pinned, fd_list *fds);
 /* 0 for a name that is not a pack's. */
 uint64_t pack_number(const char *name);
 /* The lowest number of a pack that may still grow. */
@@ -48,3 +51,5 @@ void packs_remove(struct store *store, uint64_t number);
 /* Fills an empty codec, after checking the record. */
 int record_read(struct store *store, uint64_t place, struct codec *codec,
                 struct record_header *header);
+/* For a page in the arena, whose pack is open since it was written or read. */
+int record_read_page(const struct store *store, uint64_t place, void *bytes);

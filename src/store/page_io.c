@@ -10,10 +10,10 @@ bool page_is_zero(const char *bytes)
 int pages_keep(struct store *store, struct pages **map, uint64_t offset, const char *bytes)
 {
     page_id id = pages_get(*map, offset);
-    if (id > PAGE_UNKNOWN && memcmp(page_bytes(store, id), bytes, PAGE_BYTES) == 0)
+    if (id > PAGE_UNKNOWN && page_equals(store, id, bytes))
         return 0;
     TRY(page_new(store, &id));
-    memcpy(page_bytes(store, id), bytes, PAGE_BYTES);
+    memcpy(page_buffer(store, id), bytes, PAGE_BYTES);
     pages_set(store, map, offset, id);
     return 0;
 }
@@ -56,9 +56,10 @@ struct sink {
 static int write_page(void *context, uint64_t offset, page_id id)
 {
     const struct sink *sink = context;
-    return pwrite(sink->fd, pages_bytes(sink->map, id), PAGE_BYTES, (off_t)offset) == PAGE_BYTES
-               ? 0
-               : fail_errno("write");
+    char bytes[PAGE_BYTES];
+    TRY(pages_read_one(sink->map, id, bytes));
+    return pwrite(sink->fd, bytes, PAGE_BYTES, (off_t)offset) == PAGE_BYTES ? 0
+                                                                            : fail_errno("write");
 }
 
 int pages_write_file(const struct pages *map, int fd)

@@ -80,9 +80,9 @@ page_id pages_get(const struct pages *map, uint64_t offset)
     return map ? map->page[slot_of(offset, LEAF_SHIFT)] : PAGE_NONE;
 }
 
-const void *pages_bytes(const struct pages *map, page_id id)
+int pages_read_one(const struct pages *map, page_id id, void *bytes)
 {
-    return page_bytes(map->store, id);
+    return page_read(map->store, id, bytes);
 }
 
 static struct pages *own_leaf(struct store *store, struct pages **map, uint64_t offset)
@@ -248,9 +248,9 @@ static void visit_page(struct codec *codec, void **object)
 {
     page_id id = id_of(*object);
     if (!codec->reading && codec_require(codec, !page_is_unsaved(id)))
-        codec->page = page_bytes(codec->store, id);
+        codec->page = id;
     else if (codec->reading && codec_try(codec, page_new(codec->store, &id)))
-        codec_bytes(codec, page_bytes(codec->store, id), PAGE_BYTES);
+        codec_bytes(codec, page_buffer(codec->store, id), PAGE_BYTES);
     *object = (void *)(uintptr_t)id;
 }
 
@@ -322,6 +322,12 @@ const struct object_type *pages_type(enum record_type number)
         LEVEL(4),
         LEVEL(5)};
     return &types[number - RECORD_PAGE];
+}
+
+void pages_note_written(struct store *store, const struct object_type *type, void *object)
+{
+    if (type->number == RECORD_PAGE)
+        page_note_written(store, id_of(object));
 }
 
 void codec_pages(struct codec *codec, struct pages **map)

@@ -6,8 +6,8 @@
  * files. NULL is the empty map. */
 #pragma once
 
-#include "store/arena.h"
 #include "store/codec.h"
+#include "store/evictable.h"
 #include <stdbool.h>
 #include <stdint.h>
 
@@ -18,8 +18,8 @@ struct pages;
 struct pages *pages_hold(struct pages *map);
 void pages_drop(struct pages *map);
 page_id pages_get(const struct pages *map, uint64_t offset);
-/* The bytes of a page that the map has. */
-const void *pages_bytes(const struct pages *map, page_id id);
+/* Copies a page that the map has. */
+int pages_read_one(const struct pages *map, page_id id, void *bytes);
 /* Takes over the caller's reference to the page. */
 void pages_set(struct store *store, struct pages **map, uint64_t offset, page_id id);
 void pages_set_unknown(struct store *store, struct pages **map, uint64_t start, uint64_t end);
@@ -35,5 +35,7 @@ int pages_diff(const struct pages *from, const struct pages *to, uint64_t start,
                page_visitor *visit, void *context);
 
 void codec_pages(struct codec *codec, struct pages **map);
+/* For any object whose record has just been written or read. */
+void pages_note_written(struct store *store, const struct object_type *type, void *object);
 /* For a type from RECORD_PAGE to the last RECORD_MAP. */
 const struct object_type *pages_type(enum record_type number);

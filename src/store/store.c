@@ -40,6 +40,24 @@ int store_become_fork(struct store *store, int parent_dir, int sandbox_dir)
     return 0;
 }
 
+pid_t store_fork_reader(struct store *store, const int *keep, size_t count)
+{
+    scoped(packs_free) struct packs pinned = {0};
+    auto_vec fd_list kept = {0};
+    TRY(packs_pin(&store->packs, &pinned, &kept));
+    pid_t pid = fork();
+    if (pid != 0)
+        return pid < 0 ? fail_errno("fork") : pid;
+    packs_free(&store->packs);
+    store->packs = pinned;
+    pinned = (struct packs){0};
+    for (size_t i = 0; i < count; i++)
+        vec_push(&kept, keep[i]);
+    blob_dirs_list_fds(store, &kept);
+    close_others(kept.at, kept.count);
+    return 0;
+}
+
 void store_free(struct store **link)
 {
     struct store *store = *link;

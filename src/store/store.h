@@ -30,6 +30,9 @@ struct store *store_new(int sandbox_dir);
 int store_open(struct store *store, int volumes_dir);
 /* In a child of fork: moves to a new directory, with hard links to all that `parent_dir` holds. */
 int store_become_fork(struct store *store, int parent_dir, int sandbox_dir);
+/* Forks a child that can read the objects in memory, whatever the keeper collects meanwhile. Of
+ * other descriptors it has only `keep`. */
+pid_t store_fork_reader(struct store *store, const int *keep, size_t count);
 /* Every object must have been released, and no dump may be under way. The files stay. */
 void store_free(struct store **store);
 #define auto_store scoped(store_free)

@@ -73,7 +73,9 @@ int stream_put(struct stream_end *stream, const struct codec *record)
     TRY(pack(stream, &header, sizeof header, ZSTD_e_continue));
     TRY(pack(stream, record->references.at, references, ZSTD_e_continue));
     TRY(pack(stream, record->bytes.at, record->bytes.count, ZSTD_e_continue));
-    return pack(stream, record->page, page, ZSTD_e_continue);
+    char bytes[PAGE_BYTES];
+    TRY(page ? page_read(record->store, record->page, bytes) : 0);
+    return pack(stream, bytes, page, ZSTD_e_continue);
 }
 
 static int damaged(const char *how)

@@ -5,6 +5,7 @@
 #include "base/fault.h"
 #include "base/io.h"
 #include "base/text.h"
+#include "engine/persist/cache.h"
 #include "engine/persist/catalog.h"
 #include "engine/persist/journal.h"
 #include "store/collect.h"
@@ -13,7 +14,7 @@
 #include "store/prealloc.h"
 #include "store/reserve.h"
 
-enum { LOADED_MAX = 1024, GARBAGE_LEAST = 64 << 20, RETRY = 5000, BATCH = 4 << 20 };
+enum { GARBAGE_LEAST = 64 << 20, RETRY = 5000, BATCH = 4 << 20 };
 
 static void set_earlier(int64_t *due, int delay)
 {
@@ -58,6 +59,7 @@ static int finish_dump(struct sandbox *sandbox)
     int result = dump_finish(sandbox->store, &saver->manifest);
     if (result == 0) {
         history->stored_number = saver->dumping_number;
+        cache_offer(sandbox->store);
         prealloc_trim(sandbox->store,
                       history->last_number > history->stored_number ? bytes_owed(sandbox) : 0);
         return 0;
@@ -129,7 +131,7 @@ int saver_write(struct sandbox *sandbox)
 {
     int result = finish_dump(sandbox);
     if (!sandbox->saver.is_stale)
-        return result;
+        return cache_offer(sandbox->store), result;
     start_dump(sandbox, false);
     return finish_dump(sandbox);
 }
@@ -176,31 +178,6 @@ int saver_collect(struct sandbox *sandbox)
     return collect(sandbox);
 }
 
-static uint64_t memory_used(const struct store *store)
-{
-    return pages_total(store) + nodes_total();
-}
-
-/* What the present takes, twice, and a cache of the past. */
-static uint64_t memory_allowed(const struct history *history)
-{
-    static uint64_t cache;
-    const char *given = cache ? NULL : getenv("DELTABOX_CACHE_MB");
-    if (!cache)
-        cache = (given ? strtoull(given, NULL, 10) << 20 : 256 << 20) + 1;
-    return cache + (history->head ? 2 * image_bytes(&history->head->image) : 0);
-}
-
-/* Returns whether that was enough. */
-static bool evict(struct history *history)
-{
-    while (memory_used(history->store) > memory_allowed(history) ||
-           history->loaded.count > LOADED_MAX)
-        if (!history_evict(history))
-            return false;
-    return true;
-}
-
 int saver_make_room(struct sandbox *sandbox)
 {
     struct history *history = &sandbox->history;
@@ -210,19 +187,18 @@ int saver_make_room(struct sandbox *sandbox)
         unstored += history->all.at[i]->size + PAGE_BYTES;
     if (unstored >= BATCH)
         saver_note(&sandbox->saver, SAVE_AT_ONCE);
-    if (evict(history))
+    if (cache_trim(history))
         return 0;
     saver_note(&sandbox->saver, SAVE_AT_ONCE);
-    if (memory_used(sandbox->store) > 2 * memory_allowed(history) &&
-        history->last_number > history->stored_number + 1) {
+    if (cache_is_overdrawn(history) && history->last_number > history->stored_number + 1) {
         TRY(saver_write(sandbox));
-        evict(history);
+        cache_trim(history);
     }
     /* A keeper that ran out of memory would be killed. */
-    if (memory_used(history->store) > host.memory / 2)
+    if (cache_bytes(history->store) > host.memory / 2)
         return fail(-EDQUOT,
                     "its newest checkpoints take %s of memory, which is more than half of all",
-                    SIZE_TEXT(memory_used(history->store)));
+                    SIZE_TEXT(cache_bytes(history->store)));
     return 0;
 }
 
@@ -267,9 +243,12 @@ int64_t saver_step(struct sandbox *sandbox)
         collect(sandbox);
     }
     start_what_is_due(sandbox);
-    evict(history);
+    cache_trim(history);
     int64_t sync_at = saver->is_syncing ? 0 : saver->sync_at;
-    return saver->is_dumping ? 0 : earlier_deadline(saver->dump_at, sync_at);
+    int64_t offer_at = cache_step(&saver->cache, sandbox->store);
+    return saver->is_dumping
+               ? 0
+               : earlier_deadline(earlier_deadline(saver->dump_at, sync_at), offer_at);
 }
 
 struct saver saver_for_fork(struct saver *parent)
@@ -278,6 +257,7 @@ struct saver saver_for_fork(struct saver *parent)
     close_fd(&parent->recorder.fd);
     saver.manifest = parent->manifest;
     saver.refusals = parent->refusals;
+    saver.cache.handed_out = parent->cache.handed_out;
     saver.recorder.instances = parent->recorder.instances;
     saver_note(&saver, SAVE_IDLE);
     return saver;

@@ -1,10 +1,11 @@
-/* Decides when a sandbox is dumped, synced and collected, and what of it stays in memory.
+/* Decides when a sandbox is dumped, synced and collected.
  *
  * A change reaches the disk in three stages, none of which waits for the next. The journal and the
  * resume record have it before its request is answered. A dump writes a manifest that has it, in
  * the background and half a second later. A sync makes that manifest outlive a power cut. */
 #pragma once
 
+#include "engine/persist/cache.h"
 #include "engine/persist/resume_record.h"
 
 struct sandbox;
@@ -18,6 +19,7 @@ struct saver {
     buffer manifest;   /* the last that was written */
     uint64_t refusals; /* the serial of the last that it has noted */
     struct recorder recorder;
+    struct cache cache;
     char stopped_at[ID_LENGTH + 1]; /* in the manifest of one that was stopped: where it was then */
 };
 

@@ -256,10 +256,9 @@ static int write_block(const struct sink *sink, const char *block, off_t at)
 static int write_page(void *context, uint64_t offset, page_id id)
 {
     const struct sink *sink = context;
-    if (id == PAGE_NONE)
-        TRY(read_chunk(sink->source, theirs, PAGE_BYTES, (off_t)offset));
-    return write_block(sink, id == PAGE_NONE ? theirs : pages_bytes(sink->pages, id),
-                       (off_t)offset);
+    TRY(id == PAGE_NONE ? read_chunk(sink->source, theirs, PAGE_BYTES, (off_t)offset)
+                        : pages_read_one(sink->pages, id, theirs));
+    return write_block(sink, theirs, (off_t)offset);
 }
 
 static int resize(int fd, off_t size)
@@ -292,9 +291,9 @@ static int write_difference(const struct sink *sink, const struct node *to)
         TRY(read_chunk(sink->source, theirs, size, at));
         for (size_t i = 0; i < size; i += PAGE_BYTES) {
             page_id id = pages_get(to->content, (uint64_t)at + i);
-            const char *wanted = id == PAGE_NONE ? theirs + i : pages_bytes(to->content, id);
-            if (memcmp(ours + i, wanted, PAGE_BYTES) != 0)
-                TRY(write_block(sink, wanted, at + (off_t)i));
+            TRY(id == PAGE_NONE ? 0 : pages_read_one(to->content, id, theirs + i));
+            if (memcmp(ours + i, theirs + i, PAGE_BYTES) != 0)
+                TRY(write_block(sink, theirs + i, at + (off_t)i));
         }
     }
     return 0;

@@ -8,7 +8,7 @@
 #include "base/host.h"
 #include "base/io.h"
 #include "fs/copy/copy.h"
-#include "store/places.h"
+#include "store/store.h"
 
 enum { THIN_COST = 64 };
 
@@ -98,11 +98,9 @@ int layer_reach(struct layer **layer, const struct node *tree, struct blob_dir *
     return 0;
 }
 
-static _Noreturn void merge_in_child(const struct merge *merge, struct blob_dir *base, int report,
-                                     int writing)
+static _Noreturn void merge_in_child(const struct merge *merge, struct blob_dir *base, int report)
 {
     struct copy copy = {.walk.base = base};
-    blob_dir_close_others(merge->blob_dir->store, (int[]){report, writing}, 2);
     prctl(PR_SET_PDEATHSIG, SIGKILL);
     setpriority(PRIO_PROCESS, 0, 10);
     if (write_layer(&copy, merge->blob_dir, bottom(merge->layer), merge->layer->tree) == 0)
@@ -119,8 +117,9 @@ void merge_start(struct merge *merge, struct layer *layer, struct blob_dir *base
     auto_fd int report = ends[1];
     auto_fd int writing = home_begin_writing(host.store);
     *merge = (struct merge){.layer = layer_hold(layer), .done = ends[0]};
-    if (blob_dir_create(store, &merge->blob_dir) == 0 && fork() == 0)
-        merge_in_child(merge, base, report, writing);
+    if (blob_dir_create(store, &merge->blob_dir) == 0 &&
+        store_fork_reader(store, (int[]){report, writing}, 2) == 0)
+        merge_in_child(merge, base, report);
 }
 
 void merge_finish(struct merge *merge)

@@ -118,7 +118,7 @@ static int compare_run(void *context, uint64_t offset, const char *bytes, uint64
     for (uint64_t at = 0; at < size; at += PAGE_BYTES) {
         page_id id = pages_get(rewinding->content, offset + at);
         id = id == PAGE_NONE ? rewinding->zeros : id;
-        if (memcmp(page_bytes(rewinding->range->store, id), bytes + at, PAGE_BYTES) != 0)
+        if (!page_equals(rewinding->range->store, id, bytes + at))
             add_write(rewinding, offset + at, id);
     }
     return 0;
@@ -128,7 +128,7 @@ int shared_rewind(const struct shared_range *range, const struct pages *content)
 {
     auto_vec struct rewinding rewinding = {.range = range, .content = content};
     TRY(page_new(range->store, &rewinding.zeros));
-    memset(page_bytes(range->store, rewinding.zeros), 0, PAGE_BYTES);
+    memset(page_buffer(range->store, rewinding.zeros), 0, PAGE_BYTES);
     int result = each_run(range, compare_run, &rewinding);
     if (result == 0)
         result = pages_write(range->store, pid_of(range), -1, &rewinding.writes);

@@ -7,6 +7,8 @@
 
 /* A list of this many pages is worth starting a thread for. */
 enum { LONG_LIST = 2048 };
+/* Evicted pages pass through a buffer that stays in the processor's cache. */
+enum { EVICTED_AT_ONCE = 32 };
 
 /* What is left of a list, or of one thread's half. */
 struct transfer {
@@ -31,37 +33,89 @@ static void add_span(struct iovec *spans, size_t *count, void *start)
         spans[(*count)++] = (struct iovec){start, PAGE_BYTES};
 }
 
-/* Stops at the first page whose protection is in the way. */
+struct batch {
+    struct iovec local[IOV_MAX], remote[IOV_MAX];
+    size_t locals, remotes, pages;
+};
+
+static void add_page(struct batch *batch, const struct page_at *page, void *bytes)
+{
+    add_span(batch->local, &batch->locals, bytes);
+    add_span(batch->remote, &batch->remotes, (void *)page->address);
+    batch->pages++;
+}
+
+/* Returns how many pages it moved. */
+static size_t move_batch(const struct transfer *transfer, const struct batch *batch)
+{
+    if (!batch->pages)
+        return 0;
+    ssize_t moved = (transfer->writes ? process_vm_writev : process_vm_readv)(
+        transfer->pid, batch->local, batch->locals, batch->remote, batch->remotes, 0);
+    return moved > 0 ? (size_t)moved / PAGE_BYTES : 0;
+}
+
+/* How many of the next pages, up to `most`, are in the arena or are not. */
+static size_t count_run(const struct transfer *transfer, size_t most, bool in_arena)
+{
+    size_t count = 0;
+    while (count < most && transfer->next + count < transfer->end &&
+           page_is_in_arena(transfer->store, transfer->next[count].id) == in_arena)
+        count++;
+    return count;
+}
+
+/* A page that was evicted meanwhile does not count as moved. */
+static size_t move_from_arena(const struct transfer *transfer)
+{
+    size_t count = count_run(transfer, IOV_MAX, true);
+    struct batch batch;
+    batch.locals = batch.remotes = batch.pages = 0;
+    for (const struct page_at *page = transfer->next; page < transfer->next + count; page++)
+        add_page(&batch, page, page_buffer(transfer->store, page->id));
+    return count_run(transfer, move_batch(transfer, &batch), true);
+}
+
+static size_t move_from_packs(const struct transfer *transfer)
+{
+    size_t count = count_run(transfer, EVICTED_AT_ONCE, false);
+    char copies[EVICTED_AT_ONCE][PAGE_BYTES];
+    struct batch batch;
+    batch.locals = batch.remotes = batch.pages = 0;
+    for (size_t i = 0;
+         i < count && page_read(transfer->store, transfer->next[i].id, copies[i]) == 0; i++)
+        add_page(&batch, &transfer->next[i], copies[i]);
+    return move_batch(transfer, &batch);
+}
+
+/* Stops at the first page whose protection is in the way, or that cannot be read. */
 static void *move_unprotected(void *context)
 {
     struct transfer *transfer = context;
-    for (const struct page_at *page = transfer->next;
-         page == transfer->next && page < transfer->end;) {
-        struct iovec local[IOV_MAX], remote[IOV_MAX];
-        size_t locals = 0, remotes = 0;
-        for (; page < transfer->end && page - transfer->next < IOV_MAX; page++) {
-            add_span(local, &locals, page_bytes(transfer->store, page->id));
-            add_span(remote, &remotes, (void *)page->address);
-        }
-        ssize_t moved = (transfer->writes ? process_vm_writev : process_vm_readv)(
-            transfer->pid, local, locals, remote, remotes, 0);
-        transfer->next += moved > 0 ? (size_t)moved / PAGE_BYTES : 0;
+    for (size_t moved = 1; moved && transfer->next < transfer->end; transfer->next += moved) {
+        moved = move_from_arena(transfer);
+        moved = moved ? moved : move_from_packs(transfer);
     }
     return NULL;
 }
 
 /* Only /proc/PID/mem gets past a page's protection, and on some kernels only for the tracer. */
+static int move_protected(const struct transfer *transfer, int bytes, const struct page_at *page)
+{
+    char copy[PAGE_BYTES];
+    TRY(transfer->writes ? page_read(transfer->store, page->id, copy) : 0);
+    ssize_t moved = transfer->writes ? pwrite(bytes, copy, PAGE_BYTES, (off_t)page->address)
+                                     : pread(bytes, page_buffer(transfer->store, page->id),
+                                             PAGE_BYTES, (off_t)page->address);
+    return moved == PAGE_BYTES ? 0
+                               : fail(-EFAULT, "cannot %s its page at %#lx",
+                                      transfer->writes ? "write" : "read", page->address);
+}
+
 static int move_all(struct transfer *transfer, int bytes)
 {
-    for (move_unprotected(transfer); transfer->next < transfer->end; move_unprotected(transfer)) {
-        const struct page_at *page = transfer->next++;
-        void *local = page_bytes(transfer->store, page->id);
-        ssize_t moved = transfer->writes ? pwrite(bytes, local, PAGE_BYTES, (off_t)page->address)
-                                         : pread(bytes, local, PAGE_BYTES, (off_t)page->address);
-        if (moved != PAGE_BYTES)
-            return fail(-EFAULT, "cannot %s its page at %#lx", transfer->writes ? "write" : "read",
-                        page->address);
-    }
+    for (move_unprotected(transfer); transfer->next < transfer->end; move_unprotected(transfer))
+        TRY(move_protected(transfer, bytes, transfer->next++));
     return 0;
 }
 
@@ -101,7 +155,7 @@ int pages_read_sharing(const struct store *store, int bytes, const page_list *li
         remote_address start = list->at[first].address;
         while (end < list->count && end - first < IOV_MAX &&
                list->at[end].address == start + (end - first) * PAGE_BYTES)
-            add_span(local, &locals, page_bytes(store, list->at[end++].id));
+            add_span(local, &locals, page_buffer(store, list->at[end++].id));
         if (preadv(bytes, local, (int)locals, (off_t)start) !=
             (ssize_t)((end - first) * PAGE_BYTES))
             return fail(-EFAULT, "cannot read its pages at %#lx", start);

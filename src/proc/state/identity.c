@@ -26,8 +26,8 @@ struct swap {
 static int find_pairs(void *context, uint64_t address, page_id id)
 {
     struct swap *swap = context;
-    const uint64_t *words = page_bytes(swap->process->memory.store, id);
-    uint64_t pair[2];
+    uint64_t words[PAGE_BYTES / sizeof(uint64_t)], pair[2];
+    TRY(page_read(swap->process->memory.store, id, words));
     for (size_t i = 0; i < PAGE_BYTES / sizeof *words; i++, address += sizeof *words)
         if (words[i] == swap->old[0] &&
             task_read(swap->process->tasks.at, address, pair, sizeof pair) &&
@@ -56,7 +56,8 @@ static int by_address(const void *left, const void *right)
 static int swap_in_databases(void *context, uint64_t address, page_id id)
 {
     const struct swap *swap = context;
-    const remote_address *words = page_bytes(swap->process->memory.store, id);
+    remote_address words[PAGE_BYTES / sizeof(remote_address)];
+    TRY(page_read(swap->process->memory.store, id, words));
     for (size_t i = 0; i < PAGE_BYTES / sizeof *words; i++, address += sizeof *words)
         if (words[i] >= *swap->copies.at && words[i] <= *vec_last(&swap->copies) &&
             bsearch(&words[i], swap->copies.at, swap->copies.count, sizeof *words, by_address) &&
@@ -68,9 +69,9 @@ static int swap_in_databases(void *context, uint64_t address, page_id id)
 
 static int swap_all(struct swap *swap, const struct pages *pages)
 {
-    pages_diff(NULL, pages, 0, PAGES_END, find_pairs, swap);
-    int result =
-        swap->copies.count ? pages_diff(NULL, pages, 0, PAGES_END, swap_in_databases, swap) : 0;
+    int result = pages_diff(NULL, pages, 0, PAGES_END, find_pairs, swap);
+    if (result == 0 && swap->copies.count)
+        result = pages_diff(NULL, pages, 0, PAGES_END, swap_in_databases, swap);
     vec_free(&swap->copies);
     return result;
 }

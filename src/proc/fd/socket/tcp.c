@@ -269,7 +269,8 @@ int tcp_send_stream(const struct description *receiver, int sender)
 {
     const struct stream_part *part = &receiver->stream;
     for (uint64_t at = part->start, end = at + part->size; at < end;) {
-        struct iovec pieces[256];
+        static char copies[256][PAGE_BYTES];
+        struct iovec pieces[COUNT(copies)];
         struct msghdr message = {.msg_iov = pieces};
         uint64_t first = at;
         for (; at < end && message.msg_iovlen < COUNT(pieces); at = (at | (PAGE_BYTES - 1)) + 1) {
@@ -277,9 +278,10 @@ int tcp_send_stream(const struct description *receiver, int sender)
             uint64_t room = PAGE_BYTES - at % PAGE_BYTES;
             if (id <= PAGE_UNKNOWN)
                 return fail(-EBADMSG, "what was waiting in it is damaged");
+            char *copy = copies[message.msg_iovlen];
+            TRY(pages_read_one(part->pages, id, copy));
             pieces[message.msg_iovlen++] =
-                (struct iovec){(char *)pages_bytes(part->pages, id) + at % PAGE_BYTES,
-                               room < end - at ? room : end - at};
+                (struct iovec){copy + at % PAGE_BYTES, room < end - at ? room : end - at};
         }
         if (sendmsg(sender, &message, MSG_DONTWAIT | MSG_NOSIGNAL) !=
             (ssize_t)((at < end ? at : end) - first))
