@@ -95,6 +95,10 @@ class Keeper:
     def megabytes(self) -> float:
         return int((self.proc / "statm").read_text().split()[1]) * 4096 / 1e6
 
+    def evictable(self) -> int:
+        """The bytes of saved pages that the kernel can take back, as it does page cache."""
+        return int((self.proc / "smaps_rollup").read_text().split("LazyFree:")[1].split()[0]) << 10
+
 
 def workload(sheet: Sheet, name: str) -> None:
     for _ in range(2):

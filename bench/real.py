@@ -9,11 +9,18 @@ import workloads
 from deltabox import Sandbox
 from forks import memory_in_use
 from interfaces import interfaces
-from measure import Run
+from measure import Keeper, Run
 from sheet import Sheet
 
 SOURCE = Path(__file__).parent.parent
 THINKING_SECONDS = 1
+
+
+def note_memory(run: Run, row: str, before: int, alone: int, target: float) -> None:
+    """A fork's keeper shares the evictable pages of its parent's, so they are taken off once."""
+    used, evictable = memory_in_use() - before, Keeper(run.python).evictable()
+    run.sheet.amounts[f"heavy: {row}, times the process"] = (used - evictable) / alone, target
+    run.sheet.amounts[f"heavy: {row}, and evictable copies"] = used / alone, None
 
 
 def heavy_with_pauses(sheet: Sheet, name: str) -> None:
@@ -26,16 +33,10 @@ def heavy_with_pauses(sheet: Sheet, name: str) -> None:
             time.sleep(THINKING_SECONDS)
             run.rollback(run.python, "rollback" if number else None, last)
         if name == "heavy":
-            sheet.amounts["heavy: memory, times the process"] = (
-                (memory_in_use() - before) / alone,
-                1.3,
-            )
+            note_memory(run, "memory", before, alone, 1.3)
             with sandbox.fork(1, last)[0] as fork:
                 run.check(work.inside(fork), last)
-                sheet.amounts["heavy: memory with a fork, times the process"] = (
-                    (memory_in_use() - before) / alone,
-                    2.3,
-                )
+                note_memory(run, "memory with a fork", before, alone, 2.3)
     for operation, times in baselines.fork(sheet.workspace, name, 10).items():
         if operation in ("checkpoint", "rollback"):
             sheet.samples[label, operation, "fork"] = times

@@ -1,6 +1,6 @@
 executable('api-check', 'api_check.c', include_directories: includes, link_with: library,
            build_rpath: '$ORIGIN')
-foreach name : ['pages', 'rules']
+foreach name : ['eviction', 'pages', 'rules']
   executable(name + '-check', name + '_check.c', include_directories: includes,
              link_with: [server, client], dependencies: server_needs)
 endforeach

@@ -103,19 +103,28 @@ int host_map_ids(pid_t pid)
     return map_ids(pid, "gid_map", host.gid);
 }
 
+/* The sum of two fields of /proc/meminfo, in bytes. UINT64_MAX if it has not both. */
+static uint64_t sum_of_memory(const char *first, const char *second)
+{
+    auto_vec buffer text = {0};
+    if (read_file(AT_FDCWD, "/proc/meminfo", &text) < 0)
+        return UINT64_MAX;
+    const char *one = strstr(text.at, first), *other = strstr(text.at, second);
+    if (!one || !other)
+        return UINT64_MAX;
+    return (strtoull(one + strlen(first), NULL, 10) + strtoull(other + strlen(second), NULL, 10))
+           << 10;
+}
+
+uint64_t host_memory_of_processes(void)
+{
+    return sum_of_memory("AnonPages:", "Shmem:");
+}
+
 int host_check_room(uint64_t bytes)
 {
     enum { WORTH_ASKING = 64 << 20 };
-    static const char key[] = "MemAvailable:", swap_key[] = "SwapFree:";
-    auto_vec buffer text = {0};
-    if (bytes < WORTH_ASKING || read_file(AT_FDCWD, "/proc/meminfo", &text) < 0)
-        return 0;
-    const char *memory = strstr(text.at, key), *swap = strstr(text.at, swap_key);
-    if (!memory || !swap)
-        return 0;
-    uint64_t room =
-        (strtoull(memory + strlen(key), NULL, 10) + strtoull(swap + strlen(swap_key), NULL, 10))
-        << 10;
+    uint64_t room = bytes < WORTH_ASKING ? UINT64_MAX : sum_of_memory("MemAvailable:", "SwapFree:");
     return bytes <= room ? 0
                          : fail(-ENOMEM, "it takes %s of memory, and the machine has %s left",
                                 SIZE_TEXT(bytes), SIZE_TEXT(room));

@@ -33,5 +33,7 @@ static inline bool host_has_all_ids(void)
 
 /* Maps the ids of a sandbox's user namespace, a child of ours. */
 int host_map_ids(pid_t pid);
+/* Anonymous and shared, of the whole machine. UINT64_MAX if it is not known. */
+uint64_t host_memory_of_processes(void);
 /* Fails if a copy of this size would have the kernel kill for memory, most likely a keeper. */
 int host_check_room(uint64_t bytes);

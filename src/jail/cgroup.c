@@ -86,6 +86,20 @@ void cgroups_prepare(void)
     }
 }
 
+uint64_t cgroups_own_memory(uint64_t most)
+{
+    const char *path = parents[CGROUP_MEMORY].path,
+               *name = parents[CGROUP_MEMORY].is_v2 ? "memory.max" : "memory.limit_in_bytes";
+    auto_vec buffer text = {0};
+    for (const char *end = path; end && *end;) {
+        end = strchrnul(end + 1, '/');
+        auto_free char *file = format_string("%.*s/%s", (int)(end - path), path, name);
+        uint64_t limit = read_file(AT_FDCWD, file, &text) < 0 ? 0 : strtoull(text.at, NULL, 10);
+        most = limit && limit < most ? limit : most;
+    }
+    return most;
+}
+
 /* Those of keepers that were killed. One that still has a process cannot be removed. */
 static void sweep(int dir)
 {

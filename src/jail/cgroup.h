@@ -20,6 +20,8 @@ struct cgroup {
 
 /* For the daemon, while it is alone in its cgroup: v2 gives controllers only to an empty one. */
 void cgroups_prepare(void);
+/* The lowest limit on the memory of the daemon's own cgroup and those above, or `most`. */
+uint64_t cgroups_own_memory(uint64_t most);
 /* Remove it even on failure. */
 int cgroup_create(const struct limits *limits, unsigned number, struct cgroup *cgroup);
 /* How often memory has run out, or a fork was refused. */

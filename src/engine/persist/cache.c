@@ -2,6 +2,7 @@
 
 #include "base/host.h"
 #include "base/io.h"
+#include "jail/cgroup.h"
 #include "store/evictable.h"
 #include "store/store.h"
 
@@ -38,9 +39,19 @@ bool cache_trim(struct history *history)
     return true;
 }
 
+/* All keepers go by the machine's one figure, so together they stop at half of its memory. It is
+ * not MemAvailable, which goes on counting an offered page after that is used again. */
+static bool memory_is_ample(const struct store *store)
+{
+    uint64_t memory = cgroups_own_memory(host.memory);
+    return cache_bytes(store) < memory / 4 && host_memory_of_processes() < memory / 2;
+}
+
 bool cache_is_overdrawn(const struct history *history)
 {
-    return cache_bytes(history->store) > 2 * bytes_allowed(history);
+    return cache_bytes(history->store) > 2 * bytes_allowed(history) &&
+           history->last_number > history->stored_number + 1 &&
+           (setting() || !memory_is_ample(history->store));
 }
 
 void cache_offer(struct store *store)

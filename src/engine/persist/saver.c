@@ -178,6 +178,20 @@ int saver_collect(struct sandbox *sandbox)
     return collect(sandbox);
 }
 
+/* The dump that is under way is often enough. */
+static int catch_up(struct sandbox *sandbox)
+{
+    struct history *history = &sandbox->history;
+    if (!cache_is_overdrawn(history))
+        return 0;
+    finish_dump(sandbox);
+    if (cache_trim(history) || !cache_is_overdrawn(history))
+        return saver_hurry(sandbox), 0;
+    TRY(saver_write(sandbox));
+    cache_trim(history);
+    return 0;
+}
+
 int saver_make_room(struct sandbox *sandbox)
 {
     struct history *history = &sandbox->history;
@@ -190,10 +204,7 @@ int saver_make_room(struct sandbox *sandbox)
     if (cache_trim(history))
         return 0;
     saver_note(&sandbox->saver, SAVE_AT_ONCE);
-    if (cache_is_overdrawn(history) && history->last_number > history->stored_number + 1) {
-        TRY(saver_write(sandbox));
-        cache_trim(history);
-    }
+    TRY(catch_up(sandbox));
     /* A keeper that ran out of memory would be killed. */
     if (cache_bytes(history->store) > host.memory / 2)
         return fail(-EDQUOT,
