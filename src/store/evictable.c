@@ -30,7 +30,10 @@ int page_read(const struct store *store, page_id id, void *bytes)
         if (page_is_in_arena(store, id))
             return 0;
     }
-    return record_read_page(store, *page_place(store, id), bytes);
+    struct page_record record;
+    TRY(records_read_pages(store, page_place(store, id), 1, &record));
+    memcpy(bytes, record.bytes, PAGE_BYTES);
+    return 0;
 }
 
 bool page_equals(const struct store *store, page_id id, const void *bytes)

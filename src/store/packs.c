@@ -118,11 +118,11 @@ static int damaged(uint64_t place)
                 place_offset(place), PACK_NAME(place_pack(place)));
 }
 
-static int check(const char *record, size_t size, uint64_t place)
+static bool is_sound(const void *record, size_t size, uint64_t place)
 {
     uint64_t sum;
     memcpy(&sum, record, sizeof sum);
-    return checksum(record + sizeof sum, size - sizeof sum, place) == sum ? 0 : damaged(place);
+    return checksum((const char *)record + sizeof sum, size - sizeof sum, place) == sum;
 }
 
 /* Most records, and every page, take one read. */
@@ -143,19 +143,7 @@ static int read_raw(struct store *store, uint64_t place, buffer *raw, struct rec
     if ((size_t)got < size && pread(fd, raw->at, size, (off_t)place_offset(place)) != (ssize_t)size)
         return damaged(place);
     raw->count = size;
-    return check(raw->at, size, place);
-}
-
-int record_read_page(const struct store *store, uint64_t place, void *bytes)
-{
-    char raw[sizeof(struct record_header) + PAGE_BYTES];
-    ssize_t got =
-        pread(fd_of(&store->packs, place_pack(place)), raw, sizeof raw, (off_t)place_offset(place));
-    if (got != sizeof raw)
-        return got < 0 ? fail_errno("read the store") : damaged(place);
-    TRY(check(raw, sizeof raw, place));
-    memcpy(bytes, raw + sizeof(struct record_header), PAGE_BYTES);
-    return 0;
+    return is_sound(raw->at, size, place) ? 0 : damaged(place);
 }
 
 int record_read(struct store *store, uint64_t place, struct codec *codec,
@@ -167,4 +155,52 @@ int record_read(struct store *store, uint64_t place, struct codec *codec,
     codec->references.count = header->references;
     codec->next_byte = codec->bytes.count - header->size;
     return 0;
+}
+
+/* How many of the records lie one after the other. */
+static size_t count_adjacent(const uint64_t *places, size_t count)
+{
+    size_t run = 1;
+    while (run < count && places[run] == places[run - 1] + sizeof(struct page_record))
+        run++;
+    return run;
+}
+
+/* The kernel reads ahead of one run by itself, but would wait for scattered ones in turn. */
+static void prefetch(const struct packs *packs, const uint64_t *places, size_t count)
+{
+    for (size_t first = 0, run;
+         first < count && (run = count_adjacent(places + first, count - first)) < count;
+         first += run)
+        posix_fadvise(fd_of(packs, place_pack(places[first])), (off_t)place_offset(places[first]),
+                      (off_t)(run * sizeof(struct page_record)), POSIX_FADV_WILLNEED);
+}
+
+/* Returns how many are whole and sound, which is one at least. */
+static int read_adjacent(const struct packs *packs, const uint64_t *places, size_t count,
+                         struct page_record *records)
+{
+    ssize_t got = pread(fd_of(packs, place_pack(*places)), records, count * sizeof *records,
+                        (off_t)place_offset(*places));
+    if (got < 0)
+        return fail_errno("read the store");
+    size_t sound = 0;
+    while (sound < (size_t)got / sizeof *records &&
+           is_sound(&records[sound], offsetof(struct page_record, padding), places[sound]))
+        sound++;
+    return sound ? (int)sound : damaged(*places);
+}
+
+int records_read_pages(const struct store *store, const uint64_t *places, size_t count,
+                       struct page_record *records)
+{
+    prefetch(&store->packs, places, count);
+    for (size_t done = 0; done < count;) {
+        int sound = read_adjacent(&store->packs, places + done,
+                                  count_adjacent(places + done, count - done), records + done);
+        if (sound < 0)
+            return done ? (int)done : sound;
+        done += (size_t)sound;
+    }
+    return (int)count;
 }

@@ -2,6 +2,7 @@
  * hard links to its parent's. */
 #pragma once
 
+#include "store/arena.h"
 #include "store/places.h"
 
 /* Followed by the references and the bytes. The checksum covers all after it, seeded by the place.
@@ -9,6 +10,11 @@
 struct record_header {
     uint64_t checksum;
     uint32_t references, size;
+};
+
+struct page_record {
+    struct record_header header;
+    char bytes[PAGE_BYTES], padding[RECORD_ALIGN - sizeof(struct record_header)];
 };
 
 static inline uint64_t record_extent(const struct record_header *header)
@@ -51,5 +57,7 @@ void packs_remove(struct store *store, uint64_t number);
 /* Fills an empty codec, after checking the record. */
 int record_read(struct store *store, uint64_t place, struct codec *codec,
                 struct record_header *header);
-/* For a page in the arena, whose pack is open since it was written or read. */
-int record_read_page(const struct store *store, uint64_t place, void *bytes);
+/* For pages of the arena, whose packs are open since they were written or read. Returns how many it
+ * read before any failure, and fails if that is none. */
+int records_read_pages(const struct store *store, const uint64_t *places, size_t count,
+                       struct page_record *records);

@@ -4,6 +4,7 @@
 
 #include "base/io.h"
 #include "base/worker.h"
+#include "store/packs.h"
 
 /* A list of this many pages is worth starting a thread for. */
 enum { LONG_LIST = 2048 };
@@ -16,6 +17,7 @@ struct transfer {
     pid_t pid;
     bool writes;
     const struct page_at *next, *end;
+    bool has_met_evicted;
 };
 
 int page_list_add(void *list, uint64_t address, page_id id)
@@ -33,25 +35,25 @@ static void add_span(struct iovec *spans, size_t *count, void *start)
         spans[(*count)++] = (struct iovec){start, PAGE_BYTES};
 }
 
-struct batch {
+struct spans {
     struct iovec local[IOV_MAX], remote[IOV_MAX];
     size_t locals, remotes, pages;
 };
 
-static void add_page(struct batch *batch, const struct page_at *page, void *bytes)
+static void add_page(struct spans *spans, const struct page_at *page, void *bytes)
 {
-    add_span(batch->local, &batch->locals, bytes);
-    add_span(batch->remote, &batch->remotes, (void *)page->address);
-    batch->pages++;
+    add_span(spans->local, &spans->locals, bytes);
+    add_span(spans->remote, &spans->remotes, (void *)page->address);
+    spans->pages++;
 }
 
 /* Returns how many pages it moved. */
-static size_t move_batch(const struct transfer *transfer, const struct batch *batch)
+static size_t move_spans(const struct transfer *transfer, const struct spans *spans)
 {
-    if (!batch->pages)
+    if (!spans->pages)
         return 0;
     ssize_t moved = (transfer->writes ? process_vm_writev : process_vm_readv)(
-        transfer->pid, batch->local, batch->locals, batch->remote, batch->remotes, 0);
+        transfer->pid, spans->local, spans->locals, spans->remote, spans->remotes, 0);
     return moved > 0 ? (size_t)moved / PAGE_BYTES : 0;
 }
 
@@ -65,27 +67,33 @@ static size_t count_run(const struct transfer *transfer, size_t most, bool in_ar
     return count;
 }
 
-/* A page that was evicted meanwhile does not count as moved. */
+/* A page that turns out to be evicted does not count as moved. Looking beforehand too costs a miss
+ * of the processor's cache for each, and so waits until one has been met. */
 static size_t move_from_arena(const struct transfer *transfer)
 {
-    size_t count = count_run(transfer, IOV_MAX, true);
-    struct batch batch;
-    batch.locals = batch.remotes = batch.pages = 0;
+    size_t left = (size_t)(transfer->end - transfer->next), count = left < IOV_MAX ? left : IOV_MAX;
+    count = transfer->has_met_evicted ? count_run(transfer, count, true) : count;
+    struct spans spans;
+    spans.locals = spans.remotes = spans.pages = 0;
     for (const struct page_at *page = transfer->next; page < transfer->next + count; page++)
-        add_page(&batch, page, page_buffer(transfer->store, page->id));
-    return count_run(transfer, move_batch(transfer, &batch), true);
+        add_page(&spans, page, page_buffer(transfer->store, page->id));
+    return count_run(transfer, move_spans(transfer, &spans), true);
 }
 
-static size_t move_from_packs(const struct transfer *transfer)
+static size_t move_from_packs(struct transfer *transfer)
 {
     size_t count = count_run(transfer, EVICTED_AT_ONCE, false);
-    char copies[EVICTED_AT_ONCE][PAGE_BYTES];
-    struct batch batch;
-    batch.locals = batch.remotes = batch.pages = 0;
-    for (size_t i = 0;
-         i < count && page_read(transfer->store, transfer->next[i].id, copies[i]) == 0; i++)
-        add_page(&batch, &transfer->next[i], copies[i]);
-    return move_batch(transfer, &batch);
+    transfer->has_met_evicted |= count > 0;
+    uint64_t places[EVICTED_AT_ONCE];
+    struct page_record records[EVICTED_AT_ONCE];
+    for (size_t i = 0; i < count; i++)
+        places[i] = *page_place(transfer->store, transfer->next[i].id);
+    struct spans spans;
+    spans.locals = spans.remotes = spans.pages = 0;
+    for (int i = 0, sound = records_read_pages(transfer->store, places, count, records); i < sound;
+         i++)
+        add_page(&spans, &transfer->next[i], records[i].bytes);
+    return move_spans(transfer, &spans);
 }
 
 /* Stops at the first page whose protection is in the way, or that cannot be read. */
