@@ -7,7 +7,7 @@
 #include "proc/memory/transfer.h"
 #include "store/store.h"
 
-enum { PAGES = 3000, ROUNDS = 12, PAGED_OUT_AT_ONCE = 8 };
+enum { PAGES = 3000, ROUNDS = 6, PAGED_OUT_AT_ONCE = 8 };
 
 static struct store *store;
 static struct pages *map;

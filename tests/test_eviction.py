@@ -79,16 +79,13 @@ def test_written_pages_are_the_kernels_to_take(sb):
     eventually(lambda: max(kept(sb), kept(fork)) < 32 << 20)
 
 
-def test_evicted_pages_come_back(evicted, restore):
+def test_evicted_pages_come_back_and_stay_shared(evicted, restore):
     sb = restore(evicted.sb, evicted.saved)
-    assert evicted.repl.inside(sb)(STATE) == evicted.state
-
-
-def test_a_page_that_is_written_as_it_was_shares_the_evicted_one(evicted):
-    evicted.sb.rollback(evicted.saved, discard=True)
-    evicted.repl("for at in range(0, len(heap), 4096): heap[at] += 0")
-    evicted.sb.checkpoint()
-    assert evicted.sb.log()[-1]["size"] < HEAP / 2
+    repl = evicted.repl.inside(sb)
+    assert repl(STATE) == evicted.state
+    repl("for at in range(0, len(heap), 4096): heap[at] += 0")
+    sb.checkpoint()
+    assert sb.log()[-1]["size"] < HEAP / 2
 
 
 def test_an_export_outlasts_the_collection_of_its_pages(evicted, tmp_path):
@@ -106,26 +103,20 @@ def test_an_export_outlasts_the_collection_of_its_pages(evicted, tmp_path):
     assert sum(pack.stat().st_blocks for pack in packs) * 512 < HEAP / 4
 
 
-@pytest.mark.parametrize("damage", ["flipped", "truncated"])
-def test_a_damaged_record_of_an_evicted_page_is_named(evicted, damage):
-    sb, keeper = evicted.sb, keeper_of(evicted.sb)
+def test_a_damaged_record_of_an_evicted_page_is_named(evicted):
+    sb, keeper, present = evicted.sb, keeper_of(evicted.sb), evicted.repl(STATE)
     pack = max(evicted.store.glob("sandboxes/*/pack-*"), key=lambda path: path.stat().st_size)
     whole = pack.read_bytes()
-    at = whole.index(bytes.fromhex(evicted.repl(f"heap[{HEAP // 2} :][:4096].hex()"))[2048:2080])
-    if damage == "truncated":
-        os.truncate(pack, at)
-    else:
-        overwrite(pack, at, bytes([whole[at] ^ 1]))
+    at = whole.index(bytes.fromhex(evicted.repl(f"heap[{HEAP // 2 + 2048} :][:32].hex()")))
+    os.truncate(pack, at)
     with pytest.raises(deltabox.Error, match="the store is damaged"):
         sb.fork(1, evicted.saved)
-    present = evicted.repl(STATE)
+    overwrite(pack, at, bytes([whole[at] ^ 1]) + whole[at + 1 :])
     with pytest.raises(deltabox.Error, match="the store is damaged"):
         sb.rollback(evicted.saved)
-    assert keeper_of(sb) == keeper
-    if damage == "flipped":
-        sb.rollback(sb.log()[-1]["id"], discard=True)
-        assert evicted.repl(STATE) == present
-    overwrite(pack, 0, whole)
+    sb.rollback(sb.log()[-1]["id"], discard=True)
+    assert (evicted.repl(STATE), keeper_of(sb)) == (present, keeper)
+    overwrite(pack, at, whole[at : at + 1])
     sb.rollback(evicted.saved, discard=True)
     assert evicted.repl(STATE) == evicted.state
 
