@@ -1,5 +1,6 @@
 #include "store/packs.h"
 
+#include <sys/file.h>
 #include <sys/stat.h>
 
 #include "base/io.h"
@@ -9,9 +10,15 @@
 /* A pack that a fork shares is given back only whole, so none grows large. */
 enum { PACK_FULL = 64 << 20, RECORD_MAX = 1 << 30 };
 
+/* Negative if it is not open. */
+static int fd_of(const struct packs *packs, uint64_t number)
+{
+    return (int)index_get(&packs->open, number) - 1;
+}
+
 static void close_pack(struct packs *packs, uint64_t number)
 {
-    int fd = (int)index_get(&packs->open, number) - 1;
+    int fd = fd_of(packs, number);
     close_fd(&fd);
     index_remove(&packs->open, number);
 }
@@ -45,9 +52,25 @@ void packs_free(struct packs *packs)
     index_free(&packs->open);
 }
 
+int packs_pin(const struct packs *packs, struct packs *pinned, fd_list *fds)
+{
+    pinned->last = packs->last;
+    for (uint64_t number = 1; number <= packs->last; number++) {
+        if (fd_of(packs, number) < 0)
+            continue;
+        int fd = reopen(fd_of(packs, number), O_RDONLY);
+        TRY(fd);
+        index_put(&pinned->open, number, (uint64_t)fd + 1);
+        vec_push(fds, fd);
+        if (flock(fd, LOCK_SH) < 0)
+            return fail_errno("lock %s", PACK_NAME(number));
+    }
+    return 0;
+}
+
 static int pack_fd(struct store *store, uint64_t number, int flags)
 {
-    int fd = (int)index_get(&store->packs.open, number) - 1;
+    int fd = fd_of(&store->packs, number);
     if (fd >= 0)
         return fd;
     TRY(fd = open_at(store->sandbox_dir, PACK_NAME(number), flags));
@@ -95,6 +118,13 @@ static int damaged(uint64_t place)
                 place_offset(place), PACK_NAME(place_pack(place)));
 }
 
+static bool is_sound(const void *record, size_t size, uint64_t place)
+{
+    uint64_t sum;
+    memcpy(&sum, record, sizeof sum);
+    return checksum((const char *)record + sizeof sum, size - sizeof sum, place) == sum;
+}
+
 /* Most records, and every page, take one read. */
 static int read_raw(struct store *store, uint64_t place, buffer *raw, struct record_header *header)
 {
@@ -113,8 +143,7 @@ static int read_raw(struct store *store, uint64_t place, buffer *raw, struct rec
     if ((size_t)got < size && pread(fd, raw->at, size, (off_t)place_offset(place)) != (ssize_t)size)
         return damaged(place);
     raw->count = size;
-    size_t skip = sizeof header->checksum;
-    return checksum(raw->at + skip, size - skip, place) == header->checksum ? 0 : damaged(place);
+    return is_sound(raw->at, size, place) ? 0 : damaged(place);
 }
 
 int record_read(struct store *store, uint64_t place, struct codec *codec,
@@ -126,4 +155,52 @@ int record_read(struct store *store, uint64_t place, struct codec *codec,
     codec->references.count = header->references;
     codec->next_byte = codec->bytes.count - header->size;
     return 0;
+}
+
+/* How many of the records lie one after the other. */
+static size_t count_adjacent(const uint64_t *places, size_t count)
+{
+    size_t run = 1;
+    while (run < count && places[run] == places[run - 1] + sizeof(struct page_record))
+        run++;
+    return run;
+}
+
+/* The kernel reads ahead of one run by itself, but would wait for scattered ones in turn. */
+static void prefetch(const struct packs *packs, const uint64_t *places, size_t count)
+{
+    for (size_t first = 0, run;
+         first < count && (run = count_adjacent(places + first, count - first)) < count;
+         first += run)
+        posix_fadvise(fd_of(packs, place_pack(places[first])), (off_t)place_offset(places[first]),
+                      (off_t)(run * sizeof(struct page_record)), POSIX_FADV_WILLNEED);
+}
+
+/* Returns how many are whole and sound, which is one at least. */
+static int read_adjacent(const struct packs *packs, const uint64_t *places, size_t count,
+                         struct page_record *records)
+{
+    ssize_t got = pread(fd_of(packs, place_pack(*places)), records, count * sizeof *records,
+                        (off_t)place_offset(*places));
+    if (got < 0)
+        return fail_errno("read the store");
+    size_t sound = 0;
+    while (sound < (size_t)got / sizeof *records &&
+           is_sound(&records[sound], offsetof(struct page_record, padding), places[sound]))
+        sound++;
+    return sound ? (int)sound : damaged(*places);
+}
+
+int records_read_pages(const struct store *store, const uint64_t *places, size_t count,
+                       struct page_record *records)
+{
+    prefetch(&store->packs, places, count);
+    for (size_t done = 0; done < count;) {
+        int sound = read_adjacent(&store->packs, places + done,
+                                  count_adjacent(places + done, count - done), records + done);
+        if (sound < 0)
+            return done ? (int)done : sound;
+        done += (size_t)sound;
+    }
+    return (int)count;
 }
