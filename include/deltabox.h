@@ -98,6 +98,9 @@ int deltabox_gc(deltabox *sandbox, const char *const *keep);
  * may have been removed, or with NULL of all. `*json` has the count of `records` and their `bytes`.
  */
 int deltabox_gc_undo(const char *name, double age, char **json);
+/* Deletes the copies of workspaces that no sandbox uses, and that are kept for a later create.
+ * `*json` has their `bytes`. */
+int deltabox_gc_bases(char **json);
 
 /* Writes a checkpoint, or with NULL a new one, as an archive. With `since` that is a delta. */
 int deltabox_export(deltabox *sandbox, const char *checkpoint, const char *since, int fd,
@@ -221,7 +224,7 @@ int deltabox_image_remove(const char *image);
 /* Reports, in the JSON that the command line prints with --json. */
 
 int deltabox_list(char **json);
-/* The store's bytes on disk: `total`, and of that `sandboxes`, `images`, `undo` and `other`. */
+/* The store's bytes on disk: `total`, of `sandboxes`, `bases`, `images`, `undo` and `other`. */
 int deltabox_usage(char **json);
 int deltabox_log(deltabox *sandbox, char **json);
 int deltabox_ps(deltabox *sandbox, char **json);

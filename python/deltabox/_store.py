@@ -6,10 +6,17 @@ from ._native import check, lib, string, take_json
 
 
 def usage() -> dict[str, int]:
-    """The store's bytes on disk: `total`, and of that `sandboxes`, `images`, `undo` and `other`."""
+    """The store's bytes on disk: `total`, of `sandboxes`, `bases`, `images`, `undo` and `other`."""
     text = c_char_p()
     check(lib.deltabox_usage(byref(text)))
     return dict(take_json(text))
+
+
+def gc_bases() -> int:
+    """Frees the copies of workspaces that are kept for a later `create`. Returns their bytes."""
+    text = c_char_p()
+    check(lib.deltabox_gc_bases(byref(text)))
+    return int(take_json(text)["bytes"])
 
 
 def gc_undo(name: str | None = None, *, days: float = 30) -> dict[str, int]:

@@ -5,6 +5,7 @@
 #define HOME_SANDBOXES "sandboxes"
 #define HOME_IMAGES "images"
 #define HOME_VOLUME_SETS "families"
+#define HOME_KEPT_BASES "bases"
 #define HOME_COMMITS "commits"
 /* Holds the id of a sandbox's volume set. Each member has a hard link to it, which counts them. */
 #define SANDBOX_VOLUMES "family"

@@ -72,6 +72,31 @@ static int read_undo_age(const struct invocation *call, double *age)
     return 0;
 }
 
+static int free_kept_bases(json_int_t *bytes)
+{
+    auto_free char *text = NULL;
+    TRY(deltabox_gc_bases(&text));
+    json_auto_t *freed = json_loads(text, 0, NULL);
+    *bytes = field_number(freed, "bytes");
+    return 0;
+}
+
+static int print_freed(const struct invocation *call, int dropped, json_t *undo, json_int_t bases)
+{
+    int records = (int)field_number(undo, "records");
+    if (call->json)
+        return print_json(json_pack("{si sO* so*}", "dropped", dropped, "undo",
+                                    records ? undo : NULL, "bases",
+                                    bases ? json_pack("{sI}", "bytes", bases) : NULL));
+    printf("Checkpoints dropped: %d\n", dropped);
+    if (records)
+        printf("Undo records freed: %d, of %s\n", records,
+               SIZE_TEXT((uint64_t)field_number(undo, "bytes")));
+    if (bases)
+        printf("Kept copies of workspaces freed: %s\n", SIZE_TEXT((uint64_t)bases));
+    return 0;
+}
+
 int run_gc(const struct invocation *call)
 {
     const string_list *keep = option_values(call, "keep");
@@ -88,12 +113,8 @@ int run_gc(const struct invocation *call)
     /* Records outlive their sandbox. */
     dropped = dropped == -ENOENT && records && !keep->count ? 0 : dropped;
     TRY(dropped);
-    if (call->json)
-        return print_json(
-            json_pack(records ? "{si sO}" : "{si}", "dropped", dropped, "undo", undo));
-    printf("Checkpoints dropped: %d\n", dropped);
-    if (records)
-        printf("Undo records freed: %d, of %s\n", records,
-               SIZE_TEXT((uint64_t)field_number(undo, "bytes")));
-    return 0;
+    json_int_t bases = 0;
+    if (!name)
+        TRY(free_kept_bases(&bases));
+    return print_freed(call, dropped, undo, bases);
 }

@@ -94,7 +94,7 @@ const struct verb listed_verbs[] = {
      .least = 1, .most = 2, .run = run_import, .options = {TIME_OF_COMMAND, POLICY_OPTIONS}},
     {"ls", "", "List the sandboxes", .run = run_ls},
     {.name = "ps", .draw = draw_processes},
-    {"rm", "NAME...", "End sandboxes, and delete their files and checkpoints",
+    {"rm", "NAME...", "End sandboxes and delete their files; `gc` frees the kept copy of a workspace",
      .least = 1, .most = SIZE_MAX, .run = run_rm},
     {"refusals", "NAME", "List the connections that were refused and the limits that were hit",
      .least = 1, .most = 1, .opens_sandbox = true, .run = run_refusals,

@@ -127,6 +127,11 @@ int deltabox_gc_undo(const char *name, double age, char **json)
     return ask_daemon(json_pack("{ss ss* sf}", "verb", "expire", "name", name, "age", age), json);
 }
 
+int deltabox_gc_bases(char **json)
+{
+    return ask_daemon(json_pack("{ss sb}", "verb", "expire", "bases", true), json);
+}
+
 int deltabox_list(char **json)
 {
     auto_message struct message request = {.body = json_pack("{ss}", "verb", "list")};

@@ -2,10 +2,13 @@
 
 #include <sys/file.h>
 
+#include "base/fields.h"
 #include "base/index.h"
 #include "base/io.h"
 #include "base/text.h"
 #include "engine/persist/catalog.h"
+#include "fs/volume/kept_bases.h"
+#include "fs/volume/volume_set.h"
 
 static int open_in_store(const char *name)
 {
@@ -20,16 +23,28 @@ static json_int_t measure(int dir, const char *name)
     return (json_int_t)disk_used_once(dir, name, &seen);
 }
 
+/* With the kept bases that it links to. */
+static json_int_t measure_volume_set(const char *id)
+{
+    auto_fd int volume_sets = open_in_store(HOME_VOLUME_SETS);
+    json_int_t bytes = measure(volume_sets, id);
+    for (size_t i = 1; i < VOLUME_MAX; i++) {
+        char target[PATH_MAX];
+        const char *name = SHORT_TEXT("%s/" SNAPSHOT_NAME, id, i);
+        if (read_link(volume_sets, name, target) == 0)
+            bytes += measure(volume_sets, SHORT_TEXT("%s/.", name));
+    }
+    return bytes;
+}
+
 /* `known` has the volume sets that are measured already. */
 static json_int_t measure_volumes(int sandbox_dir, json_t *known)
 {
     auto_vec buffer id = {0};
     if (read_file(sandbox_dir, SANDBOX_VOLUMES, &id) < 0 || id.count != ID_LENGTH)
         return 0;
-    if (!json_object_get(known, id.at)) {
-        auto_fd int volume_sets = open_in_store(HOME_VOLUME_SETS);
-        json_object_set_new(known, id.at, json_integer(measure(volume_sets, id.at)));
-    }
+    if (!json_object_get(known, id.at))
+        json_object_set_new(known, id.at, json_integer(measure_volume_set(id.at)));
     return json_integer_value(json_object_get(known, id.at));
 }
 
@@ -83,6 +98,20 @@ static void add_to(json_t *object, const char *key, uint64_t bytes)
     json_integer_set(sum, json_integer_value(sum) + (json_int_t)bytes);
 }
 
+/* One that is in use is a sandbox's copy of its workspace. */
+static int add_kept_bases(json_t *usage)
+{
+    auto_vec kept_base_list list = {0};
+    auto_fd int all = open_in_store(HOME_KEPT_BASES);
+    TRY(all < 0 ? all : kept_bases_list(all, 0, &list));
+    vec_each(base, &list) {
+        uint64_t bytes = (uint64_t)measure(all, base->name);
+        add_to(usage, base->is_used ? "sandboxes" : "bases", bytes);
+        add_to(usage, "total", bytes);
+    }
+    return 0;
+}
+
 int serve_usage(const struct message *request, struct message *reply)
 {
     (void)request;
@@ -91,9 +120,11 @@ int serve_usage(const struct message *request, struct message *reply)
     auto_fd int store = open_in_store(".");
     TRY(store);
     TRY(list_dir(store, &names));
-    reply->body = json_pack("{si si si si si}", "total", 0, "sandboxes", 0, "images", 0, "undo", 0,
+    reply->body = json_pack("{si si si si si si}", "total", 0, "sandboxes", 0, "bases", 0, "images", 0, "undo", 0,
                             "other", 0);
     vec_each(name, &names) {
+        if (strcmp(*name, HOME_KEPT_BASES) == 0 && add_kept_bases(reply->body) == 0)
+            continue;
         uint64_t bytes = disk_used_once(store, *name, &seen);
         add_to(reply->body, part_of(*name), bytes);
         add_to(reply->body, "total", bytes);
@@ -127,8 +158,16 @@ static int expire_records(int all, const char *sandbox, double age, json_t *free
     return 0;
 }
 
+static int expire_bases(struct message *reply)
+{
+    reply->body = json_pack("{sI}", "bytes", (json_int_t)kept_bases_sweep(true));
+    return 0;
+}
+
 int serve_expire(const struct message *request, struct message *reply)
 {
+    if (field_flag(request->body, "bases"))
+        return expire_bases(reply);
     const char *only = NULL;
     double age;
     auto_strings string_list names = {0};

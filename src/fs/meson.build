@@ -39,10 +39,13 @@ server_sources += files(
   'tree/walk.c',
   'tree/xattrs.c',
   'volume/create.c',
+  'volume/kept_bases.c',
   'volume/layer.c',
   'volume/nest.c',
+  'volume/reuse.c',
   'volume/skeleton.c',
   'volume/snapshot.c',
+  'volume/stamps.c',
   'volume/state.c',
   'volume/volume_set.c',
 )

@@ -156,6 +156,11 @@ static int check(struct store *store, int dir, const char *name)
     return 0;
 }
 
+int blob_dir_find(int volumes_dir, const char *name)
+{
+    return open_at(volumes_dir, name, O_RDONLY | O_DIRECTORY);
+}
+
 int blob_dir_open(struct store *store, const char *name, struct blob_dir **ret)
 {
     if (!*name || *name == '.' || strchr(name, '/') || strlen(name) >= sizeof(*ret)->name)
@@ -163,7 +168,7 @@ int blob_dir_open(struct store *store, const char *name, struct blob_dir **ret)
     for (struct blob_dir *blob_dir = store->blob_dirs.first; blob_dir; blob_dir = blob_dir->next)
         if (strcmp(blob_dir->name, name) == 0)
             return *ret = blob_dir_hold(blob_dir), 0;
-    auto_fd int dir = open_dir(store->volumes_dir, name);
+    auto_fd int dir = blob_dir_find(store->volumes_dir, name);
     TRY(dir);
     if (flock(dir, LOCK_SH) < 0)
         return fail_errno("lock %s", name);

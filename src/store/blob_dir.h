@@ -51,6 +51,8 @@ void blob_dir_measure(struct blob_dir *blob_dir);
 /* Closes every descriptor but those of blob directories and the listed ones. */
 void blob_dir_close_others(const struct store *store, const int *keep, size_t count);
 extern const struct object_type blob_dir_type;
+/* Opens a directory of the volume set. A snapshot's name may be a symlink to a kept base. */
+int blob_dir_find(int volumes_dir, const char *name);
 /* Takes up a directory of the volume set, and checks it unless this keeper has seen it before. */
 int blob_dir_open(struct store *store, const char *name, struct blob_dir **ret);
 /* Keeps it from being swept, by a link of this name in the sandbox's directory. */

@@ -45,7 +45,7 @@ static int sum_blob_dir(void *context, int dir, const struct dirent64 *entry)
         return 0;
     struct digest digest = {.sync_first = SYNCED_ONE_BY_ONE};
     auto_fd int blob_dir =
-        open_dir(store->volumes_dir, SHORT_TEXT("%.*s", (int)(suffix - hold), hold));
+        blob_dir_find(store->volumes_dir, SHORT_TEXT("%.*s", (int)(suffix - hold), hold));
     TRY(blob_dir);
     TRY(digest_dir(blob_dir, &digest));
     if ((digest.entries > SYNCED_ONE_BY_ONE ? syncfs(blob_dir) : fsync(blob_dir)) < 0 ||

@@ -47,8 +47,10 @@ static int run(struct copy *copy, const struct node *to)
     return all_ended ? 0 : fail(-EIO, "a process that copied was killed");
 }
 
-int parallel_copy(struct copy *copy, const struct node *to, int scratch)
+int parallel_copy(struct copy *copy, const struct node *to, uint64_t cost, int scratch)
 {
+    if (cost <= WORTH_WORKERS)
+        return copy_into_empty(copy, to);
     auto_blob_dir struct blob_dir *groups = NULL;
     TRY(blob_dir_create_scratch(scratch, &groups));
     copy->groups = groups->dir;

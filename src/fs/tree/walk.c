@@ -19,13 +19,19 @@ static int base_dir(const struct walk *walk, struct pair *pair)
     return pair->base;
 }
 
+bool walk_skips(const struct walk *walk, const struct stat *status)
+{
+    return S_ISCHR(status->st_mode) || S_ISBLK(status->st_mode) ||
+           (walk->skip && status->st_dev == walk->skip->st_dev &&
+            status->st_ino == walk->skip->st_ino);
+}
+
 static bool is_skipped(const struct walk *walk, int dir, const struct node *node)
 {
-    struct stat status;
-    if (S_ISCHR(node->mode) || S_ISBLK(node->mode))
-        return true;
-    return walk->skip && node_is_dir(node) && fstatat(dir, node->name, &status, 0) == 0 &&
-           status.st_dev == walk->skip->st_dev && status.st_ino == walk->skip->st_ino;
+    struct stat status = {.st_mode = node->mode};
+    if (walk->skip && node_is_dir(node))
+        fstatat(dir, node->name, &status, 0);
+    return walk_skips(walk, &status);
 }
 
 static int resolve(const struct walk *walk, struct pair *parent, const char *path,

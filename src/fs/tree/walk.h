@@ -32,6 +32,8 @@ struct walk {
 /* Visits the root. A NULL tree is the base itself. */
 int walk_trees(struct walk *walk, const struct node *from, const struct node *to);
 int walk_children(struct walk *walk, struct pair *pair);
+/* Whether it leaves such an entry of the base out. */
+bool walk_skips(const struct walk *walk, const struct stat *status);
 
 /* The cost of writing an entry, where a small file is 1. */
 static inline uint64_t entry_cost(off_t size)

@@ -4,6 +4,7 @@
 
 #include "base/io.h"
 #include "fs/copy/entry.h"
+#include "store/hash.h"
 
 static const char *within_home(const struct volume_set *volumes, const char *path)
 {
@@ -33,8 +34,31 @@ static int make_dirs(int layer, int hosts, char *rest)
 
 int nest_make_dirs(const struct volume_set *volumes, int layer, const char *path)
 {
+    if (!volumes->nests)
+        return open_dir(layer, ".");
     auto_free char *parts = copy_string(within_home(volumes, path) + 1);
     return make_dirs(layer, volumes->bases[HOME_VOLUME].blob_dir->dir, parts);
+}
+
+int nest_open_snapshot(const struct volume_set *volumes, int layer, const char *path)
+{
+    return open_in_root(layer, volumes->nests ? within_home(volumes, path) : "", O_DIRECTORY);
+}
+
+uint64_t nest_hash_dirs(const struct volume_set *volumes, const char *path)
+{
+    auto_free char *parts = copy_string(within_home(volumes, path) + 1);
+    uint64_t hash = checksum(parts, strlen(parts), 0);
+    auto_fd int dir = open_dir(volumes->bases[HOME_VOLUME].blob_dir->dir, ".");
+    for (char *rest = parts, *name; (name = strsep(&rest, "/")) && rest;) {
+        auto_node struct node *node = NULL;
+        auto_fd int above = dir;
+        if ((dir = open_dir(above, name)) < 0 || node_load(above, name, &node) < 0)
+            break;
+        uint32_t facts[] = {node->mode, node->uid, node->gid};
+        hash = checksum(node->xattrs.at, node->xattrs.count, checksum(facts, sizeof facts, hash));
+    }
+    return hash;
 }
 
 static struct node *renamed(const struct node *dir, const char *name)
@@ -119,7 +143,7 @@ int nest_put_trees(const struct volume_set *volumes, struct file_state *state)
         auto_node struct node *part = part_of_home(volumes, i, state);
         if (is_same_dir(state->trees[i], part))
             continue;
-        auto_fd int layer = open_dir(volumes->dir, volumes->bases[i].blob_dir->name);
+        auto_fd int layer = blob_dir_find(volumes->dir, volumes->bases[i].blob_dir->name);
         TRY(nest_add(volumes, i, layer, state));
     }
     return 0;

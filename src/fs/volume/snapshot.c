@@ -6,11 +6,10 @@
 #include "fs/copy/parallel.h"
 #include "fs/hide/mask.h"
 #include "fs/volume/nest.h"
+#include "fs/volume/reuse.h"
 
 #include <fcntl.h>
 #include <time.h>
-
-enum { WORTH_WORKERS = 500 };
 
 /* Leaves the hard links in a tree, with the directories that lead to them. */
 static bool keep_links(struct node *node)
@@ -24,7 +23,7 @@ static bool keep_links(struct node *node)
 static int start_layers(const struct volume_set *volumes, size_t index, struct file_state *start)
 {
     auto_fd int layer =
-        volumes->nests ? open_dir(volumes->dir, volumes->bases[index].blob_dir->name) : -1;
+        volumes->nests ? blob_dir_find(volumes->dir, volumes->bases[index].blob_dir->name) : -1;
     if (volumes->nests)
         TRY(nest_add(volumes, index, layer, start));
     for (size_t i = 0; i < volumes->mounted; i++) {
@@ -34,38 +33,47 @@ static int start_layers(const struct volume_set *volumes, size_t index, struct f
     return 0;
 }
 
-static int fill_snapshot(struct volume_set *volumes, const char *path, struct copy *copy,
-                         const struct node *tree, struct file_state *start)
+/* Makes the next volume's snapshot in the volume set's own directory. */
+static int write_snapshot(const struct volume_set *volumes, const char *path, struct copy *copy,
+                          const struct node *tree)
+{
+    auto_fd int layer = make_dir(volumes->dir, SHORT_TEXT(SNAPSHOT_NAME, volumes->count));
+    TRY(layer);
+    auto_fd int dir = copy->destination = nest_make_dirs(volumes, layer, path);
+    TRY(dir);
+    uint64_t cost = tree ? change_cost(NULL, NULL, tree, WORTH_WORKERS)
+                         : dir_cost(copy->walk.base->dir, progress_hook ? 1 << 24 : WORTH_WORKERS);
+    if (copy->progress)
+        copy->progress->total = cost;
+    return parallel_copy(copy, tree, cost, volumes->dir);
+}
+
+static int add_volume(struct volume_set *volumes, const char *path, bool has_links,
+                      struct file_state *start)
 {
     size_t index = volumes->count;
-    const char *name = SHORT_TEXT("base-%zu", index);
-    int layer = make_dir(volumes->dir, name);
+    const char *name = SHORT_TEXT(SNAPSHOT_NAME, index);
+    int layer = blob_dir_find(volumes->dir, name);
     TRY(layer);
-    auto_fd int nested = volumes->nests ? nest_make_dirs(volumes, layer, path) : -1;
     struct blob_dir *blob_dir = blob_dir_adopt(volumes->store, layer);
     format_into(blob_dir->name, sizeof blob_dir->name, "%s", name);
     volumes_add_snapshot(volumes, path, blob_dir);
-    struct base *base = &volumes->bases[index];
-    TRY(volumes->nests ? nested : 0);
-    TRY(base->blob_dir->dir);
-    copy->destination = base->blob_dir->dir;
-    uint64_t cost = tree ? change_cost(NULL, NULL, tree, WORTH_WORKERS)
-                         : dir_cost(copy->walk.base->dir, WORTH_WORKERS);
-    TRY(cost > WORTH_WORKERS ? parallel_copy(copy, tree, volumes->dir)
-                             : copy_into_empty(copy, tree));
+    TRY(blob_dir->dir);
     /* With nodes for them, every mount knows which files to link anew. */
-    if (copy->linked) {
-        TRY(tree_load(base->blob_dir, ".", ".", &start->trees[index]));
+    if (has_links) {
+        TRY(tree_load(blob_dir, ".", ".", &start->trees[index]));
         keep_links(start->trees[index]);
     }
     TRY(start_layers(volumes, index, start));
-    return blob_dir_add_hold(base->blob_dir);
+    return blob_dir_add_hold(blob_dir);
 }
 
 int snapshot_add(struct volume_set *volumes, const char *path, const struct node *tree,
                  struct file_state *start)
 {
-    return fill_snapshot(volumes, path, &(struct copy){0}, tree, start);
+    struct copy copy = {0};
+    TRY(write_snapshot(volumes, path, &copy, tree));
+    return add_volume(volumes, path, copy.linked, start);
 }
 
 int snapshot_take(struct volume_set *volumes, int root, const char *path, struct file_state *start)
@@ -82,8 +90,11 @@ int snapshot_take(struct volume_set *volumes, int root, const char *path, struct
     struct stat store;
     if (stat(host.store, &store) < 0)
         return fail_errno("examine %s", host.store);
-    struct progress progress = {"Copying", .total = progress_hook ? dir_cost(dir, 1 << 24) : 0};
-    struct copy copy = {.walk = {source, &store}, .progress = &progress};
-    int result = fill_snapshot(volumes, path, &copy, NULL, start);
+    struct copy copy = {.walk = {source, &store}, .progress = &(struct progress){.what = "Copying"}};
+    int result = reuse_kept_base(volumes, path, &copy);
+    if (result == 0)
+        result = write_snapshot(volumes, path, &copy, NULL);
+    if (result >= 0)
+        result = add_volume(volumes, path, copy.linked, start);
     return result < 0 ? fail_context(result, "copy %s", path) : 0;
 }

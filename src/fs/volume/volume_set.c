@@ -8,6 +8,7 @@
 #include "base/view.h"
 #include "fs/mount/overlay.h"
 #include "fs/oci/image.h"
+#include "fs/volume/kept_bases.h"
 #include "store/store.h"
 
 static size_t find_among(const struct volume_set *volumes, size_t count, const char *path,
@@ -79,6 +80,7 @@ int volumes_leave(int sandbox_dir)
         status.st_nlink = 0;
     if (!status.st_nlink || (fstat(fd, &status) == 0 && !status.st_nlink)) {
         TRY(remove_tree(volume_sets, id.at));
+        kept_bases_sweep(false);
         return image_sweep(), 0;
     }
     auto_fd int volumes = open_dir(volume_sets, id.at);
@@ -210,7 +212,7 @@ static int open_bases(struct volume_set *volumes, const struct stored_base *base
             choose_nesting(volumes, i + 2 < count ? bases[i + 1].path : "", bases[count - 1].path);
             continue;
         }
-        TRY(blob_dir_open(volumes->store, SHORT_TEXT("base-%zu", i), &blob_dir));
+        TRY(blob_dir_open(volumes->store, SHORT_TEXT(SNAPSHOT_NAME, i), &blob_dir));
         volumes_add_snapshot(volumes, bases[i].path, blob_dir);
         TRY(blob_dir->dir);
     }

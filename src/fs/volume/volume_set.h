@@ -12,6 +12,9 @@
 
 enum { VOLUME_MAX = 4, HOME_VOLUME = 1 /* if home has one */ };
 
+/* In the volume set's directory, for the index of a volume. */
+#define SNAPSHOT_NAME "base-%zu"
+
 /* What a sandbox is made from. Paths are absolute, and "" for none. */
 struct origin {
     int root; /* the user's "/", which may have mounts that the daemon's has not */
