@@ -82,6 +82,7 @@ def beside_long_verbs(sheet: Sheet) -> None:
             "cp": lambda: sandbox.copy_out(".", sheet.workspace.with_name("copied out")),
             "diff": sandbox.diff,
             "gc": sandbox.gc,
+            "commit": sandbox.commit,
         }
         for name, verb in verbs.items():
             sandbox.ps()
@@ -91,6 +92,7 @@ def beside_long_verbs(sheet: Sheet) -> None:
                 waits.append(timed(sandbox.ps))
             running.result()
             sheet.samples["contention", f"ps beside {name}", "Python"].append(max(waits))
+        sandbox.commit(undo=True)
 
 
 def second_create(sheet: Sheet) -> None:

@@ -60,7 +60,7 @@ BOUNDS = [
     *((ours(name, f"{each}, idle"), ours("small", each), 2) for name in PROGRAMS for each in BOTH),
     *(
         (ours("contention", f"ps beside {each}"), ours("small", "checkpoint"), 1)
-        for each in ("cp", "diff", "gc")
+        for each in ("cp", "diff", "gc", "commit")
     ),
     (ours("create", "second"), ("create", "second", "git status"), 1.5),
     *((ours("install", each), ours("files", each), 10) for each in BOTH),

@@ -33,3 +33,9 @@ int fault_error(const char *name)
     }
     return fail(-EIO, "an error was injected at %s", name);
 }
+
+void fault_wait(const char *name)
+{
+    while (fault_error(name) < 0)
+        usleep(1000);
+}

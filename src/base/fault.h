@@ -6,3 +6,5 @@ void fault_point(const char *name);
 /* Fails at each visit while the file that DELTABOX_ERRORS names has a line NAME, and removes that
  * line if it reads NAME:once. */
 int fault_error(const char *name);
+/* Waits for as long as that would fail. */
+void fault_wait(const char *name);

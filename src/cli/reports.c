@@ -50,9 +50,11 @@ static int print_usage(void)
     TRY(deltabox_usage(&text));
     json_auto_t *usage = json_loads(text, 0, NULL);
     fflush(stdout);
-    fprintf(stderr, "The store takes %s: sandboxes %s, kept copies of workspaces %s, images %s, undo records %s, other %s\n",
-            BYTES_OF(usage, "total"), BYTES_OF(usage, "sandboxes"), BYTES_OF(usage, "bases"), BYTES_OF(usage, "images"),
-            BYTES_OF(usage, "undo"), BYTES_OF(usage, "other"));
+    fprintf(stderr,
+            "The store takes %s: sandboxes %s, kept copies of workspaces %s, images %s, undo "
+            "records %s, other %s\n",
+            BYTES_OF(usage, "total"), BYTES_OF(usage, "sandboxes"), BYTES_OF(usage, "bases"),
+            BYTES_OF(usage, "images"), BYTES_OF(usage, "undo"), BYTES_OF(usage, "other"));
     return 0;
 }
 

@@ -3,8 +3,13 @@
 #include "base/text.h"
 #include "daemon/requests.h"
 #include "engine/compare/changes.h"
-#include <signal.h>
-#include <sys/prctl.h>
+#include "engine/ops/transfer.h"
+
+static int finish_copy(struct request *request, void *transfer, buffer *findings)
+{
+    (void)request, (void)findings;
+    return transfer_finish(transfer);
+}
 
 int serve_copy(struct request *request)
 {
@@ -14,10 +19,24 @@ int serve_copy(struct request *request)
     unpack_strings(&request->in.bytes, &paths);
     if (request->in.fd_count != 1 || paths.count != 2 || *paths.at[0] != '/')
         return fail(-EBADMSG, "malformed request: it needs two paths");
-    return sandbox_transfer(request->sandbox, request->in.fds[0], paths.at[0], paths.at[1], inward);
+    scoped(transfer_release) struct transfer transfer = {0};
+    int result = transfer_begin(&transfer, request->sandbox, request->in.fds[0], paths.at[0],
+                                paths.at[1], inward);
+    if (result <= 0)
+        return result;
+    return request_defer_to_child(
+        request, (struct child_work){finish_copy, &transfer, transfer.target.dir->dir},
+        (struct sequel){0});
 }
 
-/* A child does it, so that the sandbox is served meanwhile. */
+/* The context is the checkpoint, and the one that it is a delta on. */
+static int write_archive(struct request *request, void *context, buffer *findings)
+{
+    struct checkpoint **checkpoints = context;
+    (void)findings;
+    return sandbox_export(request->sandbox, checkpoints[0], checkpoints[1], request->in.fds[0]);
+}
+
 int serve_export(struct request *request)
 {
     struct sandbox *sandbox = request->sandbox;
@@ -32,31 +51,52 @@ int serve_export(struct request *request)
     TRY(sandbox_open_checkpoint(sandbox, name, "export", &checkpoint));
     if (since)
         TRY(history_open(&sandbox->history, since_id, &since));
-    pid_t pid = fork();
-    if (pid != 0)
-        return pid < 0 ? fail_errno("fork") : REPLY_LATER;
-    blob_dir_close_others(sandbox->store, (int[]){request->in.fds[0], request->client->socket}, 2);
-    prctl(PR_SET_PDEATHSIG, SIGKILL);
-    int result = sandbox_export(sandbox, checkpoint, since, request->in.fds[0]);
-    close(request->in.fds[0]);
     request->out.body = json_pack("{ss}", "id", checkpoint->id);
-    message_reply(request->client->socket,
-                  result < 0 ? fail_context(result, "cannot export \"%s\"", sandbox->location.name)
-                             : 0,
-                  &request->out);
-    _exit(0);
+    return request_defer_to_child(
+        request, (struct child_work){write_archive, (struct checkpoint *[]){checkpoint, since}, 0},
+        (struct sequel){0});
+}
+
+static int delete_garbage(struct request *request, void *context, buffer *findings)
+{
+    (void)context, (void)findings;
+    sandbox_gc_delete(request->sandbox);
+    return 0;
+}
+
+static int collect_garbage(struct request *request, void *context)
+{
+    struct sandbox *sandbox = request->sandbox;
+    (void)context;
+    TRY(sandbox_gc_collect(sandbox));
+    if (!blob_dir_sweep_due(sandbox->store))
+        return delete_garbage(request, NULL, NULL);
+    return request_defer_to_child(request,
+                                  (struct child_work){delete_garbage, NULL, sandbox->volumes.dir},
+                                  (struct sequel){0});
+}
+
+/* A saver that is never at rest is waited for within the loop, in the end. */
+static bool is_saver_at_rest(const struct request *request, void *deadline)
+{
+    const struct saver *saver = &request->sandbox->saver;
+    return (!saver->is_dumping && !saver->is_syncing) || monotonic_ns() > *(int64_t *)deadline;
 }
 
 int serve_gc(struct request *request)
 {
+    enum { PATIENCE_SECONDS = 10 };
     auto_vec string_list wanted = {0};
     unpack_strings(&request->in.bytes, &wanted);
-    commits_drop_offer(&request->sandbox->commits);
-    int dropped = sandbox_gc(request->sandbox, &wanted);
+    int dropped = sandbox_gc_drop(request->sandbox, &wanted);
     TRY(dropped);
     sandbox_prune_bases(request->sandbox);
+    saver_start_sync(request->sandbox);
     request->out.body = json_pack("{si}", "dropped", dropped);
-    return 0;
+    int64_t deadline = monotonic_ns() + PATIENCE_SECONDS * 1000000000LL;
+    return request_defer(request,
+                         (struct sequel){collect_garbage, free,
+                                         copy_bytes(&deadline, sizeof deadline), is_saver_at_rest});
 }
 
 int serve_size(struct request *request)

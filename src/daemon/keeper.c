@@ -7,8 +7,10 @@
 void keeper_disconnect(struct keeper *keeper)
 {
     close_fd(&keeper->listener);
-    vec_each(client, &keeper->clients)
+    vec_each(client, &keeper->clients) {
+        client_drop_waiting(client);
         close_fd(&client->socket);
+    }
     keeper->clients.count = 0;
     loop_cancel(&keeper->loop);
 }

@@ -3,12 +3,14 @@
 #pragma once
 
 #include "daemon/loop.h"
+#include "daemon/sequel.h"
 #include "engine/ops/ops.h"
 
 struct client {
     int socket;
     uint64_t attached; /* the job whose pipes it pumps */
     uint64_t awaited;  /* the job whose exit is its next reply */
+    struct waiting *waiting;
 };
 
 struct keeper {

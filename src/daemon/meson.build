@@ -11,6 +11,7 @@ server_sources += files(
   'reports.c',
   'requests.c',
   'review.c',
+  'sequel.c',
   'serve.c',
   'storage.c',
 )

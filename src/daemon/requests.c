@@ -39,29 +39,52 @@ static int run(struct request *request, const struct request_type *type)
     return handlers[type - request_types](request);
 }
 
+static int explain(const struct request *request, int result)
+{
+    return result < 0 ? fail_context(result, "cannot %s \"%s\"", request->type->doing,
+                                     request->sandbox->location.name)
+                      : result;
+}
+
 static int dispatch(struct request *request)
 {
     const char *verb, *name = request->sandbox->location.name;
     TRY(message_unpack(&request->in, "{ss}", "verb", &verb));
     TRY(message_check_version(&request->in, SHORT_TEXT("sandbox \"%s\"", name)));
-    const struct request_type *type = request_type_find(verb);
-    if (!type)
+    if (!(request->type = request_type_find(verb)))
         return fail(-EBADMSG, "malformed request: there is no verb \"%.80s\"", verb);
-    int result = run(request, type);
-    return result < 0 ? fail_context(result, "cannot %s \"%s\"", type->doing, name) : result;
+    return explain(request, run(request, request->type));
+}
+
+static void request_end(struct request *request)
+{
+    sandbox_settle(request->sandbox, SETTLE_FILES);
+    message_free(&request->in);
+    message_free(&request->out);
 }
 
 bool request_serve(struct keeper *keeper, struct client *client)
 {
     struct request request = {.keeper = keeper, .sandbox = &keeper->sandbox, .client = client};
+    client_drop_waiting(client);
     int received = message_receive(client->socket, &request.in);
     int result = received < 0 ? received : dispatch(&request);
     if (result != REPLY_LATER && received != -ECONNRESET)
         message_reply(client->socket, result, &request.out);
     if (received < 0)
         serve_release(&request);
-    sandbox_settle(&keeper->sandbox, SETTLE_FILES);
-    message_free(&request.in);
-    message_free(&request.out);
+    request_end(&request);
     return received >= 0;
+}
+
+bool request_resume(struct keeper *keeper, struct client *client)
+{
+    struct request request = {.keeper = keeper, .sandbox = &keeper->sandbox, .client = client};
+    int result;
+    if (!waiting_resume(&request, &result))
+        return false;
+    if (result != REPLY_LATER)
+        message_reply(client->socket, explain(&request, result), &request.out);
+    request_end(&request);
+    return true;
 }

@@ -9,6 +9,7 @@ struct request {
     struct keeper *keeper;
     struct sandbox *sandbox;
     struct client *client;
+    const struct request_type *type;
     struct message in, out;
 };
 
@@ -17,6 +18,8 @@ enum { REPLY_LATER = 1 };
 
 /* Reads one request and answers it. Returns false if the client has gone. */
 bool request_serve(struct keeper *keeper, struct client *client);
+/* Goes on with the client's waiting request; see sequel.h. Returns whether it could. */
+bool request_resume(struct keeper *keeper, struct client *client);
 /* Replies to a client that waits for a job, if that is over. */
 void request_finish_wait(struct keeper *keeper, struct client *client);
 

@@ -43,6 +43,50 @@ static int check_host_has_workspace(const struct sandbox *sandbox, int host_root
                            path);
 }
 
+/* The comparison points into the request, so only a child may use it after the handler. */
+struct review {
+    const struct comparison *comparison;
+    struct compared states;
+};
+
+static int write_review(struct request *request, void *context, buffer *findings)
+{
+    const struct review *review = context;
+    return compare_write(&request->sandbox->volumes, review->comparison, &review->states,
+                         request->in.fds[0], findings);
+}
+
+static int end_review(struct request *request, void *review)
+{
+    return compare_end(request->sandbox, &((struct review *)review)->states, &request->in.bytes);
+}
+
+static void release_review(void *review)
+{
+    compared_release(&((struct review *)review)->states);
+    free(review);
+}
+
+static int review_at_once(struct request *request, struct review *review)
+{
+    auto_vec buffer findings = {0};
+    TRY(write_review(request, review, &findings));
+    return compare_end(request->sandbox, &review->states, &findings);
+}
+
+static int compare(struct request *request, struct comparison *comparison)
+{
+    struct review *review = allocate(1, sizeof *review);
+    review->comparison = comparison;
+    int result = compare_begin(request->sandbox, comparison, &review->states);
+    if (result == 0 && compare_is_long(&request->sandbox->volumes, &review->states))
+        return request_defer_to_child(request, (struct child_work){write_review, review, 0},
+                                      (struct sequel){end_review, release_review, review, NULL});
+    result = result < 0 ? result : review_at_once(request, review);
+    release_review(review);
+    return result;
+}
+
 /* The client gives a directory to fill. For a branch or a sync it gets the sandbox's root to read.
  */
 int serve_changes(struct request *request)
@@ -60,7 +104,7 @@ int serve_changes(struct request *request)
         TRY(request->out.fds[0] = open_at(sandbox->live->jail.root, ".", O_PATH));
         request->out.fd_count = 1;
     }
-    return sandbox_compare(sandbox, &comparison, request->in.fds[0]);
+    return compare(request, &comparison);
 }
 
 int serve_committed(struct request *request)

@@ -102,6 +102,14 @@ static void on_request(void *context, uint64_t socket)
     }
 }
 
+static void on_child_report(void *context, uint64_t child)
+{
+    struct keeper *keeper = context;
+    vec_each(client, &keeper->clients)
+        if (client->waiting && client->waiting->child == (int)child)
+            request_resume(keeper, client);
+}
+
 /* All that wait, since each round may be long and a client that is left out misses its turn. */
 static void on_connection(void *context, uint64_t listener)
 {
@@ -126,6 +134,20 @@ static void watch_job(struct loop *loop, const struct job *job)
         loop_add(loop, terminal[i], on_terminal, job->facts.id);
 }
 
+/* A child's report comes first: a request could start another child with the same descriptor. */
+static void watch_clients(struct keeper *keeper)
+{
+    struct loop *loop = &keeper->loop;
+    vec_each(client, &keeper->clients)
+        if (client->waiting)
+            loop_read(loop, client->waiting->child, on_child_report,
+                      (uint64_t)client->waiting->child);
+    vec_each(client, &keeper->clients)
+        loop_add(loop,
+                 (struct pollfd){.fd = client->socket, .events = client->waiting ? 0 : POLLIN},
+                 on_request, (uint64_t)client->socket);
+}
+
 static void watch_all(struct keeper *keeper)
 {
     const struct sandbox *sandbox = &keeper->sandbox;
@@ -144,8 +166,7 @@ static void watch_all(struct keeper *keeper)
     loop_read(loop, keeper->signals, on_signal, (uint64_t)keeper->signals);
     vec_each(listener, &sandbox->live->jail.listeners)
         loop_read(loop, *listener, on_call, (uint64_t)*listener);
-    vec_each(client, &keeper->clients)
-        loop_read(loop, client->socket, on_request, (uint64_t)client->socket);
+    watch_clients(keeper);
     loop_read(loop, keeper->listener, on_connection, (uint64_t)keeper->listener);
 }
 
@@ -174,6 +195,16 @@ static int64_t save_step(struct sandbox *sandbox)
     return due;
 }
 
+/* One that has gone on may have given the other steps something to do. */
+static int64_t waiting_step(struct keeper *keeper)
+{
+    bool has_resumed = false;
+    vec_each(client, &keeper->clients)
+        if (client->waiting && client->waiting->child < 0)
+            has_resumed |= request_resume(keeper, client);
+    return has_resumed ? monotonic_ns() : 0;
+}
+
 /* Each step returns when it is next due, or 0 for never. */
 static int64_t do_what_is_due(struct keeper *keeper)
 {
@@ -186,6 +217,7 @@ static int64_t do_what_is_due(struct keeper *keeper)
     vec_each(client, &keeper->clients)
         request_finish_wait(keeper, client);
     due = earlier_deadline(due, save_step(sandbox));
+    due = earlier_deadline(due, waiting_step(keeper));
     return earlier_deadline(due, prewarm_step(keeper));
 }
 

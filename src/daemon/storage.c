@@ -120,8 +120,8 @@ int serve_usage(const struct message *request, struct message *reply)
     auto_fd int store = open_in_store(".");
     TRY(store);
     TRY(list_dir(store, &names));
-    reply->body = json_pack("{si si si si si si}", "total", 0, "sandboxes", 0, "bases", 0, "images", 0, "undo", 0,
-                            "other", 0);
+    reply->body = json_pack("{si si si si si si}", "total", 0, "sandboxes", 0, "bases", 0, "images",
+                            0, "undo", 0, "other", 0);
     vec_each(name, &names) {
         if (strcmp(*name, HOME_KEPT_BASES) == 0 && add_kept_bases(reply->body) == 0)
             continue;

@@ -19,6 +19,7 @@ server_sources += files(
   'mount/evict.c',
   'mount/files.c',
   'mount/graft.c',
+  'mount/mount_table.c',
   'mount/overlay.c',
   'mount/refresh.c',
   'oci/image.c',

@@ -33,9 +33,12 @@ int sandbox_accept_commit(struct sandbox *sandbox, const char *record, const buf
     struct commits *commits = &sandbox->commits;
     const char *sync = commits_sync_of(commits, &commits->seen);
     TRY(sandbox_check_offer(sandbox, accepted));
+    scoped(file_state_release) struct file_state base = {0};
+    file_state_assign(&base, commits_base(commits, sync));
+    TRY(commits_accept(commits, &sandbox->volumes, accepted, &base));
     if (*record)
         commits_remember(commits, record, sync, commits_base(commits, sync));
-    commits_accept(commits, &sandbox->volumes, accepted, commits_base(commits, sync));
+    file_state_assign(commits_base(commits, sync), &base);
     sandbox_prune_bases(sandbox);
     return 0;
 }
@@ -182,7 +185,7 @@ int sandbox_accept_sync(struct sandbox *sandbox, const struct checkpoint *before
     TRY(read_list(sandbox->store, dir, "actions", &actions));
     TRY(read_learned(sandbox, dir, &learned));
     file_state_assign(&base, commits_base(commits, sync));
-    commits_accept(commits, &sandbox->volumes, accepted, &base);
+    TRY(commits_accept(commits, &sandbox->volumes, accepted, &base));
     TRY(put_all(&sandbox->volumes, &learned, &base));
     TRY(prepare_actions(sandbox, before, &actions));
     TRY(apply_inside(sandbox, &actions));

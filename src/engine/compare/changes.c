@@ -2,23 +2,24 @@
 #include "engine/compare/changes.h"
 
 #include "base/io.h"
+#include "base/text.h"
 #include "engine/live/pause.h"
 #include "fs/compare/change_files.h"
 #include "fs/compare/git_mirror.h"
 #include "fs/compare/host_tree.h"
 #include "fs/compare/partial.h"
 #include "fs/tree/content.h"
+#include "fs/tree/walk.h"
 
-struct states {
-    struct file_state from, to;
-    struct file_state own; /* the sandbox's, which is `to` but for a sync */
-};
+/* Up to this cost, a comparison takes no longer than a fork. */
+enum { SHORT_COMPARISON = 100 };
 
-static void states_release(struct states *states)
+void compared_release(struct compared *states)
 {
     file_state_release(&states->from);
     file_state_release(&states->to);
     file_state_release(&states->own);
+    node_release(&states->retimed);
 }
 
 /* A file that has filled the store's disk stays behind, and the others can still be had. */
@@ -59,7 +60,7 @@ static void resolve_base(const struct commits *commits, const char *name,
 }
 
 static int read_host(const struct sandbox *sandbox, const struct comparison *comparison,
-                     struct states *states)
+                     struct compared *states)
 {
     file_state_assign(&states->to, &states->from);
     for (size_t i = 0; i < sandbox->volumes.count; i++)
@@ -70,7 +71,7 @@ static int read_host(const struct sandbox *sandbox, const struct comparison *com
 }
 
 static int resolve_all(struct sandbox *sandbox, struct comparison *comparison,
-                       struct states *states)
+                       struct compared *states)
 {
     TRY(resolve(sandbox, comparison->from, NULL, &states->from));
     TRY(resolve(sandbox, comparison->to, &comparison->selection, &states->to));
@@ -81,66 +82,120 @@ static int resolve_all(struct sandbox *sandbox, struct comparison *comparison,
     return comparison->purpose == FOR_SYNC ? read_host(sandbox, comparison, states) : 0;
 }
 
-/* Files that were only touched are compared once, and not at every review. */
-static int collect_retimed(struct commits *commits, const struct selection *selection,
-                           struct tree_view from, const struct tree_view *to, change_list *changes)
+static const struct node *retimed_for(const struct commits *commits, const struct node *from)
 {
-    size_t volume = from.volumes->count - 1;
-    if (commits->retimed_from != from.trees[volume]) {
-        node_release(&commits->retimed);
-        node_release(&commits->retimed_from);
-        commits->retimed_from = node_hold(from.trees[volume]);
-    }
-    auto_node struct node *earlier = commits->retimed;
-    from.trees[volume] = earlier ? earlier : from.trees[volume];
-    return selection_collect(selection, &from, to, volume, changes, &commits->retimed);
+    return commits->retimed && commits->retimed_from == from ? commits->retimed : from;
 }
 
-static int collect(struct sandbox *sandbox, const struct comparison *comparison,
-                   const struct tree_view *from, const struct tree_view *to, change_list *changes)
+int compare_begin(struct sandbox *sandbox, struct comparison *comparison, struct compared *states)
 {
-    const struct selection *selection = &comparison->selection;
-    size_t workspace = sandbox->volumes.count - 1;
-    for (size_t i = 0; i < workspace; i++) {
-        bool is_git_dir = sandbox->volumes.bases[i].is_snapshot;
-        if (is_git_dir && selection->with_git)
-            TRY(selection_collect(selection, from, to, i, changes, NULL));
-        if (!is_git_dir && comparison->purpose == FOR_STATUS)
-            TRY(outside_collect(from, to, i, changes));
-    }
-    if (comparison->purpose <= FOR_STATUS)
-        return collect_retimed(&sandbox->commits, selection, *from, to, changes);
-    return selection_collect(selection, from, to, workspace, changes, NULL);
-}
-
-static void keep_offer(struct commits *commits, change_list *changes, const struct states *states)
-{
-    changes_free(&commits->offered);
-    commits->offered = *changes;
-    *changes = (change_list){0};
-    file_state_assign(&commits->offered_state, &states->to);
-    file_state_assign(&commits->seen, &states->own);
-}
-
-int sandbox_compare(struct sandbox *sandbox, struct comparison *comparison, int dir)
-{
-    enum purpose purpose = comparison->purpose;
+    enum purpose purpose = states->purpose = comparison->purpose;
     comparison->selection.with_git = purpose != FOR_DIFF && purpose != FOR_BRANCH;
     comparison->selection.size_limit = purpose == FOR_STATUS ? PATCH_FILE_MAX + 1 : 0;
     comparison->selection.with_times = purpose == FOR_COMMIT;
     comparison->selection.copies_new_repositories = purpose == FOR_SYNC;
-    scoped(states_release) struct states states = {0};
+    TRY(resolve_all(sandbox, comparison, states));
+    const struct node *from = states->from.trees[sandbox->volumes.count - 1];
+    states->retimed =
+        node_hold(purpose <= FOR_STATUS ? retimed_for(&sandbox->commits, from) : from);
+    return 0;
+}
+
+/* Both versions are written out. */
+static int add_cost(struct walk *walk, struct pair *pair)
+{
+    if (pair->to->unread)
+        return 0;
+    walk->cost += entry_cost(pair->from->size) - 1;
+    return walk_children(walk, pair);
+}
+
+bool compare_is_long(const struct volume_set *volumes, const struct compared *states)
+{
+    struct walk walk = {.visit = add_cost, .budget = SHORT_COMPARISON};
+    for (size_t i = 0; i < volumes->count; i++) {
+        walk.base = volumes->bases[i].blob_dir;
+        if (volumes->bases[i].is_snapshot)
+            walk_trees(&walk, i == volumes->count - 1 ? states->retimed : states->from.trees[i],
+                       states->to.trees[i]);
+    }
+    return walk.cost > SHORT_COMPARISON;
+}
+
+static int collect(const struct volume_set *volumes, const struct selection *selection,
+                   const struct compared *states, change_list *changes, buffer *retimed)
+{
+    struct tree_view from = view_of_state(volumes, &states->from),
+                     to = view_of_state(volumes, &states->to);
+    size_t workspace = volumes->count - 1;
+    for (size_t i = 0; i < workspace; i++) {
+        bool is_git_dir = volumes->bases[i].is_snapshot;
+        if (is_git_dir && selection->with_git)
+            TRY(selection_collect(selection, &from, &to, i, changes, NULL));
+        if (!is_git_dir && states->purpose == FOR_STATUS)
+            TRY(outside_collect(&from, &to, i, changes));
+    }
+    from.trees[workspace] = states->retimed;
+    return selection_collect(selection, &from, &to, workspace, changes, retimed);
+}
+
+static bool makes_offer(enum purpose purpose)
+{
+    return purpose == FOR_COMMIT || purpose == FOR_SYNC;
+}
+
+/* The findings are the outline of an offer, or the paths of files that were only touched. */
+int compare_write(const struct volume_set *volumes, const struct comparison *comparison,
+                  const struct compared *states, int dir, buffer *findings)
+{
+    enum purpose purpose = states->purpose;
     scoped(changes_free) change_list changes = {0};
-    TRY(resolve_all(sandbox, comparison, &states));
-    struct tree_view from = view_of_state(&sandbox->volumes, &states.from),
-                     to = view_of_state(&sandbox->volumes, &states.to),
-                     own = view_of_state(&sandbox->volumes, &states.own);
-    TRY(collect(sandbox, comparison, &from, &to, &changes));
+    struct tree_view from = view_of_state(volumes, &states->from),
+                     own = view_of_state(volumes, &states->own);
+    TRY(collect(volumes, &comparison->selection, states, &changes,
+                purpose <= FOR_STATUS ? findings : NULL));
     TRY(changes_write(&changes, dir));
     if (purpose == FOR_BRANCH)
         return git_mirror_write(comparison->repository, &from, &own, false, dir, "git-branch");
-    TRY(git_mirrors_write(&changes, &from, &own, purpose != FOR_STATUS, dir));
-    if (purpose == FOR_COMMIT || purpose == FOR_SYNC)
-        keep_offer(&sandbox->commits, &changes, &states);
+    if (makes_offer(purpose))
+        changes_write_outline(&changes, findings);
+    return git_mirrors_write(&changes, &from, &own, purpose != FOR_STATUS, dir);
+}
+
+static int keep_retimed(struct commits *commits, const struct volume_set *volumes,
+                        const struct compared *states, const buffer *findings)
+{
+    size_t volume = volumes->count - 1;
+    struct blob_dir *base = volumes->bases[volume].blob_dir;
+    auto_vec string_list paths = {0};
+    unpack_strings(findings, &paths);
+    node_drop(commits->retimed);
+    node_drop(commits->retimed_from);
+    commits->retimed = node_hold(states->retimed);
+    commits->retimed_from = node_hold(states->from.trees[volume]);
+    vec_each(path, &paths) {
+        auto_node struct node *node = NULL;
+        TRY(tree_entry(base, states->to.trees[volume], *path, &node));
+        TRY(tree_put(base, &commits->retimed, *path, node));
+    }
+    return 0;
+}
+
+static void keep_offer(struct commits *commits, const struct compared *states,
+                       const buffer *outline)
+{
+    changes_free(&commits->offered);
+    changes_read_outline(&commits->offered, outline);
+    file_state_assign(&commits->offered_from, &states->from);
+    file_state_assign(&commits->offered_state, &states->to);
+    file_state_assign(&commits->seen, &states->own);
+}
+
+int compare_end(struct sandbox *sandbox, const struct compared *states, const buffer *findings)
+{
+    if (states->purpose <= FOR_STATUS)
+        return keep_retimed(&sandbox->commits, &sandbox->volumes, states, findings);
+    if (makes_offer(states->purpose))
+        keep_offer(&sandbox->commits, states, findings);
     return 0;
 }

@@ -24,8 +24,25 @@ struct comparison {
     int host_root;          /* for a sync */
 };
 
-/* Writes a list of changes, and the mirrors of repositories, into `dir`. */
-int sandbox_compare(struct sandbox *sandbox, struct comparison *comparison, int dir);
+/* The states that a comparison is of. Nothing that the sandbox does later changes them. */
+struct compared {
+    enum purpose purpose;
+    struct file_state from, to;
+    struct file_state own; /* the sandbox's, which is `to` but for a sync */
+    struct node *retimed;  /* stands in for the workspace's tree in `from`; see commits.h */
+};
+
+/* A comparison has three steps. The first finds the states. */
+int compare_begin(struct sandbox *sandbox, struct comparison *comparison, struct compared *states);
+bool compare_is_long(const struct volume_set *volumes, const struct compared *states);
+/* The second writes a list of changes, and the mirrors of repositories, into `dir`. It changes
+ * nothing in memory, so a child can do it. */
+int compare_write(const struct volume_set *volumes, const struct comparison *comparison,
+                  const struct compared *states, int dir, buffer *findings);
+/* The third keeps what the second has found. */
+int compare_end(struct sandbox *sandbox, const struct compared *states, const buffer *findings);
+void compared_release(struct compared *states);
+
 /* `record` names the commit for an undo, and is "" if it wrote nothing. */
 int sandbox_accept_commit(struct sandbox *sandbox, const char *record, const buffer *accepted);
 int sandbox_undo_commit(struct sandbox *sandbox, const char *record);

@@ -1,6 +1,7 @@
 #include "engine/compare/commits.h"
 
 #include "base/io.h"
+#include "fs/tree/tree.h"
 
 #define OF_SYNC "sync:"
 
@@ -55,25 +56,57 @@ static bool is_accepted_whole(const change_list *changes, const buffer *accepted
     return true;
 }
 
-void commits_accept(const struct commits *commits, const struct volume_set *volumes,
-                    const buffer *accepted, struct file_state *base)
+static int look_up(const struct commits *commits, struct blob_dir *base, size_t volume,
+                   const char *path, bool is_accepted, struct change *change)
+{
+    if (is_accepted && !change->new)
+        TRY(tree_entry(base, commits->offered_state.trees[volume], path, &change->new));
+    if (change->old || (is_accepted && !node_is_dir(change->new)))
+        return 0;
+    TRY(tree_entry(base, commits->offered_from.trees[volume], path, &change->old));
+    return node_list(change->old);
+}
+
+/* Gives the offered changes the versions that changes_accept needs. */
+static int look_up_all(const struct commits *commits, const struct volume_set *volumes,
+                       const buffer *accepted)
+{
+    size_t volume = 0;
+    for (size_t i = 0; i < commits->offered.count; i++) {
+        struct change *change = &commits->offered.at[i];
+        const char *rest;
+        if (change->parent == NO_PARENT)
+            volume = volume_of(volumes, change->path, &rest);
+        const struct base *base = &volumes->bases[volume];
+        TRY(look_up(commits, base->blob_dir, volume, path_below(change->path, base->path),
+                    accepted->at[i], change));
+    }
+    return 0;
+}
+
+int commits_accept(const struct commits *commits, const struct volume_set *volumes,
+                   const buffer *accepted, struct file_state *base)
 {
     const change_list *changes = &commits->offered;
     bool is_whole = is_accepted_whole(changes, accepted);
+    if (!is_whole)
+        TRY(look_up_all(commits, volumes, accepted));
     for (size_t i = 0; i < changes->count; i++) {
         const char *rest;
-        if (changes->at[i].parent != NO_PARENT || changes->at[i].kind == CHANGE_OUTSIDE)
+        if (changes->at[i].parent != NO_PARENT)
             continue;
         size_t volume = volume_of(volumes, changes->at[i].path, &rest);
         node_drop(base->trees[volume]);
         base->trees[volume] = is_whole ? node_hold(commits->offered_state.trees[volume])
                                        : changes_accept(changes, i, accepted->at);
     }
+    return 0;
 }
 
 void commits_drop_offer(struct commits *commits)
 {
     changes_free(&commits->offered);
+    file_state_release(&commits->offered_from);
     file_state_release(&commits->offered_state);
     file_state_release(&commits->seen);
     node_release(&commits->retimed);

@@ -24,11 +24,12 @@ struct past_base {
 struct commits {
     struct file_state base; /* the snapshot, with all that has been committed since */
     VEC(struct past_base) past;
-    /* The changes last handed out for a commit or a sync, the state that they lead to, and the
-     * sandbox's own at that time. */
+    /* The outline of the changes last handed out for a commit or a sync, the states that they lead
+     * from and to, and the sandbox's own at that time. */
     change_list offered;
-    struct file_state offered_state, seen;
-    /* A workspace's tree with the content of `retimed_from`; see selection_collect. */
+    struct file_state offered_from, offered_state, seen;
+    /* A workspace's tree with the content of `retimed_from`, and the nodes of files that were only
+     * touched since. So those are compared once, and not at every review. */
     struct node *retimed, *retimed_from;
 };
 
@@ -44,8 +45,8 @@ void commits_drop_past(struct commits *commits, size_t index);
 const char *past_base_sync(const struct past_base *past);
 
 /* Moves a base on by the offered changes whose byte in `accepted` is set. */
-void commits_accept(const struct commits *commits, const struct volume_set *volumes,
-                    const buffer *accepted, struct file_state *base);
+int commits_accept(const struct commits *commits, const struct volume_set *volumes,
+                   const buffer *accepted, struct file_state *base);
 /* Drops the offer and what is kept for speed. */
 void commits_drop_offer(struct commits *commits);
 /* Keeps the bases, and drops the rest. */

@@ -12,7 +12,7 @@ static void reach(struct checkpoint *checkpoint)
         checkpoint->reached = true;
 }
 
-int sandbox_gc(struct sandbox *sandbox, const string_list *wanted)
+int sandbox_gc_drop(struct sandbox *sandbox, const string_list *wanted)
 {
     struct history *history = &sandbox->history;
     drain_finish(&sandbox->deferred.drain, &sandbox->history);
@@ -30,12 +30,20 @@ int sandbox_gc(struct sandbox *sandbox, const string_list *wanted)
     /* An undo is kept for itself, not for the abandoned branch that it was on. */
     vec_each(checkpoint, &history->automatic)
         (*checkpoint)->reached |= wanted->count == 0;
-    size_t dropped = history_drop_unreached(history);
+    return (int)history_drop_unreached(history);
+}
+
+int sandbox_gc_collect(struct sandbox *sandbox)
+{
     TRY(saver_collect(sandbox));
+    pages_trim(sandbox->store);
+    malloc_trim(0);
+    return 0;
+}
+
+void sandbox_gc_delete(const struct sandbox *sandbox)
+{
     blob_dir_sweep(sandbox->volumes.dir);
     host_copies_sweep(0);
     reserve_fill();
-    pages_trim(sandbox->store);
-    malloc_trim(0);
-    return (int)dropped;
 }

@@ -50,10 +50,10 @@ int sandbox_start_at(struct sandbox *sandbox, struct checkpoint *checkpoint);
 
 /* Drops the checkpoints that do not lead to the current one, a tagged one or a wanted one. With
  * none wanted, automatic ones stay too. Returns how many it dropped. */
-int sandbox_gc(struct sandbox *sandbox, const string_list *wanted);
-
-int sandbox_transfer(struct sandbox *sandbox, int host_root, const char *host_path,
-                     const char *path, bool inward);
+int sandbox_gc_drop(struct sandbox *sandbox, const string_list *wanted);
+/* Then these give back their records and memory, and their files. A child can do the second. */
+int sandbox_gc_collect(struct sandbox *sandbox);
+void sandbox_gc_delete(const struct sandbox *sandbox);
 
 /* These two are in engine/archive. */
 int sandbox_export(const struct sandbox *sandbox, struct checkpoint *checkpoint,

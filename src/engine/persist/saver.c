@@ -163,10 +163,16 @@ static int collect(struct sandbox *sandbox)
     return store_collect(sandbox->store, &entries);
 }
 
-int saver_collect(struct sandbox *sandbox)
+void saver_start_sync(struct sandbox *sandbox)
 {
     reserve_release_if_full(sandbox->location.dir);
     saver_note(&sandbox->saver, SAVE_SOON);
+    saver_hurry(sandbox);
+    set_earlier(&sandbox->saver.sync_at, SAVE_AT_ONCE);
+}
+
+int saver_collect(struct sandbox *sandbox)
+{
     /* A full disk may have room for a manifest, if not for the newest checkpoints. */
     if (saver_write(sandbox) < 0) {
         start_dump(sandbox, true);

@@ -38,7 +38,9 @@ void saver_hurry(struct sandbox *sandbox);
 /* Return once all is written, and once all is durable. */
 int saver_write(struct sandbox *sandbox);
 int saver_sync(struct sandbox *sandbox);
-/* Gives back the disk that dropped checkpoints took. */
+/* Begins to make all durable, in the background. */
+void saver_start_sync(struct sandbox *sandbox);
+/* After that, gives back the disk that dropped checkpoints took. It waits for what is left. */
 int saver_collect(struct sandbox *sandbox);
 /* Makes room in memory for another checkpoint, and waits for the disk if that is far behind. */
 int saver_make_room(struct sandbox *sandbox);

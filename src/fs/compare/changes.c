@@ -23,6 +23,30 @@ struct change *changes_add(change_list *changes, const char *path, const struct 
     return vec_last(changes);
 }
 
+struct outline_record {
+    uint64_t parent, kind;
+};
+
+void changes_write_outline(const change_list *changes, buffer *outline)
+{
+    vec_each(change, changes) {
+        struct outline_record record = {change->parent, change->kind};
+        buffer_add(outline, &record, sizeof record);
+        buffer_add_string(outline, change->path);
+    }
+}
+
+void changes_read_outline(change_list *changes, const buffer *outline)
+{
+    struct outline_record record;
+    for (size_t at = 0; at + sizeof record < outline->count;) {
+        const char *path = outline->at + at + sizeof record;
+        memcpy(&record, outline->at + at, sizeof record);
+        changes_add(changes, path, NULL, NULL, record.parent)->kind = (enum change_kind)record.kind;
+        at += sizeof record + strlen(path) + 1;
+    }
+}
+
 static struct node *accept_one(const struct change *change, bool accepted)
 {
     const struct node *chosen = accepted ? change->new : change->old;

@@ -41,5 +41,9 @@ void changes_drop_last(change_list *changes);
 /* Returns the new change, which is a CHANGE_FILE. */
 struct change *changes_add(change_list *changes, const char *path, const struct node *old,
                            const struct node *new, size_t parent);
-/* The `from` tree of the changes that begin at `root`, with the accepted ones made to it. */
+/* An outline is a list without the versions, as bytes. They can be looked up by their paths. */
+void changes_write_outline(const change_list *changes, buffer *outline);
+void changes_read_outline(change_list *changes, const buffer *outline);
+/* The `from` tree of the changes that begin at `root`, with the accepted ones made to it. It needs
+ * the version that is chosen of each, and both if that is a directory. */
 struct node *changes_accept(const change_list *changes, size_t root, const char *accepted);

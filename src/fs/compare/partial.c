@@ -43,10 +43,15 @@ static bool is_left_out(struct chooser *chooser, const struct watch_entry *watch
            !is_in_bare_repository(chooser, path);
 }
 
-static bool defers(void *context, const struct watch_entry *watched, off_t size)
+/* Where a watched entry lies. */
+struct spot {
+    char *path; /* inside; NULL for the top of a mount, and for what is in none */
+    size_t mount;
+    int depth;
+};
+
+static struct spot spot_of(const struct volume_set *volumes, const struct watch_entry *watched)
 {
-    struct chooser *chooser = context;
-    const struct volume_set *volumes = chooser->volumes;
     auto_vec buffer names = {0};
     const struct watch_entry *top = NULL;
     int depth = watched->parent ? add_names(watched, &names, &top) : 0;
@@ -54,15 +59,65 @@ static bool defers(void *context, const struct watch_entry *watched, off_t size)
     while (depth && mount < volumes->mounted && strcmp(top->name, volume_name(mount)) != 0)
         mount++;
     if (!depth || mount == volumes->mounted)
+        return (struct spot){0};
+    return (struct spot){format_string("%s%s", mount ? volumes->bases[mount].path : "", names.at),
+                         mount, depth};
+}
+
+static bool defers(void *context, const struct watch_entry *watched, off_t size)
+{
+    struct chooser *chooser = context;
+    const struct volume_set *volumes = chooser->volumes;
+    struct spot spot = spot_of(volumes, watched);
+    auto_free char *path = spot.path;
+    if (!path)
         return false;
-    auto_free char *path = format_string("%s%s", mount ? volumes->bases[mount].path : "", names.at);
-    const char *within = names.at;
-    size_t volume = mount == HOME_VOLUME ? volume_of(volumes, path, &within) : mount;
+    const char *within = path_below(path, volumes->bases[spot.mount].path);
+    size_t volume = spot.mount == HOME_VOLUME ? volume_of(volumes, path, &within) : spot.mount;
     if (volumes->bases[volume].is_snapshot)
         return volume == volumes->count - 1 && *within &&
                is_left_out(chooser, watched, within, size);
     return !volumes_lead_to_nested(volumes, path) &&
-           (!watched->is_dir || depth >= outside_depth(volume));
+           (!watched->is_dir || spot.depth >= outside_depth(volume));
+}
+
+static int capture_but(struct files *files,
+                       bool (*defers_entry)(void *, const struct watch_entry *, off_t),
+                       void *context, struct file_state *state)
+{
+    files->watch.defers = defers_entry;
+    files->watch.context = context;
+    int result = files_capture(files, state);
+    files->watch.defers = NULL;
+    files->watch.context = NULL;
+    return result;
+}
+
+struct path_chooser {
+    const struct volume_set *volumes;
+    const char *path;
+    off_t room;
+};
+
+static bool defers_beside_path(void *context, const struct watch_entry *watched, off_t size)
+{
+    struct path_chooser *chooser = context;
+    auto_free char *path = spot_of(chooser->volumes, watched).path;
+    if (!path || volumes_lead_to_nested(chooser->volumes, path) ||
+        (watched->is_dir && path_below(chooser->path, path)))
+        return false;
+    if (!path_below(path, chooser->path))
+        return true;
+    if (chooser->room >= 0)
+        chooser->room -= size;
+    return chooser->room < 0;
+}
+
+int files_capture_path(struct files *files, const char *path, off_t most, struct file_state *state)
+{
+    struct path_chooser chooser = {files->volumes, path, most};
+    TRY(capture_but(files, defers_beside_path, &chooser, state));
+    return chooser.room < 0 ? fail(-E2BIG, "too much of it is unsaved") : 0;
 }
 
 int files_capture_selected(struct files *files, const struct selection *selection,
@@ -74,11 +129,7 @@ int files_capture_selected(struct files *files, const struct selection *selectio
         volumes,
         selection,
         {view_of_mounts(files, mounts), volumes->workspace, selection->global_ignores, {0}}};
-    files->watch.defers = defers;
-    files->watch.context = &chooser;
-    int result = files_capture(files, state);
-    files->watch.defers = NULL;
-    files->watch.context = NULL;
+    int result = capture_but(files, defers, &chooser, state);
     ignore_free(&chooser.ignore);
     return result;
 }

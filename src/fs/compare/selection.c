@@ -19,7 +19,7 @@ struct collector {
     struct ignore from, to;
     const char *prefix;
     change_list *changes;
-    struct node **retimed;
+    buffer *retimed;
     size_t parent;
     enum place place;
 };
@@ -158,7 +158,7 @@ static int is_unchanged(struct collector *collector, const struct pair *pair)
         return 0;
     int alike = versions_alike(from, to);
     if (alike > 0 && collector->retimed)
-        TRY(tree_put(collector->walk.base, collector->retimed, pair->path, to));
+        buffer_add_string(collector->retimed, pair->path);
     return alike;
 }
 
@@ -238,7 +238,7 @@ static int collect(struct walk *walk, struct pair *pair)
 
 int selection_collect(const struct selection *selection, const struct tree_view *from,
                       const struct tree_view *to, size_t volume, change_list *changes,
-                      struct node **retimed)
+                      buffer *retimed)
 {
     const struct volume_set *volumes = from->volumes;
     struct collector collector = {
@@ -250,8 +250,6 @@ int selection_collect(const struct selection *selection, const struct tree_view 
         .changes = changes,
         .retimed = retimed,
         .parent = NO_PARENT};
-    if (retimed)
-        *retimed = node_hold(from->trees[volume]);
     int result = walk_trees(&collector.walk, from->trees[volume], to->trees[volume]);
     ignore_free(&collector.from);
     ignore_free(&collector.to);

@@ -20,11 +20,11 @@ bool selection_leaves_out(const struct selection *selection, const char *path);
 bool selection_ignores(const struct selection *selection, struct ignore *ignore, const char *path,
                        bool is_dir);
 
-/* Appends what differs in one volume. If there is `retimed`, it gets a tree with the content of
- * `from` that shares all it can with `to`, and that is quicker to compare with next time. */
+/* Appends what differs in one volume. If there is `retimed`, it gets the paths within the volume
+ * of the entries that were read and found alike. */
 int selection_collect(const struct selection *selection, const struct tree_view *from,
                       const struct tree_view *to, size_t volume, change_list *changes,
-                      struct node **retimed);
+                      buffer *retimed);
 /* Appends the places that differ in a volume that is no snapshot. */
 int outside_collect(const struct tree_view *from, const struct tree_view *to, size_t volume,
                     change_list *changes);

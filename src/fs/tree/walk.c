@@ -105,11 +105,20 @@ static int visit_base_names(struct walk *walk, struct pair *pair)
     return 0;
 }
 
+static int visit_first_name(struct walk *walk, struct pair *pair, const char *path)
+{
+    auto_free char *name = must(strndup(path + 1, strcspn(path + 1, "/")));
+    return visit_name(walk, pair, name, node_child(pair->from, name), node_child(pair->to, name));
+}
+
 int walk_children(struct walk *walk, struct pair *pair)
 {
     bool same_view = pair->from_hides_base == pair->to_hides_base;
     TRY(node_list(pair->from));
     TRY(node_list(pair->to));
+    const char *ahead = walk->only ? path_below(walk->only, pair->path) : NULL;
+    if (ahead && *ahead)
+        return visit_first_name(walk, pair, ahead);
     for (size_t i = 0, j = 0; i < pair->from->children.count || j < pair->to->children.count;) {
         const struct node *from = i < pair->from->children.count ? pair->from->children.at[i] : 0;
         const struct node *to = j < pair->to->children.count ? pair->to->children.at[j] : 0;
@@ -203,4 +212,42 @@ int tree_load(struct blob_dir *blob_dir, const char *path, const char *name, str
     *ret = node_copy(node, name);
     node_share_children(*ret, node);
     return 0;
+}
+
+struct extractor {
+    struct walk walk;
+    const char *name;
+    struct node *top, *dir;
+};
+
+static int extract(struct walk *walk, struct pair *pair)
+{
+    struct extractor *extractor = (struct extractor *)walk;
+    struct node *above = extractor->dir;
+    if (!path_below(pair->path, walk->only))
+        return walk_children(walk, pair);
+    if (pair->to->unread)
+        return fail(-EIO, "%s was not saved", pair->path + 1);
+    struct node *node = node_copy(pair->to, above ? pair->to->name : extractor->name);
+    node->opaque = false;
+    if (above)
+        node_put(above, node->name, node);
+    else
+        extractor->top = node;
+    extractor->dir = node;
+    int result = node_is_dir(node) ? walk_children(walk, pair) : 0;
+    extractor->dir = above;
+    return result;
+}
+
+int tree_extract(struct blob_dir *base, const struct node *tree, const char *path, const char *name,
+                 struct node **ret)
+{
+    auto_node struct node *nothing = node_new(".", 0);
+    struct extractor extractor = {{.base = base, .only = path, .visit = extract}, .name = name};
+    int result = walk_trees(&extractor.walk, nothing, tree);
+    auto_node struct node *top = extractor.top;
+    TRY(result);
+    *ret = node_hold(top);
+    return top ? 0 : fail(-ENOENT, "%s was not saved", path + 1);
 }

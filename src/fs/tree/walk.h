@@ -23,6 +23,7 @@ struct pair {
 struct walk {
     struct blob_dir *base;   /* NULL for an empty one */
     const struct stat *skip; /* a directory of the base to leave out */
+    const char *only;        /* if set, all beside this path is left out */
     /* Descends by calling walk_children. */
     int (*visit)(struct walk *walk, struct pair *pair);
     /* If not 0, the walk gives -E2BIG once `cost` is past this. */
@@ -48,3 +49,6 @@ uint64_t change_cost(struct blob_dir *base, const struct node *from, const struc
 uint64_t dir_cost(int dir, uint64_t limit);
 /* Reads an entry of a blob directory, with all below it. Files refer to the blob directory. */
 int tree_load(struct blob_dir *blob_dir, const char *path, const char *name, struct node **ret);
+/* The same for an entry of a tree, with what the base adds to it. All its nodes are new. */
+int tree_extract(struct blob_dir *base, const struct node *tree, const char *path, const char *name,
+                 struct node **ret);

@@ -77,7 +77,8 @@ static int note_uses(void *context, int volume_sets, const struct dirent64 *entr
 {
     for (size_t i = 1; i < VOLUME_MAX; i++) {
         char target[PATH_MAX];
-        int result = read_link(volume_sets, SHORT_TEXT("%s/" SNAPSHOT_NAME, entry->d_name, i), target);
+        int result =
+            read_link(volume_sets, SHORT_TEXT("%s/" SNAPSHOT_NAME, entry->d_name, i), target);
         if (result == -ENOENT || result == -EINVAL || result == -ENOTDIR)
             continue;
         TRY(result);

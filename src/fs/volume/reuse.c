@@ -62,7 +62,7 @@ static int fill(struct reuse *reuse, struct kept_base *base, const struct node *
     copy->progress->total = from ? 0 : reuse->drift.names;
     TRY(from ? copy_tree(copy, from, NULL)
              : parallel_copy(copy, NULL, reuse->drift.names, reuse->volumes->dir));
-    fault_point("amid-kept-base");
+    fault_wait("hold-kept-base");
     drift_confirm(&reuse->drift, copy->walk.base->dir);
     base->has_links |= copy->linked;
     base->bytes = reuse->drift.bytes;

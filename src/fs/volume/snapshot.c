@@ -90,7 +90,8 @@ int snapshot_take(struct volume_set *volumes, int root, const char *path, struct
     struct stat store;
     if (stat(host.store, &store) < 0)
         return fail_errno("examine %s", host.store);
-    struct copy copy = {.walk = {source, &store}, .progress = &(struct progress){.what = "Copying"}};
+    struct copy copy = {.walk = {source, &store},
+                        .progress = &(struct progress){.what = "Copying"}};
     int result = reuse_kept_base(volumes, path, &copy);
     if (result == 0)
         result = write_snapshot(volumes, path, &copy, NULL);

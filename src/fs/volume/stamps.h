@@ -15,6 +15,12 @@
 
 typedef VEC(uint64_t) stamp_list;
 
+struct stamped_dir {
+    char *path;
+    uint64_t status;
+    size_t first, end; /* the stamps of all below it */
+};
+
 struct drift {
     /* The copy, as a tree over the host's directory. NULL if the two are equal. */
     struct node *tree;
@@ -22,11 +28,7 @@ struct drift {
     uint64_t names, bytes;
     bool has_new_stamps;
     stamp_list stamps; /* true of a copy once it has been brought up to date */
-    VEC(struct stamped_dir {
-        char *path;
-        uint64_t status;
-        size_t first, end; /* the stamps of all below it */
-    }) dirs;
+    VEC(struct stamped_dir) dirs;
 };
 
 /* Whether the filesystem moves ctime at each change, and whether we may ask for leases there. */
