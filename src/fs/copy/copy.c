@@ -59,6 +59,18 @@ static int link_across(struct copy *copy, int dir, const struct node *to)
     return 0;
 }
 
+static int create_leaf(const struct copy *copy, const struct pair *pair)
+{
+    const struct node *to = pair->to;
+    auto_fd int source = -1;
+    if (copy->witness && S_ISREG(to->mode)) {
+        TRY(source = open_at(pair->parent->base, to->name, O_RDONLY | O_NOFOLLOW | O_NONBLOCK));
+        copy->witness->before_read(copy->witness, source, pair);
+    }
+    TRY(entry_create_from(pair->parent->dir, to, source));
+    return entry_finish(pair->parent->dir, NULL, to);
+}
+
 static int copy_leaf(struct copy *copy, struct pair *pair)
 {
     int dir = pair->parent->dir;
@@ -77,8 +89,7 @@ static int copy_leaf(struct copy *copy, struct pair *pair)
         return linkat(copy->destination, first, dir, to->name, 0) ? fail_errno("link to %s", first)
                                                                   : 0;
     copy->bytes += (uint64_t)to->size;
-    TRY(entry_create(dir, to));
-    TRY(entry_finish(dir, NULL, to));
+    TRY(create_leaf(copy, pair));
     return copy->workers && to->link_group ? link_across(copy, dir, to) : 0;
 }
 

@@ -15,6 +15,14 @@ struct copy_workers {
     char error[ERROR_MAX];
 };
 
+/* Takes part in a copy of the base itself. */
+struct copy_witness {
+    /* Each worker calls this for a file that it has opened and is about to read. */
+    void (*before_read)(struct copy_witness *witness, int fd, const struct pair *pair);
+    /* The first worker calls this once, before it joins the others. */
+    void (*meanwhile)(struct copy_witness *witness);
+};
+
 struct copy {
     struct walk walk;
     int destination;
@@ -23,6 +31,7 @@ struct copy {
     const char *layer_prefix;
     bool keep_dirs; /* fail rather than put something else in a directory's place */
     struct progress *progress;
+    struct copy_witness *witness;
     /* For one of several workers. Each walks all directories, and fills those that it is first to
      * make. */
     struct copy_workers *workers;

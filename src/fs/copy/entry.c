@@ -29,7 +29,7 @@ const char *link_first(void **links, uint64_t group, const char *path)
     return NULL;
 }
 
-int entry_create(int dir, const struct node *node)
+int entry_create_from(int dir, const struct node *node, int source)
 {
     if (S_ISLNK(node->mode))
         return symlinkat(node->target, dir, node->name) < 0 ? fail_errno("make a symlink") : 0;
@@ -39,7 +39,7 @@ int entry_create(int dir, const struct node *node)
                    : 0;
     auto_fd int fd = open_at(dir, node->name, O_WRONLY | O_CREAT | O_EXCL);
     TRY(fd);
-    return content_fill(fd, node);
+    return content_fill_from(fd, node, source);
 }
 
 static int each_xattr(const char *path, const buffer *xattrs, bool set)
@@ -73,11 +73,20 @@ static int restore_xattrs(int dir, const struct node *from, const struct node *t
     return each_xattr(path, &to->xattrs, true);
 }
 
+/* To look is quicker than to set. */
+static bool has_owner(int dir, const struct node *node)
+{
+    struct stat status;
+    return fstatat(dir, node->name, &status, AT_SYMLINK_NOFOLLOW) == 0 &&
+           status.st_uid == node->uid && status.st_gid == node->gid;
+}
+
 int entry_finish(int dir, const struct node *from, const struct node *to)
 {
     /* EINVAL: the owner has no id in a rootless namespace, and the entry stays the user's. */
     bool reown = !from || from->uid != to->uid || from->gid != to->gid;
-    if (reown && fchownat(dir, to->name, to->uid, to->gid, AT_SYMLINK_NOFOLLOW) && errno != EINVAL)
+    if (reown && !has_owner(dir, to) &&
+        fchownat(dir, to->name, to->uid, to->gid, AT_SYMLINK_NOFOLLOW) && errno != EINVAL)
         return fail_errno("set the owner");
     if (!S_ISLNK(to->mode)) {
         TRY(restore_xattrs(dir, from, to));

@@ -9,7 +9,7 @@
 #include <sys/prctl.h>
 #include <sys/wait.h>
 
-enum { WORKERS_MAX = 8 };
+enum { WORKERS_MAX = 8, WORTH_WORKERS = 500 };
 
 static void work(struct copy *copy, const struct node *to)
 {
@@ -28,6 +28,12 @@ static _Noreturn void help(struct copy *copy, const struct node *to)
     _exit(0);
 }
 
+static void call_witness(const struct copy *copy)
+{
+    if (copy->witness)
+        copy->witness->meanwhile(copy->witness);
+}
+
 static int run(struct copy *copy, const struct node *to)
 {
     cpu_set_t cpus;
@@ -37,6 +43,7 @@ static int run(struct copy *copy, const struct node *to)
     while (started + 1 < workers && started + 1 < WORKERS_MAX && (helpers[started] = fork()) >= 0)
         if (helpers[started++] == 0)
             help(copy, to);
+    call_witness(copy);
     work(copy, to);
     bool all_ended = true;
     while (started--)
@@ -47,10 +54,14 @@ static int run(struct copy *copy, const struct node *to)
     return all_ended ? 0 : fail(-EIO, "a process that copied was killed");
 }
 
-int parallel_copy(struct copy *copy, const struct node *to, uint64_t cost, int scratch)
+int parallel_copy(struct copy *copy, const struct node *to, int scratch)
 {
+    uint64_t cost = to ? change_cost(NULL, NULL, to, WORTH_WORKERS)
+                       : dir_cost(copy->walk.base->dir, progress_hook ? 1 << 24 : WORTH_WORKERS);
+    if (copy->progress)
+        copy->progress->total = cost;
     if (cost <= WORTH_WORKERS)
-        return copy_into_empty(copy, to);
+        return call_witness(copy), copy_into_empty(copy, to);
     auto_blob_dir struct blob_dir *groups = NULL;
     TRY(blob_dir_create_scratch(scratch, &groups));
     copy->groups = groups->dir;

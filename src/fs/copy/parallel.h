@@ -5,8 +5,6 @@
 
 #include "fs/copy/copy.h"
 
-enum { WORTH_WORKERS = 500 };
-
-/* Like copy_into_empty. If `cost` is past WORTH_WORKERS, it makes a blob directory in `scratch`,
- * which is on the destination's filesystem. */
-int parallel_copy(struct copy *copy, const struct node *to, uint64_t cost, int scratch);
+/* Like copy_into_empty, and sets the total of its progress. For a large copy it makes a blob
+ * directory in `scratch`, which is on the destination's filesystem. */
+int parallel_copy(struct copy *copy, const struct node *to, int scratch);

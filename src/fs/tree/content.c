@@ -267,15 +267,15 @@ static int resize(int fd, off_t size)
     return ftruncate(fd, size) < 0 ? fail_errno("resize") : 0;
 }
 
-int content_fill(int fd, const struct node *node)
+int content_fill_from(int fd, const struct node *node, int source)
 {
     if (node->bytes)
         return write_at(fd, node->bytes, (size_t)node->size, 0);
-    auto_fd int source = -1;
-    if (node->source) {
-        TRY(source = content_open(node));
+    auto_fd int opened = -1;
+    if (node->source && source < 0)
+        TRY(source = opened = content_open(node));
+    if (node->source)
         TRY(copy_data(source, fd, node->size));
-    }
     if (node->size > CONTENT_SMALL)
         TRY(resize(fd, node->size));
     return pages_diff(NULL, node->content, 0, (uint64_t)node->size, write_page,

@@ -30,6 +30,11 @@ bool content_same(const struct node *a, const struct node *b);
 int content_open(const struct node *node);
 int content_compare(const struct node *a, const struct node *b);
 
-int content_fill(int fd, const struct node *node);
+/* `source` is what content_open would give, or -1. */
+int content_fill_from(int fd, const struct node *node, int source);
+static inline int content_fill(int fd, const struct node *node)
+{
+    return content_fill_from(fd, node, -1);
+}
 /* Writes only the blocks that differ. `fd` is open for reading too. */
 int content_overwrite(int fd, const struct node *from, const struct node *to);

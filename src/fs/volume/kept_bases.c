@@ -6,6 +6,7 @@
 
 #include "base/home.h"
 #include "base/host.h"
+#include "base/index.h"
 #include "base/io.h"
 #include "fs/volume/volume_set.h"
 #include "store/hash.h"
@@ -203,10 +204,11 @@ uint64_t kept_bases_sweep(bool keeps_none)
                         .bytes = disk.f_bavail * disk.f_frsize / FREE_SPACE_PARTS};
     uint64_t freed = 0;
     vec_each(base, &list) {
-        if (base->is_used || find_room(&room, base) || !give_up(all, *base))
+        if (base->is_used || find_room(&room, base))
             continue;
-        freed += disk_used(all, base->name);
-        remove_tree(all, base->name);
+        uint64_t bytes = disk_used(all, base->name);
+        if (give_up(all, *base) && remove_tree(all, base->name) == 0)
+            freed += bytes;
     }
     index_free(&room.keys);
     return freed;

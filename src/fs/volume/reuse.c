@@ -2,7 +2,6 @@
 
 #include "base/fault.h"
 #include "base/io.h"
-#include "fs/copy/parallel.h"
 #include "fs/volume/kept_bases.h"
 #include "fs/volume/nest.h"
 #include "store/hash.h"
@@ -53,17 +52,15 @@ static int compare(struct reuse *reuse, const struct kept_base *base)
     return drift_find(&reuse->drift, &reuse->copy->walk, copy, &known);
 }
 
-static int fill(struct reuse *reuse, struct kept_base *base, const struct node *from)
+static int fill(struct reuse *reuse, struct kept_base *base)
 {
     struct copy *copy = reuse->copy;
     auto_fd int dir = copy->destination = open_copy(reuse, base);
     TRY(dir);
     TRY(kept_base_remove_record(reuse->all, base));
-    copy->progress->total = from ? 0 : reuse->drift.names;
-    TRY(from ? copy_tree(copy, from, NULL)
-             : parallel_copy(copy, NULL, reuse->drift.names, reuse->volumes->dir));
+    TRY(base->is_whole ? drift_update(&reuse->drift, copy)
+                       : drift_copy_anew(&reuse->drift, copy, reuse->volumes->dir));
     fault_wait("hold-kept-base");
-    drift_confirm(&reuse->drift, copy->walk.base->dir);
     base->has_links |= copy->linked;
     base->bytes = reuse->drift.bytes;
     return kept_base_write_record(reuse->all, base, &reuse->drift.stamps);
@@ -80,11 +77,11 @@ static bool make_equal(struct reuse *reuse, struct kept_base *base)
 {
     const struct drift *drift = &reuse->drift;
     if (compare(reuse, base) < 0)
-        return drift_free(&reuse->drift), false;
+        return false;
     if (!drift->tree)
         return !drift->has_new_stamps ||
                kept_base_write_record(reuse->all, base, &drift->stamps) == 0;
-    return !base->is_used && is_worth_updating(drift) && fill(reuse, base, drift->tree) == 0;
+    return !base->is_used && is_worth_updating(drift) && fill(reuse, base) == 0;
 }
 
 /* It tries the one that was last taken, and then the last that nobody uses. */
@@ -119,14 +116,11 @@ static int take_any(struct reuse *reuse)
     const struct kept_base *equal = find_equal(reuse, &list);
     if (equal)
         return take(reuse, equal);
-    /* What cannot be read is left for the copier to report. */
-    if (!is_worth_keeping(&reuse->copy->walk) ||
-        (!reuse->drift.names &&
-         drift_find(&reuse->drift, &reuse->copy->walk, NULL, &(stamp_list){0}) < 0))
+    if (!is_worth_keeping(&reuse->copy->walk))
         return 0;
     struct kept_base base;
     TRY(kept_base_create(reuse->all, reuse->key, &base));
-    TRY(fill(reuse, &base, NULL));
+    TRY(fill(reuse, &base));
     return take(reuse, &base);
 }
 

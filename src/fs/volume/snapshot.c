@@ -41,11 +41,7 @@ static int write_snapshot(const struct volume_set *volumes, const char *path, st
     TRY(layer);
     auto_fd int dir = copy->destination = nest_make_dirs(volumes, layer, path);
     TRY(dir);
-    uint64_t cost = tree ? change_cost(NULL, NULL, tree, WORTH_WORKERS)
-                         : dir_cost(copy->walk.base->dir, progress_hook ? 1 << 24 : WORTH_WORKERS);
-    if (copy->progress)
-        copy->progress->total = cost;
-    return parallel_copy(copy, tree, cost, volumes->dir);
+    return parallel_copy(copy, tree, volumes->dir);
 }
 
 static int add_volume(struct volume_set *volumes, const char *path, bool has_links,

@@ -2,11 +2,14 @@
 
 #include <linux/magic.h>
 #include <signal.h>
+#include <sys/mman.h>
 #include <sys/vfs.h>
 #include <time.h>
 
 #include "base/host.h"
+#include "base/index.h"
 #include "base/io.h"
+#include "fs/copy/parallel.h"
 #include "fs/tree/versions.h"
 #include "store/hash.h"
 
@@ -17,16 +20,16 @@ struct finder {
     struct index known;
     struct index relinked; /* the inodes with several names of which one is to be copied */
     bool has_kept_links;   /* some name of such an inode has been found unchanged */
-    struct timespec began;
+    struct timespec began; /* before anything was read */
     dev_t device;
     buffer path;
+    sighandler_t on_sigio;
 };
 
 /* One directory. */
 struct level {
     struct finder *finder;
     int copy; /* negative if the copy has none here */
-    uint64_t seed;
     int depth;
     struct node *changes; /* only its children count */
 };
@@ -66,10 +69,26 @@ static bool is_past(struct timespec time, struct timespec now)
            (time.tv_sec == now.tv_sec && time.tv_nsec && time.tv_nsec < now.tv_nsec);
 }
 
-static bool has_no_writer(int dir, const char *name)
+static uint64_t stamp_of(const char *path, const struct stat *status)
 {
+    return hash_status(status, checksum(path, strlen(path), 0));
+}
+
+static bool has_no_writer(int fd)
+{
+    return fcntl(fd, F_SETLEASE, F_RDLCK) == 0 && fcntl(fd, F_SETLEASE, F_UNLCK) == 0;
+}
+
+/* With no copy to compare with, the copier looks for writers. */
+static bool can_stamp(const struct finder *finder, int dir, const char *name,
+                      const struct stat *status)
+{
+    if (status->st_dev != finder->device || !is_past(status->st_ctim, finder->began))
+        return false;
+    if (!S_ISREG(status->st_mode) || !finder->copy)
+        return true;
     auto_fd int fd = open_at(dir, name, O_RDONLY | O_NOFOLLOW | O_NONBLOCK);
-    return fd >= 0 && fcntl(fd, F_SETLEASE, F_RDLCK) == 0;
+    return has_no_writer(fd);
 }
 
 /* Notes the entry's stamp if it can have one, and returns whether that was known. */
@@ -77,14 +96,12 @@ static bool stamp(const struct level *level, int dir, const char *name, const st
 {
     struct finder *finder = level->finder;
     struct drift *drift = finder->drift;
-    uint64_t value = hash_status(status, checksum(name, strlen(name), level->seed));
+    uint64_t value = stamp_of(finder->path.at, status);
     bool is_known = level->copy >= 0 && index_get(&finder->known, value);
-    if (is_known || (status->st_dev == finder->device && is_past(status->st_ctim, finder->began) &&
-                     (!S_ISREG(status->st_mode) || has_no_writer(dir, name)))) {
+    if (is_known || can_stamp(finder, dir, name, status)) {
         vec_push(&drift->stamps, value);
         drift->has_new_stamps |= !is_known;
     }
-    drift->names++;
     drift->bytes += (uint64_t)status->st_blocks * 512;
     drift->cost += entry_cost(status->st_size);
     return is_known;
@@ -191,10 +208,10 @@ static int find_below(struct level *level, int dir, const struct stat *status)
     if (level->depth > TREE_DEPTH_MAX)
         return fail(-ELOOP, "directories are nested more than %d deep", TREE_DEPTH_MAX);
     TRY(each_name(dir, find_in_entry, level));
+    uint64_t hash = is_past(status->st_ctim, level->finder->began) ? hash_status(status, 0) : 0;
     if (level->depth > 1)
-        vec_push(&drift->dirs,
-                 (struct stamped_dir){copy_string(level->finder->path.at), hash_status(status, 0),
-                                      first, drift->stamps.count});
+        vec_push(&drift->dirs, (struct stamped_dir){copy_string(level->finder->path.at), hash,
+                                                    first, drift->stamps.count});
     return 0;
 }
 
@@ -209,8 +226,7 @@ static int find_in_dir(struct level *above, int parent, const char *name)
     if (copy != -ENOENT && copy != -ENOTDIR && copy != -ELOOP)
         TRY(copy);
     auto_node struct node *changes = node_new(name, S_IFDIR);
-    struct level level = {above->finder, copy, checksum(name, strlen(name), above->seed),
-                          above->depth + 1, changes};
+    struct level level = {above->finder, copy, above->depth + 1, changes};
     bool is_known = stamp(above, parent, name, &status);
     int is_same = copy < 0 ? 0 : is_known ? 1 : is_as_copied(above, parent, name);
     TRY(is_same);
@@ -242,36 +258,45 @@ static int find_all(struct finder *finder)
     auto_node struct node *changes = node_new("", S_IFDIR);
     struct level top = {finder, finder->copy ? finder->copy->dir : -1, .changes = changes};
     drift_free(finder->drift);
-    clock_gettime(CLOCK_REALTIME_COARSE, &finder->began);
     TRY(find_in_dir(&top, finder->source->base->dir, "."));
     finder->drift->tree = node_hold(node_child(changes, "."));
     return 0;
 }
 
+/* The kernel tells by SIGIO of a writer that comes while we hold a lease. */
+static struct finder finder_begin(struct drift *drift, const struct walk *source,
+                                  struct blob_dir *copy)
+{
+    struct stat top = {0};
+    fstat(source->base->dir, &top);
+    struct finder finder = {drift, source, copy, .device = top.st_dev,
+                            .on_sigio = signal(SIGIO, SIG_IGN)};
+    buffer_add(&finder.path, "", 0);
+    clock_gettime(CLOCK_REALTIME_COARSE, &finder.began);
+    return finder;
+}
+
+static void finder_end(struct finder *finder)
+{
+    signal(SIGIO, finder->on_sigio);
+    index_free(&finder->known);
+    index_free(&finder->relinked);
+    vec_free(&finder->path);
+}
+
 int drift_find(struct drift *drift, const struct walk *source, struct blob_dir *copy,
                const stamp_list *known)
 {
-    struct stat top;
-    if (fstat(source->base->dir, &top) < 0)
-        return fail_errno("examine the directory");
-    struct finder finder = {drift, source, copy, .device = top.st_dev};
-    buffer_add(&finder.path, "", 0);
+    scoped(finder_end) struct finder finder = finder_begin(drift, source, copy);
     vec_each(value, known)
         if (*value)
             index_put(&finder.known, *value, true);
-    /* That is how the kernel tells of a writer that comes while we hold a lease. */
-    sighandler_t before = signal(SIGIO, SIG_IGN);
-    int result = find_all(&finder);
-    if (result == 0 && finder.relinked.count && finder.has_kept_links)
-        result = find_all(&finder);
-    signal(SIGIO, before);
-    index_free(&finder.known);
-    index_free(&finder.relinked);
-    vec_free(&finder.path);
-    return result;
+    TRY(find_all(&finder));
+    return finder.relinked.count && finder.has_kept_links ? find_all(&finder) : 0;
 }
 
-void drift_confirm(struct drift *drift, int source)
+/* The copier may have found another directory in the place of one that was moved meanwhile. */
+static void drop_below_changed_dirs(struct drift *drift, int source)
 {
     vec_each(each, &drift->dirs) {
         struct stat status;
@@ -280,6 +305,77 @@ void drift_confirm(struct drift *drift, int source)
             for (size_t i = each->first; i < each->end; i++)
                 drift->stamps.at[i] = 0;
     }
+}
+
+int drift_update(struct drift *drift, struct copy *copy)
+{
+    TRY(copy_tree(copy, drift->tree, NULL));
+    drop_below_changed_dirs(drift, copy->walk.base->dir);
+    return 0;
+}
+
+enum { WRITTEN_MAX = 1000 };
+
+struct witness {
+    struct copy_witness calls;
+    struct finder *finder;
+    int result;
+    /* The stamps of the files that had a writer. All workers share it. */
+    struct written {
+        _Atomic size_t count;
+        uint64_t stamps[WRITTEN_MAX];
+    } * written;
+};
+
+/* One that has just left may have made the file longer than the copier takes it for. */
+static void look_for_writer(struct copy_witness *calls, int fd, const struct pair *pair)
+{
+    struct written *written = ((struct witness *)calls)->written;
+    struct stat status = {0};
+    bool is_quiet = has_no_writer(fd);
+    if (fstat(fd, &status) < 0)
+        written->count += WRITTEN_MAX + 1;
+    if (is_quiet && status.st_size == pair->to->size)
+        return;
+    size_t slot = written->count++;
+    if (slot < WRITTEN_MAX)
+        written->stamps[slot] = stamp_of(pair->path, &status);
+}
+
+static void take_stamps(struct copy_witness *calls)
+{
+    struct witness *witness = (struct witness *)calls;
+    witness->result = find_all(witness->finder);
+}
+
+static void drop_written(struct drift *drift, const struct written *written)
+{
+    scoped(index_free) struct index dropped = {0};
+    for (size_t i = 0; i < written->count && i < WRITTEN_MAX; i++)
+        index_put(&dropped, written->stamps[i], true);
+    vec_each(value, &drift->stamps)
+        if (written->count > WRITTEN_MAX || index_get(&dropped, *value))
+            *value = 0;
+}
+
+int drift_copy_anew(struct drift *drift, struct copy *copy, int scratch)
+{
+    scoped(finder_end) struct finder finder = finder_begin(drift, &copy->walk, NULL);
+    struct witness witness = {{look_for_writer, take_stamps},
+                              &finder,
+                              .written = allocate_shared(sizeof *witness.written)};
+    copy->witness = &witness.calls;
+    int result = parallel_copy(copy, NULL, scratch);
+    copy->witness = NULL;
+    if (result == 0 && witness.result < 0) {
+        drift_free(drift);
+        drift->bytes = disk_used(copy->destination, ".");
+    } else if (result == 0) {
+        drop_written(drift, witness.written);
+        drop_below_changed_dirs(drift, copy->walk.base->dir);
+    }
+    munmap(witness.written, sizeof *witness.written);
+    return result;
 }
 
 void drift_free(struct drift *drift)
