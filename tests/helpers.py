@@ -216,6 +216,18 @@ def children_of(pid):
     return [int(child) for child in Path(f"/proc/{pid}/task/{pid}/children").read_text().split()]
 
 
+def named_children(pid, name):
+    """Those that have not ended."""
+
+    def has_name(child):
+        try:
+            return Path(f"/proc/{child}/comm").read_text().strip() == name
+        except OSError:
+            return False
+
+    return [child for child in children_of(pid) if has_name(child) and not is_gone(child)]
+
+
 def keeper_of(sandbox):
     return next(row for row in json.loads(ok("ls", "--json")) if row["name"] == sandbox.name)["pid"]
 

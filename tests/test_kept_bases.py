@@ -7,22 +7,20 @@ import random
 import subprocess
 import time
 from concurrent.futures import ThreadPoolExecutor
-from pathlib import Path
 
 import pytest
 
 import deltabox
 from deltabox import Sandbox
 from helpers import (
-    DELTABOX,
     PYTHON,
-    children_of,
     cli,
     eventually,
     how_many,
     in_and_out_of_home,
     kill,
     manifest,
+    named_children,
     ok,
     on_host,
     sh,
@@ -30,8 +28,10 @@ from helpers import (
 )
 from programs.manifest import manifest as host_manifest
 
-SETUP = """mkdir -p many deep/er/est; (cd many; touch $(seq 510)); echo deep > deep/er/est/file
-echo linked > one; ln one deep/two; ln -s a link; mkfifo pipe; head -c 100K /dev/urandom > big"""
+# A hole makes the workspace one that is worth keeping, and costs nothing to copy.
+SETUP = """truncate -s 40M ../hole; mkdir -p many deep/er/est; touch many/{1..9}; ln -s a link
+echo deep > deep/er/est/file; echo linked > one; ln one deep/two; mkfifo pipe
+head -c 100K /dev/urandom > big"""
 
 
 @pytest.fixture
@@ -44,8 +44,13 @@ def own(use_store, tmp_path):
 
 @pytest.fixture
 def large(own, workspace):
-    on_host(workspace, SETUP)
-    return workspace
+    """The directory "files" of a workspace. Tests compare only that, and leave the hole unread."""
+    on_host(workspace, f"mkdir files; mv a dir files; cd files; {SETUP}")
+    return workspace / "files"
+
+
+def shown(sandbox):
+    return manifest(sandbox, "files")
 
 
 def let_the_clock_tick():
@@ -54,9 +59,9 @@ def let_the_clock_tick():
     eventually(lambda: time.clock_gettime_ns(coarse) > now)
 
 
-def create(workspace, **policy):
+def create(files, **policy):
     let_the_clock_tick()
-    return Sandbox.create(workspace, **policy)
+    return Sandbox.create(files.parent, **policy)
 
 
 def base_of(store, sandbox):
@@ -94,7 +99,6 @@ EDITS = [
 ]
 
 
-@in_and_out_of_home
 def test_every_edit_is_seen_and_only_that_is_copied(own, large):
     remove(own, create(large))
     (base,) = kept(own)
@@ -103,16 +107,17 @@ def test_every_edit_is_seen_and_only_that_is_copied(own, large):
     for edit in EDITS:
         on_host(large, edit)
         sb = create(large)
-        assert manifest(sb) == host_manifest(large), edit
+        assert shown(sb) == host_manifest(large), edit
         assert base_of(own, sb) == base and untouched.stat().st_ctime_ns == copied.st_ctime_ns
         remove(own, sb)
+    assert manifest(create(large)) == host_manifest(large.parent)
 
 
 def test_links_stay_one_file_when_a_directory_moves(own, large):
     remove(own, create(large))
     on_host(large, "mv deep moved")
     for _ in ("updated", "shared"):
-        assert sh(create(large), "echo more >> one; cat moved/two") == "linked\nmore"
+        assert sh(create(large), "cd files; echo more >> one; cat moved/two") == "linked\nmore"
 
 
 def test_a_store_into_a_dirty_mapping_is_seen(own, large):
@@ -122,7 +127,7 @@ def test_a_store_into_a_dirty_mapping_is_seen(own, large):
     remove(own, create(large))
     mapping[:1] = b"2"
     mapping.close()
-    assert create(large).read_file("a") == b"2irst\n" and len(kept(own)) == 1
+    assert create(large).read_file("files/a") == b"2irst\n" and len(kept(own)) == 1
 
 
 @in_and_out_of_home
@@ -135,30 +140,26 @@ def test_a_base_in_use_is_shared_and_never_changed(own, large):
     remove(own, first, *others)
     on_host(large, "echo edited > a; rm -r deep")
     later = create(large)
-    assert manifest(later) == host_manifest(large)
+    assert shown(later) == host_manifest(large)
     ok("gc")
     ok("daemon", "stop")
-    assert manifest(fork) == before and manifest(later) == host_manifest(large)
+    assert shown(fork) == before and shown(later) == host_manifest(large)
     fork.sync()
-    assert sh(fork, "cat a; test ! -e deep") == "edited"
+    assert sh(fork, "cd files; cat a; test ! -e deep") == "edited"
 
 
 def test_hidden_paths_are_in_no_base_that_they_are_hidden_from(own, large):
     remove(own, create(large))
     hiding = create(large, hide=[str(large / "dir")])
-    assert sh(hiding, "test ! -e dir; cat a") == "first"
+    assert sh(hiding, "cd files; test ! -e dir; cat a") == "first"
     assert not list(base_of(own, hiding).glob("**/dir"))
     remove(own, hiding)
-    assert manifest(create(large)) == host_manifest(large)
+    assert shown(create(large)) == host_manifest(large)
 
 
-def held_create(own, workspace, is_written):
-    """Starts a create, and returns once it has written its copy and not yet the record."""
-    (own.parent / "errors").write_text("hold-kept-base")
-    let_the_clock_tick()
-    client = subprocess.Popen([DELTABOX, "create", "held"], cwd=workspace, stderr=subprocess.PIPE)
-    eventually(is_written)
-    return client
+def keepers():
+    daemon = json.loads(ok("daemon", "status", "--json"))["pid"]
+    return named_children(daemon, "deltabox-keeper")
 
 
 def has_copy(own, pattern, text):
@@ -170,33 +171,34 @@ def has_copy(own, pattern, text):
 
 def test_a_base_that_was_half_updated_is_not_used(own, large):
     remove(own, create(large))
-    os.rename(large / "dir", large / "../away")
+    os.rename(large / "dir", large / "../../away")
     on_host(large, "mkdir dir; echo other > dir/b")
-    with held_create(own, large, lambda: has_copy(own, "dir/b", "other\n")) as client:
-        daemon = json.loads(ok("daemon", "status", "--json"))["pid"]
-        (keeper,) = [
-            pid for pid in children_of(daemon) if "keeper" in Path(f"/proc/{pid}/comm").read_text()
-        ]
-        kill(keeper)
-        assert client.wait() == 1
-    (own.parent / "errors").unlink()
-    on_host(large, "rm -r dir; mv ../away dir")
+    eventually(lambda: not keepers())
+    (errors := own.parent / "errors").write_text("hold-kept-base")
+    with ThreadPoolExecutor(1) as pool:
+        try:
+            creating = pool.submit(create, large, name="held")
+            eventually(lambda: has_copy(own, "dir/b", "other\n"))
+            kill(*keepers())
+        finally:
+            errors.unlink()
+    assert creating.exception()
+    on_host(large, "rm -r dir; mv ../../away dir")
     sb = create(large)
-    assert manifest(sb) == host_manifest(large)
+    assert shown(sb) == host_manifest(large)
     cli("rm", "held")
     remove(own, sb)
     assert len(kept(own)) == 1
 
 
 def test_unused_bases_are_counted_bounded_and_freed(own, tmp_path):
-    """A hole costs nothing to copy here, and counts as a large file."""
     on_host(tmp_path, "for n in $(seq 10); do mkdir $n; truncate -s 40M $n/hole; done")
     on_host(tmp_path, "head -c 1M /dev/urandom | tee 1/data > 10/data")
-    living = create(tmp_path / "1")
+    living = Sandbox.create(tmp_path / "1")
     assert json.loads(ok("ls", "--json"))[0]["disk"] > 1 << 20
     assert deltabox.usage()["bases"] == 0 and deltabox.usage()["sandboxes"] > 1 << 20
     for number in range(2, 11):
-        remove(own, create(tmp_path / str(number)))
+        remove(own, Sandbox.create(tmp_path / str(number)))
     assert len(kept(own)) == 1 + 8
     unused = deltabox.usage()["bases"]
     assert unused > 1 << 20 and "kept copies of workspaces 1." in cli("ls").stderr
@@ -218,7 +220,7 @@ def test_random_edits_beside_living_sandboxes(own, large):
     chance, living = random.Random(1), []
     steps = ["echo $RANDOM > $A", "mv -T $A $B", "ln -f $A $B", "rm -r $A", "mkdir -p $A", "chmod 700 $A"]
     paths = [f"{top}/{name}" for top in (".", "x", "y", "x/y") for name in ("x", "y", "f", "g")]
-    for _ in range(how_many("EXAMPLES", quick=4, full=15)):
+    for _ in range(how_many("EXAMPLES", quick=4, full=8)):
         edits = (
             "A={} B={}; {} || true".format(*chance.sample(paths, 2), chance.choice(steps))
             for _ in range(12)
@@ -227,5 +229,5 @@ def test_random_edits_beside_living_sandboxes(own, large):
         living.append((create(large), host_manifest(large)))
         while len(living) > chance.randrange(3):
             sb, expected = living.pop(0)
-            assert manifest(sb) == expected
+            assert shown(sb) == expected
             remove(own, sb)

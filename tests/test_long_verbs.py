@@ -3,26 +3,26 @@
 import subprocess
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
-from pathlib import Path
 
 import pytest
 
 from deltabox import Sandbox
 from helpers import (
     DELTABOX,
-    children_of,
     eventually,
     in_and_out_of_home,
     is_gone,
     keeper_of,
     kill,
     manifest,
+    named_children,
     ok,
     on_host,
     sh,
 )
 from programs.manifest import manifest as host_manifest
 
+CHILD = "deltabox-child"
 MANY = "mkdir -p many; for n in $(seq 120); do echo $n > many/$n; done"
 MIXED = f"""{MANY}; ln many/1 linked; ln -s a link; mkfifo pipe; chmod 750 many
 head -c 20K /dev/urandom > pages; truncate -s 5M large; echo end >> large"""
@@ -34,26 +34,16 @@ class Gate:
     def __init__(self, path):
         self.path = path
 
-    @staticmethod
-    def children(keeper):
-        def is_waiting(pid):
-            try:
-                return "child" in Path(f"/proc/{pid}/comm").read_text() and not is_gone(pid)
-            except OSError:
-                return False
-
-        return [pid for pid in children_of(keeper) if is_waiting(pid)]
-
     @contextmanager
     def holding(self, sandbox, call):
         """Gives the future of the call and the pid of its child."""
         keeper = keeper_of(sandbox)
-        eventually(lambda: not self.children(keeper))
+        eventually(lambda: not named_children(keeper, CHILD))
         self.path.write_text("hold-child")
         with ThreadPoolExecutor(1) as pool:
             try:
                 future = pool.submit(call)
-                yield future, eventually(lambda: self.children(keeper))[0]
+                yield future, eventually(lambda: named_children(keeper, CHILD))[0]
             finally:
                 self.path.unlink()
 

@@ -40,6 +40,7 @@ server_sources += files(
   'tree/walk.c',
   'tree/xattrs.c',
   'volume/create.c',
+  'volume/drift.c',
   'volume/kept_bases.c',
   'volume/layer.c',
   'volume/nest.c',

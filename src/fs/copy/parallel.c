@@ -9,7 +9,14 @@
 #include <sys/prctl.h>
 #include <sys/wait.h>
 
-enum { WORKERS_MAX = 8, WORTH_WORKERS = 500 };
+enum { WORTH_WORKERS = 500 };
+
+int workers_wanted(void)
+{
+    cpu_set_t cpus;
+    int count = sched_getaffinity(0, sizeof cpus, &cpus) < 0 ? 1 : CPU_COUNT(&cpus);
+    return count < WORKERS_MAX ? count : WORKERS_MAX;
+}
 
 static void work(struct copy *copy, const struct node *to)
 {
@@ -36,11 +43,10 @@ static void call_witness(const struct copy *copy)
 
 static int run(struct copy *copy, const struct node *to)
 {
-    cpu_set_t cpus;
-    int workers = sched_getaffinity(0, sizeof cpus, &cpus) < 0 ? 1 : CPU_COUNT(&cpus);
+    int workers = workers_wanted();
     pid_t helpers[WORKERS_MAX];
     int started = 0, status = 0;
-    while (started + 1 < workers && started + 1 < WORKERS_MAX && (helpers[started] = fork()) >= 0)
+    while (started + 1 < workers && (helpers[started] = fork()) >= 0)
         if (helpers[started++] == 0)
             help(copy, to);
     call_witness(copy);

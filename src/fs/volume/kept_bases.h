@@ -15,7 +15,8 @@
 
 struct kept_base {
     char name[32];
-    bool is_used, is_whole;
+    bool is_used;
+    bool is_whole;  /* it has a record that counts */
     bool has_links; /* hard ones */
     int64_t taken_at;
     uint64_t bytes;

@@ -2,6 +2,7 @@
 
 #include "base/fault.h"
 #include "base/io.h"
+#include "fs/volume/drift.h"
 #include "fs/volume/kept_bases.h"
 #include "fs/volume/nest.h"
 #include "store/hash.h"
@@ -79,8 +80,7 @@ static bool make_equal(struct reuse *reuse, struct kept_base *base)
     if (compare(reuse, base) < 0)
         return false;
     if (!drift->tree)
-        return !drift->has_new_stamps ||
-               kept_base_write_record(reuse->all, base, &drift->stamps) == 0;
+        return !drift->new_stamps || kept_base_write_record(reuse->all, base, &drift->stamps) == 0;
     return !base->is_used && is_worth_updating(drift) && fill(reuse, base) == 0;
 }
 

@@ -1,44 +1,37 @@
-/* Finds where an earlier copy of a host's directory differs from it now, mostly by stat alone.
+/* Tells by stat alone that an entry of the host is as it was when it was copied.
  *
- * A stamp is a hash of an entry's path and status, with its inode and ctime. An entry gets one only
- * if each change after its copy was begun is sure to alter it. One whose stamp is known is
- * therefore as it was copied, and any other is compared with its copy. An entry gets none if
+ * A stamp is a hash of an entry's path and status, with its inode and ctime. It may be kept only if
+ * each change after the copy was begun is sure to alter it. That is not so if
  *
- * - its ctime is not older than the clock's tick in which we began, so that another change could
+ * - the ctime is not older than the clock's tick in which we began, so that another change could
  *   have the same;
- * - somebody has it open for writing just before it is read: a write sets the times before it moves
- *   its data, and a store into a mapped page that is dirty already sets none. The kernel refuses a
- *   read lease in exactly that case;
- * - it lies on another filesystem than the top. */
+ * - the entry lies on another filesystem than the top;
+ * - somebody has the file open for writing just before it is read. A write sets the times before it
+ *   moves its data, and a store into a mapped page that is dirty already sets none. */
 #pragma once
 
-#include "fs/copy/copy.h"
+#include "fs/tree/walk.h"
+
+struct stamped {
+    char *name;
+    uint64_t stamp; /* never 0 */
+    uint64_t inode; /* a hash of it, if it has several names; else 0 */
+    off_t size;
+    uint64_t bytes; /* on disk */
+    mode_t mode;
+    bool is_settled; /* neither of the first two cases holds */
+    VEC(struct stamped) children;
+};
 
 typedef VEC(uint64_t) stamp_list;
 
-struct stamped_dir {
-    char *path;
-    uint64_t status;   /* its hash; 0 if that may not tell of a change */
-    size_t first, end; /* the stamps of all below it */
-};
-
-struct drift {
-    /* The copy, as a tree over the host's directory. NULL if the two are equal. */
-    struct node *tree;
-    uint64_t changed_cost, cost; /* of what differs and of all, as in walk.h */
-    uint64_t bytes;
-    bool has_new_stamps;
-    stamp_list stamps; /* true of the copy once it is up to date; 0 for one that was dropped */
-    VEC(struct stamped_dir) dirs;
-};
-
 /* Whether the filesystem moves ctime at each change, and whether we may ask for leases there. */
 bool stamps_work_in(int dir);
-/* `source` gives the host's directory and what to leave out of it. */
-int drift_find(struct drift *drift, const struct walk *source, struct blob_dir *copy,
-               const stamp_list *known);
-/* Brings the copy up to date. It is the destination, and the host's directory the walk's base. */
-int drift_update(struct drift *drift, struct copy *copy);
-/* Fills an empty destination as parallel_copy does, and takes the stamps meanwhile. */
-int drift_copy_anew(struct drift *drift, struct copy *copy, int scratch);
-void drift_free(struct drift *drift);
+uint64_t stamp_of(const char *path, const struct stat *status);
+/* For the third case. SIGIO must be ignored, which tells of a writer that comes just then. */
+bool file_has_no_writer(int fd);
+
+/* Examines all that a walk's base shows, on a thread for each core. `began` is of the coarse
+ * clock. Free `top` even on failure. */
+int stamped_read(struct stamped *top, const struct walk *source, struct timespec began);
+void stamped_free(struct stamped *entry);
