@@ -106,3 +106,10 @@ def second_create(sheet: Sheet) -> None:
         sheet.samples["create", "second", "git status"].append(
             timed(subprocess.check_output, status)
         )
+    with Sandbox.create(sheet.workspace):
+        for _ in range(5):
+            subprocess.check_output(status)
+            start, sandbox = time.perf_counter(), Sandbox.create(sheet.workspace)
+            sheet.samples["create", "beside another", "Python"].append(time.perf_counter() - start)
+            sandbox.destroy()
+            time.sleep(0.5)

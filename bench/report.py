@@ -63,6 +63,7 @@ BOUNDS = [
         for each in ("cp", "diff", "gc", "commit")
     ),
     (ours("create", "second"), ("create", "second", "git status"), 1.5),
+    (ours("create", "beside another"), ("create", "second", "git status"), 1.5),
     *((ours("install", each), ours("files", each), 10) for each in BOTH),
     *((ours("install", f"{each}, then exec"), ours("files", each), 10) for each in BOTH),
     *((ours("install+stack", each), ours("install+stack", "step"), 0.5) for each in BOTH),

@@ -10,7 +10,7 @@ from hypothesis import HealthCheck, Phase, settings
 pytest.register_assert_rewrite("helpers")
 
 import quick  # noqa: E402
-from deltabox import Sandbox  # noqa: E402
+from deltabox import Sandbox, gc_bases  # noqa: E402
 from deltabox._native import check, lib, take_json  # noqa: E402
 from helpers import PATIENCE, QUICK, eventually, how_many, ok, on_host, sh  # noqa: E402
 from progress import Progress  # noqa: E402
@@ -95,6 +95,8 @@ def store(shared_store, real_stderr, tmp_path):
     (shared_store / "daemon.log").write_text("")
     assert log == ""
     wait_until_deleted(shared_store)
+    if list(shared_store.glob("bases/[!.]*")):
+        gc_bases()
 
 
 @pytest.fixture

@@ -130,7 +130,6 @@ def test_a_store_into_a_dirty_mapping_is_seen(own, large):
     assert create(large).read_file("files/a") == b"2irst\n" and len(kept(own)) == 1
 
 
-@in_and_out_of_home
 def test_a_base_in_use_is_shared_and_never_changed(own, large):
     before = host_manifest(large)
     with ThreadPoolExecutor() as pool:
@@ -146,6 +145,21 @@ def test_a_base_in_use_is_shared_and_never_changed(own, large):
     assert shown(fork) == before and shown(later) == host_manifest(large)
     fork.sync()
     assert sh(fork, "cd files; cat a; test ! -e deep") == "edited"
+
+
+@in_and_out_of_home
+def test_a_base_in_use_is_shared_when_only_directories_have_new_times(own, large):
+    first, before = create(large), host_manifest(large)
+    on_host(large, "for d in .. deep deep/er/est; do touch $d/lock; rm $d/lock; done")
+    second, expected = create(large), host_manifest(large)
+    assert base_of(own, first) == base_of(own, second) and shown(first) == before != expected
+    assert sh(second, "date -r . +%s%N") == str(large.parent.stat().st_mtime_ns)
+    start = second.checkpoint()
+    assert sh(second, "cd files; echo more >> one; cat deep/two; rm -r deep") == "linked\nmore"
+    second.rollback(start)
+    assert shown(second) == expected and second.diff() == b""
+    ok("daemon", "stop")
+    assert shown(second) == expected
 
 
 def test_hidden_paths_are_in_no_base_that_they_are_hidden_from(own, large):

@@ -217,6 +217,31 @@ int drift_find(struct drift *drift, const struct walk *source, struct blob_dir *
     return 0;
 }
 
+static struct node *with_hosts_times(struct blob_dir *source, const char *path,
+                                     const struct node *old)
+{
+    auto_node struct node *now = NULL;
+    if (!node_is_dir(old) || base_entry(source, path, &now) < 0)
+        return NULL;
+    auto_node struct node *dir = node_copy(old, old->name);
+    dir->mtime = now->mtime;
+    if (!node_same_attributes(dir, now))
+        return NULL;
+    vec_each(child, &old->children) {
+        auto_free char *below = format_string("%s/%s", path, (*child)->name);
+        struct node *retimed = with_hosts_times(source, below, *child);
+        if (!retimed)
+            return NULL;
+        node_put(dir, retimed->name, retimed);
+    }
+    return node_hold(dir);
+}
+
+struct node *drift_as_times(const struct drift *drift, struct blob_dir *source)
+{
+    return with_hosts_times(source, "", drift->tree);
+}
+
 int drift_update(struct drift *drift, struct copy *copy)
 {
     TRY(copy_tree(copy, drift->tree, NULL));

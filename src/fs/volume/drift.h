@@ -25,6 +25,9 @@ struct drift {
 /* `source` gives the host's directory, and what to leave out of it. */
 int drift_find(struct drift *drift, const struct walk *source, struct blob_dir *copy,
                const stamp_list *known);
+/* If the two differ only in the times of directories, as after a `git status`: the host's directory
+ * as a tree over the copy. Else NULL. */
+struct node *drift_as_times(const struct drift *drift, struct blob_dir *source);
 /* Brings the copy up to date. It is the destination, and the host's directory the walk's base. */
 int drift_update(struct drift *drift, struct copy *copy);
 /* Fills an empty destination as parallel_copy does, and takes the stamps meanwhile. */

@@ -14,6 +14,7 @@ struct reuse {
     const struct volume_set *volumes;
     const char *path;
     struct copy *copy;
+    struct node **times;
     int all;
     uint64_t key;
     struct drift drift; /* from the base that was last looked at */
@@ -81,7 +82,9 @@ static bool make_equal(struct reuse *reuse, struct kept_base *base)
         return false;
     if (!drift->tree)
         return !drift->new_stamps || kept_base_write_record(reuse->all, base, &drift->stamps) == 0;
-    return !base->is_used && is_worth_updating(drift) && fill(reuse, base) == 0;
+    if (base->is_used)
+        return (*reuse->times = drift_as_times(drift, reuse->copy->walk.base)) != NULL;
+    return is_worth_updating(drift) && fill(reuse, base) == 0;
 }
 
 /* It tries the one that was last taken, and then the last that nobody uses. */
@@ -124,14 +127,15 @@ static int take_any(struct reuse *reuse)
     return take(reuse, &base);
 }
 
-int reuse_kept_base(const struct volume_set *volumes, const char *path, struct copy *copy)
+int reuse_kept_base(const struct volume_set *volumes, const char *path, struct copy *copy,
+                    struct node **times)
 {
     if (!stamps_work_in(copy->walk.base->dir))
         return 0;
     auto_fd int all = kept_bases_open();
     TRY(all);
-    struct reuse reuse = {volumes, path, copy, all,
-                          .key = key_for(volumes, path, &copy->walk.base->hidden)};
+    struct reuse reuse = {volumes, path, copy,
+                          times,   all,  .key = key_for(volumes, path, &copy->walk.base->hidden)};
     int result = take_any(&reuse);
     drift_free(&reuse.drift);
     return result;

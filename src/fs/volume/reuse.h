@@ -7,5 +7,7 @@
 #include "fs/volume/volume_set.h"
 
 /* `copy` has the host's directory, and gets `linked`. Returns 1 if the next volume's snapshot is
- * then in its place, and 0 if this workspace is not one to keep. */
-int reuse_kept_base(const struct volume_set *volumes, const char *path, struct copy *copy);
+ * then in its place, and 0 if this workspace is not one to keep. `times` may get a tree of the
+ * directories whose times have moved on since. */
+int reuse_kept_base(const struct volume_set *volumes, const char *path, struct copy *copy,
+                    struct node **times);

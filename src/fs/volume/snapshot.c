@@ -72,7 +72,8 @@ int snapshot_add(struct volume_set *volumes, const char *path, const struct node
     return add_volume(volumes, path, copy.linked, start);
 }
 
-int snapshot_take(struct volume_set *volumes, int root, const char *path, struct file_state *start)
+int snapshot_take(struct volume_set *volumes, int root, const char *path, struct file_state *start,
+                  struct file_state *times)
 {
     if (strcmp(path, EMPTY_WORKSPACE) == 0) {
         auto_node struct node *empty = node_new(".", S_IFDIR | 01777);
@@ -88,10 +89,33 @@ int snapshot_take(struct volume_set *volumes, int root, const char *path, struct
         return fail_errno("examine %s", host.store);
     struct copy copy = {.walk = {source, &store},
                         .progress = &(struct progress){.what = "Copying"}};
-    int result = reuse_kept_base(volumes, path, &copy);
+    int result = reuse_kept_base(volumes, path, &copy, &times->trees[volumes->count]);
     if (result == 0)
         result = write_snapshot(volumes, path, &copy, NULL);
     if (result >= 0)
         result = add_volume(volumes, path, copy.linked, start);
     return result < 0 ? fail_context(result, "copy %s", path) : 0;
+}
+
+/* The directories of `times`, with what `tree` has in them. `tree` may be NULL. */
+static struct node *with_times(const struct node *tree, const struct node *times)
+{
+    struct node *dir = node_copy(times, times->name);
+    if (tree)
+        node_share_children(dir, tree);
+    vec_each(child, &times->children)
+        node_put(dir, (*child)->name, with_times(node_child(tree, (*child)->name), *child));
+    return dir;
+}
+
+int snapshots_set_times(const struct volume_set *volumes, const struct file_state *times,
+                        struct file_state *start)
+{
+    for (size_t i = 0; i < volumes->count; i++) {
+        if (!times->trees[i])
+            continue;
+        auto_node struct node *old = start->trees[i];
+        start->trees[i] = with_times(old, times->trees[i]);
+    }
+    return nest_put_trees(volumes, start);
 }
