@@ -153,6 +153,8 @@ def test_gc_replies_once_the_files_are_gone(gate, workspace):
     sh(sb, "mkdir many; cd many; touch $(seq 300)")
     sb.checkpoint()
     sb.rollback(start, discard=True)
+    keeper = keeper_of(sb)
+    eventually(lambda: not named_children(keeper, "deltabox-keeper"), "the rollback's own sweep")
     assert list(gate.path.parent.glob("own/families/*/stash-*/**/many/7"))
     with gate.holding(sb, sb.gc) as (collecting, _):
         sh(sb, "echo meanwhile > a")

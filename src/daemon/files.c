@@ -64,12 +64,17 @@ static int delete_garbage(struct request *request, void *context, buffer *findin
     return 0;
 }
 
+struct collection {
+    int64_t deadline;
+    bool has_files; /* to delete */
+};
+
 static int collect_garbage(struct request *request, void *context)
 {
     struct sandbox *sandbox = request->sandbox;
-    (void)context;
+    const struct collection *collection = context;
     TRY(sandbox_gc_collect(sandbox));
-    if (!blob_dir_sweep_due(sandbox->store))
+    if (!blob_dir_sweep_due(sandbox->store) && !collection->has_files)
         return delete_garbage(request, NULL, NULL);
     return request_defer_to_child(request,
                                   (struct child_work){delete_garbage, NULL, sandbox->volumes.dir},
@@ -77,26 +82,30 @@ static int collect_garbage(struct request *request, void *context)
 }
 
 /* A saver that is never at rest is waited for within the loop, in the end. */
-static bool is_saver_at_rest(const struct request *request, void *deadline)
+static bool is_saver_at_rest(const struct request *request, void *context)
 {
     const struct saver *saver = &request->sandbox->saver;
-    return (!saver->is_dumping && !saver->is_syncing) || monotonic_ns() > *(int64_t *)deadline;
+    const struct collection *collection = context;
+    return (!saver->is_dumping && !saver->is_syncing) || monotonic_ns() > collection->deadline;
 }
 
+/* It takes the due sweep for itself, since the client waits until the files are gone. */
 int serve_gc(struct request *request)
 {
     enum { PATIENCE_SECONDS = 10 };
+    struct sandbox *sandbox = request->sandbox;
     auto_vec string_list wanted = {0};
     unpack_strings(&request->in.bytes, &wanted);
-    int dropped = sandbox_gc_drop(request->sandbox, &wanted);
+    int dropped = sandbox_gc_drop(sandbox, &wanted);
     TRY(dropped);
-    sandbox_prune_bases(request->sandbox);
-    saver_start_sync(request->sandbox);
+    sandbox_prune_bases(sandbox);
+    saver_start_sync(sandbox);
     request->out.body = json_pack("{si}", "dropped", dropped);
-    int64_t deadline = monotonic_ns() + PATIENCE_SECONDS * 1000000000LL;
+    struct collection *collection = allocate(1, sizeof *collection);
+    collection->deadline = monotonic_ns() + PATIENCE_SECONDS * 1000000000LL;
+    collection->has_files = blob_dir_sweep_due(sandbox->store);
     return request_defer(request,
-                         (struct sequel){collect_garbage, free,
-                                         copy_bytes(&deadline, sizeof deadline), is_saver_at_rest});
+                         (struct sequel){collect_garbage, free, collection, is_saver_at_rest});
 }
 
 int serve_size(struct request *request)
