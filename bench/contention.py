@@ -96,7 +96,7 @@ def beside_long_verbs(sheet: Sheet) -> None:
 
 
 def second_create(sheet: Sheet) -> None:
-    status = ["git", "-C", sheet.workspace, "status", "--short"]
+    status = ["git", "-C", str(sheet.workspace), "status", "--short"]
     Sandbox.create(sheet.workspace).destroy()
     for _ in range(5):
         start, sandbox = time.perf_counter(), Sandbox.create(sheet.workspace)

@@ -232,7 +232,14 @@ def test_no_copy_is_kept_where_times_cannot_be_trusted(tmp_path):
 @pytest.mark.long
 def test_random_edits_beside_living_sandboxes(own, large):
     chance, living = random.Random(1), []
-    steps = ["echo $RANDOM > $A", "mv -T $A $B", "ln -f $A $B", "rm -r $A", "mkdir -p $A", "chmod 700 $A"]
+    steps = [
+        "echo $RANDOM > $A",
+        "mv -T $A $B",
+        "ln -f $A $B",
+        "rm -r $A",
+        "mkdir -p $A",
+        "chmod 700 $A",
+    ]
     paths = [f"{top}/{name}" for top in (".", "x", "y", "x/y") for name in ("x", "y", "f", "g")]
     for _ in range(how_many("EXAMPLES", quick=4, full=8)):
         edits = (

@@ -72,7 +72,10 @@ def test_cp_is_of_one_moment(gate, made, tmp_path):
 @in_and_out_of_home
 def test_cp_merges_and_leaves_the_rest_to_the_next_checkpoint(gate, workspace, tmp_path):
     sb = Sandbox.create(workspace)
-    sh(sb, f"echo edited > a; cd /tmp; mkdir top; cd top; {MIXED}; chmod 4755 pages; ln -s top ../l")
+    sh(
+        sb,
+        f"echo edited > a; cd /tmp; mkdir top; cd top; {MIXED}; chmod 4755 pages; ln -s top ../l",
+    )
     on_host(tmp_path, "mkdir -p out/many; echo mine > out/many/mine; echo old > out/many/3")
     for source in ("/tmp/l/many", "/tmp/top/large"):
         with gate.holding(sb, lambda: sb.copy_out(source, tmp_path / "out")) as (copying, _):  # noqa: B023
@@ -117,8 +120,12 @@ def test_commit_moves_the_base_by_what_it_took(gate, workspace):
     with gate.holding(sb, lambda: sb.commit(exclude=["more/7", "a"])) as (committing, _):
         sh(sb, "echo later > many/9")
     committing.result()
-    on_host(workspace, "grep -x 9 many/9; grep first a; test ! -e more/7 -a ! -e dir/b -a -e more/8")
-    changed = [line.split()[-1] for line in sb.diff().decode().splitlines() if line.startswith("diff")]
+    on_host(
+        workspace, "grep -x 9 many/9; grep first a; test ! -e more/7 -a ! -e dir/b -a -e more/8"
+    )
+    changed = [
+        line.split()[-1] for line in sb.diff().decode().splitlines() if line.startswith("diff")
+    ]
     assert changed == ["b/a", "b/many/9", "b/more/7"]
 
 
