@@ -82,6 +82,7 @@ def beside_long_verbs(sheet: Sheet) -> None:
             "cp": lambda: sandbox.copy_out(".", sheet.workspace.with_name("copied out")),
             "diff": sandbox.diff,
             "gc": sandbox.gc,
+            "commit": sandbox.commit,
         }
         for name, verb in verbs.items():
             sandbox.ps()
@@ -91,10 +92,11 @@ def beside_long_verbs(sheet: Sheet) -> None:
                 waits.append(timed(sandbox.ps))
             running.result()
             sheet.samples["contention", f"ps beside {name}", "Python"].append(max(waits))
+        sandbox.commit(undo=True)
 
 
 def second_create(sheet: Sheet) -> None:
-    status = ["git", "-C", sheet.workspace, "status", "--short"]
+    status = ["git", "-C", str(sheet.workspace), "status", "--short"]
     Sandbox.create(sheet.workspace).destroy()
     for _ in range(5):
         start, sandbox = time.perf_counter(), Sandbox.create(sheet.workspace)
@@ -104,3 +106,10 @@ def second_create(sheet: Sheet) -> None:
         sheet.samples["create", "second", "git status"].append(
             timed(subprocess.check_output, status)
         )
+    with Sandbox.create(sheet.workspace):
+        for _ in range(5):
+            subprocess.check_output(status)
+            start, sandbox = time.perf_counter(), Sandbox.create(sheet.workspace)
+            sheet.samples["create", "beside another", "Python"].append(time.perf_counter() - start)
+            sandbox.destroy()
+            time.sleep(0.5)

@@ -9,7 +9,14 @@
 #include <sys/prctl.h>
 #include <sys/wait.h>
 
-enum { WORKERS_MAX = 8 };
+enum { WORTH_WORKERS = 500 };
+
+int workers_wanted(void)
+{
+    cpu_set_t cpus;
+    int count = sched_getaffinity(0, sizeof cpus, &cpus) < 0 ? 1 : CPU_COUNT(&cpus);
+    return count < WORKERS_MAX ? count : WORKERS_MAX;
+}
 
 static void work(struct copy *copy, const struct node *to)
 {
@@ -28,15 +35,21 @@ static _Noreturn void help(struct copy *copy, const struct node *to)
     _exit(0);
 }
 
+static void call_witness(const struct copy *copy)
+{
+    if (copy->witness)
+        copy->witness->meanwhile(copy->witness);
+}
+
 static int run(struct copy *copy, const struct node *to)
 {
-    cpu_set_t cpus;
-    int workers = sched_getaffinity(0, sizeof cpus, &cpus) < 0 ? 1 : CPU_COUNT(&cpus);
+    int workers = workers_wanted();
     pid_t helpers[WORKERS_MAX];
     int started = 0, status = 0;
-    while (started + 1 < workers && started + 1 < WORKERS_MAX && (helpers[started] = fork()) >= 0)
+    while (started + 1 < workers && (helpers[started] = fork()) >= 0)
         if (helpers[started++] == 0)
             help(copy, to);
+    call_witness(copy);
     work(copy, to);
     bool all_ended = true;
     while (started--)
@@ -49,6 +62,12 @@ static int run(struct copy *copy, const struct node *to)
 
 int parallel_copy(struct copy *copy, const struct node *to, int scratch)
 {
+    uint64_t cost = to ? change_cost(NULL, NULL, to, WORTH_WORKERS)
+                       : dir_cost(copy->walk.base->dir, progress_hook ? 1 << 24 : WORTH_WORKERS);
+    if (copy->progress)
+        copy->progress->total = cost;
+    if (cost <= WORTH_WORKERS)
+        return call_witness(copy), copy_into_empty(copy, to);
     auto_blob_dir struct blob_dir *groups = NULL;
     TRY(blob_dir_create_scratch(scratch, &groups));
     copy->groups = groups->dir;

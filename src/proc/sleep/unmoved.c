@@ -86,12 +86,12 @@ static int check_written(void *context, uint64_t address, page_id id)
 {
     const struct comparison *comparison = context;
     const struct pages *pages = comparison->saved->pages;
-    char now[PAGE_BYTES];
+    char now[PAGE_BYTES], was[PAGE_BYTES];
     page_id before = pages_get(pages, address);
     if (id != PAGE_UNKNOWN || before == PAGE_NONE || page_is_unsaved(before) ||
+        pages_read_one(pages, before, was) < 0 ||
         !task_read(comparison->process->tasks.at, address, now, sizeof now))
         return -1;
-    const char *was = pages_bytes(pages, before);
     bool has_rseq = false;
     vec_each(thread, &comparison->saved->threads) {
         uint64_t offset = thread->rseq.address - address;
