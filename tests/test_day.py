@@ -54,7 +54,7 @@ class Claude:
 class Codex:
     command = [CODEX, "-m", "gpt-5.5", "--yolo"]  # noqa: RUF012
     around = OFFLINE
-    ready = "gpt-5.5"
+    ready = "GPT-5.5 default"
     script = staticmethod(
         lambda: steps(
             lambda text: direct(
