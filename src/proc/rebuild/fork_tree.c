@@ -290,6 +290,7 @@ int fork_tree_make(struct fork_tree *tree)
     TRY(ancestry_plan(tree->image, tree->descents = descents));
     size_t first = tree->processes->all.count;
     struct task template, entrant = {0};
+    int turn = template_await_turn(tree->template);
     int result = template_hold(tree->template, &template);
     if (result == 0)
         result = enter(tree, &template, &entrant);
@@ -297,5 +298,6 @@ int fork_tree_make(struct fork_tree *tree)
         result = make_all(tree, &entrant);
     task_kill(&entrant);
     template_let_go(&template);
+    close_fd(&turn);
     return result < 0 ? result : make_process_groups(tree, first);
 }

@@ -1,6 +1,7 @@
 #include "proc/rebuild/template.h"
 
 #include <poll.h>
+#include <sys/file.h>
 #include <sys/mman.h>
 #include <sys/prctl.h>
 #include <sys/ptrace.h>
@@ -16,6 +17,8 @@
 /* The kernel keeps this much free below a stack. */
 #define STACK_GAP ((uint64_t)1 << 20)
 #define KERNEL_AREAS_MAX TABLE_SPAN
+
+enum { TURN_SECONDS = 30 };
 
 /* Forks can share what a program has written to its data, if the template can map the very file. */
 static bool is_hosts_data(const struct process_image *process, const struct area *area)
@@ -234,11 +237,21 @@ void template_release(struct template *template)
     template->pid = 0;
 }
 
+int template_await_turn(const struct template *template)
+{
+    /* A lock belongs to a description, and the keepers share the lifeline's. */
+    int turn = reopen(template->lifeline, O_WRONLY | O_NONBLOCK);
+    tasks_deadline(TURN_SECONDS);
+    flock(turn, LOCK_EX);
+    tasks_deadline(0);
+    return turn;
+}
+
 int template_hold(const struct template *template, struct task *task)
 {
     *task = (struct task){.host = template->pid};
     int result;
-    for (int64_t end = monotonic_ns() + 30000000000;;) {
+    for (int64_t end = monotonic_ns() + TURN_SECONDS * 1000000000LL;;) {
         if (!template_is_alive(template))
             return fail(-ESRCH, "the template was killed");
         result = task_seize(task, true);

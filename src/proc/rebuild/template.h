@@ -25,7 +25,10 @@ struct template
 int template_ensure(struct store *store, struct template *template, const struct image *image);
 void template_release(struct template *template);
 
-/* Stops the template for our use. Keepers take turns. */
+/* Sleeps until the keepers before us have let go, and returns what to close when we have. Only one
+ * can trace the template in any case, so a failure costs no more than some tries. */
+int template_await_turn(const struct template *template);
+/* Stops the template for our use. */
 int template_hold(const struct template *template, struct task *task);
 void template_let_go(struct task *task);
 
