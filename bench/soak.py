@@ -199,10 +199,12 @@ def holdings(build: Path) -> dict[str, float]:
 
 
 def holdings_at_rest(build: Path) -> dict[str, float]:
-    """Deleting and syncing go on for a while after the last request."""
+    """Deleting and syncing go on for a while after the last request, and removed forks wait."""
     last = None
     while True:
         time.sleep(0.6)
+        if any(Path(os.environ["DELTABOX_HOME"]).glob("sandboxes/.removed-*")):
+            continue
         with suppress(OSError, IndexError):
             if (now := holdings(build)) == last:
                 return now

@@ -11,10 +11,17 @@ void keeper_disconnect(struct keeper *keeper)
         close_fd(&client->socket);
     keeper->clients.count = 0;
     loop_cancel(&keeper->loop);
+    pool_close(&keeper->pool);
+}
+
+void keeper_leave_pool(struct keeper *keeper)
+{
+    close_fd(&keeper->recycling.parent);
+    pristine_free(&keeper->recycling.pristine);
 }
 
 /* No request that follows the last reply may seem to be on its way. */
-static void say_last(struct keeper *keeper, int client, int result)
+void keeper_say_last(struct keeper *keeper, int client, int result)
 {
     gateway_close(&keeper->sandbox.confinement.gateway);
     close_fd(&keeper->listener);
@@ -28,7 +35,7 @@ static void say_last(struct keeper *keeper, int client, int result)
 _Noreturn void keeper_end(struct keeper *keeper, int client)
 {
     int writing = home_begin_writing(host.store);
-    say_last(keeper, client, sandbox_remove(&keeper->sandbox));
+    keeper_say_last(keeper, client, sandbox_remove(&keeper->sandbox));
     sandbox_delete(&keeper->sandbox, writing);
     _exit(0);
 }
@@ -38,7 +45,7 @@ int keeper_stop(struct keeper *keeper, int client)
     TRY(sandbox_stop(&keeper->sandbox));
     home_begin_writing(host.store); /* until it has exited */
     unlinkat(keeper->sandbox.location.dir, SANDBOX_SOCKET, 0);
-    say_last(keeper, client, 0);
+    keeper_say_last(keeper, client, 0);
     _exit(0);
 }
 

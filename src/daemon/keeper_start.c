@@ -124,8 +124,10 @@ _Noreturn void keeper_start(int sandboxes, int client, struct message *request)
     const char *verb = json_string_value(json_object_get(request->body, "verb"));
     prctl(PR_SET_NAME, "deltabox-keeper");
     setsid();
-    keeper = (struct keeper){
-        .sandbox = SANDBOX_NONE(sandboxes), .listener = -1, .signals = listen_for_signals()};
+    keeper = (struct keeper){.sandbox = SANDBOX_NONE(sandboxes),
+                             .listener = -1,
+                             .signals = listen_for_signals(),
+                             .recycling = RECYCLING_NONE};
     creator = client;
     if (strcmp(verb, "resume") == 0) {
         answer_resume(&keeper, client, request);

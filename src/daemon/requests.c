@@ -9,11 +9,6 @@
 /* In the order of request_types. */
 static int (*const handlers[])(struct request *request) = {KEEPER_REQUESTS(AS_HANDLER, AS_HANDLER)};
 
-int serve_remove(struct request *request)
-{
-    keeper_end(request->keeper, request->client->socket);
-}
-
 int serve_stop(struct request *request)
 {
     return keeper_stop(request->keeper, request->client->socket);
@@ -47,6 +42,7 @@ static int dispatch(struct request *request)
     const struct request_type *type = request_type_find(verb);
     if (!type)
         return fail(-EBADMSG, "malformed request: there is no verb \"%.80s\"", verb);
+    request_note_for_recycling(request->keeper, verb);
     int result = run(request, type);
     return result < 0 ? fail_context(result, "cannot %s \"%s\"", type->doing, name) : result;
 }

@@ -31,6 +31,7 @@ server_sources += files(
   'ops/create.c',
   'ops/fork.c',
   'ops/gc.c',
+  'ops/recycle.c',
   'ops/remove.c',
   'ops/resume.c',
   'ops/rollback.c',

@@ -2,7 +2,7 @@
  *
  * It is a set of parts. Each has a header of its own that says what it is for, and takes its own
  * struct where it can. The operations in engine/ops, which need several parts, take the sandbox.
- * A fork starts from SANDBOX_NONE and gets only what sandbox_become_fork names. */
+ * A fork starts from SANDBOX_NONE and gets only what sandbox_keep_inheritance names. */
 #pragma once
 
 #include "engine/compare/commits.h"

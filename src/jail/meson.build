@@ -10,6 +10,7 @@ server_sources += files(
   'landlock.c',
   'mount_point.c',
   'mounts.c',
+  'reuse.c',
   'setup.c',
   'socket_options.c',
   'spawn.c',

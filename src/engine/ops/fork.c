@@ -19,11 +19,9 @@ int sandbox_prepare_fork(struct sandbox *sandbox, struct checkpoint *checkpoint)
     return saver_write(sandbox);
 }
 
-int sandbox_become_fork(struct sandbox *sandbox, const char *name)
+void sandbox_keep_inheritance(struct sandbox *sandbox)
 {
     struct sandbox parent = *sandbox;
-    auto_fd int parents_dir = parent.location.dir;
-    instance_forget(parent.live);
     deferred_forget(&parent.deferred);
     agent_forget(&parent.agent);
     *sandbox = SANDBOX_NONE(parent.location.siblings);
@@ -35,7 +33,15 @@ int sandbox_become_fork(struct sandbox *sandbox, const char *name)
     sandbox->commits = commits_for_fork(&parent.commits);
     sandbox->jobs = jobs_for_fork(&parent.jobs);
     sandbox->saver = saver_for_fork(&parent.saver);
-    TRY(location_claim(&sandbox->location, name, parent.location.name));
+}
+
+int sandbox_become_fork(struct sandbox *sandbox, const char *name)
+{
+    struct location parent = sandbox->location;
+    auto_fd int parents_dir = parent.dir;
+    instance_forget(sandbox->live);
+    sandbox_keep_inheritance(sandbox);
+    TRY(location_claim(&sandbox->location, name, parent.name));
     fault_point("amid-fork");
     return volumes_join(&sandbox->volumes, parents_dir, sandbox->location.dir);
 }

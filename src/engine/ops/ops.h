@@ -46,6 +46,8 @@ int sandbox_rollback(struct sandbox *sandbox, struct rollback *rollback);
 int sandbox_prepare_fork(struct sandbox *sandbox, struct checkpoint *checkpoint);
 /* In a forked keeper: becomes a new sandbox, which has no instance yet. */
 int sandbox_become_fork(struct sandbox *sandbox, const char *name);
+/* Drops all that a fork does not inherit. The location and the instance stay the caller's. */
+void sandbox_keep_inheritance(struct sandbox *sandbox);
 int sandbox_start_at(struct sandbox *sandbox, struct checkpoint *checkpoint);
 
 /* Drops the checkpoints that do not lead to the current one, a tagged one or a wanted one. With
