@@ -19,6 +19,7 @@ from helpers import (
     on_host,
     repository,
     sh,
+    until,
 )
 
 CODEX = CLIENTS / "node_modules/.bin/codex"
@@ -101,7 +102,10 @@ def outputs(conversation):
     return [json.dumps(item["output"]) for item in conversation if "output" in item]
 
 
-@pytest.mark.parametrize(("model", "call"), [("gpt-5.5", direct), ("gpt-5.6-sol", by_code)])
+@pytest.mark.parametrize(
+    ("model", "call"),
+    [("gpt-5.5", direct), pytest.param("gpt-5.6-sol", by_code, marks=pytest.mark.long)],
+)
 def test_codex_tries_three_fixes_and_keeps_the_third(project, model, call):
     steps = [
         shell(SERVE.format(8001, 8001) + "; cat ~/.codex/* /proc/*/environ"),
@@ -161,7 +165,8 @@ def test_codex_is_told_of_a_rollback_from_outside_and_of_a_failed_check(project)
     )
     eventually(gate.with_suffix(".waiting").exists)
     sb = Sandbox.connect("box")
-    assert sh(sb, "until pgrep -x sleep >/dev/null; do :; done; ls one") == "one"
+    until(sb, "pgrep -x sleep")
+    assert sh(sb, "ls one") == "one"
     sb.rollback("start")
     gate.touch()
     report, conversation = finish(project, process)

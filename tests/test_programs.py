@@ -7,7 +7,7 @@ import time
 
 import pytest
 
-from helpers import IS_ROOT, PYTHON, SOURCE, Repl, eventually, ok, sh
+from helpers import IS_ROOT, PYTHON, SOURCE, Repl, by_rewind_when_quick, eventually, ok, sh, until
 
 
 def test_tmux_with_a_variable_a_repl_and_a_stopped_job(sb, restore):
@@ -31,6 +31,7 @@ def test_tmux_with_a_variable_a_repl_and_a_stopped_job(sb, restore):
     type_in(sb, ":0", ["echo $x $(stty size </dev/tty) $(jobs | wc -l)", "Enter"], "kept 22 66 0")
 
 
+@by_rewind_when_quick
 def test_postgres(sb, restore):
     tools = sorted(glob.glob("/usr/lib/postgresql/*/bin"))[-1]
     user = "cd /tmp; " + (
@@ -67,6 +68,7 @@ def test_kernel_randomness_differs_between_forks(sb):
     assert len(lines) == 4
 
 
+@by_rewind_when_quick
 def test_a_node_server(sb, restore):
     server = "let n = 0; http.createServer((_, r) => r.end(String(++n))).listen(8000)"
     ask = """node -e 'fetch("http://127.0.0.1:8000").then(r => r.text()).then(console.log)'"""
@@ -77,6 +79,7 @@ def test_a_node_server(sb, restore):
     assert sh(restore(sb, saved), ask) == "2"
 
 
+@by_rewind_when_quick
 def test_redis_and_its_client_under_load(sb, restore):
     ok(
         "exec",
@@ -96,6 +99,7 @@ for n in itertools.count(1):
     s.write(b"incr n\\r\\n")
     assert s.readline() == b":%d\\r\\n" % n"""
     counting = sb.spawn(["python3", "-c", client])
+    eventually(lambda: sh(sb, "redis-cli get n"))
     for checkpoint in [sb.checkpoint() for _ in range(60)][::-7]:
         there = restore(sb, checkpoint)
         start = int(sh(there, "redis-cli -s /tmp/redis get n") or 0)
@@ -130,7 +134,7 @@ def every_way(sandbox, checkpoint):
     ("source", "command"),
     [
         ("server.go", "go build server.go && exec ./server"),
-        ("Server.java", "exec java Server.java"),
+        pytest.param("Server.java", "exec java Server.java", marks=pytest.mark.long),
     ],
 )
 def test_go_and_java_servers(sb, source, command):
@@ -147,6 +151,7 @@ def test_go_and_java_servers(sb, source, command):
         assert [ask(each), ask(each)] == [4, 5]
 
 
+@pytest.mark.long
 def test_a_jupyter_kernel_with_a_large_array(sb):
     client = Repl(
         sb,
@@ -162,6 +167,7 @@ def test_a_jupyter_kernel_with_a_large_array(sb):
         assert client.inside(each)("run('array[:9] += 1')") == 25_000_009
 
 
+@by_rewind_when_quick
 def test_clocks_go_on_after_a_rollback(sb, restore):
     script = "setInterval(() => console.log(Number(process.hrtime.bigint()) / 1e9, Date.now() / 1e3), 100)"
     ticker = sb.spawn(["node", "-e", script])
@@ -176,6 +182,7 @@ def test_clocks_go_on_after_a_rollback(sb, restore):
     assert fresh[-1] - fresh[0] > 0.09 * (len(fresh) - 2), "it caught up in a burst"
 
 
+@pytest.mark.long
 def test_a_stack_under_load_survives_at_random_moments(sb):
     """DELTABOX_TEST_OPERATIONS sets how long."""
     rng = random.Random(1)
@@ -184,7 +191,7 @@ def test_a_stack_under_load_survives_at_random_moments(sb):
         ["node", "-e", "let n = 0; http.createServer((_, r) => r.end(String(++n))).listen(8000)"]
     )
     sb.spawn(["bash"])
-    sh(sb, "until redis-cli ping && (: </dev/tcp/127.0.0.1/8000); do sleep 0.02; done 2>&1")
+    until(sb, "redis-cli ping && (: </dev/tcp/127.0.0.1/8000)")
     client = Repl(
         sb,
         """

@@ -106,7 +106,8 @@ def test_memory_that_cannot_be_read_later_leaves_the_id_and_the_files(errors, wo
     errors.write_text("drain-memory")
     assert "has the files alone" in cli("checkpoint", sb.name, "--durable").stderr
     saved = sb.checkpoint()
-    assert repl("open('a', 'w').write('later')") == 5 and sb.log()[-1]["files_only"]
+    assert repl("open('a', 'w').write('later')") == 5
+    eventually(lambda: sb.log()[-1]["files_only"])
     errors.unlink()
     with pytest.warns(RuntimeWarning, match="its processes are lost"):
         sb.rollback(saved, discard=True)
@@ -122,7 +123,7 @@ def test_a_full_disk_fails_the_call_that_meets_it(tmp_path, workspace):
         """mkdir store; mount -t tmpfs -o size=48M none store; cp hog.py project; cd project
         export DELTABOX_ERRORS=$PWD/../errors
         hog() { deltabox exec box -d -- python3 -IS hog.py $1
-                deltabox exec box -- sh -c 'until rm up 2>&-; do sleep 0.01; done'; }
+                eventually deltabox exec box -- rm up >&2; }
         refused() { ! deltabox "$@" 2> ../error && grep 'No space left' ../error || exit 1; }
         deltabox create box; deltabox checkpoint box --tag empty
         for size in 28 50; do

@@ -103,12 +103,16 @@ static void on_request(void *context, uint64_t socket)
     }
 }
 
+/* All that wait, since each round may be long and a client that is left out misses its turn. */
 static void on_connection(void *context, uint64_t listener)
 {
     struct keeper *keeper = context;
-    int socket = socket_accept((int)listener);
-    if (socket >= 0)
-        vec_push(&keeper->clients, (struct client){.socket = socket});
+    struct pollfd waiting = {.fd = (int)listener, .events = POLLIN};
+    int socket;
+    do
+        if ((socket = socket_accept(waiting.fd)) >= 0)
+            vec_push(&keeper->clients, (struct client){.socket = socket});
+    while (socket >= 0 && poll(&waiting, 1, 0) > 0);
 }
 
 static void watch_job(struct loop *loop, const struct job *job)
@@ -165,7 +169,7 @@ static int64_t save_step(struct sandbox *sandbox)
 {
     struct drain *drain = &sandbox->deferred.drain;
     if (drain->holders.count)
-        return drain_step(drain, &sandbox->history), monotonic_ns();
+        return drain_step(drain, &sandbox->history);
     int64_t due = saver_step(sandbox);
     sandbox_settle(sandbox, SETTLE_FILES);
     return due;

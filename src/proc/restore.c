@@ -47,8 +47,9 @@ static int restore_group(const struct restore *restore, struct fd_restore *all, 
     auto_vec member_list group = {0};
     for (size_t i = first; i < image->processes.count; i++)
         if (image->processes.at[i].group == first && !image->processes.at[i].is_zombie)
-            vec_push(&group, (struct fd_member){restore->live[i], &image->processes.at[i],
-                                                &image->fds.slots.at[i], restore->work[i].slots});
+            vec_push(&group,
+                     (struct fd_member){restore->live[i], &image->processes.at[i],
+                                        &image->fds.slots.at[i], restore->work[i].slots, false});
     int kept = fd_restore_group(all, &group);
     restore->work[first].keeps_descriptors = kept > 0;
     return kept;
@@ -81,6 +82,7 @@ static int start_leader(const struct restore *restore, size_t index)
     struct work *work = &restore->work[index];
     TRY(sysv_attach(process, saved->layout, &restore->image->sysv));
     if (work->slots) {
+        TRY(timers_stop(process, &saved->timers));
         work->leader.locator = restore->processes->locator;
         TRY(advice_read(process->dir, false, process->memory.layout));
         TRY(memory_plan_rewind(&process->memory, saved->layout, saved->pages, &work->leader,
@@ -119,7 +121,8 @@ static int finish(const struct restore *restore, size_t index)
     TRY(plan_finish(&work->others));
     TRY(state_finish_restore(process, saved));
     TRY(work->slots ? write_memory(process, saved, &work->memory)
-                    : timers_restore(process, &saved->timers));
+                    : timers_create(process, &saved->timers));
+    TRY(timers_start(process, &saved->timers));
     return identities_update(process, saved, &image->fds, &image->fds.slots.at[index]);
 }
 
@@ -173,7 +176,7 @@ int processes_restore(struct processes *processes, const struct fd_table *fds,
     usage_merge(&processes->usage, &image->usage);
     TRY(terminals_open(processes->jail, &image->fds, streams, &restore.terminals));
     TRY(rebuild_missing(&restore, template));
-    TRY(sysv_restore(processes->jail, &image->sysv));
+    TRY(sysv_restore(processes, &image->sysv));
     TRY(mqueues_restore(processes, &image->fds));
     TRY(restore_descriptors(&restore, fds, streams));
     TRY(for_each(&restore, start_leader));

@@ -5,7 +5,9 @@
  * checkpoint's, and writes or drops just the pages that differ. */
 #pragma once
 
+#include "proc/memory/held.h"
 #include "proc/memory/tracker.h"
+#include "proc/memory/transfer.h"
 
 struct memory {
     struct store *store;
@@ -15,15 +17,10 @@ struct memory {
     struct layout *layout;
     struct pages *pages; /* what it holds, as of the last scan */
     struct pages *known; /* the last version with no unknown page */
+    struct held *held;   /* what PAGE_HELD in those stands for, or NULL */
     bool was_advised;    /* by madvise or the like, since the layout was read */
     bool is_current;     /* the process has not run since `pages` was brought up to date */
 };
-
-struct page_at {
-    remote_address address;
-    page_id id;
-};
-typedef VEC(struct page_at) page_list;
 
 void memory_init(struct memory *memory, struct store *store, pid_t pid);
 /* Reads the layout. Gives -ESRCH if the process has replaced its memory by exec since last time. */
@@ -41,6 +38,9 @@ int memory_save(struct memory *memory, int bytes, bool may_share, remote_address
                 remote_address end, size_t most);
 /* Once all are saved: returns the process's whole private memory. */
 struct pages *memory_finish_save(struct memory *memory);
+/* Instead: leaves the rest to be saved from `copy`, the memory of a fork, and returns the same with
+ * PAGE_HELD for those. */
+struct pages *memory_leave_to(struct memory *memory, struct memory *copy);
 
 /* A rewind is planned, the plan is run, and then the pages are written. */
 struct memory_rewind {
@@ -53,8 +53,3 @@ int memory_finish_rewind(struct memory *memory, struct layout *layout, struct pa
                          const struct memory_rewind *rewind);
 /* Says that the process holds these pages, and no others, and starts tracking from there. */
 int memory_assume(struct memory *memory, struct pages *pages);
-
-/* A page_visitor that appends to a page_list. */
-int page_list_add(void *list, uint64_t address, page_id id);
-/* Writes saved pages into a process. `bytes` is its /proc/PID/mem, for read-only mappings. */
-int pages_write(const struct store *store, pid_t pid, int bytes, const page_list *list);
