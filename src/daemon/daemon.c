@@ -9,6 +9,7 @@
 #include "base/io.h"
 #include "base/resources.h"
 #include "base/text.h"
+#include "daemon/creation.h"
 #include "daemon/images.h"
 #include "daemon/keeper_start.h"
 #include "daemon/storage.h"
@@ -25,6 +26,7 @@ enum { LAST_CALL_MS = 20 };
 
 struct daemon {
     int store, sandboxes, lock, listener;
+    struct pool created;
 };
 
 /* For a sandbox whose keeper is gone. A keeper holds a lock on its directory. */
@@ -69,14 +71,41 @@ static void sweep(const struct daemon *daemon)
 }
 
 /* Returns 1 if the reply is left to a keeper. */
-static int start_keeper(const struct daemon *daemon, int client, struct message *request)
+static int start_keeper(const struct daemon *daemon, int client, int pool, struct message *request)
 {
     pid_t pid = fork();
     if (pid == 0) {
-        close_others((int[]){daemon->sandboxes, client, request->fds[0], request->fds[1]}, 4);
-        keeper_start(daemon->sandboxes, client, request);
+        close_others((int[]){daemon->sandboxes, client, pool, request->fds[0], request->fds[1]}, 5);
+        keeper_start(daemon->sandboxes, client, pool, request);
     }
     return pid < 0 ? fail_errno("start a keeper") : 1;
+}
+
+/* Only a create that repeats the last one joins the pool, so that others pay nothing for it. */
+static int create(struct daemon *daemon, int client, struct message *request)
+{
+    int ends[2];
+    if (!creation_repeats(&daemon->created, request))
+        return start_keeper(daemon, client, -1, request);
+    if (creation_hand_over(&daemon->created, client, request))
+        return 1;
+    if (socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, ends) < 0)
+        return fail_errno("make a socket pair");
+    auto_fd int theirs = ends[1];
+    pool_add(&daemon->created, ends[0]);
+    return start_keeper(daemon, client, theirs, request);
+}
+
+/* For a request that a parked sandbox has given back. */
+static int create_after_all(const struct daemon *daemon, struct message *request)
+{
+    auto_fd int client = creation_take_client(request);
+    TRY(client);
+    json_object_set_new(request->body, "verb", json_string("create"));
+    int result = start_keeper(daemon, client, -1, request);
+    if (result < 0)
+        message_reply(client, result, NULL);
+    return 1;
 }
 
 static int answer_in_child(int client, const struct message *request,
@@ -134,10 +163,17 @@ static int serve(struct daemon *daemon, int client, struct message *reply)
     TRY(message_receive(client, &request));
     TRY(message_unpack(&request, "{ss}", "verb", &verb));
     TRY(message_check_version(&request, "the daemon"));
+    /* Parked sandboxes take disk and hold images. Where one has proved stale, all are. */
+    if (strcmp(verb, "create") != 0)
+        pool_close(&daemon->created);
+    if (strcmp(verb, CREATION_RETURNED) == 0)
+        return create_after_all(daemon, &request);
     if (keeper_start_is_asked(verb) && is_more_restrained_than(client))
         return step_down(daemon);
+    if (strcmp(verb, "create") == 0)
+        return create(daemon, client, &request);
     if (keeper_start_is_asked(verb))
-        return start_keeper(daemon, client, &request);
+        return start_keeper(daemon, client, -1, &request);
     if (strcmp(verb, "image") == 0)
         return answer_in_child(client, &request, serve_image);
     if (strcmp(verb, "list") == 0)
@@ -223,7 +259,7 @@ int daemon_launch(const char *store, int starter, char *const argv[])
     pid_t pid = fork();
     if (pid != 0)
         return pid < 0 ? fail_errno("start the daemon") : 0;
-    struct daemon daemon;
+    struct daemon daemon = {0};
     auto_fd int report = fcntl(starter, F_DUPFD_CLOEXEC, 3);
     close_others(&report, 1);
     result = start(&daemon, store);

@@ -23,30 +23,16 @@ static int become(struct keeper *keeper, const struct order *order)
     if (order->archive >= 0)
         TRY(sandbox_import(sandbox, NULL, order->checkpoint, order->archive, &checkpoint));
     else if (pool_patience())
-        TRY(sandbox_note_pristine(sandbox, checkpoint, &keeper->recycling.pristine));
+        return sandbox_start_pristine(sandbox, checkpoint, &keeper->recycling.pristine);
     return sandbox_start_at(sandbox, checkpoint);
-}
-
-/* A fork stays only once its parent has said that all of them started. */
-static void report_start(struct keeper *keeper, int result)
-{
-    char keep;
-    int parent = keeper->recycling.parent;
-    keeper_announce(keeper, result, parent);
-    if (TEMP_FAILURE_RETRY(read(parent, &keep, 1)) != 1)
-        keeper_end(keeper, parent);
 }
 
 static void start_in_child(struct keeper *keeper, const struct order *order, int parent)
 {
-    struct recycling *recycling = &keeper->recycling;
     keeper_disconnect(keeper);
-    keeper_leave_pool(keeper);
-    recycling->parent = parent;
-    recycling->forked_at = monotonic_ns();
-    memcpy(recycling->parents_name, keeper->sandbox.location.name, sizeof recycling->parents_name);
-    report_start(keeper, become(keeper, order));
-    if (!recycling->pristine.instance.count)
+    keeper_join_pool(keeper, parent);
+    keeper_announce_fork(keeper, become(keeper, order));
+    if (!keeper->recycling.pristine.files.count)
         keeper_leave_pool(keeper);
 }
 
@@ -74,11 +60,18 @@ static int await_fork(int socket, json_t *names)
     return 0;
 }
 
+static int take_parked(struct keeper *keeper)
+{
+    auto_message struct message order = {
+        .body = json_pack("{ss}", "stem", keeper->sandbox.location.name)};
+    return pool_take(&keeper->forks, &order);
+}
+
 /* Recycled forks come first in the list, and are counted. */
 static int start_next(struct keeper *keeper, const struct order *order, fd_list *forks,
                       size_t *recycled)
 {
-    int socket = order->archive < 0 && *recycled == forks->count ? pool_take(&keeper->pool) : -1;
+    int socket = order->archive < 0 && *recycled == forks->count ? take_parked(keeper) : -1;
     if (socket < 0)
         return start_fork(keeper, order, forks);
     vec_push(forks, socket);
@@ -122,18 +115,28 @@ static void call_off(const fd_list *forks)
             ;
 }
 
+/* A fork has its parent's history as that was when it was first forked. */
+static void set_origin(struct keeper *keeper, const struct checkpoint *checkpoint)
+{
+    const buffer *manifest = &keeper->sandbox.saver.manifest;
+    auto_vec buffer origin = {0};
+    buffer_add_string(&origin, checkpoint->id);
+    buffer_add(&origin, manifest->at, manifest->count);
+    pool_set_origin(&keeper->forks, &origin);
+}
+
 static int make_forks(struct request *request, const struct order *order, size_t count)
 {
     auto_fds fd_list forks = {0};
     json_t *names = json_array();
     request->out.body = json_pack("{ss so}", "checkpoint", order->checkpoint->id, "names", names);
-    pool_update(&request->keeper->pool, order->checkpoint, &request->sandbox->saver.manifest);
+    set_origin(request->keeper, order->checkpoint);
     int result = start_all(request->keeper, order, count, &forks, names);
     if (result < 0)
         return call_off(&forks), result;
     vec_each(socket, &forks) {
         send(*socket, "", 1, MSG_NOSIGNAL);
-        pool_add(&request->keeper->pool, take_fd(socket));
+        pool_add(&request->keeper->forks, take_fd(socket));
     }
     return result;
 }
@@ -161,54 +164,4 @@ int serve_import(struct request *request)
     TRY(sandbox_open_checkpoint(request->sandbox, since, NULL, &order.checkpoint));
     TRY(sandbox_prepare_fork(request->sandbox, NULL));
     return make_forks(request, &order, 1);
-}
-
-void request_note_for_recycling(struct keeper *keeper, const char *verb)
-{
-    static const char *const harmless[] = {"exec",     "release", "stream", "wait", "kill",
-                                           "resize",   "ps",      "log",    "size", "find",
-                                           "refusals", "hidden",  "remove"};
-    for (size_t i = 0; i < COUNT(harmless); i++)
-        if (strcmp(verb, harmless[i]) == 0)
-            return;
-    keeper_leave_pool(keeper);
-}
-
-/* Its mounts show the host's as they were when it was first forked, so its age is bounded too. */
-static bool may_park(struct keeper *keeper)
-{
-    enum { AGE_IN_WAITS = 5 };
-    const struct recycling *recycling = &keeper->recycling;
-    return pool_is_open(recycling->parent) &&
-           (monotonic_ns() - recycling->forked_at) / 1000000 <
-               AGE_IN_WAITS * (int64_t)pool_patience() &&
-           sandbox_may_be_pristine(&keeper->sandbox, &recycling->pristine);
-}
-
-/* Returns only if it is taken. Until then it counts as being deleted, which a stop waits for. */
-static void park(struct keeper *keeper, int client)
-{
-    struct recycling *recycling = &keeper->recycling;
-    auto_fd int writing = home_begin_writing(host.store);
-    close_fd(&keeper->listener);
-    if (sandbox_park(&keeper->sandbox, &recycling->pristine) < 0 || !pool_offer(recycling->parent))
-        keeper_end(keeper, client);
-    keeper_say_last(keeper, client, 0);
-    if (!pool_await(recycling->parent, keeper->signals)) {
-        keeper_leave_pool(keeper);
-        keeper_end(keeper, -1);
-    }
-}
-
-int serve_remove(struct request *request)
-{
-    struct keeper *keeper = request->keeper;
-    struct sandbox *sandbox = request->sandbox;
-    if (!may_park(keeper))
-        keeper_end(keeper, request->client->socket);
-    park(keeper, request->client->socket);
-    int result =
-        sandbox_unpark(sandbox, &keeper->recycling.pristine, keeper->recycling.parents_name);
-    report_start(keeper, result < 0 ? result : sandbox_start_at(sandbox, sandbox->history.head));
-    return REPLY_LATER;
 }

@@ -11,13 +11,20 @@ void keeper_disconnect(struct keeper *keeper)
         close_fd(&client->socket);
     keeper->clients.count = 0;
     loop_cancel(&keeper->loop);
-    pool_close(&keeper->pool);
+    pool_close(&keeper->forks);
 }
 
 void keeper_leave_pool(struct keeper *keeper)
 {
-    close_fd(&keeper->recycling.parent);
+    close_fd(&keeper->recycling.pool);
     pristine_free(&keeper->recycling.pristine);
+}
+
+void keeper_join_pool(struct keeper *keeper, int socket)
+{
+    keeper_leave_pool(keeper);
+    keeper->recycling.pool = socket;
+    keeper->recycling.joined_at = monotonic_ns();
 }
 
 /* No request that follows the last reply may seem to be on its way. */
@@ -68,4 +75,12 @@ void keeper_announce(struct keeper *keeper, int result, int starter)
     CLEAN_UP(sandbox_remove(&keeper->sandbox), sandbox_delete(&keeper->sandbox, starter));
     message_reply(starter, result < 0 ? result : -EIO, NULL);
     _exit(0);
+}
+
+void keeper_announce_fork(struct keeper *keeper, int result)
+{
+    int parent = keeper->recycling.pool;
+    keeper_announce(keeper, result, parent);
+    if (TEMP_FAILURE_RETRY(read(parent, &(char){0}, 1)) != 1)
+        keeper_end(keeper, parent);
 }

@@ -13,15 +13,12 @@ struct client {
     uint64_t awaited;  /* the job whose exit is its next reply */
 };
 
-/* What a fork needs to be recycled. */
+/* What a sandbox needs to be recycled. */
 struct recycling {
-    int parent; /* its end of the socket in its parent's pool, or -1 */
-    char parents_name[SANDBOX_NAME_MAX + 1];
-    int64_t forked_at;
+    int pool; /* its end of the socket in its parent's or the daemon's pool, or -1 */
+    int64_t joined_at;
     struct pristine pristine;
 };
-
-#define RECYCLING_NONE ((struct recycling){.parent = -1, .pristine = PRISTINE_NONE})
 
 struct keeper {
     struct sandbox sandbox;
@@ -29,18 +26,22 @@ struct keeper {
     struct loop loop;
     int64_t prewarm_at; /* while a client waits for a command; else 0 */
     VEC(struct client) clients;
-    struct pool pool;
+    struct pool forks;
     struct recycling recycling;
 };
 
 /* Reports how the sandbox's start went to `starter`, and removes the sandbox if that was badly. */
 void keeper_announce(struct keeper *keeper, int result, int starter);
+/* For a fork: the same, and ends unless its parent says that all forks started. */
+void keeper_announce_fork(struct keeper *keeper, int result);
 /* Removes the sandbox, tells `client` unless that is -1, and exits. */
 _Noreturn void keeper_end(struct keeper *keeper, int client);
 /* The same for a stop. Returns only if that fails. */
 int keeper_stop(struct keeper *keeper, int client);
 /* Gives `client` its reply, unless that is -1, and closes every connection. */
 void keeper_say_last(struct keeper *keeper, int client, int result);
+/* Takes over the socket, which may be -1. */
+void keeper_join_pool(struct keeper *keeper, int socket);
 /* From now on it will not be recycled. */
 void keeper_leave_pool(struct keeper *keeper);
 /* For a forked keeper: closes the parent's connections. */

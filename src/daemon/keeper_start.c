@@ -8,6 +8,7 @@
 #include "base/io.h"
 #include "base/progress.h"
 #include "base/text.h"
+#include "daemon/creation.h"
 #include "daemon/serve.h"
 
 #define DEFAULT_SIZE_LIMIT ((uint64_t)64 << 30)
@@ -37,19 +38,17 @@ static int read_options(struct sandbox *sandbox, const struct message *request, 
     return request->fd_count ? 0 : fail(-EBADMSG, "malformed request: it needs a descriptor");
 }
 
-static int create(struct sandbox *sandbox, const struct message *request)
+static int create(struct keeper *keeper, const struct message *request)
 {
+    struct sandbox *sandbox = &keeper->sandbox;
+    struct origin origin;
     const char *name = NULL;
-    auto_vec string_list paths = {0};
     TRY(read_options(sandbox, request, &name));
-    unpack_strings(&request->bytes, &paths);
-    if (paths.count != 5 || *paths.at[0] != '/')
-        return fail(-EBADMSG, "malformed request: it needs the paths of a workspace");
-    TRY(location_claim(&sandbox->location, name, strrchr(paths.at[0], '/') + 1));
-    return sandbox_create(
-        sandbox,
-        &(struct origin){
-            request->fds[0], paths.at[0], paths.at[1], paths.at[2], {paths.at[3], paths.at[4]}});
+    TRY(creation_read_origin(request, &origin));
+    TRY(location_claim(&sandbox->location, name, basename(origin.workspace)));
+    return keeper->recycling.pool < 0
+               ? sandbox_create(sandbox, &origin)
+               : sandbox_create_pristine(sandbox, &origin, &keeper->recycling.pristine);
 }
 
 static int import(struct sandbox *sandbox, const struct message *request)
@@ -118,7 +117,7 @@ static int listen_for_signals(void)
     return signalfd(-1, &wanted, SFD_CLOEXEC | SFD_NONBLOCK);
 }
 
-_Noreturn void keeper_start(int sandboxes, int client, struct message *request)
+_Noreturn void keeper_start(int sandboxes, int client, int pool, struct message *request)
 {
     static struct keeper keeper;
     const char *verb = json_string_value(json_object_get(request->body, "verb"));
@@ -127,12 +126,14 @@ _Noreturn void keeper_start(int sandboxes, int client, struct message *request)
     keeper = (struct keeper){.sandbox = SANDBOX_NONE(sandboxes),
                              .listener = -1,
                              .signals = listen_for_signals(),
-                             .recycling = RECYCLING_NONE};
+                             .recycling.pool = -1};
+    keeper_join_pool(&keeper, pool);
     creator = client;
     if (strcmp(verb, "resume") == 0) {
         answer_resume(&keeper, client, request);
     } else {
-        int result = (strcmp(verb, "create") == 0 ? create : import)(&keeper.sandbox, request);
+        int result = strcmp(verb, "create") == 0 ? create(&keeper, request)
+                                                 : import(&keeper.sandbox, request);
         keeper_announce(&keeper, result < 0 ? fail_context(result, "cannot %s a sandbox", verb) : 0,
                         client);
     }

@@ -1,6 +1,7 @@
 server_sources += files(
   'checkpoints.c',
   'commands.c',
+  'creation.c',
   'daemon.c',
   'files.c',
   'forks.c',
@@ -8,6 +9,7 @@ server_sources += files(
   'keeper.c',
   'keeper_start.c',
   'loop.c',
+  'parking.c',
   'pool.c',
   'reports.c',
   'requests.c',

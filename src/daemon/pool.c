@@ -1,6 +1,8 @@
 #include "daemon/pool.h"
 
 #include <poll.h>
+#include <signal.h>
+#include <sys/prctl.h>
 #include <sys/signalfd.h>
 #include <sys/socket.h>
 
@@ -19,16 +21,6 @@ int pool_patience(void)
 bool pool_is_open(int socket)
 {
     return socket >= 0 && poll(&(struct pollfd){.fd = socket}, 1, 0) == 0;
-}
-
-static bool send_byte(int socket)
-{
-    return send(socket, "", 1, MSG_NOSIGNAL) == 1;
-}
-
-static bool take_byte(int socket)
-{
-    return recv(socket, &(char){0}, 1, MSG_DONTWAIT) == 1;
 }
 
 static void drop(struct pool *pool, size_t index)
@@ -50,16 +42,13 @@ void pool_prune(struct pool *pool)
             drop(pool, i);
 }
 
-void pool_update(struct pool *pool, const struct checkpoint *checkpoint, const buffer *manifest)
+bool pool_set_origin(struct pool *pool, const buffer *origin)
 {
-    auto_vec buffer origin = {0};
-    buffer_add(&origin, checkpoint->id, sizeof checkpoint->id);
-    buffer_add(&origin, manifest->at, manifest->count);
-    if (!buffers_equal(&origin, &pool->origin)) {
-        pool_close(pool);
-        buffer_add(&pool->origin, origin.at, origin.count);
-    }
-    pool_prune(pool);
+    if (buffers_equal(origin, &pool->origin))
+        return pool_prune(pool), true;
+    pool_close(pool);
+    vec_assign(&pool->origin, origin);
+    return false;
 }
 
 void pool_add(struct pool *pool, int socket)
@@ -69,12 +58,13 @@ void pool_add(struct pool *pool, int socket)
         drop(pool, 0);
 }
 
-int pool_take(struct pool *pool)
+int pool_take(struct pool *pool, const struct message *order)
 {
     for (size_t i = pool->members.count; i-- > 0;) {
-        if (!take_byte(pool->members.at[i]))
+        int *member = &pool->members.at[i];
+        if (recv(*member, &(char){0}, 1, MSG_DONTWAIT) != 1)
             continue;
-        int socket = send_byte(pool->members.at[i]) ? take_fd(&pool->members.at[i]) : -1;
+        int socket = message_send(*member, order) == 0 ? take_fd(member) : -1;
         drop(pool, i);
         if (socket >= 0)
             return socket;
@@ -88,23 +78,33 @@ void pool_close(struct pool *pool)
     vec_free(&pool->origin);
 }
 
-bool pool_offer(int parent)
+static bool await_readable(int socket, int signals)
 {
-    return send_byte(parent);
-}
-
-bool pool_await(int parent, int signals)
-{
-    struct pollfd events[] = {{.fd = parent, .events = POLLIN}, {.fd = signals, .events = POLLIN}};
+    struct pollfd events[] = {{.fd = socket, .events = POLLIN}, {.fd = signals, .events = POLLIN}};
     for (int64_t end = monotonic_ns() + pool_patience() * 1000000LL, left;
          (left = (end - monotonic_ns()) / 1000000) > 0;) {
         struct signalfd_siginfo info;
         if (poll(events, COUNT(events), (int)left) <= 0)
             continue;
         if (!events[1].revents)
-            return take_byte(parent);
+            return true;
         if (read(signals, &info, sizeof info) <= 0 || info.ssi_signo == SIGTERM)
             break;
     }
     return false;
+}
+
+/* After a shutdown no order can come, but one that came just before must still be answered. */
+bool pool_await(int socket, int signals, struct message *order)
+{
+    char name[16] = "";
+    if (send(socket, "", 1, MSG_NOSIGNAL) != 1)
+        return false;
+    prctl(PR_GET_NAME, name);
+    prctl(PR_SET_NAME, "deltabox-parked");
+    bool goes_on = await_readable(socket, signals);
+    prctl(PR_SET_NAME, name);
+    if (!goes_on)
+        shutdown(socket, SHUT_RD);
+    return message_receive(socket, order) == 0 && goes_on;
 }

@@ -19,7 +19,7 @@ enum { REPLY_LATER = 1 };
 bool request_serve(struct keeper *keeper, struct client *client);
 /* Replies to a client that waits for a job, if that is over. */
 void request_finish_wait(struct keeper *keeper, struct client *client);
-/* A fork is recycled only after requests that leave nothing in its keeper. */
+/* A sandbox is recycled only after requests that leave nothing in its keeper. */
 void request_note_for_recycling(struct keeper *keeper, const char *verb);
 
 #define DECLARE_HANDLER(verb, ...) int serve_##verb(struct request *request);

@@ -64,7 +64,7 @@ static void on_signal(void *keeper, uint64_t signals)
     if (read((int)signals, &info, sizeof info) <= 0)
         return;
     tasks_reap();
-    pool_prune(&((struct keeper *)keeper)->pool);
+    pool_prune(&((struct keeper *)keeper)->forks);
     if (info.ssi_signo == SIGTERM && keeper_stop(keeper, -1) < 0)
         fprintf(stderr, "%s: cannot stop: %s\n", sandbox_of(keeper)->location.name, error_text());
 }

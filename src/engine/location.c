@@ -22,24 +22,41 @@ static void invent_name(char *name, const char *stem)
     random_hex(name + strlen(name), SUFFIX_LENGTH);
 }
 
-int location_claim(struct location *location, const char *name, const char *stem)
+/* By a new directory, or by renaming the one that is called `from`. */
+static int take_name(struct location *location, const char *name, const char *stem,
+                     const char *from)
 {
+    char wanted[sizeof location->name];
+    int all = location->siblings;
     if (name)
         TRY(sandbox_name_check(name));
     for (;;) {
         if (name)
-            format_into(location->name, sizeof location->name, "%s", name);
+            format_into(wanted, sizeof wanted, "%s", name);
         else
-            invent_name(location->name, stem);
-        if (mkdirat(location->siblings, location->name, 0700) == 0)
+            invent_name(wanted, stem);
+        if ((from ? renameat2(all, from, all, wanted, RENAME_NOREPLACE)
+                  : mkdirat(all, wanted, 0700)) == 0)
             break;
         if (errno != EEXIST)
             return fail_errno("make the sandbox's directory");
         if (name)
             return fail(-EEXIST, "a sandbox named \"%s\" exists already", name);
     }
+    format_into(location->name, sizeof location->name, "%s", wanted);
+    return 0;
+}
+
+int location_claim(struct location *location, const char *name, const char *stem)
+{
+    TRY(take_name(location, name, stem, NULL));
     TRY(location->dir = open_dir(location->siblings, location->name));
     return flock(location->dir, LOCK_EX) < 0 ? fail_errno("lock the sandbox's directory") : 0;
+}
+
+int location_rename(struct location *location, const char *name, const char *stem)
+{
+    return take_name(location, name, stem, location->name);
 }
 
 int location_open(struct location *location, const char *name)

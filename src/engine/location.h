@@ -16,6 +16,8 @@ struct location {
 
 /* With no name, a free one is made from `stem`. Remove the sandbox even on failure. */
 int location_claim(struct location *location, const char *name, const char *stem);
+/* The same for one that has vacated its name. */
+int location_rename(struct location *location, const char *name, const char *stem);
 /* For one that exists. It takes no lock. */
 int location_open(struct location *location, const char *name);
 /* Frees the name, by renaming the directory to one that no sandbox can have. */

@@ -29,6 +29,7 @@ server_sources += files(
   'location.c',
   'ops/checkpoint.c',
   'ops/create.c',
+  'ops/describe.c',
   'ops/fork.c',
   'ops/gc.c',
   'ops/recycle.c',

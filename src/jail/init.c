@@ -68,24 +68,6 @@ static int kill_tagged(int control, const struct message *request)
     return killed;
 }
 
-/* No fork can escape this kill, and all that it ends become our children. */
-static int kill_all(void)
-{
-    sigset_t pending;
-    kill(-1, SIGKILL);
-    while (waitpid(-1, NULL, __WALL) > 0 || errno == EINTR)
-        ;
-    if (kill(-1, 0) == 0 || errno != ESRCH)
-        return fail(-EBUSY, "a process has outlived its parents");
-    sigemptyset(&pending);
-    sigpending(&pending);
-    sigdelset(&pending, SIGCHLD);
-    for (int signal = 1; signal < NSIG; signal++)
-        if (sigismember(&pending, signal) > 0)
-            return fail(-EBUSY, "init has been sent a signal");
-    return 0;
-}
-
 /* The request's bytes are a struct command and its strings. */
 static int spawn(const struct message *request, struct message *reply)
 {
@@ -107,10 +89,9 @@ static int serve(int control)
     const char *verb;
     TRY(message_receive(control, &request));
     TRY(message_unpack(&request, "{ss}", "verb", &verb));
-    int result = strcmp(verb, "spawn") == 0   ? spawn(&request, &reply)
-                 : strcmp(verb, "kill") == 0  ? kill_tagged(control, &request)
-                 : strcmp(verb, "empty") == 0 ? kill_all()
-                                              : reap(control);
+    int result = strcmp(verb, "spawn") == 0  ? spawn(&request, &reply)
+                 : strcmp(verb, "kill") == 0 ? kill_tagged(control, &request)
+                                             : reap(control);
     message_free(&request); /* the command's pipes are to be its own when the keeper hears */
     return message_reply(control, result, &reply);
 }

@@ -128,16 +128,6 @@ int jail_kill_unpinned(struct jail *jail, pid_t agent)
     return jail_kill_tagged(jail, (uint64_t)ALL_UNPINNED, agent);
 }
 
-int jail_empty(struct jail *jail)
-{
-    TRY(ask(jail, json_pack("{ss}", "verb", "empty"), NULL));
-    jail->exits.count = 0;
-    /* The first is init's own. */
-    while (jail->listeners.count > 1)
-        close_fd(&jail->listeners.at[--jail->listeners.count]);
-    return 0;
-}
-
 int jail_sync(struct jail *jail)
 {
     return ask(jail, json_pack("{ss}", "verb", "sync"), NULL);

@@ -91,8 +91,6 @@ int jail_spawn(struct jail *jail, const struct command *command, int *exec_error
 int jail_kill_tagged(struct jail *jail, uint64_t tag, pid_t pid);
 /* Spares the agent's process group too. */
 int jail_kill_unpinned(struct jail *jail, pid_t agent);
-/* Kills every process but init and waits for that. Fails if init has been sent a signal. */
-int jail_empty(struct jail *jail);
 /* Returns once init has reaped its dead children and they are in `exits`. */
 int jail_sync(struct jail *jail);
 /* Takes one report, when `control` is readable. */

@@ -186,9 +186,8 @@ const struct kernel_choice system_calls = {BY_NUMBER, UINT32_MAX, ABSENT(0, ENOS
     SAVED(SYS_setitimer), SAVED(SYS_timer_create), SAVED(SYS_timer_settime),
     SAVED(SYS_timer_delete),
     /* System V and POSIX IPC. */
-    REPORTED(SYS_shmget, REPORT_SYSV), REPORTED(SYS_semget, REPORT_SYSV),
-    REPORTED(SYS_msgget, REPORT_SYSV), SAVED(SYS_shmat), SAVED(SYS_shmdt), SAVED(SYS_shmctl),
-    SAVED(SYS_semop), SAVED(SYS_semtimedop), SAVED(SYS_semctl),
+    SAVED(SYS_shmget), SAVED(SYS_shmat), SAVED(SYS_shmdt), SAVED(SYS_shmctl), SAVED(SYS_semget),
+    SAVED(SYS_semop), SAVED(SYS_semtimedop), SAVED(SYS_semctl), SAVED(SYS_msgget),
     SAVED(SYS_msgsnd), SAVED(SYS_msgrcv), SAVED(SYS_msgctl), SAVED(SYS_mq_unlink),
     SAVED(SYS_mq_timedsend), SAVED(SYS_mq_timedreceive), SAVED(SYS_mq_getsetattr),
     REFUSED(SYS_ptrace), REFUSED(SYS_chroot), BY(SYS_unshare, unsharing),

@@ -33,7 +33,6 @@ enum report {
     REPORT_LOCK_ALL,  /* a setting that also changes the flags of mappings */
     REPORT_QUEUE,     /* POSIX message queues, which only a mount lists */
     REPORT_PRIVILEGE, /* see engine/policy/privileges.h */
-    REPORT_SYSV,      /* an id that is given out shows in all later ones; see jail/reuse.h */
 };
 
 enum {

@@ -10,7 +10,6 @@ server_sources += files(
   'landlock.c',
   'mount_point.c',
   'mounts.c',
-  'reuse.c',
   'setup.c',
   'socket_options.c',
   'spawn.c',

@@ -54,13 +54,6 @@ int mount_set_read_only(int mount)
                : 0;
 }
 
-/* A remount drops every name that is not in use. */
-void mount_look_again(int mount)
-{
-    auto_fd int context = fspick(mount, "", FSPICK_CLOEXEC | FSPICK_EMPTY_PATH);
-    fsconfig(context, FSCONFIG_CMD_RECONFIGURE, NULL, NULL, 0);
-}
-
 int mount_cover(int root, const char *path)
 {
     struct stat status;

@@ -23,7 +23,5 @@ static inline int mount_bind_read_only(int dir, const char *source, int root, co
 int mount_new(const char *type, const char *key, const char *value, unsigned attributes, int root,
               const char *path);
 int mount_set_read_only(int mount);
-/* Makes an overlay forget the names that nothing uses. */
-void mount_look_again(int mount);
 /* Makes what is at a path unreadable, if anything is. */
 int mount_cover(int root, const char *path);

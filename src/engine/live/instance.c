@@ -2,6 +2,7 @@
 
 #include "base/io.h"
 #include "fs/mount/overlay.h"
+#include "fs/mount/refresh.h"
 #include "jail/mount_point.h"
 
 static int start_jail(struct instance *instance, const struct volume_set *volumes,
@@ -19,6 +20,14 @@ static int start_jail(struct instance *instance, const struct volume_set *volume
     return result;
 }
 
+static int enter_jail(struct instance *instance)
+{
+    const struct volume_set *volumes = instance->files.volumes;
+    TRY(jail_enter(&instance->jail, instance->files.mounts, volumes->mounted));
+    TRY(files_start(&instance->files));
+    return processes_start(&instance->processes, &instance->jail, volumes->store);
+}
+
 static int start(struct instance *instance, const struct volume_set *volumes, struct jail_spec spec,
                  int sandbox_dir, struct file_state *state)
 {
@@ -26,9 +35,17 @@ static int start(struct instance *instance, const struct volume_set *volumes, st
     TRY(dir);
     TRY(start_jail(instance, volumes, spec));
     TRY(files_mount(&instance->files, volumes, dir, state));
-    TRY(jail_enter(&instance->jail, instance->files.mounts, volumes->mounted));
-    TRY(files_start(&instance->files));
-    return processes_start(&instance->processes, &instance->jail, volumes->store);
+    return enter_jail(instance);
+}
+
+int instance_restart(struct instance *instance, struct jail_spec spec)
+{
+    spec.number = instance->number;
+    instance->jail = JAIL_NONE;
+    memset(instance->hits, 0, sizeof instance->hits);
+    TRY(start_jail(instance, instance->files.volumes, spec));
+    files_look_afresh(&instance->files);
+    return enter_jail(instance);
 }
 
 int instance_start(const struct volume_set *volumes, struct jail_spec spec, int sandbox_dir,

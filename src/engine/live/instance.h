@@ -20,6 +20,8 @@ struct instance {
 /* Starts one that has the given files and no process but init. It adds the volumes to `spec`. */
 int instance_start(const struct volume_set *volumes, struct jail_spec spec, int sandbox_dir,
                    struct file_state *state, struct instance **ret);
+/* Puts its files, which are paused, into a new jail. The last one has been stopped. */
+int instance_restart(struct instance *instance, struct jail_spec spec);
 /* Whether every volume is still mounted at its path. */
 bool instance_is_whole(const struct instance *instance);
 /* Kills the processes, unmounts and deletes. */

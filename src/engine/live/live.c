@@ -9,14 +9,25 @@ void sandbox_follow_home(struct sandbox *sandbox)
         files_look_again(&sandbox->live->files, HOME_VOLUME);
 }
 
-int sandbox_start_instance(struct sandbox *sandbox, struct file_state *state, struct instance **ret)
+static struct jail_spec prepare_jail(struct sandbox *sandbox)
 {
     sandbox_follow_home(sandbox);
     struct jail_spec spec =
         confinement_spec(&sandbox->confinement, &sandbox->location, &sandbox->volumes);
     spec.last_pid = sandbox->history.last_pid;
+    return spec;
+}
+
+int sandbox_start_instance(struct sandbox *sandbox, struct file_state *state, struct instance **ret)
+{
+    struct jail_spec spec = prepare_jail(sandbox);
     spec.number = ++sandbox->saver.recorder.instances;
     return instance_start(&sandbox->volumes, spec, sandbox->location.dir, state, ret);
+}
+
+int sandbox_restart_instance(struct sandbox *sandbox, struct instance *instance)
+{
+    return instance_restart(instance, prepare_jail(sandbox));
 }
 
 void sandbox_note_instance(struct sandbox *sandbox, const struct checkpoint *lower)

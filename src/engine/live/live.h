@@ -6,6 +6,8 @@
 /* Starts one that has these files and no process but init. */
 int sandbox_start_instance(struct sandbox *sandbox, struct file_state *state,
                            struct instance **ret);
+/* The same with the files of one that is parked; see engine/ops/recycle.h. */
+int sandbox_restart_instance(struct sandbox *sandbox, struct instance *instance);
 /* Records that the live instance is new, and was mounted at `lower` or else at the start. */
 void sandbox_note_instance(struct sandbox *sandbox, const struct checkpoint *lower);
 /* The same for a keeper's first instance. */

@@ -2,101 +2,62 @@
 
 #include <stdio.h>
 
-#include "base/fields.h"
 #include "base/io.h"
 #include "engine/live/live.h"
+#include "engine/ops/describe.h"
 #include "engine/ops/ops.h"
-#include "fs/mount/refresh.h"
-#include "jail/mounts.h"
-#include "jail/reuse.h"
-#include "proc/state/sysv.h"
-#include "store/hash.h"
-
-/* A new instance has more in its upper directories only if it has many hard links. */
-enum { DESCRIPTION_MAX = 16 << 10 };
+#include "fs/hide/front_update.h"
 
 void pristine_free(struct pristine *pristine)
 {
-    vec_free(&pristine->instance);
-    vec_free(&pristine->host);
-    close_fd(&pristine->queues);
+    vec_free(&pristine->files);
+    vec_free(&pristine->origin);
 }
 
-/* Some changes raise no event, such as those of an inode's flags. */
-static int describe_tree(void *context, int dir, const struct dirent64 *entry)
+/* The next sandbox resumes from this one's manifest, so that must say nothing of what ran. */
+static int describe(const struct sandbox *sandbox, const struct instance *instance,
+                    buffer *description)
 {
-    buffer *description = context;
-    if (description->count > DESCRIPTION_MAX)
-        return fail(-E2BIG, "it has too many files of its own");
-    TRY(describe_entry(dir, entry->d_name, description));
-    auto_fd int below = may_be_dir(entry) ? open_dir(dir, entry->d_name) : -ENOTDIR;
-    return below == -ENOTDIR ? 0 : below < 0 ? below : each_name(below, describe_tree, context);
+    buffer_add(description, sandbox->saver.manifest.at, sandbox->saver.manifest.count);
+    return describe_files(&instance->files, description);
 }
 
-static int describe(const struct instance *instance, buffer *description)
-{
-    auto_fd int uppers = open_dir(instance->files.uppers, ".");
-    TRY(uppers);
-    TRY(each_name(uppers, describe_tree, description));
-    return jail_describe(&instance->jail, description);
-}
-
-/* 0 if there is none. A new file can have the inode number of the last. */
-static uint64_t identify(const char *path)
-{
-    struct statx status;
-    if (statx(AT_FDCWD, path, 0, STATX_INO | STATX_BTIME, &status) < 0)
-        return 0;
-    uint64_t facts[] = {status.stx_dev_major, status.stx_dev_minor, status.stx_ino,
-                        (uint64_t)status.stx_btime.tv_sec, status.stx_btime.tv_nsec};
-    return checksum(facts, sizeof facts, 0) | 1;
-}
-
-/* A mount stays with the file that its path led to, and a path that led nowhere got none. Those
- * that are covered come first. */
-static void identify_host_files(const struct volume_set *volumes, identity_list *identities)
-{
-    const string_list *lists[] = {&volumes->covered, &volumes->view.read_only, &volumes->shared,
-                                  &volumes->stand_ins};
-    for (size_t i = 0; i < COUNT(lists); i++)
-        vec_each(path, lists[i])
-            vec_push(identities, identify(*path));
-}
-
-/* What is gone needs no cover. */
-static bool host_is_the_same(const struct volume_set *volumes, const identity_list *before)
-{
-    auto_vec identity_list now = {0};
-    identify_host_files(volumes, &now);
-    bool is_same = now.count == before->count;
-    for (size_t i = 0; is_same && i < now.count; i++)
-        is_same = now.at[i] == before->at[i] || (i < volumes->covered.count && !now.at[i]);
-    return is_same;
-}
-
-/* A proxy, a kept directory and a cgroup have a past that no description shows. So have the
- * sysctls, where root inside can write them. */
-static bool policy_allows_recycling(const struct confinement *confinement)
-{
-    static const char *const limits[] = {"memory", "cpus", "pids", "disk"};
-    for (size_t i = 0; i < COUNT(limits); i++)
-        if (field_number(confinement->policy, limits[i]) > 0)
-            return false;
-    return confinement->gateway.proxy < 0 && !field_flag(confinement->policy, "kept") &&
-           (host.uid == 0 || !host.root_inside);
-}
-
-int sandbox_note_pristine(struct sandbox *sandbox, struct checkpoint *checkpoint,
+/* A proxy has a past of its own: the names that it was asked for, and their order. */
+static void note_pristine(const struct sandbox *sandbox, const struct instance *instance,
                           struct pristine *pristine)
 {
-    if (!policy_allows_recycling(&sandbox->confinement))
-        return 0;
-    identify_host_files(&sandbox->volumes, &pristine->host);
-    TRY(sandbox_start_instance(sandbox, &checkpoint->files, &sandbox->deferred.prewarmed));
+    pristine->files.count = 0;
     pristine->last_job = sandbox->jobs.last_id;
     pristine->refusals = sandbox->confinement.refusals.serial;
-    if (describe(sandbox->deferred.prewarmed, &pristine->instance) < 0)
+    if (sandbox->confinement.gateway.proxy >= 0 ||
+        describe(sandbox, instance, &pristine->files) < 0)
         pristine_free(pristine);
+}
+
+static int start_noted(struct sandbox *sandbox, struct checkpoint *checkpoint,
+                       struct pristine *pristine)
+{
+    note_pristine(sandbox, sandbox->deferred.prewarmed, pristine);
+    return sandbox_start_at(sandbox, checkpoint);
+}
+
+int sandbox_start_pristine(struct sandbox *sandbox, struct checkpoint *checkpoint,
+                           struct pristine *pristine)
+{
+    TRY(sandbox_start_instance(sandbox, &checkpoint->files, &sandbox->deferred.prewarmed));
+    return start_noted(sandbox, checkpoint, pristine);
+}
+
+/* The origin is described first, so that a change during the copy makes the description stale.
+ * Without a front, what is hidden of home is a list of the names that it had then. */
+int sandbox_create_pristine(struct sandbox *sandbox, const struct origin *origin,
+                            struct pristine *pristine)
+{
+    const struct volume_set *volumes = &sandbox->volumes;
+    int described = describe_origin(origin, sandbox->confinement.policy, &pristine->origin);
+    TRY(sandbox_create(sandbox, origin));
+    if (described == 0 && (volumes->bases[HOME_VOLUME].parts.front || volumes->view.image.count))
+        note_pristine(sandbox, sandbox->live, pristine);
     return 0;
 }
 
@@ -108,97 +69,100 @@ static bool files_are_unmarked(struct watch *watch)
 
 bool sandbox_may_be_pristine(struct sandbox *sandbox, const struct pristine *pristine)
 {
-    struct instance *live = sandbox->live;
-    return pristine->instance.count && live->jail.init && !sandbox->deferred.prewarmed &&
-           sandbox->confinement.refusals.serial == pristine->refusals &&
-           !usage_has(live->processes.usage.reports, REPORT_SYSV) &&
-           files_are_unmarked(&live->files.watch);
+    return pristine->files.count && sandbox->live->jail.init && !sandbox->deferred.prewarmed &&
+           files_are_unmarked(&sandbox->live->files.watch);
 }
 
-/* A program can avoid the report of mq_open. System V objects are removed by every restore. */
-static int check_no_queues(const struct jail *jail, struct pristine *pristine)
+/* Sockets that wait in each other outlive their processes, with the files and locks that were sent
+ * through them. The keeper is still on the sandbox's network. */
+static int check_no_sockets(void)
 {
-    auto_strings string_list names = {0};
-    if (pristine->queues < 0 && ipc_enter(jail) == 0)
-        pristine->queues = mount_make("mqueue", NULL, NULL, 0);
-    auto_fd int dir = open_dir(pristine->queues, ".");
-    TRY(dir);
-    TRY(list_dir(dir, &names));
-    return names.count ? fail(-EBUSY, "it has message queues") : 0;
+    auto_vec buffer table = {0};
+    TRY(read_file(AT_FDCWD, "/proc/self/net/unix", &table));
+    return strcspn(table.at, "\n") + 1 < table.count ? fail(-EBUSY, "it has left sockets") : 0;
 }
 
-static int check_pristine(struct sandbox *sandbox, struct pristine *pristine)
+/* Some changes raise no event, such as those of an inode's flags. */
+static int check_pristine(struct sandbox *sandbox, const struct pristine *pristine)
 {
     auto_vec buffer now = {0};
-    TRY(describe(sandbox->live, &now));
-    if (!sandbox_may_be_pristine(sandbox, pristine) || !buffers_equal(&now, &pristine->instance))
-        return fail(-EBUSY, "its processes have left a mark");
-    return check_no_queues(&sandbox->live->jail, pristine);
+    TRY(check_no_sockets());
+    TRY(describe(sandbox, sandbox->live, &now));
+    return files_are_unmarked(&sandbox->live->files.watch) && buffers_equal(&now, &pristine->files)
+               ? 0
+               : fail(-EBUSY, "its processes have left a mark");
 }
 
-int sandbox_park(struct sandbox *sandbox, struct pristine *pristine)
-{
-    TRY(location_vacate(&sandbox->location));
-    TRY(jail_empty(&sandbox->live->jail));
-    processes_release(&sandbox->live->processes);
-    jobs_free(&sandbox->jobs);
-    gateway_close(&sandbox->confinement.gateway);
-    return check_pristine(sandbox, pristine);
-}
-
-static int move_into(struct sandbox *sandbox, struct location *to, const char *stem)
+static int move_into(struct sandbox *sandbox, struct location *to)
 {
     const char *instance = sandbox->live->name;
-    TRY(location_claim(to, NULL, stem));
+    TRY(location_claim(to, NULL, "parked"));
+    TRY(location_vacate(to));
     TRY(volumes_join(&sandbox->volumes, sandbox->location.dir, to->dir));
     return renameat(sandbox->location.dir, instance, to->dir, instance) < 0
                ? fail_errno("move its files")
                : 0;
 }
 
-/* A client of the removed sandbox may still have a handle on the old directory. */
-static int change_directory(struct sandbox *sandbox, const char *stem)
+/* The old one has what its user kept there, and a client may still have a handle on it. */
+static int change_directory(struct sandbox *sandbox)
 {
     struct location other = LOCATION_NONE(sandbox->location.siblings);
-    other.is_fork = true;
-    int result = move_into(sandbox, &other, stem);
-    struct location unused = result < 0 ? other : sandbox->location;
-    if (result == 0)
+    other.is_fork = sandbox->location.is_fork;
+    int moved = move_into(sandbox, &other);
+    struct location unused = moved < 0 ? other : sandbox->location;
+    if (moved == 0)
         sandbox->location = other;
-    if (unused.dir >= 0)
-        CLEAN_UP(remove_tree(unused.siblings, unused.name));
+    int removed = unused.dir < 0 ? 0 : remove_tree(unused.siblings, unused.name);
     close_fd(&unused.dir);
-    return result;
+    return moved < 0 ? moved : removed;
 }
 
-/* A new mount would show what the host has changed since this one looked. */
-static int look_again(struct sandbox *sandbox, const struct pristine *pristine)
-{
-    struct instance *live = sandbox->live;
-    if (!host_is_the_same(&sandbox->volumes, &pristine->host))
-        return fail(-ESTALE, "the host has replaced what it shows or hides");
-    sandbox_follow_home(sandbox);
-    live->files.refresh_at = 0;
-    files_refresh(&live->files);
-    for (size_t i = 0; i < sandbox->volumes.mounted; i++)
-        files_look_again(&live->files, i);
-    if (volumes_share_system(&sandbox->volumes))
-        TRY(jail_look_again(&live->jail));
-    return instance_is_whole(live) ? 0 : fail(-ESTALE, "a mount point was moved");
-}
-
-int sandbox_unpark(struct sandbox *sandbox, const struct pristine *pristine, const char *stem)
+int sandbox_park(struct sandbox *sandbox, const struct pristine *pristine)
 {
     struct instance *instance = sandbox->live;
     saver_quiesce(sandbox);
-    TRY(look_again(sandbox, pristine));
-    TRY(change_directory(sandbox, stem));
-    TRY(jail_renew(&instance->jail, sandbox->location.name, instance->last_pid));
-    TRY(processes_start(&instance->processes, &instance->jail, sandbox->store));
+    processes_release(&instance->processes);
+    jobs_free(&sandbox->jobs);
+    TRY(check_pristine(sandbox, pristine));
+    TRY(change_directory(sandbox));
+    files_pause(&instance->files);
     struct location location = sandbox->location;
+    sandbox->jobs.last_id = pristine->last_job;
+    sandbox->saver.refusals = sandbox->confinement.refusals.serial = pristine->refusals;
     sandbox_keep_inheritance(sandbox);
     sandbox->location = location;
-    sandbox->jobs.last_id = pristine->last_job;
     sandbox->deferred.prewarmed = instance;
     return 0;
+}
+
+int sandbox_fork_again(struct sandbox *sandbox, const char *stem, struct pristine *pristine)
+{
+    TRY(location_rename(&sandbox->location, NULL, stem));
+    TRY(sandbox_restart_instance(sandbox, sandbox->deferred.prewarmed));
+    return start_noted(sandbox, sandbox->history.head, pristine);
+}
+
+static int check_origin(const struct sandbox *sandbox, const struct origin *origin,
+                        const struct pristine *pristine)
+{
+    auto_vec buffer now = {0};
+    TRY(describe_origin(origin, sandbox->confinement.policy, &now));
+    return buffers_equal(&now, &pristine->origin) &&
+                   !front_is_stale(&sandbox->volumes.bases[HOME_VOLUME])
+               ? 0
+               : fail(-ESTALE, "the host has changed");
+}
+
+int sandbox_create_again(struct sandbox *sandbox, const char *name, const struct origin *origin,
+                         struct pristine *pristine)
+{
+    TRY(check_origin(sandbox, origin, pristine));
+    TRY(location_rename(&sandbox->location, name, basename(origin->workspace)));
+    TRY(sandbox_restart_instance(sandbox, sandbox->deferred.prewarmed));
+    sandbox->live = sandbox->deferred.prewarmed;
+    sandbox->deferred.prewarmed = NULL;
+    note_pristine(sandbox, sandbox->live, pristine);
+    TRY(confinement_enter(&sandbox->confinement, &sandbox->location, sandbox->live));
+    return sandbox_note_first_instance(sandbox, NULL);
 }

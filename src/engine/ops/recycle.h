@@ -1,34 +1,35 @@
-/* Makes a new fork of a removed one, which saves its keeper, mounts, namespaces and init.
+/* Makes a new sandbox of a removed one, which saves its keeper, its overlays and its volume set.
  *
- * Nothing is undone, since a hostile process could defeat a rewind. Every process is killed, and
- * the next fork's are rebuilt from the template as any fork's are. The keeper keeps what a fork
- * inherits and no more, and moves to a new directory. The instance is kept only if it is as it was
- * before anything ran in it. So a fork that has changed a file is never recycled, and one that
- * waits holds nothing that its last user wrote. */
+ * Nothing is undone, since a hostile process could defeat that, and the ways in which it can mark a
+ * namespace have no end. So the next sandbox gets a new jail, new processes and a new directory,
+ * and the keeper keeps only what a fork inherits. That leaves the upper directories, which are kept
+ * only if they are as they were before anything ran. So a sandbox that has changed a file is never
+ * recycled, and one that is parked holds no file that its last user wrote. */
 #pragma once
 
 #include "engine/sandbox.h"
 
-typedef VEC(uint64_t) identity_list;
-
-/* What a fork was like before anything ran in it. */
+/* What a sandbox was like before anything ran in it. */
 struct pristine {
-    buffer instance;    /* a description; empty if the fork is never to be recycled */
-    identity_list host; /* of the host's files that it has mounted or covered by name */
+    buffer files;  /* a description; empty if the sandbox is never to be recycled */
+    buffer origin; /* likewise for one that was created, of what it was created from */
     uint64_t last_job, refusals;
-    int queues; /* a mount of its POSIX message queues, once they have been listed; else -1 */
 };
 
-#define PRISTINE_NONE ((struct pristine){.queues = -1})
 void pristine_free(struct pristine *pristine);
 
-/* For a new fork: starts the instance that sandbox_start_at will take, if it could be recycled. */
-int sandbox_note_pristine(struct sandbox *sandbox, struct checkpoint *checkpoint,
-                          struct pristine *pristine);
+/* These do what sandbox_start_at and sandbox_create do, and take note if it could be recycled. */
+int sandbox_start_pristine(struct sandbox *sandbox, struct checkpoint *checkpoint,
+                           struct pristine *pristine);
+int sandbox_create_pristine(struct sandbox *sandbox, const struct origin *origin,
+                            struct pristine *pristine);
+
 /* False if it is plain already that it cannot be recycled. */
 bool sandbox_may_be_pristine(struct sandbox *sandbox, const struct pristine *pristine);
-/* Frees the name and ends the processes. Fails if they have left a mark; remove the sandbox then.
- * The caller must know that no request has changed its history, and have no socket in it. */
-int sandbox_park(struct sandbox *sandbox, struct pristine *pristine);
-/* Gives a parked sandbox a new name, and leaves it ready for sandbox_start_at. */
-int sandbox_unpark(struct sandbox *sandbox, const struct pristine *pristine, const char *stem);
+/* Follows sandbox_remove. Fails if the sandbox bears a mark. The caller must know that no request
+ * has changed its history, and have closed its own sockets. */
+int sandbox_park(struct sandbox *sandbox, const struct pristine *pristine);
+/* These start a parked one as a new fork, and as if it were created. Remove it on failure. */
+int sandbox_fork_again(struct sandbox *sandbox, const char *stem, struct pristine *pristine);
+int sandbox_create_again(struct sandbox *sandbox, const char *name, const struct origin *origin,
+                         struct pristine *pristine);

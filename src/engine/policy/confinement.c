@@ -23,17 +23,17 @@ int confinement_start(struct confinement *confinement, struct volume_set *volume
 }
 
 /* A read-only mount does not keep a socket from being connected to. */
-static void hide_sockets(struct view *view)
+void confinement_hide_sockets(const string_list *read_only, string_list *hidden)
 {
     auto_vec buffer text = {0};
-    read_file(AT_FDCWD, "/proc/self/net/unix", &text);
+    if (!host.privileged || read_only->count)
+        read_file(AT_FDCWD, "/proc/self/net/unix", &text);
     for (char *rest = text.at, *line; (line = strsep(&rest, "\n"));) {
         const char *path = strstr(line, " /");
-        if (!path || string_list_has(&view->read_only, ++path) ||
-            string_list_has(&view->hidden, path))
+        if (!path || string_list_has(read_only, ++path) || string_list_has(hidden, path))
             continue;
-        if (path_below_any(path, &view->read_only) || !view_lacks(path))
-            vec_push(&view->hidden, copy_string(path));
+        if (path_below_any(path, read_only) || !view_lacks(path))
+            vec_push(hidden, copy_string(path));
     }
 }
 
@@ -49,8 +49,7 @@ void confinement_set_view(const json_t *policy, struct view *view)
     view->is_flat = !rules || field_flag(policy, "flat");
     view->image_start = field_text(json_object_get(policy, "from"), "cwd");
     host.root_inside = view->image.count;
-    if (!host.privileged || view->read_only.count)
-        hide_sockets(view);
+    confinement_hide_sockets(&view->read_only, &view->hidden);
 }
 
 static void note_refusal(void *context, const struct proxy_refusal *refusal)

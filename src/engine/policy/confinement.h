@@ -20,6 +20,8 @@ struct confinement {
 int confinement_start(struct confinement *confinement, struct volume_set *volumes);
 /* Tells a volume set what to show and hide, before it is made or opened. */
 void confinement_set_view(const json_t *policy, struct view *view);
+/* The part of that which adds the sockets on the caller's network. */
+void confinement_hide_sockets(const string_list *read_only, string_list *hidden);
 /* Before the keeper has threads, or has left the host's network. */
 int confinement_open_network(struct confinement *confinement, const struct volume_set *volumes);
 int confinement_publish(struct confinement *confinement);

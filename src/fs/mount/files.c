@@ -110,13 +110,23 @@ int files_start(struct files *files)
         /* A mount that is attached nowhere lasts only as long as the descriptor that made it. */
         files->anchors[i] = take_fd(&files->mounts[i]);
         TRY(files->mounts[i] = open_dir(files->anchors[i], "."));
-        if (!files->is_resumed)
+        if (!files->is_resumed && !files->was_paused)
             TRY(copy_up_links(files, i));
     }
     /* This copies it up, so that new names in it are heard of from the first. */
     fchownat(files->mounts[0], "tmp", (uid_t)-1, (gid_t)-1, AT_SYMLINK_NOFOLLOW);
     watch_start(&files->watch, files->uppers, overlay_xattr_prefix());
     return files->is_resumed ? 0 : ignore_changes(files);
+}
+
+void files_pause(struct files *files)
+{
+    watch_stop(&files->watch);
+    for (size_t i = 0; i < VOLUME_MAX; i++) {
+        close_fd(&files->mounts[i]);
+        files->mounts[i] = take_fd(&files->anchors[i]);
+    }
+    files->was_paused = true;
 }
 
 void files_release(struct files *files)

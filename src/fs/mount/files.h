@@ -11,7 +11,7 @@
 struct files {
     const struct volume_set *volumes;
     int uppers;
-    bool is_resumed;
+    bool is_resumed, was_paused;
     int mounts[VOLUME_MAX], anchors[VOLUME_MAX];
     struct inner_mounts inner[VOLUME_MAX];
     struct file_state lower;       /* what the lower directories show */
@@ -28,6 +28,8 @@ int files_mount(struct files *files, const struct volume_set *volumes, int dir,
                 struct file_state *state);
 /* To be called once, when `mounts` are the volumes alone, without mounts below them. */
 int files_start(struct files *files);
+/* Takes that back, for files that nothing has changed. `mounts` can then go into another jail. */
+void files_pause(struct files *files);
 void files_release(struct files *files);
 /* Sets a nested volume's entry in `mounts`. Its directory is no mount point, and can be replaced.
  */

@@ -1,11 +1,11 @@
 #include "fs/mount/refresh.h"
 
+#include <sys/mount.h>
 #include <sys/xattr.h>
 
 #include "base/io.h"
 #include "base/view.h"
 #include "fs/mount/overlay.h"
-#include "jail/mounts.h"
 #include "store/hash.h"
 
 struct level {
@@ -49,16 +49,33 @@ static int check_dir(void *context, int upper, const struct dirent64 *entry)
     return 0;
 }
 
+/* A remount drops every name that is not in use. */
+static void look_again(int mount)
+{
+    auto_fd int context = fspick(mount, "", FSPICK_CLOEXEC | FSPICK_EMPTY_PATH);
+    fsconfig(context, FSCONFIG_CMD_RECONFIGURE, NULL, NULL, 0);
+}
+
 void files_look_again(struct files *files, size_t volume)
 {
     const struct base *base = &files->volumes->bases[volume];
     struct inner_mounts *inner = &files->inner[volume];
-    mount_look_again(files->mounts[volume]);
+    look_again(files->mounts[volume]);
     vec_each(mount, &inner->plain)
-        mount_look_again(*mount);
-    mount_look_again(inner->grafts.mount);
+        look_again(*mount);
+    look_again(inner->grafts.mount);
     grafts_renew(&inner->grafts, base->blob_dir->dir);
     grafts_add(&inner->grafts, base->blob_dir->dir, &base->grafts);
+}
+
+void files_look_afresh(struct files *files)
+{
+    index_free(&files->merged);
+    files->refresh_at = 0;
+    for (size_t i = 0; i < files->volumes->mounted; i++) {
+        grafts_drop_stale(&files->inner[i].grafts, files->volumes->bases[i].blob_dir->dir);
+        files_look_again(files, i);
+    }
 }
 
 void files_refresh(struct files *files)

@@ -8,3 +8,5 @@
 void files_refresh(struct files *files);
 /* Makes a volume's mounts forget the names that nothing uses. */
 void files_look_again(struct files *files, size_t volume);
+/* For mounts that nothing uses: makes them show the host as new ones would. */
+void files_look_afresh(struct files *files);

@@ -1,0 +1,79 @@
+/* The request that removes a sandbox, after which its keeper may wait to be recycled. */
+#include "base/fields.h"
+#include "base/io.h"
+#include "daemon/creation.h"
+#include "daemon/requests.h"
+
+/* Parked forks hold on to what another request may free, and mostly that outdates them anyway. */
+void request_note_for_recycling(struct keeper *keeper, const char *verb)
+{
+    static const char *const harmless[] = {"exec",     "release", "stream", "wait", "kill",
+                                           "resize",   "ps",      "log",    "size", "find",
+                                           "refusals", "hidden",  "remove"};
+    for (size_t i = 0; i < COUNT(harmless); i++)
+        if (strcmp(verb, harmless[i]) == 0)
+            return;
+    keeper_leave_pool(keeper);
+    if (strcmp(verb, "fork") != 0)
+        pool_close(&keeper->forks);
+}
+
+/* The times of its top directories are those of its first start, so its age is bounded. */
+static bool may_park(struct keeper *keeper)
+{
+    enum { AGE_IN_WAITS = 5 };
+    const struct recycling *recycling = &keeper->recycling;
+    return pool_is_open(recycling->pool) &&
+           (monotonic_ns() - recycling->joined_at) / 1000000 <
+               AGE_IN_WAITS * (int64_t)pool_patience() &&
+           sandbox_may_be_pristine(&keeper->sandbox, &recycling->pristine);
+}
+
+/* Returns whether it was taken. Until then it counts as being deleted, which a stop waits for. */
+static bool park(struct keeper *keeper, int client, struct message *order)
+{
+    struct recycling *recycling = &keeper->recycling;
+    int result = sandbox_remove(&keeper->sandbox);
+    keeper_say_last(keeper, client, result);
+    return result == 0 && sandbox_park(&keeper->sandbox, &recycling->pristine) == 0 &&
+           pool_await(recycling->pool, keeper->signals, order);
+}
+
+/* A parent replaces a fork that fails. The request of a create has to go back to the daemon. */
+static _Noreturn void give_up(struct keeper *keeper, int client, const struct message *order)
+{
+    sandbox_remove(&keeper->sandbox); /* frees any name that it has taken */
+    if (client >= 0)
+        creation_return(client, order);
+    keeper_leave_pool(keeper);
+    keeper_end(keeper, -1);
+}
+
+static int create_again(struct keeper *keeper, const struct message *order)
+{
+    struct origin origin;
+    const char *name = NULL;
+    TRY(message_unpack(order, "{s?s}", "name", &name));
+    TRY(creation_read_origin(order, &origin));
+    return sandbox_create_again(&keeper->sandbox, name, &origin, &keeper->recycling.pristine);
+}
+
+int serve_remove(struct request *request)
+{
+    struct keeper *keeper = request->keeper;
+    if (!may_park(keeper))
+        keeper_end(keeper, request->client->socket);
+    auto_fd int writing = home_begin_writing(host.store);
+    auto_message struct message order = {0};
+    bool is_taken = park(keeper, request->client->socket, &order);
+    auto_fd int client = creation_take_client(&order);
+    if (!is_taken || (client >= 0 && create_again(keeper, &order) < 0))
+        give_up(keeper, client, &order);
+    if (client >= 0)
+        keeper_announce(keeper, 0, client);
+    else
+        keeper_announce_fork(keeper,
+                             sandbox_fork_again(request->sandbox, field_text(order.body, "stem"),
+                                                &keeper->recycling.pristine));
+    return REPLY_LATER;
+}

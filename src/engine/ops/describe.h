@@ -1,0 +1,12 @@
+/* Descriptions, by which recycling tells that nothing has changed: bytes that are only compared.
+ * Both functions append, and fail for what is too large to be worth describing. */
+#pragma once
+
+#include <jansson.h>
+
+#include "fs/mount/files.h"
+
+/* All that a process could have changed of the files, even by reading them. */
+int describe_files(const struct files *files, buffer *description);
+/* What a create takes from the host once and for all, but for home's front and the sockets. */
+int describe_origin(const struct origin *origin, const json_t *policy, buffer *description);
