@@ -12,14 +12,17 @@ void pristine_free(struct pristine *pristine)
 {
     vec_free(&pristine->files);
     vec_free(&pristine->origin);
+    vec_free(&pristine->manifest);
 }
 
-/* The next sandbox resumes from this one's manifest, so that must say nothing of what ran. */
-static int describe(const struct sandbox *sandbox, const struct instance *instance,
-                    buffer *description)
+/* A crash would bring back the last user's refusals, if a manifest has been written with them. */
+static int renew_manifest(struct sandbox *sandbox, struct pristine *pristine)
 {
-    buffer_add(description, sandbox->saver.manifest.at, sandbox->saver.manifest.count);
-    return describe_files(&instance->files, description);
+    if (pristine->manifest.count && !buffers_equal(&pristine->manifest, &sandbox->saver.manifest))
+        TRY(saver_write(sandbox));
+    vec_free(&pristine->manifest);
+    vec_assign(&pristine->manifest, &sandbox->saver.manifest);
+    return 0;
 }
 
 /* A proxy has a past of its own: the names that it was asked for, and their order. */
@@ -30,15 +33,16 @@ static void note_pristine(const struct sandbox *sandbox, const struct instance *
     pristine->last_job = sandbox->jobs.last_id;
     pristine->refusals = sandbox->confinement.refusals.serial;
     if (sandbox->confinement.gateway.proxy >= 0 ||
-        describe(sandbox, instance, &pristine->files) < 0)
-        pristine_free(pristine);
+        describe_files(&instance->files, &pristine->files) < 0)
+        pristine->files.count = 0;
 }
 
 static int start_noted(struct sandbox *sandbox, struct checkpoint *checkpoint,
                        struct pristine *pristine)
 {
     note_pristine(sandbox, sandbox->deferred.prewarmed, pristine);
-    return sandbox_start_at(sandbox, checkpoint);
+    TRY(sandbox_start_at(sandbox, checkpoint));
+    return renew_manifest(sandbox, pristine);
 }
 
 int sandbox_start_pristine(struct sandbox *sandbox, struct checkpoint *checkpoint,
@@ -58,7 +62,7 @@ int sandbox_create_pristine(struct sandbox *sandbox, const struct origin *origin
     TRY(sandbox_create(sandbox, origin));
     if (described == 0 && (volumes->bases[HOME_VOLUME].parts.front || volumes->view.image.count))
         note_pristine(sandbox, sandbox->live, pristine);
-    return 0;
+    return renew_manifest(sandbox, pristine);
 }
 
 static bool files_are_unmarked(struct watch *watch)
@@ -87,7 +91,7 @@ static int check_pristine(struct sandbox *sandbox, const struct pristine *pristi
 {
     auto_vec buffer now = {0};
     TRY(check_no_sockets());
-    TRY(describe(sandbox, sandbox->live, &now));
+    TRY(describe_files(&sandbox->live->files, &now));
     return files_are_unmarked(&sandbox->live->files.watch) && buffers_equal(&now, &pristine->files)
                ? 0
                : fail(-EBUSY, "its processes have left a mark");
@@ -164,5 +168,6 @@ int sandbox_create_again(struct sandbox *sandbox, const char *name, const struct
     sandbox->deferred.prewarmed = NULL;
     note_pristine(sandbox, sandbox->live, pristine);
     TRY(confinement_enter(&sandbox->confinement, &sandbox->location, sandbox->live));
-    return sandbox_note_first_instance(sandbox, NULL);
+    TRY(sandbox_note_first_instance(sandbox, NULL));
+    return renew_manifest(sandbox, pristine);
 }

@@ -13,6 +13,7 @@
 struct pristine {
     buffer files;  /* a description; empty if the sandbox is never to be recycled */
     buffer origin; /* likewise for one that was created, of what it was created from */
+    buffer manifest;
     uint64_t last_job, refusals;
 };
 
