@@ -3,6 +3,7 @@
 import json
 import mmap
 import os
+import select
 import signal
 import socket
 import struct
@@ -14,7 +15,7 @@ import pytest
 
 import deltabox
 from deltabox import Sandbox
-from helpers import Repl, eventually, is_gone, kill, ok, on_host, sh, with_own_mounts
+from helpers import Repl, eventually, is_gone, ok, on_host, sh, with_own_mounts
 
 VIEW = r"""
 echo $$ /proc/[0-9]*; ls -A . /tmp /dev/shm /dev/pts; cat a; stat -c %a /dev/pts/ptmx /proc/net/dev
@@ -38,11 +39,14 @@ assert libc.unshare(0x10000000) < 0
 """
 
 MARKS = {
-    "file": "echo changed > a",
+    "files": "echo changed > a; touch /tmp/new",
     "deleted file": "touch /tmp/gone; rm /tmp/gone",
     "access time": "touch -a -d 2001-01-01 /tmp",
-    "flag": "chattr +d /tmp || touch /tmp/no-flags",
+    "flag": "chattr +d /tmp || true",
+    "lock in flight": """python3 -IS -c "import fcntl, os, socket; a, b = socket.socketpair(); tmp = os.open('/tmp', 0)
+fcntl.flock(tmp, fcntl.LOCK_EX); socket.send_fds(a, [b'.'], [tmp, a.fileno(), b.fileno()])" """,
 }
+MARKED = "flock -n /tmp stat -c %y /tmp; find /tmp -maxdepth 0 -atime +9; lsattr -d /tmp || true; ls /tmp; cat a"
 
 
 @pytest.fixture(scope="module")
@@ -90,6 +94,14 @@ def keeper_of(sandbox):
         client.connect(f"/proc/self/fd/{directory}/sock")
         os.close(directory)
         return struct.unpack("i", client.getsockopt(socket.SOL_SOCKET, socket.SO_PEERCRED, 4))[0]
+
+
+def kill(keeper):
+    """Waits for its threads too, which hold its socket."""
+    handle = os.pidfd_open(keeper)
+    signal.pidfd_send_signal(handle, signal.SIGKILL)
+    select.select([handle], [], [])
+    os.close(handle)
 
 
 def is_parked(keeper):
@@ -165,10 +177,23 @@ def test_a_recycled_fork_has_the_checkpoints_processes(home, workspace):
     assert again.ps()[0]["pid"] == repl.pid and len(again.ps()) == 1
 
 
-def test_a_sandbox_with_a_changed_file_is_not_recycled(make):
-    for name, script in MARKS.items():
-        sh(sandbox := recycled(make), script)
-        assert not remove(sandbox), name
+def test_overlays_without_a_mark_are_kept(make, home):
+    def instances(sandbox):
+        return [path.name for path in home.glob(f"sandboxes/{sandbox.name}/live-*")]
+
+    used = []
+    assert instances(recycled(make, lambda sandbox: used.append(instances(sandbox)))) == used[-1]
+
+
+@pytest.mark.parametrize("mark", MARKS)
+def test_no_mark_on_the_files_stays(home, workspace, mark):
+    make = forker(workspace)
+    assert sh(recycled(make, lambda fork: sh(fork, MARKS[mark])), MARKED) == sh(make(), MARKED)
+
+
+def test_a_recycled_create_has_the_workspace_again(home, workspace):
+    again = recycled(lambda: Sandbox.create(workspace), lambda used: sh(used, MARKS["files"]))
+    assert (sh(again, "cat a; ls /tmp/new || true"), again.diff()) == ("first", b"")
 
 
 def test_a_recycled_sandbox_checkpoints_and_outlives_its_keeper(make, home):

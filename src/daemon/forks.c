@@ -32,7 +32,7 @@ static void start_in_child(struct keeper *keeper, const struct order *order, int
     keeper_disconnect(keeper);
     keeper_join_pool(keeper, parent);
     keeper_announce_fork(keeper, become(keeper, order));
-    if (!keeper->recycling.pristine.files.count)
+    if (!keeper->recycling.pristine.is_noted)
         keeper_leave_pool(keeper);
 }
 

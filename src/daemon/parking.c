@@ -19,14 +19,12 @@ void request_note_for_recycling(struct keeper *keeper, const char *verb)
 }
 
 /* The times of its top directories are those of its first start, so its age is bounded. */
-static bool may_park(struct keeper *keeper)
+static bool may_park(const struct recycling *recycling)
 {
     enum { AGE_IN_WAITS = 5 };
-    const struct recycling *recycling = &keeper->recycling;
-    return pool_is_open(recycling->pool) &&
-           (monotonic_ns() - recycling->joined_at) / 1000000 <
-               AGE_IN_WAITS * (int64_t)pool_patience() &&
-           sandbox_may_be_pristine(&keeper->sandbox, &recycling->pristine);
+    int64_t age = (monotonic_ns() - recycling->joined_at) / 1000000;
+    return recycling->pristine.is_noted && pool_is_open(recycling->pool) &&
+           age < AGE_IN_WAITS * (int64_t)pool_patience();
 }
 
 /* Returns whether it was taken. Until then it counts as being deleted, which a stop waits for. */
@@ -61,7 +59,7 @@ static int create_again(struct keeper *keeper, const struct message *order)
 int serve_remove(struct request *request)
 {
     struct keeper *keeper = request->keeper;
-    if (!may_park(keeper))
+    if (!may_park(&keeper->recycling))
         keeper_end(keeper, request->client->socket);
     auto_fd int writing = home_begin_writing(host.store);
     auto_message struct message order = {0};

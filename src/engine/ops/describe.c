@@ -64,13 +64,17 @@ static int visit_upper(void *context, int dir, const struct dirent64 *entry)
 
 int describe_files(const struct files *files, buffer *description)
 {
-    vec_each(source, &files->volumes->bases[HOME_VOLUME].sources) {
-        buffer_add(description, &source->inode, sizeof source->inode);
-        buffer_add(description, &source->changed, sizeof source->changed);
-    }
     auto_fd int uppers = open_dir(files->uppers, ".");
     TRY(uppers);
     return each_name(uppers, visit_upper, &(struct description){.bytes = description});
+}
+
+void describe_front(const struct volume_set *volumes, buffer *description)
+{
+    vec_each(source, &volumes->bases[HOME_VOLUME].sources) {
+        buffer_add(description, &source->inode, sizeof source->inode);
+        buffer_add(description, &source->changed, sizeof source->changed);
+    }
 }
 
 /* No time shows a store through a mapping. */

@@ -13,43 +13,47 @@ void pristine_free(struct pristine *pristine)
     vec_free(&pristine->files);
     vec_free(&pristine->origin);
     vec_free(&pristine->manifest);
+    pristine->is_noted = false;
 }
 
-/* A crash would bring back the last user's refusals, if a manifest has been written with them. */
-static int renew_manifest(struct sandbox *sandbox, struct pristine *pristine)
-{
-    if (pristine->manifest.count && !buffers_equal(&pristine->manifest, &sandbox->saver.manifest))
-        TRY(saver_write(sandbox));
-    vec_free(&pristine->manifest);
-    vec_assign(&pristine->manifest, &sandbox->saver.manifest);
-    return 0;
-}
-
-/* A proxy has a past of its own: the names that it was asked for, and their order. */
-static void note_pristine(const struct sandbox *sandbox, const struct instance *instance,
-                          struct pristine *pristine)
+static void note_files(const struct instance *instance, struct pristine *pristine)
 {
     pristine->files.count = 0;
-    pristine->last_job = sandbox->jobs.last_id;
-    pristine->refusals = sandbox->confinement.refusals.serial;
-    if (sandbox->confinement.gateway.proxy >= 0 ||
-        describe_files(&instance->files, &pristine->files) < 0)
+    if (describe_files(&instance->files, &pristine->files) < 0)
         pristine->files.count = 0;
 }
 
-static int start_noted(struct sandbox *sandbox, struct checkpoint *checkpoint,
-                       struct pristine *pristine)
+/* Once it has started. A crash would bring back the last user's refusals, if a manifest has been
+ * written with them. A proxy has a past of its own: the names that it was asked for. */
+static int note_keeper(struct sandbox *sandbox, struct pristine *pristine)
 {
-    note_pristine(sandbox, sandbox->deferred.prewarmed, pristine);
-    TRY(sandbox_start_at(sandbox, checkpoint));
-    return renew_manifest(sandbox, pristine);
+    if (pristine->is_noted && !buffers_equal(&pristine->manifest, &sandbox->saver.manifest))
+        TRY(saver_write(sandbox));
+    vec_free(&pristine->manifest);
+    vec_assign(&pristine->manifest, &sandbox->saver.manifest);
+    pristine->last_job = sandbox->jobs.last_id;
+    pristine->refusals = sandbox->confinement.refusals.serial;
+    pristine->is_noted = sandbox->confinement.gateway.proxy < 0;
+    return 0;
+}
+
+/* It is the prewarmed one, in which a parked sandbox keeps its overlays. */
+static int prepare_instance(struct sandbox *sandbox, struct file_state *state,
+                            struct pristine *pristine)
+{
+    struct instance **instance = &sandbox->deferred.prewarmed;
+    TRY(*instance ? sandbox_restart_instance(sandbox, *instance)
+                  : sandbox_start_instance(sandbox, state, instance));
+    note_files(*instance, pristine);
+    return 0;
 }
 
 int sandbox_start_pristine(struct sandbox *sandbox, struct checkpoint *checkpoint,
                            struct pristine *pristine)
 {
-    TRY(sandbox_start_instance(sandbox, &checkpoint->files, &sandbox->deferred.prewarmed));
-    return start_noted(sandbox, checkpoint, pristine);
+    TRY(prepare_instance(sandbox, &checkpoint->files, pristine));
+    TRY(sandbox_start_at(sandbox, checkpoint));
+    return note_keeper(sandbox, pristine);
 }
 
 /* The origin is described first, so that a change during the copy makes the description stale.
@@ -60,50 +64,51 @@ int sandbox_create_pristine(struct sandbox *sandbox, const struct origin *origin
     const struct volume_set *volumes = &sandbox->volumes;
     int described = describe_origin(origin, sandbox->confinement.policy, &pristine->origin);
     TRY(sandbox_create(sandbox, origin));
-    if (described == 0 && (volumes->bases[HOME_VOLUME].parts.front || volumes->view.image.count))
-        note_pristine(sandbox, sandbox->live, pristine);
-    return renew_manifest(sandbox, pristine);
-}
-
-static bool files_are_unmarked(struct watch *watch)
-{
-    watch_read(watch);
-    return !watch->blind && !watch->root.is_marked;
-}
-
-bool sandbox_may_be_pristine(struct sandbox *sandbox, const struct pristine *pristine)
-{
-    return pristine->files.count && sandbox->live->jail.init && !sandbox->deferred.prewarmed &&
-           files_are_unmarked(&sandbox->live->files.watch);
+    if (described < 0 || !(volumes->bases[HOME_VOLUME].parts.front || volumes->view.image.count))
+        return 0;
+    describe_front(volumes, &pristine->origin);
+    note_files(sandbox->live, pristine);
+    return note_keeper(sandbox, pristine);
 }
 
 /* Sockets that wait in each other outlive their processes, with the files and locks that were sent
  * through them. The keeper is still on the sandbox's network. */
-static int check_no_sockets(void)
+static bool has_left_sockets(void)
 {
     auto_vec buffer table = {0};
-    TRY(read_file(AT_FDCWD, "/proc/self/net/unix", &table));
-    return strcspn(table.at, "\n") + 1 < table.count ? fail(-EBUSY, "it has left sockets") : 0;
+    return read_file(AT_FDCWD, "/proc/self/net/unix", &table) < 0 ||
+           strcspn(table.at, "\n") + 1 < table.count;
 }
 
 /* Some changes raise no event, such as those of an inode's flags. */
-static int check_pristine(struct sandbox *sandbox, const struct pristine *pristine)
+static bool files_are_pristine(struct files *files, const struct pristine *pristine)
 {
     auto_vec buffer now = {0};
-    TRY(check_no_sockets());
-    TRY(describe_files(&sandbox->live->files, &now));
-    return files_are_unmarked(&sandbox->live->files.watch) && buffers_equal(&now, &pristine->files)
-               ? 0
-               : fail(-EBUSY, "its processes have left a mark");
+    if (!pristine->files.count || has_left_sockets())
+        return false;
+    watch_read(&files->watch);
+    return !files->watch.blind && !files->watch.root.is_marked &&
+           describe_files(files, &now) == 0 && buffers_equal(&now, &pristine->files);
+}
+
+static void keep_pristine_files(struct sandbox *sandbox, const struct pristine *pristine)
+{
+    struct instance *live = sandbox->live;
+    deferred_end(&sandbox->deferred, sandbox->location.dir);
+    processes_release(&live->processes);
+    if (files_are_pristine(&live->files, pristine))
+        return files_pause(&live->files);
+    instance_destroy(live, sandbox->location.dir);
+    sandbox->live = NULL;
 }
 
 static int move_into(struct sandbox *sandbox, struct location *to)
 {
-    const char *instance = sandbox->live->name;
+    const char *instance = sandbox->live ? sandbox->live->name : NULL;
     TRY(location_claim(to, NULL, "parked"));
     TRY(location_vacate(to));
     TRY(volumes_join(&sandbox->volumes, sandbox->location.dir, to->dir));
-    return renameat(sandbox->location.dir, instance, to->dir, instance) < 0
+    return instance && renameat(sandbox->location.dir, instance, to->dir, instance) < 0
                ? fail_errno("move its files")
                : 0;
 }
@@ -124,14 +129,12 @@ static int change_directory(struct sandbox *sandbox)
 
 int sandbox_park(struct sandbox *sandbox, const struct pristine *pristine)
 {
-    struct instance *instance = sandbox->live;
     saver_quiesce(sandbox);
-    processes_release(&instance->processes);
     jobs_free(&sandbox->jobs);
-    TRY(check_pristine(sandbox, pristine));
+    keep_pristine_files(sandbox, pristine);
     TRY(change_directory(sandbox));
-    files_pause(&instance->files);
     struct location location = sandbox->location;
+    struct instance *instance = sandbox->live;
     sandbox->jobs.last_id = pristine->last_job;
     sandbox->saver.refusals = sandbox->confinement.refusals.serial = pristine->refusals;
     sandbox_keep_inheritance(sandbox);
@@ -143,8 +146,7 @@ int sandbox_park(struct sandbox *sandbox, const struct pristine *pristine)
 int sandbox_fork_again(struct sandbox *sandbox, const char *stem, struct pristine *pristine)
 {
     TRY(location_rename(&sandbox->location, NULL, stem));
-    TRY(sandbox_restart_instance(sandbox, sandbox->deferred.prewarmed));
-    return start_noted(sandbox, sandbox->history.head, pristine);
+    return sandbox_start_pristine(sandbox, sandbox->history.head, pristine);
 }
 
 static int check_origin(const struct sandbox *sandbox, const struct origin *origin,
@@ -152,6 +154,7 @@ static int check_origin(const struct sandbox *sandbox, const struct origin *orig
 {
     auto_vec buffer now = {0};
     TRY(describe_origin(origin, sandbox->confinement.policy, &now));
+    describe_front(&sandbox->volumes, &now);
     return buffers_equal(&now, &pristine->origin) &&
                    !front_is_stale(&sandbox->volumes.bases[HOME_VOLUME])
                ? 0
@@ -163,11 +166,10 @@ int sandbox_create_again(struct sandbox *sandbox, const char *name, const struct
 {
     TRY(check_origin(sandbox, origin, pristine));
     TRY(location_rename(&sandbox->location, name, basename(origin->workspace)));
-    TRY(sandbox_restart_instance(sandbox, sandbox->deferred.prewarmed));
+    TRY(prepare_instance(sandbox, &sandbox->commits.base, pristine));
     sandbox->live = sandbox->deferred.prewarmed;
     sandbox->deferred.prewarmed = NULL;
-    note_pristine(sandbox, sandbox->live, pristine);
     TRY(confinement_enter(&sandbox->confinement, &sandbox->location, sandbox->live));
     TRY(sandbox_note_first_instance(sandbox, NULL));
-    return renew_manifest(sandbox, pristine);
+    return note_keeper(sandbox, pristine);
 }

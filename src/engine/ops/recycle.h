@@ -1,18 +1,19 @@
-/* Makes a new sandbox of a removed one, which saves its keeper, its overlays and its volume set.
+/* Makes a new sandbox of a removed one, which saves its keeper and its volume set.
  *
  * Nothing is undone, since a hostile process could defeat that, and the ways in which it can mark a
  * namespace have no end. So the next sandbox gets a new jail, new processes and a new directory,
- * and the keeper keeps only what a fork inherits. That leaves the upper directories, which are kept
- * only if they are as they were before anything ran. So a sandbox that has changed a file is never
- * recycled, and one that is parked holds no file that its last user wrote. */
+ * and the keeper keeps only what a fork inherits. The overlays are kept too if their upper
+ * directories are as they were before anything ran, and are deleted otherwise. So a parked sandbox
+ * holds no file that its last user wrote. */
 #pragma once
 
 #include "engine/sandbox.h"
 
 /* What a sandbox was like before anything ran in it. */
 struct pristine {
-    buffer files;  /* a description; empty if the sandbox is never to be recycled */
-    buffer origin; /* likewise for one that was created, of what it was created from */
+    bool is_noted;
+    buffer files;  /* a description, or empty */
+    buffer origin; /* likewise of what it was created from, unless it is a fork */
     buffer manifest;
     uint64_t last_job, refusals;
 };
@@ -25,10 +26,8 @@ int sandbox_start_pristine(struct sandbox *sandbox, struct checkpoint *checkpoin
 int sandbox_create_pristine(struct sandbox *sandbox, const struct origin *origin,
                             struct pristine *pristine);
 
-/* False if it is plain already that it cannot be recycled. */
-bool sandbox_may_be_pristine(struct sandbox *sandbox, const struct pristine *pristine);
-/* Follows sandbox_remove. Fails if the sandbox bears a mark. The caller must know that no request
- * has changed its history, and have closed its own sockets. */
+/* Follows sandbox_remove. The caller must know that no request has changed its history, and have
+ * closed its own sockets. */
 int sandbox_park(struct sandbox *sandbox, const struct pristine *pristine);
 /* These start a parked one as a new fork, and as if it were created. Remove it on failure. */
 int sandbox_fork_again(struct sandbox *sandbox, const char *stem, struct pristine *pristine);
