@@ -248,12 +248,15 @@ def test_a_recycled_sandbox_sees_the_host_as_it_is(home, workspace, tmp_path):
 def test_a_recycled_sandbox_has_the_hosts_new_mounts(tmp_path):
     with_own_mounts(
         tmp_path,
-        """mkdir -p work shown/point; mount -t tmpfs none shown; mount --make-shared shown
-        mkdir shown/point; export DELTABOX_RECYCLE_MS=3600000
-        deltabox create box --workspace work --ro shown; start=$(deltabox checkpoint box)
-        fork=$(deltabox fork box $start); deltabox rm $fork
-        mount -t tmpfs none shown/point; echo new > shown/point/file; fork=$(deltabox fork box $start)
-        test $(deltabox exec $fork -- cat $PWD/shown/point/file) = new; deltabox rm $fork""",
+        """mkdir work shown; mount -t tmpfs none shown; mount --make-shared shown; mkdir shown/point
+        export DELTABOX_RECYCLE_MS=3600000
+        create() { deltabox create $1 --workspace work --ro shown; }
+        create box; start=$(deltabox checkpoint box)
+        deltabox rm $(deltabox fork box $start) $(create)
+        mount -t tmpfs none shown/point; echo new > shown/point/file
+        for name in $(create) $(deltabox fork box $start); do
+            test $(deltabox exec $name -- cat $PWD/shown/point/file) = new; deltabox rm $name
+        done""",
     )
 
 

@@ -87,7 +87,7 @@ static int share_dir(int parent, const char *name, int root, const char *path, b
 
 /* An overlay would not show a package that was installed after a command had looked for it. Only
  * root can make a socket in these two, and those that are there are covered. */
-static bool stays_live(const char *name)
+bool host_view_stays_live(const char *name)
 {
     return strcmp(name, "usr") == 0 || strcmp(name, "etc") == 0;
 }
@@ -98,8 +98,9 @@ int host_view_share_system(int host_root, int root)
     TRY(list_dir(host_root, &names));
     vec_each(name, &names) {
         int result = !view_shares_dir(host_root, *name) ? 0
-                     : stays_live(*name) ? mount_bind_read_only(host_root, *name, root, *name)
-                                         : share_dir(host_root, *name, root, *name, false);
+                     : host_view_stays_live(*name)
+                         ? mount_bind_read_only(host_root, *name, root, *name)
+                         : share_dir(host_root, *name, root, *name, false);
         /* A directory that is newer than the sandbox has no mount point in it. */
         if (result < 0 && result != -ENOENT)
             return result;

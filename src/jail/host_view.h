@@ -7,5 +7,7 @@
 
 /* Rootless, the host's top-level directories. */
 int host_view_share_system(int host_root, int root);
+/* Whether one of those is shown by a plain mount. */
+bool host_view_stays_live(const char *name);
 /* What the policy shows and hides, and the files that stand in for the host's. */
 int host_view_adjust(int root, const struct jail_spec *spec);

@@ -1,5 +1,6 @@
 #include "jail/jail.h"
 
+#include <sched.h>
 #include <signal.h>
 #include <sys/pidfd.h>
 #include <sys/wait.h>
@@ -67,6 +68,13 @@ int jail_enter(struct jail *jail, int *mounts, size_t count)
     jail->landlock = ready.fd_count > count + 1 ? take_fd(&ready.fds[count + 1]) : -1;
     jail->root = open_at(AT_FDCWD, SHORT_TEXT("/proc/%d/root", jail->init), O_PATH);
     return jail->root < 0 ? jail->root : 0;
+}
+
+int jail_rename(const struct jail *jail, const char *name)
+{
+    return setns(jail->pidfd, CLONE_NEWUTS) < 0 || setdomainname(name, strlen(name)) < 0
+               ? fail_errno("name the sandbox")
+               : 0;
 }
 
 void jail_kill(const struct jail *jail)

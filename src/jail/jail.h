@@ -78,6 +78,8 @@ struct command {
 int jail_start(struct jail *jail, const struct jail_spec *spec);
 /* Replaces each volume's mount by a handle that shows no mount below it. */
 int jail_enter(struct jail *jail, int *mounts, size_t count);
+/* Gives it another `name` than its spec had. The caller stays in its UTS namespace. */
+int jail_rename(const struct jail *jail, const char *name);
 /* Kills every process inside. */
 void jail_kill(const struct jail *jail);
 /* Kills every process inside and waits for that. */

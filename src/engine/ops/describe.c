@@ -6,8 +6,10 @@
 #include "base/home.h"
 #include "base/host.h"
 #include "base/io.h"
+#include "base/view.h"
 #include "fs/oci/image.h"
 #include "fs/tree/walk.h"
+#include "jail/host_view.h"
 #include "store/hash.h"
 
 /* Each name counts as one, and so does each page of a file that is read. */
@@ -23,8 +25,9 @@ enum detail {
 static struct statx describe_entry(int dir, const char *name, enum detail detail, buffer *to)
 {
     struct statx status = {0};
-    statx(dir, name, AT_SYMLINK_NOFOLLOW | AT_NO_AUTOMOUNT, STATX_BASIC_STATS | STATX_BTIME,
-          &status);
+    int flags = AT_SYMLINK_NOFOLLOW | AT_NO_AUTOMOUNT;
+    statx(dir, name, detail == IDENTITY ? flags | AT_STATX_DONT_SYNC : flags,
+          STATX_BASIC_STATS | STATX_BTIME, &status);
     uint64_t facts[] = {status.stx_dev_major, status.stx_dev_minor, status.stx_ino,
                         status.stx_mode,      status.stx_uid,       status.stx_gid,
                         status.stx_attributes};
@@ -67,14 +70,6 @@ int describe_files(const struct files *files, buffer *description)
     auto_fd int uppers = open_dir(files->uppers, ".");
     TRY(uppers);
     return each_name(uppers, visit_upper, &(struct description){.bytes = description});
-}
-
-void describe_front(const struct volume_set *volumes, buffer *description)
-{
-    vec_each(source, &volumes->bases[HOME_VOLUME].sources) {
-        buffer_add(description, &source->inode, sizeof source->inode);
-        buffer_add(description, &source->changed, sizeof source->changed);
-    }
 }
 
 /* No time shows a store through a mapping. */
@@ -131,7 +126,8 @@ static int describe_workspace(struct description *description, const struct orig
     return describe_hosts(description, dir, ".", origin->workspace);
 }
 
-/* The skeleton and the masks have copies of the directories that lead to some paths. */
+/* A mount stays with the file that its path led to, and the skeleton and the masks have copies of
+ * the directories that lead to some paths. */
 static void describe_way(const char *path, buffer *description)
 {
     auto_free char *way = copy_string(path);
@@ -139,32 +135,69 @@ static void describe_way(const char *path, buffer *description)
         describe_entry(AT_FDCWD, way, IDENTITY, description);
 }
 
-static void describe_ways(const struct origin *origin, const json_t *policy,
-                          const string_list *hidden, buffer *description)
+static void describe_ways(const string_list *paths, buffer *description)
 {
-    const char *paths[] = {origin->workspace, origin->home, origin->aliases[0], origin->aliases[1]};
-    auto_strings string_list shown = {0};
-    field_list(policy, "ro", &shown);
-    describe_entry(AT_FDCWD, "/", LAST_CHANGE, description);
-    for (size_t i = 0; i < COUNT(paths); i++)
-        describe_way(paths[i], description);
-    vec_each(path, hidden)
-        describe_way(*path, description);
-    vec_each(path, &shown)
+    vec_each(path, paths)
         describe_way(*path, description);
 }
 
-/* Those in the store come and go as sandboxes start. */
-static int describe_mounts_below(const char *home, buffer *description)
+static void describe_named(const struct origin *origin, buffer *description)
+{
+    auto_free char *resolver = realpath("/etc/resolv.conf", NULL);
+    const char *paths[] = {origin->workspace,  origin->home,       origin->aliases[0],
+                           origin->aliases[1], "/etc/resolv.conf", resolver ? resolver : ""};
+    for (size_t i = 0; i < COUNT(paths); i++)
+        describe_way(paths[i], description);
+}
+
+/* Those in the store come and go as sandboxes start, so the store stands for them. */
+static int list_mounts(const char *home, const string_list *shown, string_list *mounts)
 {
     FILE *table = setmntent("/proc/self/mounts", "re");
     if (!table)
         return fail_errno("list the mounts");
-    for (const struct mntent *mount; (mount = getmntent(table));)
-        if (path_below(mount->mnt_dir, home) && !path_below(mount->mnt_dir, host.store))
-            buffer_add_string(description, mount->mnt_dir);
+    vec_push(mounts, copy_string(host.store));
+    for (const struct mntent *mount; (mount = getmntent(table));) {
+        const char *path = mount->mnt_dir;
+        if (!path_below(path, host.store) &&
+            (!view_lacks(path) || path_below_any(path, shown) || (*home && path_below(path, home))))
+            vec_push(mounts, copy_string(path));
+    }
     endmntent(table);
     return 0;
+}
+
+struct frames {
+    struct description description;
+    const char *home;
+    const string_list *mounts;
+};
+
+/* Rootless, a directory with mounts below it is shown entry by entry, and an empty one not at all;
+ * see jail/host_view.c. */
+static int describe_frame(struct frames *frames, const char *path)
+{
+    auto_fd int dir = open_dir(AT_FDCWD, *path ? path : "/");
+    auto_strings string_list names = {0};
+    list_dir(dir, &names);
+    TRY(spend(&frames->description, names.count));
+    vec_each(name, &names) {
+        auto_free char *below = format_string("%s/%s", path, *name);
+        if (view_lacks(below) || strcmp(below, host.store) == 0 || strcmp(below, frames->home) == 0)
+            continue;
+        describe_entry(dir, *name, LAST_CHANGE, frames->description.bytes);
+        if (path_holds_any(below, frames->mounts) && !host_view_stays_live(below + 1))
+            TRY(describe_frame(frames, below));
+    }
+    return 0;
+}
+
+static int describe_system(struct description *trees, const char *home, const string_list *mounts)
+{
+    static const char *const ssh_settings[] = {"/etc/ssh/ssh_config", "/etc/ssh/ssh_config.d"};
+    for (size_t i = 0; i < COUNT(ssh_settings); i++)
+        TRY(describe_hosts(trees, AT_FDCWD, ssh_settings[i], ssh_settings[i]));
+    return describe_frame(&(struct frames){{.bytes = trees->bytes}, home, mounts}, "");
 }
 
 static int describe_image(const char *name, buffer *description)
@@ -178,18 +211,33 @@ static int describe_image(const char *name, buffer *description)
 
 int describe_origin(const struct origin *origin, const json_t *policy, buffer *description)
 {
-    static const char *const ssh_settings[] = {"/etc/ssh/ssh_config", "/etc/ssh/ssh_config.d"};
     if (*origin->repository || (*origin->home && path_below(origin->home, origin->workspace)))
         return fail(-E2BIG, "it has more than a project");
     auto_strings string_list hidden = {0};
+    auto_strings string_list shown = {0};
+    auto_strings string_list mounts = {0};
     vec_push(&hidden, copy_string(host.store));
     field_list(policy, "hide", &hidden);
+    field_list(policy, "ro", &shown);
     struct description trees = {.bytes = description, .hidden = &hidden};
     TRY(describe_workspace(&trees, origin));
-    describe_ways(origin, policy, &hidden, description);
+    TRY(list_mounts(origin->home, &shown, &mounts));
+    describe_entry(AT_FDCWD, "/", LAST_CHANGE, description);
+    describe_named(origin, description);
+    describe_ways(&hidden, description);
+    describe_ways(&shown, description);
+    describe_ways(&mounts, description);
     if (*field_text(policy, "image"))
         return describe_image(field_text(policy, "image"), description);
-    for (size_t i = 0; !host.privileged && i < COUNT(ssh_settings); i++)
-        TRY(describe_hosts(&trees, AT_FDCWD, ssh_settings[i], ssh_settings[i]));
-    return describe_mounts_below(origin->home, description);
+    return host.privileged ? 0 : describe_system(&trees, origin->home, &mounts);
+}
+
+void describe_volumes(const struct volume_set *volumes, buffer *description)
+{
+    vec_each(source, &volumes->bases[HOME_VOLUME].sources) {
+        buffer_add(description, &source->inode, sizeof source->inode);
+        buffer_add(description, &source->changed, sizeof source->changed);
+    }
+    describe_ways(&volumes->covered, description);
+    describe_ways(&volumes->stand_ins, description);
 }

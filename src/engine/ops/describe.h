@@ -8,7 +8,7 @@
 
 /* All that a process could have changed of the files, even by reading them. */
 int describe_files(const struct files *files, buffer *description);
-/* What a create takes from the host once and for all, but for home's front and the sockets. */
+/* What a new sandbox and its jail take from the host, as far as the request tells. */
 int describe_origin(const struct origin *origin, const json_t *policy, buffer *description);
-/* What home's front was last made from. */
-void describe_front(const struct volume_set *volumes, buffer *description);
+/* The rest of that: what home's front was made from, and what is covered or stood in for. */
+void describe_volumes(const struct volume_set *volumes, buffer *description);

@@ -66,7 +66,7 @@ int sandbox_create_pristine(struct sandbox *sandbox, const struct origin *origin
     TRY(sandbox_create(sandbox, origin));
     if (described < 0 || !(volumes->bases[HOME_VOLUME].parts.front || volumes->view.image.count))
         return 0;
-    describe_front(volumes, &pristine->origin);
+    describe_volumes(volumes, &pristine->origin);
     note_files(sandbox->live, pristine);
     return note_keeper(sandbox, pristine);
 }
@@ -127,7 +127,7 @@ static int change_directory(struct sandbox *sandbox)
     return moved < 0 ? moved : removed;
 }
 
-int sandbox_park(struct sandbox *sandbox, const struct pristine *pristine)
+int sandbox_park(struct sandbox *sandbox, struct pristine *pristine)
 {
     saver_quiesce(sandbox);
     jobs_free(&sandbox->jobs);
@@ -140,7 +140,8 @@ int sandbox_park(struct sandbox *sandbox, const struct pristine *pristine)
     sandbox_keep_inheritance(sandbox);
     sandbox->location = location;
     sandbox->deferred.prewarmed = instance;
-    return 0;
+    /* Forks are taken many at a time, when no processor would be left to do this meanwhile. */
+    return location.is_fork ? 0 : prepare_instance(sandbox, &sandbox->commits.base, pristine);
 }
 
 int sandbox_fork_again(struct sandbox *sandbox, const char *stem, struct pristine *pristine)
@@ -154,7 +155,7 @@ static int check_origin(const struct sandbox *sandbox, const struct origin *orig
 {
     auto_vec buffer now = {0};
     TRY(describe_origin(origin, sandbox->confinement.policy, &now));
-    describe_front(&sandbox->volumes, &now);
+    describe_volumes(&sandbox->volumes, &now);
     return buffers_equal(&now, &pristine->origin) &&
                    !front_is_stale(&sandbox->volumes.bases[HOME_VOLUME])
                ? 0
@@ -166,7 +167,7 @@ int sandbox_create_again(struct sandbox *sandbox, const char *name, const struct
 {
     TRY(check_origin(sandbox, origin, pristine));
     TRY(location_rename(&sandbox->location, name, basename(origin->workspace)));
-    TRY(prepare_instance(sandbox, &sandbox->commits.base, pristine));
+    TRY(jail_rename(&sandbox->deferred.prewarmed->jail, sandbox->location.name));
     sandbox->live = sandbox->deferred.prewarmed;
     sandbox->deferred.prewarmed = NULL;
     TRY(confinement_enter(&sandbox->confinement, &sandbox->location, sandbox->live));

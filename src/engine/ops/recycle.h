@@ -4,7 +4,10 @@
  * namespace have no end. So the next sandbox gets a new jail, new processes and a new directory,
  * and the keeper keeps only what a fork inherits. The overlays are kept too if their upper
  * directories are as they were before anything ran, and are deleted otherwise. So a parked sandbox
- * holds no file that its last user wrote. */
+ * holds no file that its last user wrote.
+ *
+ * One that was created starts its next jail as it parks. It is taken only if all that it has from
+ * the host, its workspace included, is described as it was before it was first created. */
 #pragma once
 
 #include "engine/sandbox.h"
@@ -28,7 +31,7 @@ int sandbox_create_pristine(struct sandbox *sandbox, const struct origin *origin
 
 /* Follows sandbox_remove. The caller must know that no request has changed its history, and have
  * closed its own sockets. */
-int sandbox_park(struct sandbox *sandbox, const struct pristine *pristine);
+int sandbox_park(struct sandbox *sandbox, struct pristine *pristine);
 /* These start a parked one as a new fork, and as if it were created. Remove it on failure. */
 int sandbox_fork_again(struct sandbox *sandbox, const char *stem, struct pristine *pristine);
 int sandbox_create_again(struct sandbox *sandbox, const char *name, const struct origin *origin,
