@@ -41,6 +41,7 @@ def fork_until_all_answer(interface: Interface, checkpoint: str, pid: int, count
     took, names = interface.call("fork", checkpoint, str(count))
     took += timed(lambda: answer([Sandbox.connect(name) for name in names.split()], pid))
     for name in names.split():
+        Sandbox.connect(name).tag("used")  # so it is not recycled; churn measures those that are
         interface.call("rm", name)
     time.sleep(count / 50)  # the kernel takes namespaces apart in the background
     return took

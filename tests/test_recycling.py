@@ -16,6 +16,7 @@ import pytest
 import deltabox
 from deltabox import Sandbox
 from helpers import Repl, eventually, is_gone, ok, on_host, sh, with_own_mounts
+from test_limits import limited
 
 VIEW = r"""
 echo $$ /proc/[0-9]*; ls -A . /tmp /dev/shm /dev/pts; cat a; stat -c %a /dev/pts/ptmx /proc/net/dev
@@ -181,8 +182,12 @@ def test_overlays_without_a_mark_are_kept(make, home):
     def instances(sandbox):
         return [path.name for path in home.glob(f"sandboxes/{sandbox.name}/live-*")]
 
-    used = []
-    assert instances(recycled(make, lambda sandbox: used.append(instances(sandbox)))) == used[-1]
+    def are_kept():
+        used = []
+        with recycled(make, lambda sandbox: used.append(instances(sandbox))) as again:
+            return instances(again) == used[-1]
+
+    eventually(are_kept)  # listing a directory in the tick that made it moves its time once more
 
 
 @pytest.mark.parametrize("mark", MARKS)
@@ -203,6 +208,7 @@ def test_a_recycled_sandbox_checkpoints_and_outlives_its_keeper(make, home):
         sandbox.exec(["unshare", "-U", "true"])
         eventually(lambda: manifest.read_bytes() != before)
 
+    park(make)
     sandbox = recycled(make, refused)
     sh(sandbox, "echo mine > a")
     kill(keeper_of(sandbox))
@@ -297,9 +303,29 @@ def test_a_recycled_create_takes_a_name_that_is_free(home, workspace):
 
 
 def test_limits_and_kept_files_start_anew(home, workspace):
-    make = forker(workspace, kept=True, timeout=1000, disk="100M")
-    again = recycled(make, lambda fork: sh(fork, "echo mine > /run/deltabox/note"))
-    assert sh(again, "ls /run/deltabox; ulimit -f") == sh(make(), "ulimit -f") != "unlimited"
+    def use(sandbox):
+        assert sandbox.refusals() == []
+        assert sh(sandbox, "echo /run/deltabox/*; echo > /run/deltabox/note") == "/run/deltabox/*"
+        assert sandbox.exec(["sh", "-c", "/bin/true; exit"]).exit_code != 0
+        assert [row["kind"] for row in sandbox.refusals()] == ["pids"]
+
+    use(recycled(lambda: limited(workspace, kept=True, pids=1), use))
+
+
+def test_a_create_has_the_newest_image_of_its_name(home, tmp_path):
+    def import_version(version):
+        script = f"cp /bin/busybox .; echo {version} > version; tar -cf image.tar busybox version"
+        on_host(tmp_path, script)
+        ok("image", "import", tmp_path / "image.tar", "base")
+
+    def version(sandbox):
+        return sandbox.exec(["/busybox", "cat", "/version"]).stdout
+
+    import_version(1)
+    assert version(recycled(make := lambda: Sandbox.create(image="base"))) == "1\n"
+    park(make)
+    import_version(2)
+    assert version(make()) == "2\n"
 
 
 def test_a_sandbox_with_a_proxy_is_not_recycled(home, workspace):
@@ -323,7 +349,7 @@ def test_a_parked_sandbox_can_be_ended(make, home):
     kill(park(make))
     sandbox = make()
     assert {row["name"] for row in json.loads(ok("ls", "--json"))} - {"parent"} == {sandbox.name}
-    eventually(lambda: not list(home.glob("sandboxes/.*")) or not ok("ls"))
+    eventually(lambda: ok("ls") and not list(home.glob("sandboxes/.*")))
 
 
 def test_gc_and_a_stop_leave_nothing_parked(home, workspace, patient_store):

@@ -14,6 +14,7 @@
 
 /* Each name counts as one, and so does each page of a file that is read. */
 enum { COST_MAX = 256 };
+enum { FRAME_NAMES_MAX = 2048 };
 
 enum detail {
     IDENTITY,     /* which file it is, and who may use it */
@@ -168,9 +169,10 @@ static int list_mounts(const char *home, const string_list *shown, string_list *
 }
 
 struct frames {
-    struct description description;
+    buffer *bytes;
     const char *home;
     const string_list *mounts;
+    size_t names;
 };
 
 /* Rootless, a directory with mounts below it is shown entry by entry, and an empty one not at all;
@@ -180,12 +182,13 @@ static int describe_frame(struct frames *frames, const char *path)
     auto_fd int dir = open_dir(AT_FDCWD, *path ? path : "/");
     auto_strings string_list names = {0};
     list_dir(dir, &names);
-    TRY(spend(&frames->description, names.count));
+    if ((frames->names += names.count) > FRAME_NAMES_MAX)
+        return fail(-E2BIG, "the host has too many directories to compare");
     vec_each(name, &names) {
         auto_free char *below = format_string("%s/%s", path, *name);
         if (view_lacks(below) || strcmp(below, host.store) == 0 || strcmp(below, frames->home) == 0)
             continue;
-        describe_entry(dir, *name, LAST_CHANGE, frames->description.bytes);
+        describe_entry(dir, *name, LAST_CHANGE, frames->bytes);
         if (path_holds_any(below, frames->mounts) && !host_view_stays_live(below + 1))
             TRY(describe_frame(frames, below));
     }
@@ -197,7 +200,7 @@ static int describe_system(struct description *trees, const char *home, const st
     static const char *const ssh_settings[] = {"/etc/ssh/ssh_config", "/etc/ssh/ssh_config.d"};
     for (size_t i = 0; i < COUNT(ssh_settings); i++)
         TRY(describe_hosts(trees, AT_FDCWD, ssh_settings[i], ssh_settings[i]));
-    return describe_frame(&(struct frames){{.bytes = trees->bytes}, home, mounts}, "");
+    return describe_frame(&(struct frames){trees->bytes, home, mounts, 0}, "");
 }
 
 static int describe_image(const char *name, buffer *description)
