@@ -31,7 +31,7 @@ static bool may_park(const struct recycling *recycling)
 static bool park(struct keeper *keeper, int client, struct message *order)
 {
     struct recycling *recycling = &keeper->recycling;
-    int result = sandbox_remove(&keeper->sandbox);
+    int result = sandbox_remove_to_park(&keeper->sandbox);
     keeper_say_last(keeper, client, result);
     return result == 0 && sandbox_park(&keeper->sandbox, &recycling->pristine) == 0 &&
            pool_await(recycling->pool, keeper->signals, order);

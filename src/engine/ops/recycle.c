@@ -71,6 +71,15 @@ int sandbox_create_pristine(struct sandbox *sandbox, const struct origin *origin
     return note_keeper(sandbox, pristine);
 }
 
+int sandbox_remove_to_park(struct sandbox *sandbox)
+{
+    auto_vec buffer children = {0};
+    struct instance *live = sandbox->live;
+    bool is_idle = live->jail.init && read_whole(live->processes.init_children, &children) == 0 &&
+                   !children.count;
+    return is_idle ? location_vacate(&sandbox->location) : sandbox_remove(sandbox);
+}
+
 /* Sockets that wait in each other outlive their processes, with the files and locks that were sent
  * through them. The keeper is still on the sandbox's network. */
 static bool has_left_sockets(void)
@@ -129,6 +138,7 @@ static int change_directory(struct sandbox *sandbox)
 
 int sandbox_park(struct sandbox *sandbox, struct pristine *pristine)
 {
+    jail_stop(&sandbox->live->jail);
     saver_quiesce(sandbox);
     jobs_free(&sandbox->jobs);
     keep_pristine_files(sandbox, pristine);

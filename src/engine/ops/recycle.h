@@ -29,7 +29,9 @@ int sandbox_start_pristine(struct sandbox *sandbox, struct checkpoint *checkpoin
 int sandbox_create_pristine(struct sandbox *sandbox, const struct origin *origin,
                             struct pristine *pristine);
 
-/* Follows sandbox_remove. The caller must know that no request has changed its history, and have
+/* As sandbox_remove, but where nothing runs it does not wait for init, whose end is slow. */
+int sandbox_remove_to_park(struct sandbox *sandbox);
+/* Follows that. The caller must know that no request has changed its history, and have
  * closed its own sockets. */
 int sandbox_park(struct sandbox *sandbox, struct pristine *pristine);
 /* These start a parked one as a new fork, and as if it were created. Remove it on failure. */
