@@ -155,7 +155,9 @@ def test_a_recycled_sandbox_is_like_a_new_one(make, home):
         repl = Repl(sandbox, DIRT)
         assert sandbox.refusals()
         used.append((sandbox, repl("open('/proc/1/stat').read().split()[21]")))
-        eventually(lambda: repl(f"time.clock_gettime(time.CLOCK_BOOTTIME) * 100 > {used[-1][1]} + 1"))
+        eventually(
+            lambda: repl(f"time.clock_gettime(time.CLOCK_BOOTTIME) * 100 > {used[-1][1]} + 1")
+        )
 
     again = recycled(make, dirty)
     assert view(again) == view(new)
@@ -321,8 +323,11 @@ def test_a_create_has_the_newest_image_of_its_name(home, tmp_path):
     def version(sandbox):
         return sandbox.exec(["/busybox", "cat", "/version"]).stdout
 
+    def make():
+        return Sandbox.create(image="base")
+
     import_version(1)
-    assert version(recycled(make := lambda: Sandbox.create(image="base"))) == "1\n"
+    assert version(recycled(make)) == "1\n"
     park(make)
     import_version(2)
     assert version(make()) == "2\n"
