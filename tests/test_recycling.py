@@ -198,9 +198,15 @@ def test_no_mark_on_the_files_stays(home, workspace, mark):
     assert sh(recycled(make, lambda fork: sh(fork, MARKS[mark])), MARKED) == sh(make(), MARKED)
 
 
-def test_a_recycled_create_has_the_workspace_again(home, workspace):
-    again = recycled(lambda: Sandbox.create(workspace), lambda used: sh(used, MARKS["files"]))
-    assert (sh(again, "cat a; ls /tmp/new || true"), again.diff()) == ("first", b"")
+def test_nothing_stays_of_files_that_were_compared(make, home):
+    def use(sandbox):
+        sh(sandbox, "echo changed > a; yes secret | head -c 5M > large")
+        assert b"+changed" in sandbox.diff()
+
+    park(make, use)
+    assert not [path for path in home.rglob("*") if path.is_file() and path.stat().st_size > 1e6]
+    again = recycled(make, use)
+    assert (sh(again, "cat a; ls"), again.diff()) == ("first\na\ndir", b"")
 
 
 def test_a_recycled_sandbox_checkpoints_and_outlives_its_keeper(make, home):
@@ -260,9 +266,9 @@ def test_a_recycled_sandbox_has_the_hosts_new_mounts(tmp_path):
         export DELTABOX_RECYCLE_MS=3600000
         create() { deltabox create $1 --workspace work --ro shown; }
         create box; start=$(deltabox checkpoint box)
-        deltabox rm $(deltabox fork box $start) $(create)
+        deltabox rm $(create) $(deltabox fork box $start)
         mount -t tmpfs none shown/point; echo new > shown/point/file
-        for name in $(create) $(deltabox fork box $start); do
+        for name in $(deltabox fork box $start) $(create); do
             test $(deltabox exec $name -- cat $PWD/shown/point/file) = new; deltabox rm $name
         done""",
     )

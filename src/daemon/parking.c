@@ -3,19 +3,28 @@
 #include "base/io.h"
 #include "daemon/creation.h"
 #include "daemon/requests.h"
+#include "engine/compare/changes.h"
 
-/* Parked forks hold on to what another request may free, and mostly that outdates them anyway. */
-void request_note_for_recycling(struct keeper *keeper, const char *verb)
+/* The command asks for the status before it removes a sandbox. */
+static bool is_harmless(const char *verb, const json_t *body)
 {
     static const char *const harmless[] = {"exec",     "release", "stream", "wait", "kill",
                                            "resize",   "ps",      "log",    "size", "find",
                                            "refusals", "hidden",  "remove"};
     for (size_t i = 0; i < COUNT(harmless); i++)
         if (strcmp(verb, harmless[i]) == 0)
-            return;
-    keeper_leave_pool(keeper);
+            return true;
+    return strcmp(verb, "changes") == 0 && field_number(body, "purpose") <= FOR_STATUS;
+}
+
+/* Parked forks hold on to what another request may free, and mostly that outdates them anyway. */
+void request_note_for_recycling(const struct request *request, const char *verb)
+{
+    if (is_harmless(verb, request->in.body))
+        return;
+    keeper_leave_pool(request->keeper);
     if (strcmp(verb, "fork") != 0)
-        pool_close(&keeper->forks);
+        pool_close(&request->keeper->forks);
 }
 
 /* The times of its top directories are those of its first start, so its age is bounded. */

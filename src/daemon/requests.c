@@ -42,7 +42,7 @@ static int dispatch(struct request *request)
     const struct request_type *type = request_type_find(verb);
     if (!type)
         return fail(-EBADMSG, "malformed request: there is no verb \"%.80s\"", verb);
-    request_note_for_recycling(request->keeper, verb);
+    request_note_for_recycling(request, verb);
     int result = run(request, type);
     return result < 0 ? fail_context(result, "cannot %s \"%s\"", type->doing, name) : result;
 }

@@ -20,7 +20,7 @@ bool request_serve(struct keeper *keeper, struct client *client);
 /* Replies to a client that waits for a job, if that is over. */
 void request_finish_wait(struct keeper *keeper, struct client *client);
 /* A sandbox is recycled only after requests that leave nothing in its keeper. */
-void request_note_for_recycling(struct keeper *keeper, const char *verb);
+void request_note_for_recycling(const struct request *request, const char *verb);
 
 #define DECLARE_HANDLER(verb, ...) int serve_##verb(struct request *request);
 KEEPER_REQUESTS(DECLARE_HANDLER, DECLARE_HANDLER)

@@ -89,11 +89,13 @@ static bool has_left_sockets(void)
            strcspn(table.at, "\n") + 1 < table.count;
 }
 
-/* Some changes raise no event, such as those of an inode's flags. */
+/* A capture clears the marks, and some changes raise no event, such as that of an access time. */
 static bool files_are_pristine(struct files *files, const struct pristine *pristine)
 {
     auto_vec buffer now = {0};
-    if (!pristine->files.count || has_left_sockets())
+    if (!pristine->files.count ||
+        memcmp(files->now.trees, files->lower.trees, sizeof files->now.trees) != 0 ||
+        has_left_sockets())
         return false;
     watch_read(&files->watch);
     return !files->watch.blind && !files->watch.root.is_marked &&
@@ -150,6 +152,8 @@ int sandbox_park(struct sandbox *sandbox, struct pristine *pristine)
     sandbox_keep_inheritance(sandbox);
     sandbox->location = location;
     sandbox->deferred.prewarmed = instance;
+    if (blob_dir_sweep_due(sandbox->store))
+        blob_dir_sweep(sandbox->volumes.dir);
     /* Forks are taken many at a time, when no processor would be left to do this meanwhile. */
     return location.is_fork ? 0 : prepare_instance(sandbox, &sandbox->commits.base, pristine);
 }
