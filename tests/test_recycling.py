@@ -265,8 +265,10 @@ def test_a_recycled_sandbox_has_the_hosts_new_mounts(tmp_path):
         """mkdir work shown; mount -t tmpfs none shown; mount --make-shared shown; mkdir shown/point
         export DELTABOX_RECYCLE_MS=3600000
         create() { deltabox create $1 --workspace work --ro shown; }
-        create box; start=$(deltabox checkpoint box)
-        deltabox rm $(create) $(deltabox fork box $start)
+        create box; start=$(deltabox checkpoint box); deltabox rm $(deltabox fork box $start)
+        daemon=$(deltabox daemon status | cut -d' ' -f4)
+        keepers() { for pid in $(< /proc/$daemon/task/$daemon/children); do cat /proc/$pid/comm; done; }
+        parks() { [[ $(keepers) = *parked* ]] || { deltabox rm $(create); false; }; }; eventually parks
         mount -t tmpfs none shown/point; echo new > shown/point/file
         for name in $(deltabox fork box $start) $(create); do
             test $(deltabox exec $name -- cat $PWD/shown/point/file) = new; deltabox rm $name
