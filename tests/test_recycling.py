@@ -192,10 +192,12 @@ def test_overlays_without_a_mark_are_kept(make, home):
     eventually(are_kept)  # listing a directory in the tick that made it moves its time once more
 
 
-@pytest.mark.parametrize("mark", MARKS)
-def test_no_mark_on_the_files_stays(home, workspace, mark):
+def test_no_mark_on_the_files_stays(home, workspace):
     make = forker(workspace)
-    assert sh(recycled(make, lambda fork: sh(fork, MARKS[mark])), MARKED) == sh(make(), MARKED)
+    expected = sh(make(), MARKED)
+    for name, script in MARKS.items():
+        with recycled(make, lambda fork, script=script: sh(fork, script)) as again:
+            assert sh(again, MARKED) == expected, name
 
 
 def test_nothing_stays_of_files_that_were_compared(make, home):
@@ -203,9 +205,10 @@ def test_nothing_stays_of_files_that_were_compared(make, home):
         sh(sandbox, "echo changed > a; yes secret | head -c 5M > large")
         assert b"+changed" in sandbox.diff()
 
+    park(make)
     park(make, use)
-    assert not [path for path in home.rglob("*") if path.is_file() and path.stat().st_size > 1e6]
-    again = recycled(make, use)
+    on_host(home, 'test -z "$(find families sandboxes -size +1M)"')
+    again = make()
     assert (sh(again, "cat a; ls"), again.diff()) == ("first\na\ndir", b"")
 
 
