@@ -15,23 +15,25 @@ struct order {
     int archive; /* a delta on the checkpoint, or -1 */
 };
 
-static int become(struct sandbox *sandbox, const struct order *order)
+static int become(struct keeper *keeper, const struct order *order)
 {
+    struct sandbox *sandbox = &keeper->sandbox;
     struct checkpoint *checkpoint = order->checkpoint;
     TRY(sandbox_become_fork(sandbox, order->name));
     if (order->archive >= 0)
         TRY(sandbox_import(sandbox, NULL, order->checkpoint, order->archive, &checkpoint));
+    else if (pool_patience())
+        return sandbox_start_pristine(sandbox, checkpoint, &keeper->recycling.pristine);
     return sandbox_start_at(sandbox, checkpoint);
 }
 
-/* A fork stays only once its parent has said that all of them started. */
 static void start_in_child(struct keeper *keeper, const struct order *order, int parent)
 {
-    char keep;
     keeper_disconnect(keeper);
-    keeper_announce(keeper, become(&keeper->sandbox, order), parent);
-    if (TEMP_FAILURE_RETRY(read(parent, &keep, 1)) != 1)
-        keeper_end(keeper, parent);
+    keeper_join_pool(keeper, parent);
+    keeper_announce_fork(keeper, become(keeper, order));
+    if (!keeper->recycling.pristine.is_noted)
+        keeper_leave_pool(keeper);
 }
 
 static int start_fork(struct keeper *keeper, const struct order *order, fd_list *forks)
@@ -44,7 +46,7 @@ static int start_fork(struct keeper *keeper, const struct order *order, fd_list 
     pid_t pid = fork();
     if (pid == 0) {
         fd_list_close(forks);
-        start_in_child(keeper, order, theirs);
+        start_in_child(keeper, order, take_fd(&theirs));
         return IN_CHILD;
     }
     return pid < 0 ? fail_errno("fork") : 0;
@@ -58,18 +60,47 @@ static int await_fork(int socket, json_t *names)
     return 0;
 }
 
+static int take_parked(struct keeper *keeper)
+{
+    auto_message struct message order = {
+        .body = json_pack("{ss}", "stem", keeper->sandbox.location.name)};
+    return pool_take(&keeper->forks, &order);
+}
+
+/* Recycled forks come first in the list, and are counted. */
+static int start_next(struct keeper *keeper, const struct order *order, fd_list *forks,
+                      size_t *recycled)
+{
+    int socket = order->archive < 0 && *recycled == forks->count ? take_parked(keeper) : -1;
+    if (socket < 0)
+        return start_fork(keeper, order, forks);
+    vec_push(forks, socket);
+    ++*recycled;
+    return 0;
+}
+
+/* A recycled one that fails, or has just expired, is replaced. */
 static int start_all(struct keeper *keeper, const struct order *order, size_t count, fd_list *forks,
                      json_t *names)
 {
-    size_t at_once = 3 * (size_t)get_nprocs();
+    size_t at_once = 3 * (size_t)get_nprocs(), recycled = 0;
     vec_reserve(forks, count);
-    for (size_t ready = 0; ready < count; ready++) {
+    for (size_t ready = 0; ready < count;) {
         while (forks->count < count && forks->count < ready + at_once) {
-            int result = start_fork(keeper, order, forks);
+            int result = start_next(keeper, order, forks, &recycled);
             if (result != 0)
                 return result;
         }
-        TRY(await_fork(forks->at[ready], names));
+        int result = await_fork(forks->at[ready], names);
+        if (result >= 0) {
+            ready++;
+        } else if (ready < recycled) {
+            close_fd(&forks->at[ready]);
+            vec_remove(forks, ready);
+            recycled--;
+        } else {
+            return result;
+        }
     }
     return 0;
 }
@@ -84,16 +115,29 @@ static void call_off(const fd_list *forks)
             ;
 }
 
+/* A fork has its parent's history as that was when it was first forked. */
+static void set_origin(struct keeper *keeper, const struct checkpoint *checkpoint)
+{
+    const buffer *manifest = &keeper->sandbox.saver.manifest;
+    auto_vec buffer origin = {0};
+    buffer_add_string(&origin, checkpoint->id);
+    buffer_add(&origin, manifest->at, manifest->count);
+    pool_set_origin(&keeper->forks, &origin);
+}
+
 static int make_forks(struct request *request, const struct order *order, size_t count)
 {
     auto_fds fd_list forks = {0};
     json_t *names = json_array();
     request->out.body = json_pack("{ss so}", "checkpoint", order->checkpoint->id, "names", names);
+    set_origin(request->keeper, order->checkpoint);
     int result = start_all(request->keeper, order, count, &forks, names);
     if (result < 0)
         return call_off(&forks), result;
-    vec_each(socket, &forks)
+    vec_each(socket, &forks) {
         send(*socket, "", 1, MSG_NOSIGNAL);
+        pool_add(&request->keeper->forks, take_fd(socket));
+    }
     return result;
 }
 

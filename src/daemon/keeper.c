@@ -13,10 +13,24 @@ void keeper_disconnect(struct keeper *keeper)
     }
     keeper->clients.count = 0;
     loop_cancel(&keeper->loop);
+    pool_close(&keeper->forks);
+}
+
+void keeper_leave_pool(struct keeper *keeper)
+{
+    close_fd(&keeper->recycling.pool);
+    pristine_free(&keeper->recycling.pristine);
+}
+
+void keeper_join_pool(struct keeper *keeper, int socket)
+{
+    keeper_leave_pool(keeper);
+    keeper->recycling.pool = socket;
+    keeper->recycling.joined_at = monotonic_ns();
 }
 
 /* No request that follows the last reply may seem to be on its way. */
-static void say_last(struct keeper *keeper, int client, int result)
+void keeper_say_last(struct keeper *keeper, int client, int result)
 {
     gateway_close(&keeper->sandbox.confinement.gateway);
     close_fd(&keeper->listener);
@@ -30,7 +44,7 @@ static void say_last(struct keeper *keeper, int client, int result)
 _Noreturn void keeper_end(struct keeper *keeper, int client)
 {
     int writing = home_begin_writing(host.store);
-    say_last(keeper, client, sandbox_remove(&keeper->sandbox));
+    keeper_say_last(keeper, client, sandbox_remove(&keeper->sandbox));
     sandbox_delete(&keeper->sandbox, writing);
     _exit(0);
 }
@@ -40,7 +54,7 @@ int keeper_stop(struct keeper *keeper, int client)
     TRY(sandbox_stop(&keeper->sandbox));
     home_begin_writing(host.store); /* until it has exited */
     unlinkat(keeper->sandbox.location.dir, SANDBOX_SOCKET, 0);
-    say_last(keeper, client, 0);
+    keeper_say_last(keeper, client, 0);
     _exit(0);
 }
 
@@ -63,4 +77,12 @@ void keeper_announce(struct keeper *keeper, int result, int starter)
     CLEAN_UP(sandbox_remove(&keeper->sandbox), sandbox_delete(&keeper->sandbox, starter));
     message_reply(starter, result < 0 ? result : -EIO, NULL);
     _exit(0);
+}
+
+void keeper_announce_fork(struct keeper *keeper, int result)
+{
+    int parent = keeper->recycling.pool;
+    keeper_announce(keeper, result, parent);
+    if (TEMP_FAILURE_RETRY(read(parent, &(char){0}, 1)) != 1)
+        keeper_end(keeper, parent);
 }

@@ -9,11 +9,6 @@
 /* In the order of request_types. */
 static int (*const handlers[])(struct request *request) = {KEEPER_REQUESTS(AS_HANDLER, AS_HANDLER)};
 
-int serve_remove(struct request *request)
-{
-    keeper_end(request->keeper, request->client->socket);
-}
-
 int serve_stop(struct request *request)
 {
     return keeper_stop(request->keeper, request->client->socket);
@@ -61,6 +56,7 @@ static int dispatch(struct request *request)
     TRY(message_check_version(&request->in, SHORT_TEXT("sandbox \"%s\"", name)));
     if (!(request->type = request_type_find(verb)))
         return fail(-EBADMSG, "malformed request: there is no verb \"%.80s\"", verb);
+    request_note_for_recycling(request, verb);
     return explain(request, run(request, request->type));
 }
 

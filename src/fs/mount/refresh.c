@@ -68,6 +68,16 @@ void files_look_again(struct files *files, size_t volume)
     grafts_add(&inner->grafts, base->blob_dir->dir, &base->grafts);
 }
 
+void files_look_afresh(struct files *files)
+{
+    index_free(&files->merged);
+    files->refresh_at = 0;
+    for (size_t i = 0; i < files->volumes->mounted; i++) {
+        grafts_drop_stale(&files->inner[i].grafts, files->volumes->bases[i].blob_dir->dir);
+        files_look_again(files, i);
+    }
+}
+
 void files_refresh(struct files *files)
 {
     int64_t start = monotonic_ns();
