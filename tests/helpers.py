@@ -2,6 +2,7 @@ import functools
 import inspect
 import json
 import os
+import select
 import signal
 import subprocess
 import sys
@@ -240,8 +241,11 @@ def is_gone(pid):
 
 
 def kill(pid):
-    os.kill(pid, signal.SIGKILL)
-    eventually(lambda: is_gone(pid))
+    """Waits for its threads too, which hold its descriptors."""
+    handle = os.pidfd_open(pid)
+    signal.pidfd_send_signal(handle, signal.SIGKILL)
+    eventually(lambda: select.select([handle], [], [], 0)[0])
+    os.close(handle)
 
 
 @functools.cache

@@ -127,7 +127,9 @@ def test_others_are_saved_and_rewound_beside_a_sleeper(sb):
 
     def work():
         for number in range(3):
-            busy(f"number = {number}; os.write(into, b'{number}'); open('n', 'w').write('{number}')")
+            busy(
+                f"number = {number}; os.write(into, b'{number}'); open('n', 'w').write('{number}')"
+            )
             saved.append(sb.checkpoint())
         assert sb.rollback(saved[1]).rebuilt == 0
 

@@ -3,7 +3,6 @@
 import json
 import mmap
 import os
-import select
 import signal
 import socket
 import struct
@@ -15,7 +14,7 @@ import pytest
 
 import deltabox
 from deltabox import Sandbox
-from helpers import Repl, eventually, is_gone, ok, on_host, sh, with_own_mounts
+from helpers import Repl, eventually, is_gone, kill, ok, on_host, sh, with_own_mounts
 from test_limits import limited
 
 VIEW = r"""
@@ -95,14 +94,6 @@ def keeper_of(sandbox):
         client.connect(f"/proc/self/fd/{directory}/sock")
         os.close(directory)
         return struct.unpack("i", client.getsockopt(socket.SOL_SOCKET, socket.SO_PEERCRED, 4))[0]
-
-
-def kill(keeper):
-    """Waits for its threads too, which hold its socket."""
-    handle = os.pidfd_open(keeper)
-    signal.pidfd_send_signal(handle, signal.SIGKILL)
-    select.select([handle], [], [])
-    os.close(handle)
 
 
 def is_parked(keeper):

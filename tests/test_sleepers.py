@@ -201,5 +201,7 @@ def test_a_parent_is_rewound_over_the_children_that_it_has_had_since(sb):
         repl(f"subprocess.Popen(['sh', '-c', {script!r}])")
         eventually(lambda script=script: len(sb.ps()) >= 2 + script.count("sleep"))
         assert sb.rollback(checkpoint).rebuilt == 0 and family_tree(sb) == before
-        children = "open(f'/proc/self/task/{os.getpid()}/children').read().split() == [str(own.pid)]"
+        children = (
+            "open(f'/proc/self/task/{os.getpid()}/children').read().split() == [str(own.pid)]"
+        )
         assert repl(f"[told, os.waitpid(-1, os.WNOHANG), {children}]") == [[], [0, 0], True]

@@ -17,7 +17,8 @@ from helpers import DELTABOX, Repl, cli, eventually
 def expect(read, wanted):
     seen = b""
     while wanted not in seen:
-        assert (more := read()), seen
+        more = read()
+        assert more, seen
         seen += more
     return seen
 
@@ -103,7 +104,9 @@ def state():
 
 def test_a_terminal_is_rewound_in_place_where_it_can_be(sb):
     repl = Repl(sb, OWN_TERMINAL)
-    eventually(lambda: repl("struct.unpack('i', fcntl.ioctl(master, termios.FIONREAD, bytes(4)))")[0])
+    eventually(
+        lambda: repl("struct.unpack('i', fcntl.ioctl(master, termios.FIONREAD, bytes(4)))")[0]
+    )
     saved, before = sb.checkpoint(), repl("state()")
     for change, rebuilt in [
         ("tty.setraw(slave); termios.tcsetwinsize(slave, (5, 9)); os.write(master, b'late')", 0),

@@ -8,9 +8,9 @@
 
 static volatile sig_atomic_t leader;
 
-static void pass_on(int signal)
+static void pass_on(int number)
 {
-    kill(-leader, signal);
+    kill(-leader, number);
 }
 
 /* Two pipes would lose the order of what goes to one file. */
@@ -32,7 +32,8 @@ static int run_with_pipes(deltabox *sandbox, const struct deltabox_command *comm
     TRY(deltabox_run_start(sandbox, command, io, &run));
     leader = deltabox_run_pid(run);
     for (size_t i = 0; leader && i < COUNT(signals); i++)
-        sigaction(signals[i], &(struct sigaction){.sa_handler = pass_on}, NULL);
+        if (signal(signals[i], pass_on) == SIG_IGN)
+            signal(signals[i], SIG_IGN);
     while ((outcome = deltabox_run_finish(run, result)) == -EINTR)
         ;
     deltabox_run_free(run);

@@ -60,7 +60,10 @@ def messages(body):
     number = conversation.count('"type": "tool_result"')
     call = call_for(number, conversation) if body.get("tools") else None
     usage = {"input_tokens": 1, "output_tokens": 1}
-    block, delta = {"type": "text", "text": ""}, {"type": "text_delta", "text": f"done after {number}."}
+    block, delta = (
+        {"type": "text", "text": ""},
+        {"type": "text_delta", "text": f"done after {number}."},
+    )
     if call:
         block = {"type": "tool_use", "id": f"toolu_{number}", "name": call["name"], "input": {}}
         delta = {"type": "input_json_delta", "partial_json": json.dumps(call["input"])}
