@@ -9,7 +9,7 @@ import subprocess
 import pytest
 
 from deltabox import Sandbox
-from helpers import IS_ROOT, SOURCE, cli, ok, on_host, repository, sh
+from helpers import IS_ROOT, SOURCE, cli, in_and_out_of_home, ok, on_host, repository, sh
 from programs.manifest import manifest as host_manifest
 
 
@@ -527,3 +527,17 @@ def test_the_undo_record_of_each_version(tmp_path, use_store, version, host_buil
     assert out(repo, "cat a; ls; wc -l < long") == "first a long 9000"
     assert log(repo) == ("user agent start" if host_builds else "start") and log(repo, agents)
     assert host_builds or out(repo, "git status --short") == ""
+
+
+@in_and_out_of_home
+def test_work_on_commits_that_the_host_has_since_pruned(repo):
+    on_host(
+        repo, "git checkout -qb side; git commit -qm pruned --allow-empty; git checkout -q main"
+    )
+    box = Sandbox.create(repo, name="box")
+    sh(box, "git branch work $(git commit-tree -p side -m later side^{tree})")
+    on_host(
+        repo, "git branch -qD side; git reflog expire --expire=now --all; git gc -q --prune=now"
+    )
+    ok("commit", "box")
+    assert log(repo, "work") == "later pruned start"

@@ -65,11 +65,17 @@ struct mirror {
     bool with_index, for_objects;
 };
 
+/* A nested snapshot lies below the top of its layer. */
 static char *path_in_store(const struct volume_set *volumes, const struct blob_dir *blobs,
                            const char *path)
 {
-    return format_string("%s/" HOME_VOLUME_SETS "/%s/%s/%s", host.store, volumes->id, blobs->name,
-                         path);
+    const struct base *home = &volumes->bases[HOME_VOLUME];
+    const char *within = "";
+    for (size_t i = 0; i < home->parts.nested_count; i++)
+        if (home->parts.nested[i].blob_dir == blobs)
+            within = home->parts.nested[i].path;
+    return format_string("%s/" HOME_VOLUME_SETS "/%s/%s%s/%s", host.store, volumes->id, blobs->name,
+                         within, path);
 }
 
 /* An object that lies in the store already is not copied: a pack can be large. */
