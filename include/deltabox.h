@@ -226,6 +226,9 @@ int deltabox_usage(char **json);
 int deltabox_log(deltabox *sandbox, char **json);
 int deltabox_ps(deltabox *sandbox, char **json);
 int deltabox_refusals(deltabox *sandbox, char **json);
+/* Gives the policy, after a change unless that is NULL. A change is a JSON object with any of
+ * "allow", "deny", "publish" and "timeout"; any other key of a policy gives -ENOTSUP. */
+int deltabox_policy(deltabox *sandbox, const char *change, char **json);
 /* Any verb that takes and gives JSON alone: "hidden", "log", "ps" or "tag". `arguments` is an
  * object with the verb's operands and options by name, or NULL. */
 int deltabox_request(deltabox *sandbox, const char *verb, const char *arguments, char **json);

@@ -11,14 +11,46 @@ static bool is_public(const char *text)
 
 static bool allows(char *rule, const char *text)
 {
-    auto_vec rule_list rules = {0};
+    scoped(rules_free) struct rules rules = {0};
     struct endpoint target;
-    CHECK(rules_parse(&(string_list){&rule, 1, 0}, &rules) == 0);
+    CHECK(rules_parse(&(string_list){&rule, 1, 0}, &rules.allowed) == 0);
     return endpoint_parse(text, strlen(text), &target) && rules_allow(&rules, &target);
+}
+
+/* Each step is "+RULE" or "-RULE". The target is a name that resolves to 203.0.113.1. */
+static bool allows_after(char *const *steps, const char *text)
+{
+    scoped(rules_free) struct rules rules = {0};
+    struct endpoint target;
+    struct in6_addr address;
+    for (; *steps; steps++) {
+        auto_vec rule_list rule = {0};
+        CHECK(rules_parse(&(string_list){&(char *){*steps + 1}, 1, 0}, &rule) == 0);
+        (**steps == '+' ? rules_add_allowed : rules_add_denied)(&rules, rule.at);
+    }
+    CHECK(endpoint_parse(text, strlen(text), &target) && host_address("203.0.113.1", &address));
+    return rules_allow(&rules, &target) && rules_allow_address(&rules, &address, target.port);
+}
+#define AFTER(text, ...) allows_after((char *[]){__VA_ARGS__, NULL}, text)
+
+static void check_denials(void)
+{
+    CHECK(!AFTER("a.test:22", "+a.test:22", "-a.test") && AFTER("a.test:80", "+a.test", "-b.test"));
+    CHECK(!AFTER("a.test:443", "+*", "-a.test") && AFTER("b.test:443", "+*", "-a.test"));
+    CHECK(!AFTER("a.test:80", "+a.test", "-a.test:80") &&
+          AFTER("a.test:443", "+a.test", "-a.test:80"));
+    CHECK(AFTER("a.test:80", "+a.test", "-a.test:80", "+a.test"));
+    CHECK(!AFTER("a.test:80", "+a.test", "-*") && AFTER("a.test:80", "-*", "+a.test"));
+    CHECK(!AFTER("a.test:80", "-a.test", "+*.test") && !AFTER("a.test:80", "+a.test", "-*.test"));
+    CHECK(AFTER("a.test:80", "+*", "-*.test", "+a.test:80") &&
+          !AFTER("a.test:443", "+*", "-*.test", "+a.test:80"));
+    CHECK(!AFTER("a.test:80", "+a.test", "-203.0.113.1") &&
+          AFTER("a.test:80", "+a.test", "-203.0.113.1", "+203.0.113.1:80"));
 }
 
 int main(void)
 {
+    check_denials();
     static const char *const closed[] = {
         "0.0.0.0",        "127.9.9.9",       "10.1.2.3",    "172.16.0.1",
         "172.31.255.255", "192.168.1.1",     "169.254.1.1", "100.64.0.1",

@@ -178,6 +178,7 @@ class AsyncSandbox:
     ps = _in_thread(Sandbox.ps)
     hidden = _in_thread(Sandbox.hidden)
     request = _in_thread(Sandbox.request)
+    policy = _in_thread(Sandbox.policy)
     refusals = _in_thread(Sandbox.refusals)
     read_file = _in_thread(Sandbox.read_file)
     write_file = _in_thread(Sandbox.write_file)

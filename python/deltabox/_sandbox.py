@@ -399,6 +399,14 @@ class Sandbox:
         """The checkpoints, oldest first, as `deltabox log --json` gives them."""
         return self._report(lib.deltabox_log)
 
+    def policy(self, **change: Any) -> dict[str, Any]:
+        """The policy, as `deltabox policy --json` gives it. The keywords `allow`, `deny`, `publish`
+        and `timeout` first change it, for this sandbox alone and while its processes run."""
+        text, given = c_char_p(), {key: value for key, value in change.items() if value is not None}
+        check(lib.deltabox_policy(self._handle, json.dumps(given).encode(), byref(text)))
+        policy: dict[str, Any] = native.take_json(text)
+        return policy
+
     def refusals(self) -> list[dict[str, Any]]:
         """Refused connections and limits that were hit, as `deltabox refusals --json` gives them."""
         return self._report(lib.deltabox_refusals)

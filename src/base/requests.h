@@ -50,6 +50,7 @@ struct request_type {
     REQUEST(resize, "resize a terminal of", NEEDS_PROCESSES) \
     REQUEST(fork, "fork", NEEDS_FILES) \
     REQUEST(refusals, "list the refusals of", NEEDS_NOTHING) \
+    REQUEST(policy, "set the policy of", NEEDS_NOTHING) \
     REQUEST(changes, "compare the files of", NEEDS_FILES) \
     REQUEST(committed, "record a commit of", NEEDS_FILES) \
     REQUEST(synced, "sync", NEEDS_PROCESSES) \

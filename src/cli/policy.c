@@ -2,6 +2,7 @@
 
 #include "base/fields.h"
 #include "base/io.h"
+#include "base/text.h"
 #include "cli/terminal.h"
 
 /* Returns false if a value is not UTF-8. */
@@ -47,4 +48,42 @@ int make_sandbox(const struct invocation *call, const char *name, const json_t *
                              : deltabox_import(&options, archive, sandbox);
     progress_end();
     return result;
+}
+
+static void draw_value(const char *key, const json_t *value)
+{
+    auto_free char *text = json_is_string(value) ? printable(json_string_value(value))
+                           : json_is_number(value)
+                               ? format_string("%.15g", json_number_value(value))
+                               : copy_string(json_is_true(value) ? "true" : "false");
+    printf("%-13s%s\n", key, text);
+}
+
+static void draw_policy(json_t *policy)
+{
+    const char *key;
+    json_t *value;
+    json_object_foreach(policy, key, value) {
+        if (!json_is_array(value))
+            draw_value(key, value);
+        for (size_t i = 0; i < json_array_size(value); i++)
+            draw_value(key, json_array_get(value, i));
+    }
+}
+
+int run_policy(const struct invocation *call)
+{
+    json_auto_t *change = NULL;
+    auto_free char *text = NULL;
+    TRY(policy_from_options(call, &change));
+    if (!take_option(option_values(call, "deny"), "deny", POLICY_HOSTS, change))
+        return fail(-EINVAL, "a policy must be UTF-8 text");
+    auto_free char *given = must(json_dumps(change, 0));
+    TRY(deltabox_policy(call->sandbox, given, &text));
+    json_auto_t *policy = json_loads(text, 0, NULL);
+    if (call->json)
+        puts(text);
+    else if (!json_object_size(change))
+        draw_policy(policy);
+    return 0;
 }

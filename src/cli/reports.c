@@ -79,7 +79,8 @@ static void draw_refusals(const json_t *list)
     const json_t *row;
     json_array_foreach(list, i, row)
         printf("%6lld  %-8s %s  (%s)\n", number_of(row, "count"), field_text(row, "kind"),
-               field_text(row, "what"), field_text(row, "flag"));
+               field_text(row, "what"),
+               field_text(row, *field_text(row, "command") ? "command" : "flag"));
 }
 
 int run_refusals(const struct invocation *call)

@@ -78,6 +78,7 @@ int run_export(const struct invocation *call);
 int run_import(const struct invocation *call);
 int run_image(const struct invocation *call);
 int run_doctor(const struct invocation *call);
+int run_policy(const struct invocation *call);
 int run_refusals(const struct invocation *call);
 int run_images(const struct invocation *call);
 int run_gc(const struct invocation *call);

@@ -7,6 +7,7 @@
 #include "base/policy_keys.h"
 #include "base/secret.h"
 #include "client/handle.h"
+#include "client/launch.h"
 #include "client/paths.h"
 #include "client/presets.h"
 #include "client/surroundings.h"
@@ -116,12 +117,18 @@ static int read_amount(json_t *policy, const struct key *key, const json_t *valu
     return json_object_set_new(policy, key->name, json_real(amount));
 }
 
+static const struct key *find_key(const char *name)
+{
+    for (const struct key *key = keys; key < keys + COUNT(keys); key++)
+        if (strcmp(key->name, name) == 0)
+            return key;
+    return NULL;
+}
+
 static int read_key(json_t *policy, const char *name, json_t *value, const char *start)
 {
-    const struct key *key = keys;
-    while (key < keys + COUNT(keys) && strcmp(key->name, name) != 0)
-        key++;
-    if (key == keys + COUNT(keys))
+    const struct key *key = find_key(name);
+    if (!key)
         return fail(-EINVAL, "a policy has no such key");
     if (key->kind < POLICY_SIZE)
         return read_list(policy, key, value, start);
@@ -237,4 +244,60 @@ int policy_build(const char *given, const char *config, const char *workspace, j
     *policy = json_pack("{s[]}", "hide");
     int result = build(*policy, given, config, workspace);
     return result < 0 ? fail_context(result, "bad policy") : 0;
+}
+
+static bool can_change(const char *name)
+{
+    return strcmp(name, "allow") == 0 || strcmp(name, "publish") == 0 ||
+           strcmp(name, "timeout") == 0;
+}
+
+static int read_change(json_t *change, const char *text)
+{
+    static const struct key deny = {"deny", POLICY_HOSTS, 0};
+    json_auto_t *given = json_loads(text, JSON_REJECT_DUPLICATES, NULL);
+    const char *name;
+    json_t *value;
+    if (!json_is_object(given))
+        return fail(-EINVAL, "a policy is a JSON object");
+    json_object_foreach(given, name, value) {
+        int result = strcmp(name, deny.name) == 0 ? read_list(change, &deny, value, "/")
+                     : !find_key(name) || can_change(name)
+                         ? read_key(change, name, value, "/")
+                         : fail(-ENOTSUP, "it cannot change while a sandbox runs, as only allow, "
+                                          "deny, publish and timeout can; make a new sandbox");
+        if (result < 0)
+            return fail_context(result, "bad policy: %.80s", name);
+    }
+    return 0;
+}
+
+static int bring_proxy(const deltabox *sandbox, json_t *settings, struct message *request)
+{
+    auto_message struct message order = {
+        .body = json_pack("{ss sO}", "verb", "proxy", "policy", settings)};
+    auto_message struct message reply = {0};
+    TRY(daemon_call(sandbox->store, &order, &reply));
+    if (reply.fd_count != 1)
+        return fail(-EBADMSG, "the reply is malformed");
+    request->fds[request->fd_count++] = take_fd(&reply.fds[0]);
+    return 0;
+}
+
+int deltabox_policy(deltabox *sandbox, const char *change, char **json)
+{
+    auto_message struct message request = {.body =
+                                               json_pack("{ss s{}}", "verb", "policy", "change")};
+    auto_message struct message reply = {0};
+    if (change)
+        TRY(read_change(json_object_get(request.body, "change"), change));
+    TRY(handle_exchange(sandbox, &request, &reply));
+    json_t *settings = json_object_get(reply.body, "lacks_proxy");
+    if (settings) {
+        TRY(bring_proxy(sandbox, settings, &request));
+        message_free(&reply);
+        TRY(handle_exchange(sandbox, &request, &reply));
+    }
+    *json = json_dumps(json_object_get(reply.body, "policy"), JSON_COMPACT);
+    return *json ? 0 : fail(-EBADMSG, "the reply is malformed");
 }

@@ -101,6 +101,9 @@ static void tell_refusals(const json_t *rows)
         const json_t *row = json_array_get(rows, i);
         if (strstr("privilege key", field_text(row, "kind")))
             notify("%s; use %s", field_text(row, "what"), field_text(row, "flag"));
+        else if (*field_text(row, "command"))
+            notify("network: %s was refused; to allow it: %s", field_text(row, "what"),
+                   field_text(row, "command"));
         else
             notify("%s: %s%s; a sandbox made with %s would allow it", field_text(row, "kind"),
                    field_text(row, "what"),

@@ -160,8 +160,7 @@ int secrets_attach(struct message *request)
     json_t *policy = json_object_get(request->body, "policy");
     auto_strings string_list names = {0};
     auto_strings string_list values = {0};
-    if (json_array_size(json_object_get(policy, "allow")))
-        note_trusted(policy);
+    note_trusted(policy);
     if (field_flag(policy, "ssh_agent"))
         TRY(attach_ssh_agent(policy));
     field_list(policy, "secret", &names);

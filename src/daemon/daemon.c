@@ -127,6 +127,14 @@ static int step_down(struct daemon *daemon)
     return fail(-ERESTART, "the daemon has lower limits than you, and cannot be replaced");
 }
 
+/* For a keeper that has left the host's network without one. */
+static int start_proxy(const struct message *request, struct message *reply)
+{
+    TRY(reply->fds[0] = proxy_start_for(json_object_get(request->body, "policy")));
+    reply->fd_count = 1;
+    return 0;
+}
+
 static int serve(struct daemon *daemon, int client, struct message *reply)
 {
     auto_message struct message request = {0};
@@ -146,6 +154,8 @@ static int serve(struct daemon *daemon, int client, struct message *reply)
         return answer_in_child(client, &request, serve_usage);
     if (strcmp(verb, "expire") == 0)
         return answer_in_child(client, &request, serve_expire);
+    if (strcmp(verb, "proxy") == 0)
+        return start_proxy(&request, reply);
     if (strcmp(verb, "remove") == 0)
         return remove_stopped(daemon, &request);
     if (strcmp(verb, "stop") == 0)

@@ -8,6 +8,7 @@ server_sources += files(
   'keeper.c',
   'keeper_start.c',
   'loop.c',
+  'policy.c',
   'reports.c',
   'requests.c',
   'review.c',

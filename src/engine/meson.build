@@ -44,5 +44,6 @@ server_sources += files(
   'policy/disk_limit.c',
   'policy/privileges.c',
   'policy/refusals.c',
+  'policy/revision.c',
   'policy/secrets.c',
 )

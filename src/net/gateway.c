@@ -9,6 +9,7 @@
 #include "base/io.h"
 #include "base/message.h"
 #include "base/secret.h"
+#include "net/dial.h"
 #include "net/dns.h"
 #include "store/hash.h"
 
@@ -23,30 +24,18 @@ static int watch(struct gateway *gateway, int fd)
                                                                      : 0;
 }
 
-static int socket_at(const struct in6_addr *address, uint16_t port, int type, bool binds)
+static int add_listener(struct gateway *gateway, struct listener listener)
 {
-    struct sockaddr_in6 six = {AF_INET6, htons(port), .sin6_addr = *address};
-    struct sockaddr_in four = {AF_INET, htons(port), .sin_addr.s_addr = address->s6_addr32[3]};
-    bool is_four = IN6_IS_ADDR_V4MAPPED(address);
-    const struct sockaddr *any = is_four ? (void *)&four : (void *)&six;
-    socklen_t size = is_four ? sizeof four : sizeof six;
-    auto_fd int fd = socket(any->sa_family, type | SOCK_CLOEXEC | SOCK_NONBLOCK, 0);
-    setsockopt(fd, SOL_SOCKET, SO_REUSEADDR, &(int){1}, sizeof(int));
-    if (binds ? bind(fd, any, size) < 0 || (type == SOCK_STREAM && listen(fd, SOMAXCONN) < 0)
-              : connect(fd, any, size) < 0 && errno != EINPROGRESS)
-        return fail_errno("use port %u", port);
-    return take_fd(&fd);
+    vec_push(&gateway->listeners, listener);
+    return watch(gateway, listener.fd);
 }
 
 static int open_listener(struct gateway *gateway, const char *host, uint16_t port,
                          struct listener listener)
 {
-    struct in6_addr address;
-    host_address(host, &address);
-    TRY(listener.fd = socket_at(&address, port,
+    TRY(listener.fd = socket_at(host, port,
                                 listener.kind == LISTENER_NAMES ? SOCK_DGRAM : SOCK_STREAM, true));
-    vec_push(&gateway->listeners, listener);
-    return watch(gateway, listener.fd);
+    return add_listener(gateway, listener);
 }
 
 /* A helper that was forked may still have the socket, so closing it does not end the watch. */
@@ -62,20 +51,33 @@ static void settings_free(struct proxy_settings *settings)
     secrets_free(&settings->secrets);
 }
 
+int gateway_set_rules(struct gateway *gateway, const struct rules *rules)
+{
+    int file = rules_write(rules);
+    TRY(file);
+    close_fd(&gateway->rules_file);
+    gateway->rules_file = file;
+    rules_assign(&gateway->rules, rules);
+    gateway->leads_out = true;
+    return 0;
+}
+
 int gateway_start(struct gateway *gateway, const json_t *policy)
 {
-    auto_strings string_list allowed = {0};
+    scoped(rules_free) struct rules rules = {0};
     auto_strings string_list secrets = {0};
-    scoped(settings_free) struct proxy_settings settings = {
-        &gateway->rules, .values = gateway->values, .trusted = &gateway->trusted};
-    field_list(policy, "allow", &allowed);
+    scoped(settings_free) struct proxy_settings settings = {.values = gateway->values,
+                                                            .trusted = &gateway->trusted};
     field_list(policy, "secret", &secrets);
     field_list(policy, "trusted", &gateway->trusted);
     gateway->ssh_agent = field_text(policy, "ssh_agent_socket");
     TRY(secrets_parse(&secrets, field_text(policy, "claude_login"), &settings.secrets));
-    TRY(rules_parse(&allowed, &gateway->rules));
+    TRY(rules_of_policy(policy, &rules));
     TRY(upstream_parse(field_text(policy, "proxy"), &settings.upstream));
-    if (allowed.count || secrets.count || *gateway->ssh_agent ||
+    /* An agent runs for long, and must have the proxy's variables before a host is allowed. */
+    if (rules.allowed.count || rules.denied.count || field_flag(policy, "kept"))
+        TRY(gateway_set_rules(gateway, &rules));
+    if (gateway->leads_out || secrets.count || *gateway->ssh_agent ||
         json_array_size(json_object_get(policy, "publish")))
         TRY(gateway->proxy = proxy_start(&settings, &gateway->authority));
     return 0;
@@ -131,17 +133,73 @@ int gateway_furnish(struct gateway *gateway, int dir)
     return 0;
 }
 
+static int open_reports(struct gateway *gateway)
+{
+    if (gateway->reports[0] >= 0)
+        return 0;
+    if (socketpair(AF_UNIX, SOCK_DGRAM | SOCK_CLOEXEC, 0, gateway->reports) < 0)
+        return fail_errno("make a socket pair");
+    return watch(gateway, gateway->reports[0]);
+}
+
+static int ask_proxy(struct gateway *gateway, const struct proxy_order *order,
+                     struct message *reply)
+{
+    TRY(open_reports(gateway));
+    if (gateway->rules_file < 0)
+        TRY(gateway->rules_file = rules_write(&gateway->rules));
+    return proxy_ask(gateway->proxy, order, gateway->reports[1], gateway->rules_file, reply);
+}
+
+static int parse_ports(const char *ports, struct listener *listener)
+{
+    char *end = "";
+    unsigned long outer = endpoint_parse(ports, strlen(ports), &listener->target)
+                              ? strtoul(listener->target.host, &end, 10)
+                              : 0;
+    if (*end || !outer || outer > UINT16_MAX || !listener->target.port)
+        return fail(-EINVAL, "cannot publish \"%.80s\": write HOSTPORT:PORT", ports);
+    return (int)outer;
+}
+
 int gateway_publish(struct gateway *gateway, const char *ports)
 {
     struct listener listener = {.kind = LISTENER_PUBLISHED};
-    char *end = "";
-    unsigned long outer = endpoint_parse(ports, strlen(ports), &listener.target)
-                              ? strtoul(listener.target.host, &end, 10)
-                              : 0;
-    if (*end || !outer || outer > UINT16_MAX || !listener.target.port)
-        return fail(-EINVAL, "cannot publish \"%.80s\": write HOSTPORT:PORT", ports);
+    int outer = parse_ports(ports, &listener);
+    TRY(outer);
     int result = open_listener(gateway, "127.0.0.1", (uint16_t)outer, listener);
     return result < 0 ? fail_context(result, "cannot publish %s", ports) : 0;
+}
+
+static bool has_listener(const struct gateway *gateway, const struct listener *like)
+{
+    vec_each(each, &gateway->listeners)
+        if (each->kind == like->kind && each->target.port == like->target.port &&
+            strcmp(each->target.host, like->target.host) == 0)
+            return true;
+    return false;
+}
+
+int gateway_publish_later(struct gateway *gateway, const char *ports)
+{
+    auto_message struct message reply = {0};
+    struct listener listener = {.kind = LISTENER_PUBLISHED};
+    int outer = parse_ports(ports, &listener);
+    TRY(outer);
+    if (has_listener(gateway, &listener))
+        return 0;
+    struct proxy_order order = {PROXY_LISTEN, .target = {"127.0.0.1", (uint16_t)outer}};
+    int result = ask_proxy(gateway, &order, &reply);
+    if (result < 0)
+        return fail_context(result, "cannot publish %s", ports);
+    listener.fd = reply.fd_count ? take_fd(&reply.fds[0]) : -1;
+    return add_listener(gateway, listener);
+}
+
+void gateway_keep_listeners(struct gateway *gateway, size_t count)
+{
+    while (gateway->listeners.count > count)
+        close_listener(gateway, gateway->listeners.count - 1);
 }
 
 /* It is the same in every fork, and after a resume. */
@@ -159,13 +217,14 @@ static void open_listeners_to(struct gateway *gateway, const struct endpoint *ru
     format_into(listener.target.host, sizeof listener.target.host, "%s", host);
     for (int i = 0; i < (rule->port ? 1 : 2); i++) {
         listener.target.port = rule->port ? rule->port : i ? 80 : 443;
-        open_listener(gateway, address, listener.target.port, listener);
+        if (rules_allow(&gateway->rules, &listener.target) && !has_listener(gateway, &listener))
+            open_listener(gateway, address, listener.target.port, listener);
     }
 }
 
 static void open_name(struct gateway *gateway, const char *name)
 {
-    vec_each(rule, &gateway->rules)
+    vec_each(rule, &gateway->rules.allowed)
         if (rule_covers_host(rule, name))
             open_listeners_to(gateway, rule, name, inet_ntoa(address_for(name)));
 }
@@ -185,6 +244,22 @@ static int enter_network(const struct gateway *gateway)
     return setns(gateway->jail, CLONE_NEWNET) < 0 ? fail_errno("enter the sandbox's network") : 0;
 }
 
+/* Those that are open already stay as they are. */
+static int open_ways_out(struct gateway *gateway)
+{
+    struct listener for_clients = {.kind = LISTENER_PROXY};
+    struct in6_addr address;
+    TRY(open_reports(gateway));
+    vec_each(rule, &gateway->rules.allowed)
+        if (host_address(rule->host, &address) && address_is_loopback(&address))
+            open_listeners_to(gateway, rule, rule->host, rule->host);
+    vec_each(name, &gateway->names)
+        open_name(gateway, *name);
+    return has_listener(gateway, &for_clients)
+               ? 0
+               : open_listener(gateway, "127.0.0.1", GATEWAY_PROXY_PORT, for_clients);
+}
+
 int gateway_enter(struct gateway *gateway, int jail_pidfd)
 {
     for (size_t i = gateway->listeners.count; i-- > 0;)
@@ -194,28 +269,26 @@ int gateway_enter(struct gateway *gateway, int jail_pidfd)
     gateway->jail = jail_pidfd;
     TRY(enter_network(gateway));
     TRY(open_listener(gateway, "127.0.0.1", DNS_PORT, (struct listener){.kind = LISTENER_NAMES}));
-    if (!gateway->rules.count)
+    return gateway->leads_out ? open_ways_out(gateway) : 0;
+}
+
+int gateway_enforce(struct gateway *gateway)
+{
+    auto_message struct message reply = {0};
+    TRY(ask_proxy(gateway, &(struct proxy_order){.job = PROXY_REVISE}, &reply));
+    for (size_t i = gateway->listeners.count; i-- > 0;)
+        if (gateway->listeners.at[i].kind == LISTENER_FORWARD &&
+            !rules_allow(&gateway->rules, &gateway->listeners.at[i].target))
+            close_listener(gateway, i);
+    if (gateway->jail < 0)
         return 0;
-    if (gateway->reports[0] < 0) {
-        if (socketpair(AF_UNIX, SOCK_DGRAM | SOCK_CLOEXEC, 0, gateway->reports) < 0)
-            return fail_errno("make a socket pair");
-        TRY(watch(gateway, gateway->reports[0]));
-    }
-    struct in6_addr address;
-    vec_each(rule, &gateway->rules)
-        if (host_address(rule->host, &address) && address_is_loopback(&address))
-            open_listeners_to(gateway, rule, rule->host, rule->host);
-    vec_each(name, &gateway->names)
-        open_name(gateway, *name);
-    return open_listener(gateway, "127.0.0.1", GATEWAY_PROXY_PORT,
-                         (struct listener){.kind = LISTENER_PROXY});
+    TRY(enter_network(gateway));
+    return open_ways_out(gateway);
 }
 
 static in_addr_t look_up(struct gateway *gateway, const struct endpoint *name)
 {
-    bool is_allowed = false;
-    vec_each(rule, &gateway->rules)
-        is_allowed |= rule_covers_host(rule, name->host);
+    bool is_allowed = rules_allow(&gateway->rules, name);
     /* Programs look up their own host's name, and the names of addresses, and mean no connection.
      */
     if (!is_allowed && strchr(name->host, '.') && strcmp(strrchr(name->host, '.'), ".arpa") != 0)
@@ -243,21 +316,24 @@ static void answer_query(struct gateway *gateway, int fd)
                (struct sockaddr *)&from, size);
 }
 
-static void let_through(const struct gateway *gateway, const struct listener *listener)
+static void let_in(const struct gateway *gateway, const struct listener *listener)
 {
-    struct in6_addr loopback;
-    host_address("localhost", &loopback);
     auto_fd int fd = accept4(listener->fd, NULL, NULL, SOCK_CLOEXEC);
-    bool comes_in = listener->kind == LISTENER_PUBLISHED;
-    auto_fd int inside = fd >= 0 && comes_in && enter_network(gateway) == 0
-                             ? socket_at(&loopback, listener->target.port, SOCK_STREAM, false)
+    auto_fd int inside = fd >= 0 && enter_network(gateway) == 0
+                             ? socket_at("localhost", listener->target.port, SOCK_STREAM, false)
                              : -1;
-    if (fd >= 0 && (inside >= 0 || !comes_in))
-        proxy_hand_over(gateway->proxy,
-                        comes_in                           ? PROXY_JOIN
-                        : listener->kind == LISTENER_PROXY ? PROXY_SERVE
-                                                           : PROXY_FORWARD,
-                        &listener->target, fd, comes_in ? inside : gateway->reports[1]);
+    if (inside >= 0)
+        proxy_hand_over(gateway->proxy, &(struct proxy_order){.job = PROXY_JOIN}, fd, inside, -1);
+}
+
+static void let_out(const struct gateway *gateway, const struct listener *listener)
+{
+    struct proxy_order order = {listener->kind == LISTENER_PROXY ? PROXY_SERVE : PROXY_FORWARD,
+                                .target = listener->target};
+    format_into(order.sandbox, sizeof order.sandbox, "%s", gateway->sandbox);
+    auto_fd int fd = accept4(listener->fd, NULL, NULL, SOCK_CLOEXEC);
+    if (fd >= 0)
+        proxy_hand_over(gateway->proxy, &order, fd, gateway->reports[1], gateway->rules_file);
 }
 
 /* The keeper connects, as the proxy lacks the capabilities to reach another user's socket. */
@@ -268,7 +344,7 @@ static void let_sign(const struct gateway *gateway, const struct listener *liste
     auto_fd int fd = accept4(listener->fd, NULL, NULL, SOCK_CLOEXEC);
     auto_fd int agent = socket(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC | SOCK_NONBLOCK, 0);
     if (fd >= 0 && connect(agent, (struct sockaddr *)&address, sizeof address) == 0)
-        proxy_hand_over(gateway->proxy, PROXY_SIGN, &listener->target, fd, agent);
+        proxy_hand_over(gateway->proxy, &(struct proxy_order){.job = PROXY_SIGN}, fd, agent, -1);
 }
 
 static void serve_one(struct gateway *gateway, int fd)
@@ -286,8 +362,10 @@ static void serve_one(struct gateway *gateway, int fd)
             answer_query(gateway, fd);
         else if (listener->kind == LISTENER_SSH_AGENT)
             let_sign(gateway, listener);
+        else if (listener->kind == LISTENER_PUBLISHED)
+            let_in(gateway, listener);
         else
-            let_through(gateway, listener);
+            let_out(gateway, listener);
         return;
     }
 }
@@ -305,6 +383,5 @@ void gateway_close(struct gateway *gateway)
     close_fd(&gateway->events);
     close_fd(&gateway->reports[0]);
     close_fd(&gateway->reports[1]);
-    while (gateway->listeners.count)
-        close_listener(gateway, gateway->listeners.count - 1);
+    gateway_keep_listeners(gateway, 0);
 }

@@ -24,8 +24,11 @@ struct listener {
 };
 
 struct gateway {
-    rule_list rules;
-    int proxy;      /* -1 if nothing is allowed or published */
+    const char *sandbox; /* its name */
+    struct rules rules;
+    int rules_file; /* never written again, as forks and the proxy have it too */
+    bool leads_out; /* the proxy can be reached from inside, if only to refuse */
+    int proxy;      /* -1 until one is needed */
     int events;     /* readable when gateway_serve has work */
     int reports[2]; /* from the proxy, and for it */
     int jail;       /* a pidfd of a process inside, not ours to close */
@@ -41,7 +44,12 @@ struct gateway {
 };
 
 #define GATEWAY_NONE                                                                               \
-    ((struct gateway){.proxy = -1, .events = -1, .reports = {-1, -1}, .jail = -1, .values = -1})
+    ((struct gateway){.rules_file = -1,                                                            \
+                      .proxy = -1,                                                                 \
+                      .events = -1,                                                                \
+                      .reports = {-1, -1},                                                         \
+                      .jail = -1,                                                                  \
+                      .values = -1})
 
 /* On the host's network, before the keeper has threads. */
 int gateway_start(struct gateway *gateway, const json_t *policy);
@@ -52,6 +60,15 @@ bool gateway_has_files(const struct gateway *gateway);
 int gateway_furnish(struct gateway *gateway, int dir);
 /* HOSTPORT:PORT, on the host's loopback. Likewise on the host's network. */
 int gateway_publish(struct gateway *gateway, const char *ports);
+/* The same from any network, by way of the proxy. A port that is published already is no error. */
+int gateway_publish_later(struct gateway *gateway, const char *ports);
+/* Closes all but the oldest so many. */
+void gateway_keep_listeners(struct gateway *gateway, size_t count);
+/* New connections follow these rules. */
+int gateway_set_rules(struct gateway *gateway, const struct rules *rules);
+/* After that, while it runs: ends the connections that they forbid, and opens the ways that they
+ * allow. */
+int gateway_enforce(struct gateway *gateway);
 /* Moves the listeners inside to a new instance. */
 int gateway_enter(struct gateway *gateway, int jail_pidfd);
 void gateway_serve(struct gateway *gateway);

@@ -11,6 +11,7 @@ server_sources += files(
   'http.c',
   'intercept.c',
   'openssl.c',
+  'passes.c',
   'proxy.c',
   'redact.c',
   'request.c',

@@ -7,6 +7,7 @@
 #include <sys/prctl.h>
 #include <sys/syscall.h>
 
+#include "base/fields.h"
 #include "base/host.h"
 #include "base/io.h"
 #include "base/message.h"
@@ -15,6 +16,7 @@
 #include "net/claude_login.h"
 #include "net/dial.h"
 #include "net/intercept.h"
+#include "net/passes.h"
 #include "net/splice.h"
 #include "net/ssh_agent.h"
 
@@ -26,26 +28,26 @@ struct greeting {
     char text[ERROR_MAX]; /* the authority's certificate, or what went wrong */
 };
 
-struct order {
-    enum proxy_job job;
-    struct endpoint target;
-};
-
 struct connection {
-    struct order order;
+    struct proxy_order order;
     int inside, other;
+    struct pass pass;
 };
 
 static const secret_list *secrets;
 static atomic_int connections;
 
-static int reach(const struct connection *connection, const struct endpoint *target, bool tunnel)
+/* The result stays the connection's. */
+static int reach(struct connection *connection, const struct endpoint *target, bool tunnel)
 {
     struct proxy_refusal refusal = {.target = *target};
-    int fd = dial_allowed(target, tunnel, &refusal.lacking);
-    if (fd == -EACCES)
-        send(connection->other, &refusal, sizeof refusal, MSG_DONTWAIT);
-    return fd;
+    int fd = pass_dial(&connection->pass, target, tunnel, &refusal.lacking);
+    if (fd != -EACCES)
+        return fd;
+    send(connection->other, &refusal, sizeof refusal, MSG_DONTWAIT);
+    auto_free char *command = endpoint_command(connection->order.sandbox, &refusal.lacking);
+    return fail(fd, "%s is not allowed; the user can allow it, outside the sandbox, with: %s",
+                ENDPOINT_TEXT(target), command);
 }
 
 static void carry_tunnel(int inside, int outside, const struct endpoint *target)
@@ -57,10 +59,10 @@ static void carry_tunnel(int inside, int outside, const struct endpoint *target)
         splice_both_ways(inside, outside);
 }
 
-static int open_tunnel(const struct connection *connection, const struct endpoint *target)
+static int open_tunnel(struct connection *connection, const struct endpoint *target)
 {
     static const char established[] = "HTTP/1.1 200 OK\r\n\r\n";
-    auto_fd int outside = reach(connection, target, true);
+    int outside = reach(connection, target, true);
     TRY(outside);
     if (connection->order.job == PROXY_SERVE)
         TRY(write_all(connection->inside, established, strlen(established)));
@@ -79,7 +81,7 @@ static int pass_request(int inside, int outside, struct http_head *head, const s
     return 0;
 }
 
-static int answer_client(const struct connection *connection)
+static int answer_client(struct connection *connection)
 {
     scoped(http_reader_free) struct http_reader reader = {0};
     auto_vec buffer raw = {0};
@@ -90,7 +92,7 @@ static int answer_client(const struct connection *connection)
         return open_tunnel(connection, &route.target);
     bool tunnel = route.is_tls || reader.head.is_upgrade;
     route.for_proxy = tunnel ? NULL : dial_upstream_for(&route.target);
-    auto_fd int outside = reach(connection, &route.target, tunnel);
+    int outside = reach(connection, &route.target, tunnel);
     TRY(outside);
     if (!route.is_tls && !secrets_cover(secrets, &route.target))
         return pass_request(connection->inside, outside, &reader.head, &route);
@@ -100,13 +102,14 @@ static int answer_client(const struct connection *connection)
 
 static void finish(struct connection *connection)
 {
+    pass_close(&connection->pass);
     close_fd(&connection->inside);
     close_fd(&connection->other);
     free(connection);
     connections--;
 }
 
-static void serve_tcp(const struct connection *connection)
+static void serve_tcp(struct connection *connection)
 {
     enum proxy_job job = connection->order.job;
     socket_be_patient(connection->inside);
@@ -133,6 +136,40 @@ static void *serve(void *context)
     return NULL;
 }
 
+static int carry_out(const struct proxy_order *order, const struct message *received,
+                     struct message *reply)
+{
+    if (order->job == PROXY_REVISE)
+        return passes_revise(received->fds[1], received->fds[2]);
+    TRY(reply->fds[0] = socket_at(order->target.host, order->target.port, SOCK_STREAM, true));
+    reply->fd_count = 1;
+    return 0;
+}
+
+static void answer(const struct proxy_order *order, const struct message *received)
+{
+    auto_message struct message reply = {0};
+    message_reply(received->fds[0], carry_out(order, received, &reply), &reply);
+}
+
+/* It is listed before the next order is read, so no change of rules can miss it. */
+static void begin(const struct proxy_order *order, struct message *received,
+                  const pthread_attr_t *attributes)
+{
+    pthread_t thread;
+    struct connection *connection = allocate(1, sizeof *connection);
+    connection->order = *order;
+    connection->inside = take_fd(&received->fds[0]);
+    connection->other = take_fd(&received->fds[1]);
+    bool leads_out = order->job == PROXY_SERVE || order->job == PROXY_FORWARD;
+    int rules = received->fd_count > 2 ? received->fds[2] : -1;
+    if (++connections > CONNECTIONS_MAX ||
+        (leads_out &&
+         pass_open(&connection->pass, connection->inside, connection->other, rules) < 0) ||
+        pthread_create(&thread, attributes, serve, connection) != 0)
+        finish(connection);
+}
+
 static _Noreturn void run(int control)
 {
     pthread_attr_t attributes;
@@ -141,20 +178,15 @@ static _Noreturn void run(int control)
     pthread_attr_setstacksize(&attributes, STACK_BYTES);
     for (;;) {
         auto_message struct message received = {0};
-        struct order order;
-        pthread_t thread;
+        struct proxy_order order;
         if (receive_with_fds(control, &order, sizeof order, &received) < 0) {
             claude_login_stop_renewing();
             _exit(0);
         }
-        if (received.fd_count < 2)
-            continue;
-        struct connection *connection = copy_bytes(
-            &(struct connection){order, take_fd(&received.fds[0]), take_fd(&received.fds[1])},
-            sizeof *connection);
-        if (++connections > CONNECTIONS_MAX ||
-            pthread_create(&thread, &attributes, serve, connection) != 0)
-            finish(connection);
+        if (order.job >= PROXY_REVISE && received.fd_count == 3)
+            answer(&order, &received);
+        else if (order.job < PROXY_REVISE && received.fd_count >= 2)
+            begin(&order, &received, &attributes);
     }
 }
 
@@ -174,7 +206,7 @@ static _Noreturn void become_proxy(int control, struct proxy_settings *settings)
 {
     close_others((int[]){control, settings->values}, 2);
     prctl(PR_SET_NAME, "deltabox-proxy");
-    dial_configure(settings->rules, &settings->upstream);
+    dial_configure(&settings->upstream);
     channel_trust(settings->trusted);
     secrets = &settings->secrets;
     if (secrets->count)
@@ -216,9 +248,30 @@ int proxy_start(struct proxy_settings *settings, buffer *authority)
     return take_fd(&ours);
 }
 
-int proxy_hand_over(int proxy, enum proxy_job job, const struct endpoint *target, int connection,
-                    int other)
+int proxy_start_for(const json_t *policy)
 {
-    struct order order = {job, *target};
-    return send_with_fds(proxy, &order, sizeof order, (int[]){connection, other}, 2);
+    auto_strings string_list trusted = {0};
+    struct proxy_settings settings = {.values = -1, .trusted = &trusted};
+    field_list(policy, "trusted", &trusted);
+    TRY(upstream_parse(field_text(policy, "proxy"), &settings.upstream));
+    return proxy_start(&settings, NULL);
+}
+
+int proxy_hand_over(int proxy, const struct proxy_order *order, int connection, int other,
+                    int rules)
+{
+    return send_with_fds(proxy, order, sizeof *order, (int[]){connection, other, rules},
+                         rules < 0 ? 2 : 3);
+}
+
+int proxy_ask(int proxy, const struct proxy_order *order, int reports, int rules,
+              struct message *reply)
+{
+    int ends[2];
+    if (socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, ends) < 0)
+        return fail_errno("make a socket pair");
+    auto_fd int ours = ends[0];
+    int result = proxy_hand_over(proxy, order, ends[1], reports, rules);
+    close(ends[1]);
+    return result < 0 ? fail_context(result, "reach the proxy") : message_await(ours, reply);
 }

@@ -3,6 +3,8 @@
  * It alone holds the values of secrets, and nothing inside is cloned from it. */
 #pragma once
 
+#include "base/home.h"
+#include "base/message.h"
 #include "net/secrets.h"
 #include "net/upstream.h"
 
@@ -11,6 +13,17 @@ enum proxy_job {
     PROXY_FORWARD, /* a connection that goes to the endpoint as it is */
     PROXY_JOIN,    /* two connections */
     PROXY_SIGN,    /* a client of the ssh-agent, and a connection to that */
+    /* These are answered. */
+    PROXY_REVISE, /* a sandbox has new rules; see passes.h */
+    PROXY_LISTEN, /* gives a listener at the endpoint, on the host's network */
+};
+
+/* With it come a connection, and either a second one or the sandbox's socket for refusals and the
+ * file of its rules. */
+struct proxy_order {
+    enum proxy_job job;
+    struct endpoint target;
+    char sandbox[SANDBOX_NAME_MAX + 1];
 };
 
 /* What it sends a keeper. */
@@ -20,7 +33,6 @@ struct proxy_refusal {
 };
 
 struct proxy_settings {
-    const rule_list *rules;
     struct upstream upstream;
     secret_list secrets;
     int values;                 /* the file that has theirs */
@@ -30,6 +42,11 @@ struct proxy_settings {
 /* Returns the socket that gives it work. The caller has no threads, and is on the host's network.
  * With secrets, `authority` gets the certificate that programs inside are to trust. */
 int proxy_start(struct proxy_settings *settings, buffer *authority);
-/* `other` is the second connection, or else where refusals are sent. */
-int proxy_hand_over(int proxy, enum proxy_job job, const struct endpoint *target, int connection,
-                    int other);
+/* The same for a policy without secrets, of which it reads "proxy" and "trusted". */
+int proxy_start_for(const json_t *policy);
+/* `rules` is -1 if `other` is a second connection. */
+int proxy_hand_over(int proxy, const struct proxy_order *order, int connection, int other,
+                    int rules);
+/* Waits for the answer. */
+int proxy_ask(int proxy, const struct proxy_order *order, int reports, int rules,
+              struct message *reply);

@@ -25,7 +25,7 @@ static void check_target(const struct endpoint *target)
 {
     struct endpoint again;
     const char *text = ENDPOINT_TEXT(target);
-    rule_list rules = {(struct endpoint[]){{"*.allowed.test", 0}}, 1, 0};
+    struct rules rules = {.allowed = {(struct endpoint[]){{"*.allowed.test", 0}}, 1, 0}};
     require(!strpbrk(text, " \r\n/@") && endpoint_parse(text, strlen(text), &again) &&
             again.port == target->port &&
             (!rules_allow(&rules, target) || strstr(target->host, ".allowed.test")));

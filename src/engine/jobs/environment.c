@@ -123,7 +123,7 @@ int environment_build(const struct confinement *confinement, const struct instan
         add(&variables, asked->settings.at[i]);
     set(&variables, "PWD", directory);
     add_listed(&variables, policy);
-    if (confinement->gateway.rules.count)
+    if (confinement->gateway.leads_out)
         add_proxy(&variables);
     add_listed(&variables, image);
     if (account.name) {

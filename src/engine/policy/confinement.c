@@ -53,16 +53,22 @@ void confinement_set_view(const json_t *policy, struct view *view)
         hide_sockets(view);
 }
 
+/* The same host may lack another rule than last time: first its name, and then its address. */
 static void note_refusal(void *context, const struct proxy_refusal *refusal)
 {
+    struct confinement *confinement = context;
+    const char *what = ENDPOINT_TEXT(&refusal->target);
     auto_free char *flag = format_string("--allow %s", ENDPOINT_TEXT(&refusal->lacking));
-    refusals_note(context, "network", ENDPOINT_TEXT(&refusal->target), flag, 1);
+    auto_free char *command = endpoint_command(confinement->gateway.sandbox, &refusal->lacking);
+    json_t *row = refusals_note(&confinement->refusals, "network", what, flag, 1);
+    if (strcmp(field_text(row, "what"), what) == 0)
+        json_object_update_new(row, json_pack("{ss ss}", "flag", flag, "command", command));
 }
 
 int confinement_open_network(struct confinement *confinement, const struct volume_set *volumes)
 {
     confinement->gateway.refused = note_refusal;
-    confinement->gateway.context = &confinement->refusals;
+    confinement->gateway.context = confinement;
     secrets_recall(&confinement->gateway, volumes);
     return gateway_start(&confinement->gateway, confinement->policy);
 }
@@ -110,6 +116,7 @@ struct jail_spec confinement_spec(const struct confinement *confinement,
 int confinement_enter(struct confinement *confinement, const struct location *location,
                       const struct instance *instance)
 {
+    confinement->gateway.sandbox = location->name;
     TRY(secrets_install(&confinement->gateway, location, instance->files.volumes));
     return gateway_enter(&confinement->gateway, instance->jail.pidfd);
 }

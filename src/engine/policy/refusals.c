@@ -17,8 +17,8 @@ static json_t *find_row(const json_t *rows, const char *kind, const char *what)
     return NULL;
 }
 
-void refusals_note(struct refusals *refusals, const char *kind, const char *what, const char *flag,
-                   uint64_t count)
+json_t *refusals_note(struct refusals *refusals, const char *kind, const char *what,
+                      const char *flag, uint64_t count)
 {
     if (!refusals->rows)
         refusals->rows = json_array();
@@ -32,6 +32,7 @@ void refusals_note(struct refusals *refusals, const char *kind, const char *what
     json_object_set_new(row, "count",
                         json_integer((json_int_t)(field_number(row, "count") + (double)count)));
     json_object_set_new(row, "serial", json_integer((json_int_t)++refusals->serial));
+    return row;
 }
 
 json_t *refusals_since(const struct refusals *refusals, uint64_t serial, const char *kind)

@@ -6,11 +6,12 @@
 #include <stdint.h>
 
 struct refusals {
-    json_t *rows;    /* kind, what, flag and count */
+    json_t *rows;    /* kind, what, flag and count; for a host, also command */
     uint64_t serial; /* counts up; each row has that of its last time */
 };
 
-void refusals_note(struct refusals *refusals, const char *kind, const char *what, const char *flag,
-                   uint64_t count);
+/* Returns the row, which stays the record's. */
+json_t *refusals_note(struct refusals *refusals, const char *kind, const char *what,
+                      const char *flag, uint64_t count);
 /* The rows that have come up after a serial, of one kind or with NULL of all. */
 json_t *refusals_since(const struct refusals *refusals, uint64_t serial, const char *kind);

@@ -1,0 +1,108 @@
+#include "engine/policy/revision.h"
+
+#include "base/fields.h"
+#include "base/io.h"
+#include "base/policy_keys.h"
+
+static json_t *names_of(const json_t *settings)
+{
+    json_t *names = json_array();
+    for (size_t i = 0; i < json_array_size(settings); i++) {
+        const char *setting = json_string_value(json_array_get(settings, i));
+        json_array_append_new(names, json_stringn(setting, strcspn(setting, "=")));
+    }
+    return names;
+}
+
+static json_t *shown_value(const json_t *policy, const char *key)
+{
+    json_t *value = json_object_get(policy, key);
+    const char *at = strrchr(field_text(policy, key), '@');
+    if (at && strcmp(key, "proxy") == 0)
+        return json_sprintf("http://***%s", at);
+    return value && strcmp(key, "env") == 0 ? names_of(value) : json_incref(value);
+}
+
+#define AS_NAME(key, ...) key,
+
+json_t *revision_show(const struct confinement *confinement)
+{
+    static const char *const keys[] = {POLICY_KEYS(AS_NAME, AS_NAME)};
+    json_t *shown = json_pack("{s[] s[] s[]}", "allow", "deny", "publish");
+    json_object_set(shown, "deny", json_object_get(confinement->policy, "deny"));
+    for (size_t i = 0; i < COUNT(keys); i++)
+        json_object_set_new(shown, keys[i], shown_value(confinement->policy, keys[i]));
+    return shown;
+}
+
+static bool lists_any(const json_t *change, const char *key)
+{
+    return json_array_size(json_object_get(change, key));
+}
+
+static bool changes_rules(const json_t *change)
+{
+    return lists_any(change, "allow") || lists_any(change, "deny");
+}
+
+json_t *revision_lacks_proxy(const struct confinement *confinement, const json_t *change)
+{
+    if (confinement->gateway.proxy >= 0 || !(changes_rules(change) || lists_any(change, "publish")))
+        return NULL;
+    return json_pack("{sO* sO*}", "proxy", json_object_get(confinement->policy, "proxy"), "trusted",
+                     json_object_get(confinement->policy, "trusted"));
+}
+
+static json_t *texts_of(const rule_list *rules)
+{
+    json_t *texts = json_array();
+    vec_each(rule, rules)
+        json_array_append_new(texts, json_string(ENDPOINT_TEXT(rule)));
+    return texts;
+}
+
+/* Denials come first, so that one change can deny a domain and allow a host in it. */
+static int revise_rules(struct confinement *confinement, const struct rules *given)
+{
+    scoped(rules_free) struct rules rules = {0};
+    rules_assign(&rules, &confinement->gateway.rules);
+    vec_each(rule, &given->denied)
+        rules_add_denied(&rules, rule);
+    vec_each(rule, &given->allowed)
+        rules_add_allowed(&rules, rule);
+    TRY(gateway_set_rules(&confinement->gateway, &rules));
+    json_object_set_new(confinement->policy, "allow", texts_of(&rules.allowed));
+    json_object_set_new(confinement->policy, "deny", texts_of(&rules.denied));
+    return gateway_enforce(&confinement->gateway);
+}
+
+static int publish_all(struct confinement *confinement, const json_t *change)
+{
+    struct gateway *gateway = &confinement->gateway;
+    auto_strings string_list wanted = {0};
+    auto_strings string_list listed = {0};
+    size_t before = gateway->listeners.count;
+    field_list(change, "publish", &wanted);
+    field_list(confinement->policy, "publish", &listed);
+    vec_each(ports, &wanted) {
+        int result = gateway_publish_later(gateway, *ports);
+        if (result < 0)
+            return gateway_keep_listeners(gateway, before), result;
+        if (!string_list_has(&listed, *ports))
+            vec_push(&listed, copy_string(*ports));
+    }
+    json_t *all = json_array();
+    vec_each(ports, &listed)
+        json_array_append_new(all, json_string(*ports));
+    return json_object_set_new(confinement->policy, "publish", all);
+}
+
+int revision_apply(struct confinement *confinement, const json_t *change)
+{
+    scoped(rules_free) struct rules given = {0};
+    TRY(rules_of_policy(change, &given));
+    if (lists_any(change, "publish"))
+        TRY(publish_all(confinement, change));
+    json_object_set(confinement->policy, "timeout", json_object_get(change, "timeout"));
+    return changes_rules(change) ? revise_rules(confinement, &given) : 0;
+}
