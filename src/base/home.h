@@ -6,6 +6,7 @@
 #define HOME_IMAGES "images"
 #define HOME_VOLUME_SETS "families"
 #define HOME_COMMITS "commits"
+#define HOME_VIEWS "views"
 /* Holds the id of a sandbox's volume set. Each member has a hard link to it, which counts them. */
 #define SANDBOX_VOLUMES "family"
 /* With the policy's "kept", this directory of a sandbox shows at KEPT_INSIDE. No rollback touches
@@ -14,6 +15,7 @@
 #define KEPT_INSIDE "/run/deltabox"
 /* The workspace of a sandbox with an image, if no directory was named. No host has it. */
 #define EMPTY_WORKSPACE "/deltabox-workspace"
+#define SANDBOX_VIEW "view" /* see review/view.h */
 #define SANDBOX_SOCKET "sock"
 #define SANDBOX_WORKSPACE "workspace-path"
 

@@ -54,6 +54,7 @@ struct request_type {
     REQUEST(changes, "compare the files of", NEEDS_FILES) \
     REQUEST(committed, "record a commit of", NEEDS_FILES) \
     REQUEST(synced, "sync", NEEDS_PROCESSES) \
+    REQUEST(view, "view", NEEDS_NOTHING) \
     REQUEST(copy, "copy files of", NEEDS_PROCESSES) \
     REQUEST(gc, "collect the garbage of", NEEDS_FILES) \
     REQUEST(size, "measure", NEEDS_NOTHING) \

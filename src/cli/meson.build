@@ -22,4 +22,5 @@ cli_sources += files(
   'terminal.c',
   'try.c',
   'verbs.c',
+  'view.c',
 )

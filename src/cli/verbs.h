@@ -73,6 +73,7 @@ int run_status(const struct invocation *call);
 int run_sync(const struct invocation *call);
 int run_diff(const struct invocation *call);
 int run_commit(const struct invocation *call);
+int run_view(const struct invocation *call);
 int run_cp(const struct invocation *call);
 int run_export(const struct invocation *call);
 int run_import(const struct invocation *call);

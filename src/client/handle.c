@@ -4,6 +4,7 @@
 #include "base/io.h"
 #include "base/text.h"
 #include "client/launch.h"
+#include "client/view.h"
 #include <stdarg.h>
 #include <stdio.h>
 
@@ -67,6 +68,7 @@ static int resume(const deltabox *sandbox)
     const char *notice = json_string_value(json_object_get(reply.body, "notice"));
     if (notice)
         notify("%s", notice);
+    view_after_resume(sandbox->store, sandbox->name);
     return 0;
 }
 

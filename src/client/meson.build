@@ -16,4 +16,5 @@ client_sources += files(
   'secrets.c',
   'surroundings.c',
   'transfer.c',
+  'view.c',
 )

@@ -8,6 +8,7 @@
 #include "client/origin.h"
 #include "client/policy.h"
 #include "client/secrets.h"
+#include "client/view.h"
 
 /* The policy file of the directory that the user is in counts as well as that of the top. */
 static int start_below(json_t *policy, const struct deltabox_options *options, const char *top,
@@ -64,6 +65,7 @@ int deltabox_destroy(deltabox *sandbox)
     auto_message struct message request = {
         .body = json_pack("{ss ss}", "verb", "remove", "name", sandbox->name)};
     auto_message struct message reply = {0};
+    view_before_removal(sandbox->store, sandbox->name);
     deltabox *found = handle_new(sandbox->store, sandbox->name);
     found->as_found = true;
     int result = handle_call(found, json_incref(request.body), NULL);

@@ -14,4 +14,5 @@ server_sources += files(
   'review.c',
   'serve.c',
   'storage.c',
+  'view.c',
 )

@@ -21,4 +21,8 @@ cli_sources += files(
   'sync.c',
   'undo.c',
   'undo_record.c',
+  'view.c',
+  'view_dir.c',
+  'view_filter.c',
+  'view_mirror.c',
 )
