@@ -9,7 +9,7 @@ import subprocess
 import pytest
 
 from deltabox import AsyncSandbox, Error, Sandbox
-from helpers import DELTABOX, Repl, cli, eventually, keeper_of, kill, ok, sh
+from helpers import DELTABOX, Repl, cli, eventually, ok, sh
 from test_network import allowing, listener_on_a_quiet_port, resolver, server  # noqa: F401
 
 FETCH = "from urllib.request import urlopen\ndef fetch(url): return urlopen(url).read()"
@@ -62,11 +62,13 @@ def test_a_denial_ends_the_connections_of_one_sandbox(workspace, web):
     with pytest.raises(AssertionError, match="ConnectionResetError"):
         repls[0]("while link.recv(1 << 20): pass")
     eventually(lambda: "ended" in web.seen)
-    repls[1]("for _ in range(500): assert link.recv(1 << 20)")
+    repls[1]("assert len(link.makefile('rb').read(32 << 20)) == 32 << 20")
     assert [reaches(each, web.named) for each in (fork, parent, sibling)] == [False, True, True]
     assert reaches(fork, f"other.test:{web.port}") and parent.policy()["deny"] == []
-    kill(keeper_of(fork))
-    assert not reaches(Sandbox.connect(fork.name), web.named)
+    fork.policy(deny=["127.0.0.2"])
+    ok("daemon", "stop")
+    assert [reaches(each, web.at) for each in (fork, parent)] == [False, True]
+    assert fork.policy()["deny"] == ["mock.test", "127.0.0.2"]
 
 
 def test_a_port_is_published_later(workspace):

@@ -5,8 +5,10 @@ import json
 import os
 from pathlib import Path
 
+import pytest
+
 from deltabox import Sandbox
-from helpers import cli, eventually, in_and_out_of_home, ok, on_host, repository, sh
+from helpers import cli, eventually, ok, on_host, repository, sh
 
 
 def view_of(sandbox):
@@ -31,7 +33,6 @@ def shows(view, expected):
 START = {"a": "first", "dir/b": "second"}
 
 
-@in_and_out_of_home
 def test_it_follows_edits_rollbacks_and_a_stop(sb):
     view, saved = view_of(sb), sb.checkpoint()
     assert listing(view) == START and view_of(sb) == view
@@ -49,7 +50,10 @@ def test_it_follows_edits_rollbacks_and_a_stop(sb):
     assert list(view.parent.iterdir()) == []
 
 
-def test_it_follows_a_large_change(sb):
+@pytest.mark.parametrize("keeps_mount", [False, True])
+def test_it_follows_a_large_change(sb, keeps_mount):
+    if keeps_mount:
+        sb.spawn("sleep 1000")
     view, saved = view_of(sb), sb.checkpoint()
     sh(sb, "mkdir many; cd many; touch $(seq 300)")
     many = {f"many/{n + 1}": "" for n in range(300)}
