@@ -92,7 +92,7 @@ def test_what_is_shown_and_what_cannot_change(workspace):
     result = cli("policy", sb.name, "--allow", "a.test", "--memory", "1G")
     assert result.returncode == 1 and "memory: it cannot change" in result.stderr
     for bad in ({"allow": ["a.test"], "deny": ["no host"]}, {"trusted": ["/"]}):
-        with pytest.raises(Error, match="no host|no such key"):
+        with pytest.raises(Error, match=r"no host|no such key"):
             sb.policy(**bad)
     policy = asyncio.run(AsyncSandbox(sb).policy(timeout="1h"))
     assert (policy["allow"], policy["env"], policy["timeout"]) == ([], ["K"], 3600)

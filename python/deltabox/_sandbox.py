@@ -399,7 +399,7 @@ class Sandbox:
         """The checkpoints, oldest first, as `deltabox log --json` gives them."""
         return self._report(lib.deltabox_log)
 
-    def policy(self, **change: Any) -> dict[str, Any]:
+    def policy(self, /, **change: Any) -> dict[str, Any]:
         """The policy, as `deltabox policy --json` gives it. The keywords `allow`, `deny`, `publish`
         and `timeout` first change it, for this sandbox alone and while its processes run."""
         text, given = c_char_p(), {key: value for key, value in change.items() if value is not None}

@@ -254,7 +254,7 @@ int proxy_start_for(const json_t *policy)
     struct proxy_settings settings = {.values = -1, .trusted = &trusted};
     field_list(policy, "trusted", &trusted);
     TRY(upstream_parse(field_text(policy, "proxy"), &settings.upstream));
-    return proxy_start(&settings, NULL);
+    return proxy_start(&settings, &(buffer){0});
 }
 
 int proxy_hand_over(int proxy, const struct proxy_order *order, int connection, int other,
