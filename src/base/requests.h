@@ -50,9 +50,11 @@ struct request_type {
     REQUEST(resize, "resize a terminal of", NEEDS_PROCESSES) \
     REQUEST(fork, "fork", NEEDS_FILES) \
     REQUEST(refusals, "list the refusals of", NEEDS_NOTHING) \
+    REQUEST(policy, "set the policy of", NEEDS_NOTHING) \
     REQUEST(changes, "compare the files of", NEEDS_FILES) \
     REQUEST(committed, "record a commit of", NEEDS_FILES) \
     REQUEST(synced, "sync", NEEDS_PROCESSES) \
+    REQUEST(view, "view", NEEDS_NOTHING) \
     REQUEST(copy, "copy files of", NEEDS_PROCESSES) \
     REQUEST(gc, "collect the garbage of", NEEDS_FILES) \
     REQUEST(size, "measure", NEEDS_NOTHING) \

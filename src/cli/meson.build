@@ -27,4 +27,5 @@ cli_sources += files(
   'terminal.c',
   'try.c',
   'verbs.c',
+  'view.c',
 )

@@ -11,10 +11,12 @@ server_sources += files(
   'loop.c',
   'parking.c',
   'pool.c',
+  'policy.c',
   'reports.c',
   'requests.c',
   'review.c',
   'sequel.c',
   'serve.c',
   'storage.c',
+  'view.c',
 )
