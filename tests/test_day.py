@@ -4,12 +4,14 @@ import json
 import os
 import shlex
 import subprocess
+from pathlib import Path
 
 import pytest
 
 from deltabox import Sandbox
 from helpers import CLIENTS, DELTABOX, OFFLINE, PYTHON, SOURCE, eventually, ok, on_host, sh
 from test_agents import CLAUDE, CODEX, direct, project  # noqa: F401
+from test_network import server  # noqa: F401
 
 VITE = f"node {CLIENTS}/node_modules/vite/bin/vite.js --host 127.0.0.1 --port 5173"
 PAGE = "curl -sf 127.0.0.1:5173/main.js | head -1"
@@ -17,7 +19,8 @@ STATE = f'echo "state: $({PAGE}) $(redis-cli get key)"'
 GOOD = "state: good() good"
 
 
-def steps(command, service):
+def steps(command, service, port):
+    fetch = f'echo "fetched: $(curl -s 127.0.0.2:{port}/file)"'
     return [
         service(VITE) | {"upon": "sunrise"},
         command("redis-server --save '' >/dev/null &"),
@@ -28,6 +31,8 @@ def steps(command, service):
         command(": WRECK; echo 'bad(' > main.js; redis-cli flushall") | {"upon": "noon"},
         command("kill -9 $(pgrep -f '^node .*vit[e]')"),
         command(STATE) | {"upon": "teatime"},
+        command(fetch) | {"upon": "knock"},
+        command(f"{fetch}; cat notes") | {"upon": "once more"},
         command(f"echo evening {STATE[5:]}") | {"upon": "sunset"},
     ]
 
@@ -37,9 +42,10 @@ class Claude:
     around = []  # noqa: RUF012
     ready = "bypass permissions"
     script = staticmethod(
-        lambda: steps(
+        lambda port: steps(
             lambda text: {"name": "Bash", "input": {"command": text}},
             lambda text: {"name": "Bash", "input": {"command": text, "run_in_background": True}},
+            port,
         )
     )
 
@@ -56,13 +62,14 @@ class Codex:
     around = OFFLINE
     ready = "GPT-5.5 default"
     script = staticmethod(
-        lambda: steps(
+        lambda port: steps(
             lambda text: direct(
                 "exec_command", {"cmd": text, "login": False, "yield_time_ms": 30000}
             ),
             lambda text: direct(
                 "exec_command", {"cmd": text, "login": False, "tty": True, "yield_time_ms": 250}
             ),
+            port,
         )
     )
 
@@ -104,7 +111,7 @@ def screen(tmp_path):
 
 
 @pytest.mark.parametrize("agent", [Claude, Codex])
-def test_a_working_day(project, use_store, screen, agent):  # noqa: F811
+def test_a_working_day(project, use_store, screen, server, agent):  # noqa: F811
     def say(word, steps_done):
         terminal.enter(word)
         terminal.shows(f"done after {steps_done}.")
@@ -124,10 +131,9 @@ def test_a_working_day(project, use_store, screen, agent):  # noqa: F811
     use_store("own")
     home = project.parent / "home"
     agent.configure(home, project)
-    (project.parent / "script").write_text(json.dumps(agent.script()))
+    (project.parent / "script").write_text(json.dumps(agent.script(server.port)))
     model = [PYTHON, SOURCE / "tests/programs/with_model.py", "../script", "../record"]
     variables = {"CODEX_HOME": f"{home}/.codex", "ANTHROPIC_API_KEY": "sk-mock", "PS1": "host>"}
-    variables |= {"CLAUDE_CODE_DISABLE_NONESSENTIAL_TRAFFIC": "1"}
     terminal = screen(project, [*agent.around, *model, "bash", "--norc"], variables)
     terminal.shows("host>")
     start("run", "--name", "box", "--ro", CLIENTS, "--", *agent.command)
@@ -143,10 +149,22 @@ def test_a_working_day(project, use_store, screen, agent):  # noqa: F811
     heard = say("teatime", 6)
     assert GOOD in heard and "It brought back pid" in heard and "could not" not in heard
 
+    allow = f"deltabox policy box --allow 127.0.0.2:{server.port}"
+    assert allow in say("knock", 7) and allow in ok("refusals", "box")
+    ok(*allow.split()[1:])
+    seen = Path(ok("view", "box"), "main.js")
+    assert seen.read_text() == "good()\n"
+    (project / "notes").write_text("from the host")
+    ok("sync", "box")
+    heard = say("once more", 8)
+    assert "fetched: served" in heard and "from the host" in heard
+    eventually(seen.with_name("notes").exists)
+
     leave()
+    assert "to allow it" not in terminal("capture-pane", "-p"), terminal("capture-pane", "-p")
     ok("daemon", "stop")
     start("resume", "box")
-    heard = say("sunset", 7)
+    heard = say("sunset", 9)
     assert "sunrise" in heard and f"evening {GOOD}" in heard and "was resumed" in heard
     leave()
     ok("commit", "box", "--branch", "day")

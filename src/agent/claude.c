@@ -305,6 +305,7 @@ static int prepare(struct launch *launch, const deltabox *sandbox, int sandbox_d
     launch_set(launch, "CLAUDE_CONFIG_DIR", KEPT_INSIDE "/claude");
     launch_set(launch, "CLAUDE_CODE_TMPDIR", KEPT_INSIDE);
     launch_set(launch, "DISABLE_AUTOUPDATER", "1");
+    launch_set(launch, "CLAUDE_CODE_DISABLE_OFFICIAL_MARKETPLACE_AUTOINSTALL", "1");
     launch_set(launch, "IS_SANDBOX", "1"); /* or it will not skip permissions as uid 0 */
     if (launch->has_stand_ins)
         TRY(provide_shell(launch, sandbox_dir));
@@ -323,9 +324,14 @@ static const char *const lasting_flags[] = {"--dangerously-skip-permissions",
                                             "--restricted",
                                             NULL};
 
+/* The last is allowed wherever it is the API's host. */
+static const char *const spare_hosts[] = {"http-intake.logs.*datadoghq.com*",
+                                          "*.ingest.*sentry.io*", "api.anthropic.com*", NULL};
+
 const struct agent_kind claude_kind = {.name = "claude",
                                        .has_hooks = true,
                                        .resumption = "--resume",
                                        .lasting_flags = lasting_flags,
+                                       .spare_hosts = spare_hosts,
                                        .widen = widen,
                                        .prepare = prepare};

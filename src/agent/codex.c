@@ -209,8 +209,9 @@ static enum exec_verdict judge_exec(const struct exec_call *call)
         name_is_one_of(basename(call->program), parts) || name_is_one_of(name, probes) ||
         is_editor(name))
         return EXEC_NEEDED;
-    /* It tries that out for a sandbox of its own, and the user must not be advised to allow it. */
-    if (strcmp(basename(name), "bwrap") == 0)
+    /* It tries the first for a sandbox of its own, and asks the second about the terminal. Either
+     * runs any command, so the user must not be advised to allow it. */
+    if (strcmp(basename(name), "bwrap") == 0 || strcmp(basename(name), "tmux") == 0)
         return EXEC_SPARED;
     return strcmp(basename(name), "git") == 0 ? judge_git(&call->argv) : EXEC_REFUSED;
 }

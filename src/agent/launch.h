@@ -35,6 +35,7 @@ struct agent_kind {
     bool has_hooks;
     /* What comes before a conversation's id to take it up, and the flags that then still hold. */
     const char *resumption, *const *lasting_flags;
+    const char *const *spare_hosts; /* patterns of those that it reports to, and can do without */
     int (*widen)(struct launch *launch, json_t *policy);
     /* Writes its settings, and gives the arguments that go before the user's. */
     int (*prepare)(struct launch *launch, const deltabox *sandbox, int sandbox_dir);

@@ -1,5 +1,6 @@
 /* run and resume: an agent in a sandbox, and what becomes of its work. */
 #include <ctype.h>
+#include <fnmatch.h>
 #include <termios.h>
 
 #include "base/fields.h"
@@ -8,11 +9,26 @@
 #include "cli/here.h"
 #include "cli/review.h"
 #include "cli/supervise.h"
+#include "client/command.h"
 
 static json_t *ask_for(int (*list)(deltabox *sandbox, char **json), deltabox *sandbox)
 {
     auto_free char *text = NULL;
     return list(sandbox, &text) < 0 ? json_array() : json_loads(text, 0, NULL);
+}
+
+static void tell_what_matters(const struct agent_kind *kind, const json_t *refusals)
+{
+    json_auto_t *rows = json_array();
+    for (size_t i = 0; i < json_array_size(refusals); i++) {
+        json_t *row = json_array_get(refusals, i);
+        bool is_moot = field_flag(row, "moot");
+        for (const char *const *host = kind->spare_hosts; host && *host; host++)
+            is_moot |= fnmatch(*host, field_text(row, "what"), 0) == 0;
+        if (!is_moot)
+            json_array_append(rows, row);
+    }
+    tell_refusals(rows);
 }
 
 static void summarize(const struct supervision *run, const json_t *status, const json_t *refusals)
@@ -21,10 +37,7 @@ static void summarize(const struct supervision *run, const json_t *status, const
     size_t count = json_array_size(json_object_get(status, "files"));
     if (run->timed_out)
         fprintf(stderr, "deltabox: the agent was ended after %gs\n", run->timeout);
-    if (json_array_size(refusals))
-        fprintf(stderr,
-                "deltabox: some connections or resources were refused: deltabox refusals %s\n",
-                run->sandbox->name);
+    tell_what_matters(run->launch.kind, refusals);
     if (count && run->launch.kind->has_hooks && json_array_size(log) == 1)
         fputs("deltabox: the agent ran no hook, so its steps have no checkpoints\n", stderr);
     fputs("deltabox: ", stderr);

@@ -13,3 +13,5 @@ int command_start(deltabox *sandbox, const struct deltabox_command *command, con
                   struct started *started);
 /* Writes to a pipe whose reader may have gone, without raising SIGPIPE. */
 ssize_t write_quietly(int fd, const void *data, size_t size);
+/* Gives a notice for each of the first rows, with what would allow it. */
+void tell_refusals(const json_t *rows);

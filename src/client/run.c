@@ -15,6 +15,7 @@ struct deltabox_run {
     int exit_code; /* of a program that could not be run, or 0 */
     buffer kept[3];
     bool truncated[3];
+    bool is_agent; /* whoever supervises it picks the refusals to tell */
     char incoming[CHUNK], outgoing[CHUNK];
 };
 
@@ -94,7 +95,7 @@ static int pump_rest(deltabox_run *run, int stream)
     return 0;
 }
 
-static void tell_refusals(const json_t *rows)
+void tell_refusals(const json_t *rows)
 {
     enum { TOLD_MAX = 10 };
     for (size_t i = 0; i < json_array_size(rows) && i < TOLD_MAX; i++) {
@@ -124,7 +125,8 @@ static int await_exit(deltabox_run *run, struct deltabox_result *result)
     result->out_of_memory = field_flag(reply.body, "out_of_memory");
     TRY(pump_rest(run, 1));
     TRY(pump_rest(run, 2));
-    tell_refusals(json_object_get(reply.body, "refusals"));
+    if (!run->is_agent)
+        tell_refusals(json_object_get(reply.body, "refusals"));
     auto_message struct message release = {.body = json_pack("{ss}", "verb", "release")};
     if (message_send(run->socket, &release) == 0)
         handle_return_connection(run->sandbox, take_fd(&run->socket));
@@ -173,6 +175,7 @@ int deltabox_run_start(deltabox *sandbox, const struct deltabox_command *command
     deltabox_run *run = must(malloc(sizeof *run));
     memset(run, 0, offsetof(deltabox_run, incoming));
     run->sandbox = sandbox;
+    run->is_agent = command->agent;
     if (io)
         run->io = *io;
     int result = start(run, command);

@@ -16,6 +16,18 @@ static char *describe_lack(const char *kind, const struct checkpoint *checkpoint
     return printable(text);
 }
 
+/* What an agent was refused before its first tool call is its own housekeeping. If that kept it
+ * from working, there is no such call. */
+static void note_step(struct sandbox *sandbox)
+{
+    pid_t agent = jobs_agent(&sandbox->jobs);
+    if (agent && agent != sandbox->agent.pid) {
+        confinement_gather_refusals(&sandbox->confinement, sandbox->live);
+        refusals_make_moot(&sandbox->confinement.refusals, NULL);
+    }
+    jobs_note_step(&sandbox->jobs, &sandbox->live->jail, false);
+}
+
 int serve_checkpoint(struct request *request)
 {
     struct checkpoint_options options = {0};
@@ -26,7 +38,7 @@ int serve_checkpoint(struct request *request)
     options.files_only = files_only;
     options.partial = field_flag(request->in.body, "partial");
     if (options.partial)
-        jobs_note_step(&request->sandbox->jobs, &request->sandbox->live->jail, false);
+        note_step(request->sandbox);
     int taken = sandbox_checkpoint(request->sandbox, &options, &checkpoint);
     request->sandbox->agent.lacks_checkpoint = taken < 0 && options.partial;
     TRY(taken);

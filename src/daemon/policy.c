@@ -9,6 +9,8 @@ static int revise(struct sandbox *sandbox, const json_t *change)
     int result = revision_apply(&sandbox->confinement, change);
     saver_note(&sandbox->saver, SAVE_AT_ONCE);
     TRY(result);
+    if (json_object_get(change, "allow"))
+        refusals_make_moot(&sandbox->confinement.refusals, json_object_get(change, "allow"));
     result = saver_sync(sandbox);
     return result < 0 ? fail_context(result, "the change is made, but not stored yet") : 0;
 }

@@ -32,7 +32,25 @@ json_t *refusals_note(struct refusals *refusals, const char *kind, const char *w
     json_object_set_new(row, "count",
                         json_integer((json_int_t)(field_number(row, "count") + (double)count)));
     json_object_set_new(row, "serial", json_integer((json_int_t)++refusals->serial));
+    json_object_del(row, "moot");
     return row;
+}
+
+static bool lacked_one_of(const json_t *row, const json_t *hosts)
+{
+    const char *host = strchr(field_text(row, "flag"), ' ');
+    for (size_t i = 0; host && i < json_array_size(hosts); i++)
+        if (json_is_string(json_array_get(hosts, i)) &&
+            strcmp(json_string_value(json_array_get(hosts, i)), host + 1) == 0)
+            return true;
+    return false;
+}
+
+void refusals_make_moot(struct refusals *refusals, const json_t *hosts)
+{
+    for (size_t i = 0; i < json_array_size(refusals->rows); i++)
+        if (!hosts || lacked_one_of(json_array_get(refusals->rows, i), hosts))
+            json_object_set_new(json_array_get(refusals->rows, i), "moot", json_true());
 }
 
 json_t *refusals_since(const struct refusals *refusals, uint64_t serial, const char *kind)

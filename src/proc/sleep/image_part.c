@@ -51,8 +51,8 @@ static void add_descriptors(const struct copier *copier, const slot_list *slots,
 {
     slot_list own;
     vec_assign(&own, slots);
-    vec_each(slot, &own)
-        slot->description = add_description(copier, slot->description);
+    for (size_t i = 0; i < slots->count; i++)
+        own.at[i].description = add_description(copier, slots->at[i].description);
     vec_push(&copier->to->slots, own);
     vec_each(lock, &copier->from->locks)
         if (lock->pid == pid)
@@ -80,7 +80,8 @@ static struct process_image copy_process(const struct process_image *from)
         struct thread_image *thread = &copy.threads.at[i];
         vec_assign(&thread->vectors, &from->threads.at[i].vectors);
         vec_assign(&thread->pending, &from->threads.at[i].pending);
-        thread->credentials = copy_optional(thread->credentials, sizeof *thread->credentials);
+        thread->credentials =
+            copy_optional(from->threads.at[i].credentials, sizeof *thread->credentials);
     }
     return copy;
 }
