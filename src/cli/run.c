@@ -23,8 +23,8 @@ static void tell_what_matters(const struct agent_kind *kind, const json_t *refus
     for (size_t i = 0; i < json_array_size(refusals); i++) {
         json_t *row = json_array_get(refusals, i);
         bool is_moot = field_flag(row, "moot");
-        for (const char *const *host = kind->spare_hosts; host && *host; host++)
-            is_moot |= fnmatch(*host, field_text(row, "what"), 0) == 0;
+        for (const char *const *each = kind->spare_hosts; each && *each; each++)
+            is_moot |= fnmatch(*each, field_text(row, "what"), 0) == 0;
         if (!is_moot)
             json_array_append(rows, row);
     }
