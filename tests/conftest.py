@@ -32,7 +32,10 @@ def pytest_configure(config):
         config.pluginmanager.register(Progress(int(descriptor)))
 
 
+@pytest.hookimpl(tryfirst=True)
 def pytest_collection_modifyitems(config, items):
+    for item in set(items) - quick.representative(items):
+        item.add_marker("plain")
     kept = quick.chosen(items) if QUICK else set(items)
     config.hook.pytest_deselected(items=[item for item in items if item not in kept])
     items[:] = [item for item in items if item in kept]

@@ -28,11 +28,14 @@ def covering(items):
         yield best
 
 
-def chosen(items):
+def representative(items):
     """Each place of the workspace gets all cases, since it changes how every file is mounted."""
     groups = defaultdict(list)
     for item in items:
         place = item.callspec.params.get("workspace") if hasattr(item, "callspec") else None
-        if not item.get_closest_marker("long"):
-            groups[item.function, place].append(item)
+        groups[item.function, place].append(item)
     return {item for group in groups.values() for item in covering(group)}
+
+
+def chosen(items):
+    return representative([item for item in items if not item.get_closest_marker("long")])

@@ -110,6 +110,7 @@ def screen(tmp_path):
         each("kill-server")
 
 
+@pytest.mark.long
 @pytest.mark.parametrize("agent", [Claude, Codex])
 def test_a_working_day(project, use_store, screen, server, agent):  # noqa: F811
     def say(word, steps_done):
