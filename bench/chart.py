@@ -12,9 +12,16 @@ GROUPS = {
     "files": "nothing running",
     "small": "Python, 15 MB",
     "big": "Python, 1 GB",
+    "heavy, pauses": "the paper's profile",
     "stack": "a stack of four",
+    "jupyter": "Jupyter",
+    "postgres": "PostgreSQL",
+    "web": "Vite and Chromium",
 }
-BARS = {"Python": ("deltabox", "#1a7f37"), "git": ("git", "#8c959f"), "CRIU": ("CRIU", "#8c959f")}
+BARS = {
+    "Python": ("deltabox", "#1a7f37"),
+    **{name: (name, "#8c959f") for name in ("git", "fork", "CRIU")},
+}
 PANELS = {"checkpoint": 240, "rollback": 540}
 LINE, DECADE, LEAST_MS = 19, 56, 0.1
 

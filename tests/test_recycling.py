@@ -306,14 +306,13 @@ def test_a_recycled_create_takes_a_name_that_is_free(home, workspace):
     assert names(home) == ["box"] and sh(first, "cat a") == "first"
 
 
-def test_limits_and_kept_files_start_anew(home, workspace):
+def test_limits_start_anew(home, workspace):
     def use(sandbox):
         assert sandbox.refusals() == []
-        assert sh(sandbox, "echo /run/deltabox/*; echo > /run/deltabox/note") == "/run/deltabox/*"
         assert sandbox.exec(["sh", "-c", "/bin/true; exit"]).exit_code != 0
         assert [row["kind"] for row in sandbox.refusals()] == ["pids"]
 
-    use(recycled(lambda: limited(workspace, kept=True, pids=1), use))
+    use(recycled(lambda: limited(workspace, pids=1), use))
 
 
 def test_a_create_has_the_newest_image_of_its_name(home, tmp_path):

@@ -175,6 +175,12 @@ def test_at_a_terminal(workspace, tmp_path, answer, content, kept):
     assert ((workspace / "a").read_text(), len(json.loads(ok("ls", "--json")))) == (content, kept)
 
 
+def test_nothing_is_asked_when_nothing_changed(workspace):
+    command = ["script", "-qec", f"{DELTABOX} run true", "/dev/null"]
+    shown = subprocess.check_output(command, cwd=workspace, input=b"d\n").decode()
+    assert "is kept" in shown and "[d]iscard" not in shown
+
+
 def test_completions_and_the_manual(sb):
     script = (
         ok("completion", "bash")
