@@ -121,6 +121,7 @@ def test_at_each_named_point(workspace, use_store, point):
 ONCE = {"amid-stop", "amid-resume", "amid-fork"}
 
 
+@pytest.mark.plain
 def test_at_random(workspace, use_store):
     """DELTABOX_TEST_EXAMPLES sets how often."""
     store, rng = use_store("own"), random.Random(1)
