@@ -7,7 +7,7 @@
 
 enum {
     SETTLING_NS = 5000000, /* for a thread that was let go to get back into its call */
-    FRAME_MAX = 1024,      /* of the function that makes the call */
+    FRAME_MAX = 256,       /* of the function of libc that makes the call */
     RSEQ_LEAST = 32,
 };
 
