@@ -16,9 +16,7 @@ enum { ARGUMENTS_READ = 32, REFUSALS_TOLD = 20, PAGE = 4096 };
 int exec_guard_begin(struct exec_guard *guard, const struct launch *launch)
 {
     *guard = (struct exec_guard){launch, {-1, -1}, -1, {0}};
-    return socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, guard->ends) < 0
-               ? fail_errno("make a socket pair")
-               : 0;
+    return socket_pair(SOCK_STREAM, guard->ends);
 }
 
 int exec_guard_enter(struct exec_guard *guard)

@@ -7,6 +7,7 @@
 #include <stdio.h>
 #include <sys/mman.h>
 #include <sys/random.h>
+#include <sys/socket.h>
 #include <sys/syscall.h>
 #include <sys/uio.h>
 #include <time.h>
@@ -274,11 +275,17 @@ void close_others(const int *keep, size_t count)
     }
 }
 
+int socket_pair(int type, int ends[2])
+{
+    return socketpair(AF_UNIX, type | SOCK_CLOEXEC, 0, ends) < 0 ? fail_errno("make a socket pair")
+                                                                 : 0;
+}
+
 int64_t monotonic_ns(void)
 {
     struct timespec now;
     clock_gettime(CLOCK_MONOTONIC, &now);
-    return now.tv_sec * 1000000000LL + now.tv_nsec;
+    return nanoseconds_of(now);
 }
 
 void random_hex(char *to, size_t length)

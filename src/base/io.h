@@ -67,6 +67,12 @@ uint64_t disk_used_once(int parent, const char *name, struct index *seen);
 void *allocate_shared(size_t size);
 /* Closes every descriptor above 2 that is not listed. */
 void close_others(const int *keep, size_t count);
+/* Both ends close on exec. */
+int socket_pair(int type, int ends[2]);
+static inline int64_t nanoseconds_of(struct timespec time)
+{
+    return time.tv_sec * 1000000000LL + time.tv_nsec;
+}
 int64_t monotonic_ns(void);
 /* 0 stands for never. */
 static inline int64_t earlier_deadline(int64_t a, int64_t b)

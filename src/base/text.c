@@ -92,3 +92,10 @@ char *git_quoted(const char *path)
     }
     return escaped.count == strlen(path) ? copy_string(path) : format_string("\"%s\"", escaped.at);
 }
+
+bool is_among(const char *word, const char *const *words)
+{
+    while (*words && strcmp(*words, word) != 0)
+        words++;
+    return *words;
+}

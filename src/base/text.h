@@ -21,3 +21,5 @@ void unpack_strings(const buffer *packed, string_list *strings);
 char *size_text(char to[16], uint64_t bytes);
 /* A path as git prints it: in quotes, with C escapes, unless it is plain. The caller frees it. */
 char *git_quoted(const char *path);
+/* The list ends with NULL. Case counts. */
+bool is_among(const char *word, const char *const *words);

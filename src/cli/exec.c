@@ -50,13 +50,6 @@ static char *directory_to_start_in(const struct invocation *call, bool is_here)
     return here ? format_string("%s/%s", here, given) : copy_string(given);
 }
 
-static bool is_among(const char *word, const char *const *words)
-{
-    while (*words && strcmp(*words, word) != 0)
-        words++;
-    return *words;
-}
-
 /* A shell or an interpreter that is given no program. With no input it would do nothing at all, so
  * no script can rely on that. */
 static bool only_prompts(const char *const *argv)

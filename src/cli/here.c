@@ -22,7 +22,7 @@ static bool belongs_to(const char *here, int sandboxes, struct candidate *candid
     if (dir < 0 || read_file(dir, SANDBOX_WORKSPACE, &workspace) < 0 || !workspace.count ||
         !path_below(here, workspace.at) || fstatat(dir, SANDBOX_WORKSPACE, &status, 0) < 0)
         return false;
-    candidate->used = status.st_mtim.tv_sec * INT64_C(1000000000) + status.st_mtim.tv_nsec;
+    candidate->used = nanoseconds_of(status.st_mtim);
     return true;
 }
 

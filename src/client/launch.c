@@ -84,8 +84,7 @@ static int start(const char *store)
     int ends[2];
     if (getenv(ENV_NO_DAEMON))
         return fail(-ECONNRESET, "it was stopped while the agent ran");
-    if (socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, ends) < 0)
-        return fail_errno("make a socket pair");
+    TRY(socket_pair(SOCK_STREAM, ends));
     auto_fd int ours = ends[0];
     auto_vec string_list environment = {0};
     choose_environment(&environment);

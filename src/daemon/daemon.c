@@ -89,8 +89,7 @@ static int create(struct daemon *daemon, int client, struct message *request)
         return start_keeper(daemon, client, -1, request);
     if (creation_hand_over(&daemon->created, client, request))
         return 1;
-    if (socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, ends) < 0)
-        return fail_errno("make a socket pair");
+    TRY(socket_pair(SOCK_STREAM, ends));
     auto_fd int theirs = ends[1];
     pool_add(&daemon->created, ends[0]);
     return start_keeper(daemon, client, theirs, request);

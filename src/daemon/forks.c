@@ -39,8 +39,7 @@ static void start_in_child(struct keeper *keeper, const struct order *order, int
 static int start_fork(struct keeper *keeper, const struct order *order, fd_list *forks)
 {
     int ends[2];
-    if (socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, ends) < 0)
-        return fail_errno("make a socket pair");
+    TRY(socket_pair(SOCK_STREAM, ends));
     auto_fd int theirs = ends[1];
     vec_push(forks, ends[0]);
     pid_t pid = fork();

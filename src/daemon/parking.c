@@ -1,6 +1,7 @@
 /* The request that removes a sandbox, after which its keeper may wait to be recycled. */
 #include "base/fields.h"
 #include "base/io.h"
+#include "base/text.h"
 #include "daemon/creation.h"
 #include "daemon/requests.h"
 #include "engine/compare/changes.h"
@@ -10,11 +11,9 @@ static bool is_harmless(const char *verb, const json_t *body)
 {
     static const char *const harmless[] = {"exec",     "release", "stream", "wait", "kill",
                                            "resize",   "ps",      "log",    "size", "find",
-                                           "refusals", "hidden",  "remove"};
-    for (size_t i = 0; i < COUNT(harmless); i++)
-        if (strcmp(verb, harmless[i]) == 0)
-            return true;
-    return strcmp(verb, "changes") == 0 && field_number(body, "purpose") <= FOR_STATUS;
+                                           "refusals", "hidden",  "remove", NULL};
+    return is_among(verb, harmless) ||
+           (strcmp(verb, "changes") == 0 && field_number(body, "purpose") <= FOR_STATUS);
 }
 
 /* Parked forks hold on to what another request may free, and mostly that outdates them anyway. */

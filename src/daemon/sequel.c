@@ -52,8 +52,7 @@ static _Noreturn void work_in_child(struct request *request, const struct child_
 static int start_child(struct request *request, const struct child_work *work)
 {
     int ends[2];
-    if (socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, ends) < 0)
-        return fail_errno("make a socket pair");
+    TRY(socket_pair(SOCK_STREAM, ends));
     auto_fd int ours = ends[0];
     auto_fd int theirs = ends[1];
     int keep[2 + MESSAGE_FDS] = {theirs, work->fd};

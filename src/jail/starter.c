@@ -40,8 +40,7 @@ static _Noreturn void run_starter(struct init_arguments *arguments)
 int starter_fork(struct jail *jail, const struct jail_spec *spec)
 {
     int ends[2];
-    if (socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, ends) < 0)
-        return fail_errno("make a socket pair");
+    TRY(socket_pair(SOCK_STREAM, ends));
     jail->control = ends[0];
     auto_fd int theirs = ends[1];
     pid_t pid = fork();

@@ -137,8 +137,7 @@ static int open_reports(struct gateway *gateway)
 {
     if (gateway->reports[0] >= 0)
         return 0;
-    if (socketpair(AF_UNIX, SOCK_DGRAM | SOCK_CLOEXEC, 0, gateway->reports) < 0)
-        return fail_errno("make a socket pair");
+    TRY(socket_pair(SOCK_DGRAM, gateway->reports));
     return watch(gateway, gateway->reports[0]);
 }
 

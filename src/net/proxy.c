@@ -233,8 +233,7 @@ static int await_greeting(int control, buffer *authority)
 int proxy_start(struct proxy_settings *settings, buffer *authority)
 {
     int ends[2];
-    if (socketpair(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0, ends) < 0)
-        return fail_errno("make a socket pair");
+    TRY(socket_pair(SOCK_SEQPACKET, ends));
     auto_fd int ours = ends[0];
     auto_fd int theirs = ends[1];
     pid_t pid = fork();
@@ -268,8 +267,7 @@ int proxy_ask(int proxy, const struct proxy_order *order, int reports, int rules
               struct message *reply)
 {
     int ends[2];
-    if (socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, ends) < 0)
-        return fail_errno("make a socket pair");
+    TRY(socket_pair(SOCK_STREAM, ends));
     auto_fd int ours = ends[0];
     int result = proxy_hand_over(proxy, order, ends[1], reports, rules);
     close(ends[1]);

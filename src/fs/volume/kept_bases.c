@@ -71,7 +71,7 @@ static void read_header(int all, struct kept_base *base)
     base->is_whole = header.epoch == present_epoch();
     base->has_links = header.has_links;
     base->bytes = header.bytes;
-    base->taken_at = status.st_mtim.tv_sec * 1000000000LL + status.st_mtim.tv_nsec;
+    base->taken_at = nanoseconds_of(status.st_mtim);
 }
 
 static int note_uses(void *context, int volume_sets, const struct dirent64 *entry)

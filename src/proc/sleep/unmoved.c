@@ -71,7 +71,7 @@ static int64_t read_run_time(const struct process *process)
     clockid_t clock;
     struct timespec time;
     return clock_getcpuclockid(process->host, &clock) == 0 && clock_gettime(clock, &time) == 0
-               ? time.tv_sec * 1000000000LL + time.tv_nsec
+               ? nanoseconds_of(time)
                : -1;
 }
 

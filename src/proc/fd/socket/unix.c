@@ -138,8 +138,7 @@ static int unix_prepare(const struct fd_context *context, const struct fd_table 
     if (state->role != SOCKET_CONNECTED || context->made[description - table->descriptions.at] >= 0)
         return 0;
     TRY(socket_enter_network(context->jail));
-    if (socketpair(AF_UNIX, state->type | SOCK_CLOEXEC, 0, ends) < 0)
-        return fail_errno("make a socket pair");
+    TRY(socket_pair(state->type, ends));
     description_give(description, ends[0]);
     description_give(description->peer < 0 ? description : description_peer(table, description),
                      ends[1]);
