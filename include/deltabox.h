@@ -88,6 +88,16 @@ int deltabox_rollback_with(deltabox *sandbox, const char *checkpoint, unsigned f
 /* Makes `count` running sandboxes, or none. With a NULL checkpoint it takes one first. */
 int deltabox_fork(deltabox *sandbox, const char *checkpoint, size_t count, deltabox **forks);
 
+/* Keeps a checkpoint, or with NULL a new one, and its processes under a name, until that is
+ * removed: through the end of the sandbox, a stop and a reboot. The policy key "template" has
+ * deltabox_create make a fork of it. A name that is in use gives -EEXIST. */
+int deltabox_template_save(deltabox *sandbox, const char *checkpoint, const char *name);
+/* Each has `name`, `time` (seconds since 1970), `labels`, `source` (the sandbox's name),
+ * `checkpoint` and the count of its `processes`. */
+int deltabox_template_list(char **json);
+/* The sandboxes that were made from it stay whole. */
+int deltabox_template_remove(const char *name);
+
 /* A tag that is in use moves. A NULL checkpoint is the one last taken or returned to. */
 int deltabox_tag(deltabox *sandbox, const char *tag, const char *checkpoint);
 int deltabox_untag(deltabox *sandbox, const char *tag);
@@ -224,7 +234,8 @@ int deltabox_image_remove(const char *image);
 /* Reports, in the JSON that the command line prints with --json. */
 
 int deltabox_list(char **json);
-/* The store's bytes on disk: `total`, of `sandboxes`, `bases`, `images`, `undo` and `other`. */
+/* The store's bytes on disk: `total`, of `sandboxes`, `bases`, `images`, `templates`, `undo` and
+ * `other`. */
 int deltabox_usage(char **json);
 int deltabox_log(deltabox *sandbox, char **json);
 int deltabox_ps(deltabox *sandbox, char **json);

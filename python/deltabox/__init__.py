@@ -5,7 +5,7 @@ from ._errors import Conflict, Error, NotFound, RolledBack, Timeout, Unsupported
 from ._process import Process
 from ._results import Checkpoint, Commit, ExecResult, Rollback
 from ._sandbox import Sandbox
-from ._store import gc_bases, gc_undo, usage
+from ._store import gc_bases, gc_undo, remove_template, templates, usage
 
 __all__ = [
     "AsyncProcess",
@@ -24,5 +24,7 @@ __all__ = [
     "Unsupported",
     "gc_bases",
     "gc_undo",
+    "remove_template",
+    "templates",
     "usage",
 ]

@@ -304,6 +304,10 @@ class Sandbox:
         check(lib.deltabox_fork(self._handle, _name(checkpoint), count, pointers))
         return [type(self)(pointer) for pointer in pointers]
 
+    def save_template(self, name: str, checkpoint: Checkpoint | str | None = None) -> None:
+        """Keeps a checkpoint, by default a new one, for `Sandbox.create(template=name)`."""
+        check(lib.deltabox_template_save(self._handle, _name(checkpoint), string(name)))
+
     def status(self, *, ignored: bool = False) -> dict[str, Any]:
         """What a commit would do and what would stay behind, as `deltabox status --json` has it."""
         return self._review(lib.deltabox_status, native.Review(ignored=ignored))

@@ -1,12 +1,14 @@
 """What concerns the whole store."""
 
 from ctypes import byref, c_char_p, c_double
+from typing import Any
 
 from ._native import check, lib, string, take_json
 
 
 def usage() -> dict[str, int]:
-    """The store's bytes on disk: `total`, of `sandboxes`, `bases`, `images`, `undo` and `other`."""
+    """The store's bytes on disk: `total`, of `sandboxes`, `bases`, `images`, `templates`, `undo`
+    and `other`."""
     text = c_char_p()
     check(lib.deltabox_usage(byref(text)))
     return dict(take_json(text))
@@ -27,3 +29,15 @@ def gc_undo(name: str | None = None, *, days: float = 30) -> dict[str, int]:
     text = c_char_p()
     check(lib.deltabox_gc_undo(string(name), c_double(days * 86400), byref(text)))
     return dict(take_json(text))
+
+
+def templates() -> list[dict[str, Any]]:
+    """The saved templates, as `deltabox template ls --json` gives them."""
+    text = c_char_p()
+    check(lib.deltabox_template_list(byref(text)))
+    return list(take_json(text))
+
+
+def remove_template(name: str) -> None:
+    """The sandboxes that were made from it stay whole."""
+    check(lib.deltabox_template_remove(string(name)))

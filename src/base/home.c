@@ -49,24 +49,38 @@ int home_find(char **path)
     return *path ? 0 : fail_errno("cannot use the store %s", chosen);
 }
 
-int sandbox_name_check(const char *name)
+static int check_name(const char *name, const char *kind, size_t most)
 {
     size_t length =
         strspn(name, "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789_.-");
-    if (length == 0 || name[length] || length > SANDBOX_NAME_MAX || strchr(".-", *name))
+    if (length == 0 || name[length] || length > most || strchr(".-", *name))
         return fail(-EINVAL,
-                    "\"%.80s\" is not a sandbox name: use up to %d letters, digits, '_', '.' and "
+                    "\"%.80s\" is not a %s name: use up to %zu letters, digits, '_', '.' and "
                     "'-', and do not start with '.' or '-'",
-                    name, SANDBOX_NAME_MAX);
+                    name, kind, most);
     return 0;
+}
+
+int sandbox_name_check(const char *name)
+{
+    return check_name(name, "sandbox", SANDBOX_NAME_MAX);
+}
+
+int saved_template_name_check(const char *name)
+{
+    return check_name(name, "template", SANDBOX_NAME_MAX - strlen(SAVED_TEMPLATE_MARK));
 }
 
 int sandbox_dir_open(int sandboxes, const char *name)
 {
-    TRY(sandbox_name_check(name));
+    bool is_template = is_saved_template(name);
+    TRY(is_template ? saved_template_name_check(name + 1) : sandbox_name_check(name));
     int dir = sandboxes < 0 ? sandboxes : open_dir(sandboxes, name);
-    return dir == -ENOENT ? fail(dir, "no sandbox named \"%s\"; `deltabox ls` lists them", name)
-                          : dir;
+    if (dir != -ENOENT)
+        return dir;
+    return is_template
+               ? fail(dir, "no template named \"%s\"; `deltabox template ls` lists them", name + 1)
+               : fail(dir, "no sandbox named \"%s\"; `deltabox ls` lists them", name);
 }
 
 static int lock_sandboxes(const char *store, int kind)

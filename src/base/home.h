@@ -1,6 +1,8 @@
 /* Where the store is, and the names in it that clients and servers share. */
 #pragma once
 
+#include <stdbool.h>
+
 #define HOME_DAEMON_SOCKET "daemon.sock"
 #define HOME_SANDBOXES "sandboxes"
 #define HOME_IMAGES "images"
@@ -20,13 +22,22 @@
 #define SANDBOX_SOCKET "sock"
 /* Its mtime is that of the sandbox's last command, checkpoint or rollback. */
 #define SANDBOX_WORKSPACE "workspace-path"
+/* A saved template lies among the sandboxes, with this before its name, and has this file. */
+#define SAVED_TEMPLATE_MARK "@"
+#define SAVED_TEMPLATE_RECORD "template-1.json"
 
 enum { SANDBOX_NAME_MAX = 64, ID_LENGTH = 12, COMMITS_KEPT = 10 };
 
 /* The store's absolute path, which is created if it is missing. The caller frees it. */
 int home_find(char **path);
 int sandbox_name_check(const char *name);
-/* Opens a sandbox's directory beneath HOME_SANDBOXES. */
+int saved_template_name_check(const char *name);
+/* For a name in HOME_SANDBOXES. */
+static inline bool is_saved_template(const char *name)
+{
+    return *name == *SAVED_TEMPLATE_MARK;
+}
+/* Opens a sandbox's or a saved template's directory beneath HOME_SANDBOXES. */
 int sandbox_dir_open(int sandboxes, const char *name);
 
 /* Whoever may write to the store with no client waiting for it holds this descriptor, a shared

@@ -42,6 +42,7 @@ enum policy_kind {
     OPTION("landlock", POLICY_FLAG, 0, "landlock", 0, NULL, "add Landlock, at a cost to debuggers") \
     KEY("timeout", POLICY_DURATION, 0.001) \
     KEY("image", POLICY_TEXT, 0) \
+    KEY("template", POLICY_TEXT, 0) \
     KEY("kept", POLICY_FLAG, 0) \
     KEY("claude_login", POLICY_TEXT, 0)
 // clang-format on

@@ -49,6 +49,7 @@ struct request_type {
     REQUEST(kill, "kill a process of", NEEDS_PROCESSES) \
     REQUEST(resize, "resize a terminal of", NEEDS_PROCESSES) \
     REQUEST(fork, "fork", NEEDS_FILES) \
+    REQUEST(save_template, "save a template of", NEEDS_FILES) \
     REQUEST(refusals, "list the refusals of", NEEDS_NOTHING) \
     REQUEST(policy, "set the policy of", NEEDS_NOTHING) \
     REQUEST(changes, "compare the files of", NEEDS_FILES) \

@@ -19,7 +19,8 @@ static bool belongs_to(const char *here, int sandboxes, struct candidate *candid
     struct stat status;
     auto_vec buffer workspace = {0};
     auto_fd int dir = sandbox_dir_open(sandboxes, candidate->name);
-    if (dir < 0 || read_file(dir, SANDBOX_WORKSPACE, &workspace) < 0 || !workspace.count ||
+    if (dir < 0 || is_saved_template(candidate->name) ||
+        read_file(dir, SANDBOX_WORKSPACE, &workspace) < 0 || !workspace.count ||
         !path_below(here, workspace.at) || fstatat(dir, SANDBOX_WORKSPACE, &status, 0) < 0)
         return false;
     candidate->used = nanoseconds_of(status.st_mtim);

@@ -19,6 +19,7 @@ cli_sources += files(
   'review.c',
   'run.c',
   'sandboxes.c',
+  'saved_templates.c',
   'servers.c',
   'steps.c',
   'storage.c',

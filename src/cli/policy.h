@@ -16,6 +16,7 @@
 #define CREATE_OPTIONS \
     {"workspace", 'w', "DIR", "the directory (default: the current one, or its repository)"}, \
     {"image", 0, "IMAGE", "use an image in place of the host's system"}, \
+    {"template", 0, "TEMPLATE", "start from a saved template, with its processes running"}, \
     POLICY_OPTIONS
 // clang-format on
 

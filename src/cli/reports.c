@@ -55,10 +55,11 @@ static int print_usage(void)
     json_auto_t *usage = json_loads(text, 0, NULL);
     fflush(stdout);
     fprintf(stderr,
-            "The store takes %s: sandboxes %s, kept copies of workspaces %s, images %s, undo "
-            "records %s, other %s\n",
+            "The store takes %s: sandboxes %s, kept copies of workspaces %s, images %s, "
+            "templates %s, undo records %s, other %s\n",
             BYTES_OF(usage, "total"), BYTES_OF(usage, "sandboxes"), BYTES_OF(usage, "bases"),
-            BYTES_OF(usage, "images"), BYTES_OF(usage, "undo"), BYTES_OF(usage, "other"));
+            BYTES_OF(usage, "images"), BYTES_OF(usage, "templates"), BYTES_OF(usage, "undo"),
+            BYTES_OF(usage, "other"));
     return 0;
 }
 
@@ -126,6 +127,23 @@ static char *time_of(const json_t *checkpoint, const char *format, char text[TIM
     time_t time = number_of(checkpoint, "time");
     strftime(text, TIME_TEXT_SIZE, format, localtime(&time));
     return text;
+}
+
+static void draw_templates(const json_t *list)
+{
+    size_t i;
+    const json_t *row;
+    char when[TIME_TEXT_SIZE];
+    puts("SAVED                PROCESSES  TEMPLATE");
+    json_array_foreach(list, i, row)
+        printf("%s  %9lld  %s (of %s)\n", time_of(row, "%F %T", when), number_of(row, "processes"),
+               field_text(row, "name"), field_text(row, "source"));
+}
+
+int run_templates(const struct invocation *call)
+{
+    auto_free char *text = NULL;
+    return show(call, deltabox_template_list(&text), &text, draw_templates);
 }
 
 /* Ends a checkpoint's line, with up to `most` bytes of its message. */

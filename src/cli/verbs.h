@@ -6,7 +6,7 @@
 
 #include "base/scope.h"
 
-enum { OPTIONS_MAX = 28, EXIT_USAGE = 2, EXIT_OURS = 125 };
+enum { OPTIONS_MAX = 32, EXIT_USAGE = 2, EXIT_OURS = 125 };
 
 struct verb_option {
     const char *name;
@@ -82,6 +82,8 @@ int run_cp(const struct invocation *call);
 int run_export(const struct invocation *call);
 int run_import(const struct invocation *call);
 int run_image(const struct invocation *call);
+int run_template(const struct invocation *call);
+int run_templates(const struct invocation *call);
 int run_doctor(const struct invocation *call);
 int run_policy(const struct invocation *call);
 int run_refusals(const struct invocation *call);

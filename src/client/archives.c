@@ -45,6 +45,8 @@ int deltabox_import(const struct deltabox_options *options, int fd, deltabox **s
     auto_message struct message reply = {0};
     auto_free char *store = NULL;
     TRY(options_pack(options, "import", NULL, &request));
+    if (json_object_get(json_object_get(request.body, "policy"), "template"))
+        return fail(-EINVAL, "a sandbox comes from an archive or from a template, and not both");
     TRY(label_read(fd, &label));
     TRY(home_find(&store));
     if (*label.since && options && (options->policy || options->config))

@@ -66,7 +66,8 @@ static int resume(const deltabox *sandbox)
     auto_message struct message reply = {0};
     TRY(daemon_call(sandbox->store, &request, &reply));
     const char *notice = json_string_value(json_object_get(reply.body, "notice"));
-    if (notice)
+    /* A template has no files or processes of its own to lose. */
+    if (notice && !is_saved_template(sandbox->name))
         notify("%s", notice);
     view_after_resume(sandbox->store, sandbox->name);
     return 0;
@@ -167,16 +168,29 @@ void handles_close(handle_list *handles)
     vec_free(handles);
 }
 
-void handles_find(const char *store, handle_list *handles)
+static void find_all(const char *store, bool wants_templates, handle_list *handles)
 {
     auto_free char *path = format_string("%s/" HOME_SANDBOXES, store);
     auto_fd int dir = open_dir(AT_FDCWD, path);
     auto_strings string_list names = {0};
     list_dir(dir, &names);
+    string_list_sort(&names);
     vec_each(name, &names) {
+        if (is_saved_template(*name) != wants_templates)
+            continue;
         vec_push(handles, handle_new(store, *name));
         (*vec_last(handles))->as_found = true;
     }
+}
+
+void handles_find(const char *store, handle_list *handles)
+{
+    find_all(store, false, handles);
+}
+
+void handles_find_saved_templates(const char *store, handle_list *handles)
+{
+    find_all(store, true, handles);
 }
 
 int handle_open_dir(const deltabox *sandbox)

@@ -19,6 +19,11 @@ struct deltabox {
 __attribute__((format(printf, 1, 2))) void notify(const char *format, ...);
 
 deltabox *handle_new(const char *store, const char *name);
+static inline void handle_release(deltabox **sandbox)
+{
+    deltabox_close(*sandbox);
+}
+#define auto_handle scoped(handle_release)
 /* The sandbox's directory in the store. */
 int handle_open_dir(const deltabox *sandbox);
 /* The directory that it shares with its forks. */
@@ -41,4 +46,6 @@ typedef VEC(deltabox *) handle_list;
 
 /* One on each sandbox of the store, as it is found. */
 void handles_find(const char *store, handle_list *handles);
+/* Appends the same for each saved template. */
+void handles_find_saved_templates(const char *store, handle_list *handles);
 void handles_close(handle_list *handles);

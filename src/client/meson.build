@@ -13,6 +13,7 @@ client_sources += files(
   'review.c',
   'run.c',
   'sandboxes.c',
+  'saved_templates.c',
   'secrets.c',
   'surroundings.c',
   'transfer.c',

@@ -228,13 +228,23 @@ int policy_tighten_by(json_t *policy, const char *config, const char *dir)
     return 0;
 }
 
-static int build(json_t *policy, const char *given, const char *config, const char *workspace)
+static int read_given(json_t *policy, const char *given, const char *config)
 {
     auto_free char *here = absolute_path(".");
     if (config)
         TRY(read_policy_file(policy, config));
-    if (given)
-        TRY(read_text(policy, given, strlen(given), here));
+    return given ? read_text(policy, given, strlen(given), here) : 0;
+}
+
+int policy_as_given(const char *given, const char *config, json_t **policy)
+{
+    int result = read_given(*policy = json_object(), given, config);
+    return result < 0 ? fail_context(result, "bad policy") : 0;
+}
+
+static int build(json_t *policy, const char *given, const char *config, const char *workspace)
+{
+    TRY(read_given(policy, given, config));
     surroundings_add(policy, workspace);
     return workspace ? policy_tighten_by(policy, config, workspace) : 0;
 }

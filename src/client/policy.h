@@ -12,3 +12,5 @@ int policy_build(const char *given, const char *config, const char *workspace, j
 int policy_tighten_by(json_t *policy, const char *config, const char *dir);
 /* The list of that key, which is added if it is missing. */
 json_t *policy_list(json_t *policy, const char *key);
+/* What the user gave alone, with nothing of the host or of a workspace added. */
+int policy_as_given(const char *given, const char *config, json_t **policy);

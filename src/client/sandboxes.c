@@ -7,6 +7,7 @@
 #include "client/launch.h"
 #include "client/origin.h"
 #include "client/policy.h"
+#include "client/saved_templates.h"
 #include "client/secrets.h"
 #include "client/view.h"
 
@@ -19,7 +20,7 @@ static int start_below(json_t *policy, const struct deltabox_options *options, c
     return result < 0 ? fail_context(result, "bad policy") : 0;
 }
 
-int deltabox_create(const struct deltabox_options *options, deltabox **sandbox)
+static int create_anew(const struct deltabox_options *options, deltabox **sandbox)
 {
     auto_message struct message request = {0};
     auto_message struct message reply = {0};
@@ -47,9 +48,19 @@ int deltabox_create(const struct deltabox_options *options, deltabox **sandbox)
     return 0;
 }
 
+int deltabox_create(const struct deltabox_options *options, deltabox **sandbox)
+{
+    json_auto_t *given = NULL;
+    if (options)
+        TRY(policy_as_given(options->policy, options->config, &given));
+    return json_object_get(given, "template") ? saved_template_create(options, given, sandbox)
+                                              : create_anew(options, sandbox);
+}
+
 int deltabox_connect(const char *name, deltabox **sandbox)
 {
     auto_free char *store = NULL;
+    TRY(sandbox_name_check(name));
     TRY(home_find(&store));
     deltabox *handle = handle_new(store, name);
     int socket = handle_take_connection(handle);
@@ -230,6 +241,7 @@ int deltabox_daemon_stop(void)
     auto_free char *store = NULL;
     TRY(home_find(&store));
     handles_find(store, &handles);
+    handles_find_saved_templates(store, &handles);
     TRY(stop_sandboxes(&handles));
     TRY(ask_running_daemon("stop", &reply));
     home_await_writers(store);

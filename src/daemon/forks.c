@@ -5,6 +5,7 @@
 
 #include "base/io.h"
 #include "daemon/requests.h"
+#include "engine/ops/saved_template.h"
 
 /* The new keeper returns this through the same calls as its parent, back into the keeper's loop. */
 enum { IN_CHILD = REPLY_LATER };
@@ -12,7 +13,8 @@ enum { IN_CHILD = REPLY_LATER };
 struct order {
     struct checkpoint *checkpoint;
     const char *name;
-    int archive; /* a delta on the checkpoint, or -1 */
+    int archive;                   /* a delta on the checkpoint, or -1 */
+    const json_t *template_record; /* if it is to be a saved template */
 };
 
 static int become(struct keeper *keeper, const struct order *order)
@@ -20,6 +22,8 @@ static int become(struct keeper *keeper, const struct order *order)
     struct sandbox *sandbox = &keeper->sandbox;
     struct checkpoint *checkpoint = order->checkpoint;
     TRY(sandbox_become_fork(sandbox, order->name));
+    if (order->template_record)
+        return sandbox_start_as_saved_template(sandbox, checkpoint, order->template_record);
     if (order->archive >= 0)
         TRY(sandbox_import(sandbox, NULL, order->checkpoint, order->archive, &checkpoint));
     else if (pool_patience())
@@ -70,7 +74,9 @@ static int take_parked(struct keeper *keeper)
 static int start_next(struct keeper *keeper, const struct order *order, fd_list *forks,
                       size_t *recycled)
 {
-    int socket = order->archive < 0 && *recycled == forks->count ? take_parked(keeper) : -1;
+    int socket = order->archive < 0 && !order->template_record && *recycled == forks->count
+                     ? take_parked(keeper)
+                     : -1;
     if (socket < 0)
         return start_fork(keeper, order, forks);
     vec_push(forks, socket);
@@ -148,9 +154,25 @@ int serve_fork(struct request *request)
     TRY(message_unpack(&request->in, "{s?s sI}", "checkpoint", &name, "count", &count));
     if (count < 1 || count > DELTABOX_FORKS_MAX)
         return fail(-EINVAL, "one call makes from 1 to %d forks", DELTABOX_FORKS_MAX);
+    if (is_saved_template(request->sandbox->location.name))
+        name = request->sandbox->history.head->id;
     TRY(sandbox_open_checkpoint(request->sandbox, name, "fork", &order.checkpoint));
     TRY(sandbox_prepare_fork(request->sandbox, order.checkpoint));
     return make_forks(request, &order, (size_t)count);
+}
+
+int serve_save_template(struct request *request)
+{
+    struct sandbox *sandbox = request->sandbox;
+    struct order order = {.archive = -1};
+    const char *name = NULL, *template;
+    TRY(message_unpack(&request->in, "{s?s ss}", "checkpoint", &name, "template", &template));
+    TRY(saved_template_name_check(template));
+    TRY(sandbox_open_checkpoint(sandbox, name, "template", &order.checkpoint));
+    TRY(sandbox_prepare_fork(sandbox, order.checkpoint));
+    json_auto_t *record = saved_template_describe(sandbox, order.checkpoint, template);
+    order.template_record = record;
+    return make_forks(request, &order, 1);
 }
 
 int serve_import(struct request *request)

@@ -73,7 +73,8 @@ int serve_list(const struct message *request, struct message *reply)
     reply->body = json_pack("{so}", "list", all);
     vec_each(name, &names) {
         auto_fd int dir = sandbox_dir_open(sandboxes, *name);
-        if (dir < 0 || read_file(dir, SANDBOX_WORKSPACE, &workspace) < 0)
+        if (dir < 0 || is_saved_template(*name) ||
+            read_file(dir, SANDBOX_WORKSPACE, &workspace) < 0)
             continue;
         json_t *row =
             json_pack("{ss so sI}", "name", *name, "workspace", printable_json(workspace.at),
@@ -112,6 +113,31 @@ static int add_kept_bases(json_t *usage)
     return 0;
 }
 
+/* What a template shares with sandboxes counts as the template's, since it outlasts them. */
+static void set_templates_apart(json_t *usage)
+{
+    scoped(index_free) struct index seen = {0};
+    json_auto_t *volume_sets = json_object();
+    auto_strings string_list names = {0};
+    auto_fd int sandboxes = open_in_store(HOME_SANDBOXES);
+    uint64_t bytes = 0, all = (uint64_t)field_number(usage, "sandboxes");
+    list_dir(sandboxes, &names);
+    vec_each(name, &names) {
+        auto_fd int dir = is_saved_template(*name) ? open_dir(sandboxes, *name) : -1;
+        if (dir >= 0) {
+            bytes += disk_used_once(dir, ".", &seen);
+            measure_volumes(dir, volume_sets);
+        }
+    }
+    const char *id;
+    const json_t *size;
+    json_object_foreach(volume_sets, id, size)
+        bytes += (uint64_t)json_integer_value(size);
+    bytes = bytes < all ? bytes : all;
+    json_object_update_new(usage, json_pack("{sI sI}", "templates", (json_int_t)bytes, "sandboxes",
+                                            (json_int_t)(all - bytes)));
+}
+
 int serve_usage(const struct message *request, struct message *reply)
 {
     (void)request;
@@ -129,6 +155,7 @@ int serve_usage(const struct message *request, struct message *reply)
         add_to(reply->body, part_of(*name), bytes);
         add_to(reply->body, "total", bytes);
     }
+    set_templates_apart(reply->body);
     return 0;
 }
 

@@ -12,6 +12,7 @@ enum { STEM_MAX = 24, SUFFIX_LENGTH = 6 };
 static void invent_name(char *name, const char *stem)
 {
     size_t length = 0;
+    stem += is_saved_template(stem);
     while (length < STEM_MAX &&
            (isalnum(stem[length]) || (length && strchr("_-", stem[length]) && stem[length])))
         length++;

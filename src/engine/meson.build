@@ -37,6 +37,7 @@ server_sources += files(
   'ops/resume.c',
   'ops/revive.c',
   'ops/rollback.c',
+  'ops/saved_template.c',
   'ops/stop.c',
   'ops/transfer.c',
   'persist/cache.c',

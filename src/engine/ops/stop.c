@@ -3,11 +3,10 @@
 #include "engine/ops/ops.h"
 #include "store/reserve.h"
 
-int sandbox_stop(struct sandbox *sandbox)
+static int checkpoint_present(struct sandbox *sandbox)
 {
     struct checkpoint *present = NULL, *head = sandbox->history.head;
     struct checkpoint_options options = {"before stop", .automatic = true, .partial = true};
-    reserve_release_if_full(sandbox->location.dir);
     TRY(sandbox_checkpoint(sandbox, &options, &present));
     memcpy(sandbox->saver.stopped_at, present->id, sizeof sandbox->saver.stopped_at);
     sandbox_settle(sandbox, SETTLE_MEMORY);
@@ -17,6 +16,17 @@ int sandbox_stop(struct sandbox *sandbox)
         history_drop(&sandbox->history, present);
         memcpy(sandbox->saver.stopped_at, head->id, sizeof sandbox->saver.stopped_at);
     }
+    return result;
+}
+
+int sandbox_stop(struct sandbox *sandbox)
+{
+    int result = 0;
+    reserve_release_if_full(sandbox->location.dir);
+    if (is_saved_template(sandbox->location.name))
+        memcpy(sandbox->saver.stopped_at, sandbox->history.head->id, ID_LENGTH + 1);
+    else
+        result = checkpoint_present(sandbox);
     history_measure(&sandbox->history);
     saver_note(&sandbox->saver, SAVE_SOON);
     if (result < 0 || (result = saver_sync(sandbox)) < 0)

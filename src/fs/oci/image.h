@@ -1,6 +1,7 @@
 /* Container images. Each layer is unpacked once, as a blob directory named for its content, and
  * lives for as long as an image or a volume set has a link to its mark. An image is a directory
- * with those links and a JSON record: name, layers, fingerprint, env, user and cwd. */
+ * with those links and a JSON record: name, layers, fingerprint, env, user, cwd, entrypoint and
+ * cmd. */
 #pragma once
 
 #include <jansson.h>

@@ -67,6 +67,13 @@ static int read_saved(int dir, string_list *layers, char **config)
     return 0;
 }
 
+/* Docker writes null for none. */
+static json_t *list_of(const json_t *settings, const char *key)
+{
+    json_t *list = json_object_get(settings, key);
+    return json_is_array(list) ? json_incref(list) : json_array();
+}
+
 int oci_read(int dir, string_list *layers, json_t *record)
 {
     bool is_layout = faccessat(dir, "oci-layout", F_OK, AT_SYMLINK_NOFOLLOW) == 0;
@@ -85,5 +92,7 @@ int oci_read(int dir, string_list *layers, json_t *record)
         json_pack("{sO* ss ss}", "env", json_object_get(settings, "Env"), "user",
                   field_text(settings, "User"), "cwd", field_text(settings, "WorkingDir"));
     json_object_update(record, wanted);
+    json_object_set_new(record, "entrypoint", list_of(settings, "Entrypoint"));
+    json_object_set_new(record, "cmd", list_of(settings, "Cmd"));
     return 1;
 }

@@ -1,0 +1,58 @@
+#include "client/saved_templates.h"
+
+#include "base/fields.h"
+#include "base/home.h"
+#include "base/io.h"
+
+int deltabox_template_save(deltabox *sandbox, const char *checkpoint, const char *name)
+{
+    TRY(saved_template_name_check(name));
+    json_t *body = json_pack("{ss ss}", "verb", "save_template", "template", name);
+    return handle_call(sandbox, with_text(body, "checkpoint", checkpoint), NULL);
+}
+
+static int find(const char *name, deltabox **template)
+{
+    auto_free char *store = NULL;
+    TRY(saved_template_name_check(name));
+    TRY(home_find(&store));
+    *template = handle_new(store, SHORT_TEXT(SAVED_TEMPLATE_MARK "%s", name));
+    return 0;
+}
+
+int saved_template_create(const struct deltabox_options *options, json_t *given, deltabox **sandbox)
+{
+    auto_handle deltabox *template = NULL;
+    if (options->workspace)
+        return fail(-EINVAL, "a sandbox made from a template has the template's workspace");
+    TRY(find(field_text(given, "template"), &template));
+    json_object_del(given, "template");
+    return deltabox_fork(template, NULL, 1, sandbox);
+}
+
+int deltabox_template_remove(const char *name)
+{
+    auto_handle deltabox *template = NULL;
+    TRY(find(name, &template));
+    return deltabox_destroy(template);
+}
+
+static json_t *read_record(const deltabox *template)
+{
+    auto_fd int dir = handle_open_dir(template);
+    auto_fd int fd = open_at(dir, SAVED_TEMPLATE_RECORD, O_RDONLY);
+    return fd < 0 ? NULL : json_loadfd(fd, 0, NULL);
+}
+
+int deltabox_template_list(char **json)
+{
+    scoped(handles_close) handle_list templates = {0};
+    auto_free char *store = NULL;
+    json_auto_t *list = json_array();
+    TRY(home_find(&store));
+    handles_find_saved_templates(store, &templates);
+    vec_each(template, &templates)
+        json_array_append_new(list, read_record(*template));
+    *json = must(json_dumps(list, JSON_COMPACT));
+    return 0;
+}

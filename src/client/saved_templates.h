@@ -1,0 +1,8 @@
+/* Saved templates, as engine/ops/saved_template.h explains them. */
+#pragma once
+
+#include "client/handle.h"
+
+/* Makes a sandbox from the template that `given`, a policy as its user gave it, names. */
+int saved_template_create(const struct deltabox_options *options, json_t *given,
+                          deltabox **sandbox);
