@@ -176,6 +176,13 @@ int deltabox_run_pid(const deltabox_run *run);
 int deltabox_write_file(deltabox *sandbox, const char *path, const void *data, size_t size);
 int deltabox_read_file(deltabox *sandbox, const char *path, struct deltabox_output *content);
 
+/* A JSON object with the `name`, absolute `path`, `type` ("file", "directory", "symlink" or
+ * "other"), `size`, `mode`, `owner`, `group`, `mtime_ns` and the user's extended `attributes`. A
+ * symlink has its `target` too, and unless it dangles a `real_path` and a `real_type`. */
+int deltabox_stat(deltabox *sandbox, const char *path, char **json);
+/* A list of those, for `depth` levels below a directory. */
+int deltabox_list_dir(deltabox *sandbox, const char *path, int depth, char **json);
+
 /* Like cp -a, but copies are the user's and not setuid. A path inside starts where commands do. */
 int deltabox_copy_in(deltabox *sandbox, const char *host_path, const char *path);
 int deltabox_copy_out(deltabox *sandbox, const char *path, const char *host_path);
@@ -222,6 +229,9 @@ int deltabox_process_read(deltabox *sandbox, int pid, int stream, void *data, si
 int deltabox_process_wait(deltabox *sandbox, int pid, double timeout);
 int deltabox_process_close_input(deltabox *sandbox, int pid);
 int deltabox_process_resize(deltabox *sandbox, int pid, int rows, int columns);
+/* Sends a signal to the command, or with its pid negated to its process group. It gives -ESRCH once
+ * the command has exited. */
+int deltabox_process_signal(deltabox *sandbox, int pid, int signal);
 /* Kills the command and all its descendants. */
 int deltabox_process_kill(deltabox *sandbox, int pid);
 

@@ -3,7 +3,7 @@
 from ._async import AsyncProcess, AsyncSandbox
 from ._errors import Conflict, Error, NotFound, RolledBack, Timeout, Unsupported
 from ._process import Process
-from ._results import Checkpoint, Commit, ExecResult, Rollback
+from ._results import Checkpoint, Commit, Entry, ExecResult, Rollback
 from ._sandbox import Sandbox
 from ._store import gc_bases, gc_undo, remove_template, templates, usage
 
@@ -13,6 +13,7 @@ __all__ = [
     "Checkpoint",
     "Commit",
     "Conflict",
+    "Entry",
     "Error",
     "ExecResult",
     "NotFound",

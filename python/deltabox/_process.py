@@ -80,6 +80,10 @@ class Process:
         deadline = _Deadline(timeout)
         return wait(lambda: lib.deltabox_process_wait(self._handle, self.pid, deadline.left()))
 
+    def signal(self, number: int, *, group: bool = False) -> None:
+        """Sends a signal to it, or to its whole process group as a terminal would."""
+        check(lib.deltabox_process_signal(self._handle, -self.pid if group else self.pid, number))
+
     def kill(self) -> None:
         """Kills it and all its descendants."""
         check(lib.deltabox_process_kill(self._handle, self.pid))

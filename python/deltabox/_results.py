@@ -38,6 +38,25 @@ class Commit:
 
 
 @dataclass(frozen=True)
+class Entry:
+    name: str
+    path: str
+    type: str
+    """One of "file", "directory", "symlink" and "other"."""
+    size: int
+    mode: int
+    owner: str
+    group: str
+    mtime_ns: int
+    attributes: dict[str, str] = field(hash=False)
+    """Its extended attributes, without the leading "user."."""
+    target: str | None = None
+    """What a symlink holds. Unless it dangles, the next two describe where it leads."""
+    real_path: str | None = None
+    real_type: str | None = None
+
+
+@dataclass(frozen=True)
 class ExecResult:
     exit_code: int
     stdout_bytes: bytes

@@ -17,7 +17,7 @@ from . import _native as native
 from ._errors import Conflict, Error, NotFound
 from ._native import Handle, StrPath, check, lib, string
 from ._process import Process
-from ._results import Checkpoint, Commit, ExecResult, Rollback
+from ._results import Checkpoint, Commit, Entry, ExecResult, Rollback
 
 CommandLine = str | Sequence[StrPath]
 Paths = StrPath | Sequence[StrPath]
@@ -237,6 +237,18 @@ class Sandbox:
         content = native.Output()
         check(lib.deltabox_read_file(self._handle, string(path), byref(content)))
         return content.take()
+
+    def stat(self, path: StrPath) -> Entry:
+        """Describes an entry, and not what a symlink leads to. A missing one raises `NotFound`."""
+        text = c_char_p()
+        check(lib.deltabox_stat(self._handle, string(path), byref(text)))
+        return Entry(**native.take_json(text))
+
+    def list_dir(self, path: StrPath = ".", depth: int = 1) -> list[Entry]:
+        """Describes `depth` levels below a directory, with parents first and names in order."""
+        text = c_char_p()
+        check(lib.deltabox_list_dir(self._handle, string(path), depth, byref(text)))
+        return [Entry(**row) for row in native.take_json(text)]
 
     def copy_in(self, host_path: StrPath, path: StrPath) -> None:
         check(lib.deltabox_copy_in(self._handle, string(host_path), string(path)))

@@ -47,6 +47,8 @@ struct request_type {
     REQUEST(stream, "reach a process of", NEEDS_PROCESSES) \
     REQUEST(wait, "wait for a process of", NEEDS_PROCESSES) \
     REQUEST(kill, "kill a process of", NEEDS_PROCESSES) \
+    REQUEST(signal, "signal a process of", NEEDS_PROCESSES) \
+    REQUEST(attach, "attach to a command of", NEEDS_PROCESSES) \
     REQUEST(resize, "resize a terminal of", NEEDS_PROCESSES) \
     REQUEST(fork, "fork", NEEDS_FILES) \
     REQUEST(save_template, "save a template of", NEEDS_FILES) \
@@ -56,6 +58,8 @@ struct request_type {
     REQUEST(committed, "record a commit of", NEEDS_FILES) \
     REQUEST(synced, "sync", NEEDS_PROCESSES) \
     REQUEST(view, "view", NEEDS_NOTHING) \
+    REQUEST(entries, "examine files of", NEEDS_PROCESSES) \
+    REQUEST(annotate, "set attributes of a file of", NEEDS_PROCESSES) \
     REQUEST(copy, "copy files of", NEEDS_PROCESSES) \
     REQUEST(gc, "collect the garbage of", NEEDS_FILES) \
     REQUEST(size, "measure", NEEDS_NOTHING) \

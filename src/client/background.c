@@ -1,6 +1,7 @@
 /* Commands that stay running. Each read or write asks the keeper for the pipe anew, so the same pid
  * works after any rollback and in any fork. */
 #include <poll.h>
+#include <signal.h>
 
 #include "base/io.h"
 #include "base/pipe.h"
@@ -132,6 +133,16 @@ int deltabox_process_close_input(deltabox *sandbox, int pid)
 int deltabox_process_kill(deltabox *sandbox, int pid)
 {
     return handle_call(sandbox, json_pack("{ss si}", "verb", "kill", "pid", pid), NULL);
+}
+
+int deltabox_process_signal(deltabox *sandbox, int pid, int signal)
+{
+    if (signal < 0 || signal >= NSIG || pid == INT_MIN)
+        return fail(-EINVAL, "a signal is a number from 0 to %d", NSIG - 1);
+    return handle_call(sandbox,
+                       json_pack("{ss si si sb}", "verb", "signal", "pid", abs(pid), "signal",
+                                 signal, "group", pid < 0),
+                       NULL);
 }
 
 int deltabox_process_resize(deltabox *sandbox, int pid, int rows, int columns)

@@ -3,6 +3,7 @@ client_sources += files(
   'background.c',
   'checkpoints.c',
   'command.c',
+  'entries.c',
   'handle.c',
   'launch.c',
   'origin.c',

@@ -8,12 +8,20 @@
 #include "engine/live/live.h"
 #include "engine/policy/privileges.h"
 
-static int parse_mode(const char *name, enum job_mode *mode)
+static const struct start_mode {
+    const char *name;
+    enum job_mode mode;
+    bool outlasts, keeps_input;
+} start_modes[] = {
+    {"attached", JOB_ATTACHED, false, false},  {"detached", JOB_DETACHED, false, false},
+    {"piped", JOB_PIPED, false, true},         {"outlasting", JOB_ATTACHED, true, false},
+    {"interactive", JOB_ATTACHED, true, true},
+};
+
+static int find_mode(const char *name, const struct start_mode **mode)
 {
-    static const char *const names[] = {
-        [JOB_ATTACHED] = "attached", [JOB_DETACHED] = "detached", [JOB_PIPED] = "piped"};
-    for (*mode = 0; *mode < COUNT(names); ++*mode)
-        if (strcmp(name, names[*mode]) == 0)
+    for (*mode = start_modes; *mode < start_modes + COUNT(start_modes); ++*mode)
+        if (strcmp(name, (*mode)->name) == 0)
             return 0;
     return fail(-EBADMSG, "malformed request: there is no mode \"%.80s\"", name);
 }
@@ -63,6 +71,13 @@ static int give(struct request *request, int fd)
     return 0;
 }
 
+static int give_output(struct request *request, const struct job *job)
+{
+    request->client->attached = request->client->awaited = job->facts.id;
+    TRY(give(request, job->pipes[1]));
+    return give(request, job->pipes[2]);
+}
+
 static int read_size(const struct request *request, struct winsize *size)
 {
     int rows, columns;
@@ -92,7 +107,10 @@ int serve_exec(struct request *request)
     if (facts.has_terminal)
         TRY(read_size(request, &size));
     sandbox->live->processes.has_pins |= facts.pinned;
-    TRY(parse_mode(mode_name, &facts.mode));
+    const struct start_mode *mode;
+    TRY(find_mode(mode_name, &mode));
+    facts.mode = mode->mode;
+    facts.input_open = mode->keeps_input;
     sandbox_follow_home(sandbox);
     TRY(build_command(request, &command));
     const char *lacks = make_room_for(request, &command.resources);
@@ -109,15 +127,15 @@ int serve_exec(struct request *request)
     if (job) {
         job->serial = sandbox->confinement.refusals.serial;
         job->is_capped = is_capped;
+        job->outlasts = mode->outlasts;
+        json_object_set_new(request->out.body, "job", json_integer((json_int_t)job->facts.id));
     }
     if (job && timeout > 0 && timeout < 1e9)
         job->facts.deadline = monotonic_ns() + (int64_t)(timeout * 1e9);
     if (!job || facts.mode != JOB_ATTACHED)
         return 0;
-    request->client->attached = request->client->awaited = job->facts.id;
     TRY(give(request, input));
-    TRY(give(request, job->pipes[1]));
-    return give(request, job->pipes[2]);
+    return give_output(request, job);
 }
 
 /* A client that leaves before its command has exited takes the command with it. */
@@ -140,13 +158,39 @@ static int find_job(const struct request *request, struct job **job)
     return *job ? 0 : fail(-ESRCH, "no command with pid %d was started in it", pid);
 }
 
+static int find_running_job(const struct request *request, struct job **job)
+{
+    TRY(find_job(request, job));
+    return (*job)->facts.exited ? fail(-ESRCH, "pid %d has exited", (*job)->facts.pid) : 0;
+}
+
+int serve_attach(struct request *request)
+{
+    struct job *job = NULL;
+    TRY(find_running_job(request, &job));
+    TRY(job_attach(job));
+    request->out.body = json_pack("{sb}", "terminal", job->facts.has_terminal);
+    return give_output(request, job);
+}
+
+int serve_signal(struct request *request)
+{
+    struct job *job = NULL;
+    int signal, group;
+    TRY(find_running_job(request, &job));
+    TRY(message_unpack(&request->in, "{si sb}", "signal", &signal, "group", &group));
+    return jail_signal(&request->sandbox->live->jail, group ? -job->facts.pid : job->facts.pid,
+                       signal);
+}
+
 int serve_stream(struct request *request)
 {
     struct job *job = NULL;
     int stream, close = false;
     TRY(find_job(request, &job));
     TRY(message_unpack(&request->in, "{si s?b}", "stream", &stream, "close", &close));
-    if (job->facts.mode != JOB_PIPED || stream < 0 || stream > 2)
+    bool is_kept = job->facts.mode == JOB_PIPED || (stream == 0 && job->facts.input_open);
+    if (!is_kept || stream < 0 || stream > 2)
         return fail(-EINVAL, "pid %d has no such pipe; start it with spawn", job->facts.pid);
     if (close)
         return job_set_input(job, false);

@@ -9,9 +9,9 @@
 /* The command asks for the status before it removes a sandbox. */
 static bool is_harmless(const char *verb, const json_t *body)
 {
-    static const char *const harmless[] = {"exec",     "release", "stream", "wait", "kill",
-                                           "resize",   "ps",      "log",    "size", "find",
-                                           "refusals", "hidden",  "remove", NULL};
+    static const char *const harmless[] = {
+        "exec", "release", "stream", "wait",    "kill",     "resize",   "ps",     "log",    "size",
+        "find", "signal",  "attach", "entries", "annotate", "refusals", "hidden", "remove", NULL};
     return is_among(verb, harmless) ||
            (strcmp(verb, "changes") == 0 && field_number(body, "purpose") <= FOR_STATUS);
 }

@@ -58,9 +58,14 @@ int serve_ps(struct request *request)
     TRY(list_dir(proc, &names));
     json_t *list = json_array();
     request->out.body = json_pack("{so}", "list", list);
-    vec_each(name, &names)
-        if (strtol(*name, NULL, 10) > 1)
-            json_array_append_new(list, describe_process(proc, *name));
+    vec_each(name, &names) {
+        pid_t pid = (pid_t)strtol(*name, NULL, 10);
+        json_t *row = pid > 1 ? describe_process(proc, *name) : NULL;
+        const struct job *job = jobs_find_pid(&request->sandbox->jobs, pid);
+        if (job && !job->facts.exited && job->facts.mode != JOB_PIPED)
+            json_object_set_new(row, "job", json_integer((json_int_t)job->facts.id));
+        json_array_append_new(list, row);
+    }
     return 0;
 }
 

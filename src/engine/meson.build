@@ -30,6 +30,7 @@ server_sources += files(
   'ops/checkpoint.c',
   'ops/create.c',
   'ops/describe.c',
+  'ops/entries.c',
   'ops/fork.c',
   'ops/gc.c',
   'ops/recycle.c',

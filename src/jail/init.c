@@ -68,6 +68,13 @@ static int kill_tagged(int control, const struct message *request)
     return killed;
 }
 
+static int send_signal(const struct message *request)
+{
+    int pid, signal;
+    TRY(message_unpack(request, "{si si}", "pid", &pid, "signal", &signal));
+    return kill(pid, signal) < 0 ? fail_errno("pid %d", abs(pid)) : 0;
+}
+
 /* The request's bytes are a struct command and its strings. */
 static int spawn(const struct message *request, struct message *reply)
 {
@@ -89,9 +96,10 @@ static int serve(int control)
     const char *verb;
     TRY(message_receive(control, &request));
     TRY(message_unpack(&request, "{ss}", "verb", &verb));
-    int result = strcmp(verb, "spawn") == 0  ? spawn(&request, &reply)
-                 : strcmp(verb, "kill") == 0 ? kill_tagged(control, &request)
-                                             : reap(control);
+    int result = strcmp(verb, "spawn") == 0    ? spawn(&request, &reply)
+                 : strcmp(verb, "kill") == 0   ? kill_tagged(control, &request)
+                 : strcmp(verb, "signal") == 0 ? send_signal(&request)
+                                               : reap(control);
     message_free(&request); /* the command's pipes are to be its own when the keeper hears */
     return message_reply(control, result, &reply);
 }

@@ -131,6 +131,11 @@ int jail_kill_tagged(struct jail *jail, uint64_t tag, pid_t pid)
                NULL);
 }
 
+int jail_signal(struct jail *jail, pid_t pid, int signal)
+{
+    return ask(jail, json_pack("{ss si si}", "verb", "signal", "pid", pid, "signal", signal), NULL);
+}
+
 int jail_kill_unpinned(struct jail *jail, pid_t agent)
 {
     return jail_kill_tagged(jail, (uint64_t)ALL_UNPINNED, agent);

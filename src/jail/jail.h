@@ -91,6 +91,8 @@ void jail_forget(struct jail *jail);
 int jail_spawn(struct jail *jail, const struct command *command, int *exec_error);
 /* Kills a command and all its descendants, wherever they went. `pid` is 0 if it has exited. */
 int jail_kill_tagged(struct jail *jail, uint64_t tag, pid_t pid);
+/* As kill(2) inside. */
+int jail_signal(struct jail *jail, pid_t pid, int signal);
 /* Spares the agent's process group too. */
 int jail_kill_unpinned(struct jail *jail, pid_t agent);
 /* Returns once init has reaped its dead children and they are in `exits`. */

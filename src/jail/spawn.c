@@ -35,7 +35,7 @@ static bool take_streams(const struct command *command)
 }
 
 /* By raw calls, since the library's would go on to the threads that it believes it has. */
-static bool become(const struct user_ids *user)
+bool spawn_become(const struct user_ids *user)
 {
     return !user->is_set || (syscall(SYS_setgroups, user->group_count, user->groups) == 0 &&
                              syscall(SYS_setresgid, user->gid, user->gid, user->gid) == 0 &&
@@ -57,7 +57,7 @@ static const char *prepare(const struct start *start)
     if (setsid() < 0 || !take_streams(command))
         return "give the command its streams";
     resources_take(&command->resources);
-    if (!become(&command->user))
+    if (!spawn_become(&command->user))
         return "change user";
     umask((mode_t)command->umask);
     return chdir(start->directory) < 0 ? start->directory : NULL;

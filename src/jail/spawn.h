@@ -11,6 +11,8 @@ struct spawn_setting {
     uint64_t file_size_limit;
 };
 
+/* Gives the calling thread a user's ids, if they are set. Returns false with errno. */
+bool spawn_become(const struct user_ids *user);
 /* Returns the pid, or 0 with the errno of a program that cannot be run in `exec_error`. */
 int spawn_command(const struct spawn_setting *setting, const struct command *command,
                   int *exec_error);

@@ -94,7 +94,7 @@ char *environment_start(const json_t *policy, const struct instance *live)
     return copy_string(dir >= 0 ? path : live->files.volumes->workspace);
 }
 
-static char *directory_of(const json_t *policy, const struct instance *live, const char *given)
+char *environment_directory(const json_t *policy, const struct instance *live, const char *given)
 {
     const char *start = field_text(json_object_get(policy, "from"), "cwd");
     if (*given == '/')
@@ -113,7 +113,7 @@ int environment_build(const struct confinement *confinement, const struct instan
     if (*user || image)
         TRY(user_find(live->jail.root, *user ? user : field_text(image, "user"), &command->user,
                       &account));
-    auto_free char *directory = directory_of(policy, live, asked->directory);
+    auto_free char *directory = environment_directory(policy, live, asked->directory);
     buffer_add_string(&command->strings, directory);
     vec_each(argument, &asked->arguments)
         buffer_add_string(&command->strings, *argument);

@@ -18,3 +18,5 @@ int environment_build(const struct confinement *confinement, const struct instan
                       const struct command_request *asked, struct command *command);
 /* Whether a command gets no value for this variable of its caller's. */
 bool environment_drops(const json_t *policy, const char *setting);
+/* The absolute path that `given` means to a command that has just started. The caller frees it. */
+char *environment_directory(const json_t *policy, const struct instance *live, const char *given);

@@ -73,6 +73,22 @@ void job_detach(struct job *job)
     job->facts.mode = JOB_DETACHED;
 }
 
+int job_attach(struct job *job)
+{
+    if (job->facts.mode != JOB_DETACHED)
+        return fail(-EBUSY, "another client reads the output of pid %d", job->facts.pid);
+    for (int i = 1; i < 3; i++) {
+        int fd = reopen(job->pipes[i], O_WRONLY | O_NONBLOCK);
+        if (fd < 0)
+            return close_writers(job), fd;
+        job->writers[i] = fd;
+        job->drained[i] = false;
+    }
+    job->facts.mode = JOB_ATTACHED;
+    job->outlasts = true;
+    return 0;
+}
+
 static uint64_t tag_of(const struct job *job)
 {
     return job->facts.id | (job->facts.pinned && !job->facts.is_agent ? TAG_PINNED : 0);
@@ -95,7 +111,7 @@ void job_abandon(struct job *job, struct jail *jail)
 {
     if (job->is_service)
         job->spared_until = monotonic_ns() + SPARED_NS;
-    else
+    else if (!job->outlasts)
         job_kill(job, jail);
 }
 
@@ -148,7 +164,7 @@ int jobs_start(struct jobs *jobs, struct jail *jail, struct command *command,
     *ret = NULL;
     if (*exec_error)
         return 0;
-    TRY(job_set_input(&job, mode == JOB_PIPED));
+    TRY(job_set_input(&job, facts.input_open));
     if (mode == JOB_ATTACHED)
         *input = take_fd(&job.writers[0]);
     else
@@ -239,6 +255,12 @@ const stream_list *jobs_streams(struct jobs *jobs)
     return &jobs->streams;
 }
 
+/* Input waits for any job that takes it. Output waits only for a piped one. */
+static int saved_pipe_count(const struct job_facts *facts)
+{
+    return facts->mode == JOB_PIPED ? 3 : facts->input_open;
+}
+
 int jobs_save(const struct jobs *jobs, const struct processes *processes, saved_jobs *saved)
 {
     vec_each(job, &jobs->all) {
@@ -256,7 +278,7 @@ int jobs_save(const struct jobs *jobs, const struct processes *processes, saved_
             int64_t left = copy->facts.deadline - monotonic_ns();
             copy->facts.deadline = left > 0 ? left : 1;
         }
-        for (int i = 0; i < 3 && job->facts.mode == JOB_PIPED; i++)
+        for (int i = 0; i < saved_pipe_count(&job->facts); i++)
             TRY(pipe_save(job->pipes[i], &copy->pipes[i]));
     }
     return 0;
@@ -313,7 +335,7 @@ static int restore_job(struct job *job, const struct saved_job *saved)
     job->relay.keeps_input |= facts.mode == JOB_DETACHED;
     relay_stop(&job->relay);
     TRY(job_set_input(job, saved->facts.input_open));
-    for (int i = 0; i < 3 && facts.mode == JOB_PIPED; i++)
+    for (int i = 0; i < saved_pipe_count(&saved->facts); i++)
         TRY(pipe_restore(job->pipes[i], &saved->pipes[i]));
     return 0;
 }

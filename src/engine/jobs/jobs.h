@@ -33,6 +33,7 @@ struct job {
     uint64_t serial;      /* of the refusals, when it started */
     bool is_service;      /* an agent's command that has outlasted a turn */
     int64_t spared_until; /* see job_abandon; monotonic, or 0 */
+    bool outlasts;        /* it is detached, and not ended, when its client leaves */
     bool is_capped;       /* its deadline is the policy's */
 };
 
@@ -62,6 +63,8 @@ void jobs_free(struct jobs *jobs);
 struct jobs jobs_for_fork(struct jobs *parent);
 
 void job_detach(struct job *job);
+/* Makes a detached job an attached one, which outlasts its client. */
+int job_attach(struct job *job);
 /* For one whose client has left. An agent that exits ends its services just as it ends one on
  * purpose, and they are to outlive it. So a service is ended only once the agent is seen to go on:
  * at its next step, or after some seconds. */

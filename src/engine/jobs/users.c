@@ -85,3 +85,18 @@ int user_find(int root, const char *wanted, struct user_ids *user, struct accoun
             account->name);
     return 0;
 }
+
+/* Both tables begin with a name, a password and a number. */
+json_t *users_by_number(int root, const char *path)
+{
+    scoped(close_file) FILE *table = open_table(root, path);
+    json_t *names = json_object();
+    for (char line[512]; table && fgets(line, sizeof line, table);) {
+        char *rest = line, *name = strsep(&rest, ":");
+        strsep(&rest, ":");
+        const char *number = strsep(&rest, ":");
+        if (number && !json_object_get(names, number))
+            json_object_set_new(names, number, json_string(name));
+    }
+    return names;
+}
