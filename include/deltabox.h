@@ -235,6 +235,74 @@ int deltabox_process_signal(deltabox *sandbox, int pid, int signal);
 /* Kills the command and all its descendants. */
 int deltabox_process_kill(deltabox *sandbox, int pid);
 
+/* Shells and Python kernels that keep their state. Both are REPLs: processes inside that have a
+ * name, and that rollback and fork keep. A NULL name is "default". One runs a command at a time,
+ * and other callers wait. These give -ENOENT for a name that it lacks, -EOWNERDEAD for one that has
+ * ended, and -ECANCELED if a rollback comes in between. */
+
+enum deltabox_repl_kind { DELTABOX_SHELL, DELTABOX_KERNEL };
+
+struct deltabox_repl_options {
+    const char *cwd, *user; /* as for a command */
+    const char *const *env;
+    const char *program; /* NULL: bash or else sh, and python3 or else python */
+    bool keep_seeds;     /* a fork's kernel does not reseed `random` and numpy */
+};
+
+/* Starts one unless the name is taken, and then returns 1. `options` may be NULL. A Python that
+ * lacks ipykernel gives -ELIBACC. */
+int deltabox_repl_open(deltabox *sandbox, enum deltabox_repl_kind kind, const char *name,
+                       const struct deltabox_repl_options *options);
+/* Ends the command that it runs, if any, and keeps its state. */
+int deltabox_repl_interrupt(deltabox *sandbox, enum deltabox_repl_kind kind, const char *name);
+/* Both kill it and its descendants. A restart makes a new one with the same options. */
+int deltabox_repl_restart(deltabox *sandbox, enum deltabox_repl_kind kind, const char *name);
+int deltabox_repl_remove(deltabox *sandbox, enum deltabox_repl_kind kind, const char *name);
+/* Each has its `kind` ("shell" or "kernel"), `name`, `pid`, the `cwd` that it was given or null,
+ * and whether it has `ended`. */
+int deltabox_repl_list(deltabox *sandbox, char **json);
+
+/* Runs text in a shell that is open. `timeout` is as for a command. `io` may be NULL, and has no
+ * input. If the shell stays busy with another command for the whole timeout, it gives -ETIMEDOUT. */
+int deltabox_shell_run(deltabox *sandbox, const char *name, const char *text, double timeout,
+                       const struct deltabox_io *io, struct deltabox_result *result);
+
+struct deltabox_cell {
+    const char *code;
+    const char *const *env; /* "K=V", for this cell alone; may be NULL */
+    double timeout;         /* seconds; 0 for none */
+    bool keep_seeds;        /* if it is a fork's first cell */
+    /* Gets each event as it comes, as one line of JSON without a newline. Its `type` is
+     *   "count", with `execution_count`;
+     *   "stdout" or "stderr", with `text`;
+     *   "result", with a MIME bundle in `data`, its `metadata`, and whether it is the `main` one;
+     *   "error", with `name`, `value` and `traceback`.
+     * A negative errno interrupts the cell, and the call then gives that. Without it, output and
+     * results are kept for the call's JSON, up to `limit` bytes each (0: 16 MiB). */
+    int (*event)(void *context, const char *json);
+    void *context;
+    size_t limit;
+};
+
+/* Runs a cell in a kernel. The default kernel is started if there is none. `*json` has `stdout`,
+ * `stderr`, `results`, `error` or null, `execution_count`, `timed_out` and `truncated`. */
+int deltabox_code_run(deltabox *sandbox, const char *name, const struct deltabox_cell *cell,
+                      char **json);
+
+/* The same in steps, for callers that handle signals: finish gives -EINTR and can be called again.
+ * Freeing one that has not finished interrupts its command. */
+typedef struct deltabox_eval deltabox_eval;
+int deltabox_shell_start(deltabox *sandbox, const char *name, const char *text, double timeout,
+                         const struct deltabox_io *io, deltabox_eval **eval);
+int deltabox_shell_finish(deltabox_eval *eval, struct deltabox_result *result);
+int deltabox_code_start(deltabox *sandbox, const char *name, const struct deltabox_cell *cell,
+                        deltabox_eval **eval);
+int deltabox_code_finish(deltabox_eval *eval, char **json);
+/* From any thread or a signal handler. It never ends another caller's command: if its own has not
+ * begun, finish gives -ECONNABORTED. */
+void deltabox_eval_interrupt(deltabox_eval *eval);
+void deltabox_eval_free(deltabox_eval *eval);
+
 /* Images: an OCI layout, the tar of `docker save`, or that of a root filesystem. */
 
 /* The path may be that of a pipe, or "-" for the standard input. */
