@@ -256,9 +256,10 @@ static int write_diff(const struct tool_call *call, int fd)
 {
     scoped(session_close) struct session session;
     scoped(request_free) struct review_request request = request_of(call);
-    TRY(session_compare(&session, call->sandbox,
-                        &(struct question){FOR_DIFF, text_of(call, "from"), text_of(call, "to"),
-                                           &request.scope, NULL}));
+    struct question question = {FOR_DIFF, text_of(call, "from"), text_of(call, "to"),
+                                &request.scope, NULL};
+    TRY(session_compare(&session, call->sandbox, &question));
+    TRY(session_explain_empty_diff(&session, call->sandbox, &question));
     return patch_write(&session, field_flag(call->arguments, "stat") ? PATCH_STAT : PATCH_WHOLE,
                        fd);
 }

@@ -22,6 +22,8 @@
 #define SANDBOX_SOCKET "sock"
 /* Its mtime is that of the sandbox's last command, checkpoint or rollback. */
 #define SANDBOX_WORKSPACE "workspace-path"
+/* An empty file, if that path is one of the sandbox's image and not of the host. */
+#define SANDBOX_IMAGE_WORKSPACE "workspace-of-image"
 /* A saved template lies among the sandboxes, with this before its name, and has this file. */
 #define SAVED_TEMPLATE_MARK "@"
 #define SAVED_TEMPLATE_RECORD "template-1.json"

@@ -35,6 +35,7 @@ enum policy_kind {
     OPTION("hide", POLICY_PATHS, 0, "hide", 0, "PATH", "hide a path, as credentials are") \
     OPTION("env", POLICY_VARIABLES, 0, "env", 'e', "K[=V]", "set a variable, or pass on one that looks secret") \
     OPTION("user", POLICY_TEXT, 0, "user", 'u', "USER", "run commands as this user") \
+    OPTION("image_workspace", POLICY_TEXT, 0, "image-workspace", 0, "DIR", "make this directory of the image the workspace") \
     OPTION("memory", POLICY_SIZE, 1 << 20, "memory", 0, "SIZE", "limit memory (500M, 2G)") \
     OPTION("cpus", POLICY_NUMBER, 0.01, "cpus", 0, "N", "limit CPU time to that of N cores") \
     OPTION("pids", POLICY_NUMBER, 1, "pids", 0, "N", "limit processes and threads") \

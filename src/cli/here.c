@@ -21,7 +21,8 @@ static bool belongs_to(const char *here, int sandboxes, struct candidate *candid
     auto_fd int dir = sandbox_dir_open(sandboxes, candidate->name);
     if (dir < 0 || is_saved_template(candidate->name) ||
         read_file(dir, SANDBOX_WORKSPACE, &workspace) < 0 || !workspace.count ||
-        !path_below(here, workspace.at) || fstatat(dir, SANDBOX_WORKSPACE, &status, 0) < 0)
+        !path_below(here, workspace.at) || faccessat(dir, SANDBOX_IMAGE_WORKSPACE, F_OK, 0) == 0 ||
+        fstatat(dir, SANDBOX_WORKSPACE, &status, 0) < 0)
         return false;
     candidate->used = nanoseconds_of(status.st_mtim);
     return true;

@@ -92,8 +92,9 @@ static int show_changes(const struct invocation *call, const char *from, const c
     scoped(session_close) struct session session;
     json_auto_t *list = NULL;
     struct scope scope = scope_of(call, call->paths);
-    TRY(session_compare(&session, call->sandbox,
-                        &(struct question){FOR_DIFF, from, to, &scope, NULL}));
+    struct question question = {FOR_DIFF, from, to, &scope, NULL};
+    TRY(session_compare(&session, call->sandbox, &question));
+    TRY(session_explain_empty_diff(&session, call->sandbox, &question));
     if (call->json) {
         TRY(changes_json(&session, &list));
         return print_json(json_incref(list));

@@ -18,5 +18,6 @@ client_sources += files(
   'secrets.c',
   'surroundings.c',
   'transfer.c',
+  'verb.c',
   'view.c',
 )

@@ -3,45 +3,9 @@
 #include "base/error.h"
 #include "base/io.h"
 #include "client/handle.h"
-#include "client/launch.h"
-
-#include <fcntl.h>
-#include <sys/mman.h>
+#include "client/verb.h"
 
 typedef VEC(const char *) argument_list;
-
-/* A failure is the last line that the command prints. */
-static int judge(int end, int errors)
-{
-    static const char prefix[] = "deltabox: ";
-    auto_vec buffer text = {0};
-    TRY(read_whole(errors, &text));
-    if (text.count)
-        text.at[text.count - 1] = 0;
-    const char *last = strrchr(text.at, '\n') ? strrchr(text.at, '\n') + 1 : text.at;
-    if (end && strncmp(last, prefix, strlen(prefix)) == 0)
-        return fail(-EIO, "%s", last + strlen(prefix));
-    return end == PROGRAM_FAILED ? fail(-EIO, "the deltabox command was killed") : 0;
-}
-
-static int run(const deltabox *sandbox, const char *const *argv, buffer *output)
-{
-    auto_free char *store = format_string("DELTABOX_HOME=%s", sandbox->store);
-    auto_vec string_list environment = {0};
-    vec_push(&environment, store);
-    for (char **each = environ; each && *each; each++)
-        vec_push(&environment, *each);
-    vec_push(&environment, NULL);
-    auto_fd int null = open_at(AT_FDCWD, "/dev/null", O_RDONLY);
-    auto_fd int printed = memfd_create("output", MFD_CLOEXEC);
-    auto_fd int errors = memfd_create("errors", MFD_CLOEXEC);
-    if (null < 0 || printed < 0 || errors < 0)
-        return fail_errno("run %s", argv[1]);
-    int end = program_run(argv, environment.at, (int[]){null, printed, errors});
-    TRY(end);
-    TRY(read_whole(printed, output));
-    return judge(end, errors);
-}
 
 static void add(argument_list *argv, bool is_wanted, const char *option, const char *value)
 {
@@ -80,7 +44,7 @@ static int run_verb(const deltabox *sandbox, const char *verb,
     for (const char *const *path = options->paths; path && *path; path++)
         vec_push(&argv, *path);
     vec_push(&argv, NULL);
-    return run(sandbox, argv.at, output);
+    return verb_run(sandbox->store, argv.at, output);
 }
 
 /* A conflict fails with a report. So does a path that could not be written, but callers do not

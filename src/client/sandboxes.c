@@ -20,6 +20,20 @@ static int start_below(json_t *policy, const struct deltabox_options *options, c
     return result < 0 ? fail_context(result, "bad policy") : 0;
 }
 
+static int check_image_workspace(const json_t *policy, bool names_workspace)
+{
+    if (!json_object_get(policy, "image_workspace"))
+        return 0;
+    if (!*field_text(policy, "image"))
+        return fail(-EINVAL,
+                    "--image-workspace names a directory of an image, so it needs --image");
+    if (names_workspace)
+        return fail(-EINVAL, "give --workspace or --image-workspace, and not both");
+    return *field_text(policy, "image_workspace") == '/'
+               ? 0
+               : fail(-EINVAL, "--image-workspace takes an absolute path");
+}
+
 static int create_anew(const struct deltabox_options *options, deltabox **sandbox)
 {
     auto_message struct message request = {0};
@@ -31,6 +45,7 @@ static int create_anew(const struct deltabox_options *options, deltabox **sandbo
     auto_free char *here = is_named || *workspace == '.' ? NULL : realpath(".", NULL);
     TRY(options_pack(options, "create", workspace, &request));
     json_t *policy = json_object_get(request.body, "policy");
+    TRY(check_image_workspace(policy, is_named));
     /* An image is a task's whole world, and what lies around the caller may be its solution. */
     bool is_empty = !is_named && *field_text(policy, "image");
     if (here && !is_empty)

@@ -62,6 +62,8 @@ int keeper_stop(struct keeper *keeper, int client)
 static int publish(struct keeper *keeper)
 {
     const struct sandbox *sandbox = &keeper->sandbox;
+    if (*sandbox->volumes.view.image_workspace)
+        TRY(write_file(sandbox->location.dir, SANDBOX_IMAGE_WORKSPACE, ""));
     TRY(write_file(sandbox->location.dir, SANDBOX_WORKSPACE, sandbox->volumes.workspace));
     return keeper->listener = socket_listen(sandbox->location.dir, SANDBOX_SOCKET);
 }

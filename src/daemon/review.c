@@ -35,6 +35,11 @@ static int check_host_has_workspace(const struct sandbox *sandbox, int host_root
     if (strcmp(path, EMPTY_WORKSPACE) == 0)
         return fail(-ENOTSUP, "it was made from an image alone, so no directory of the host is its "
                               "workspace; `deltabox cp` copies files in and out");
+    if (*sandbox->volumes.view.image_workspace)
+        return fail(-ENOTSUP,
+                    "its workspace %s is a directory of its image and not of the host, so there is "
+                    "nothing to commit to or sync from; take the work with `deltabox diff`",
+                    path);
     auto_fd int dir = open_in_root(host_root, path, O_PATH | O_DIRECTORY);
     return dir >= 0 ? 0
                     : fail(-ENOTDIR,

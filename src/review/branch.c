@@ -35,6 +35,10 @@ static void brancher_free(struct brancher *brancher)
 static int load(struct brancher *brancher, const struct review_request *request)
 {
     struct session *session = &brancher->review->session;
+    if (session->is_off_host)
+        return fail(-ENOTSUP,
+                    "its workspace is no directory of the host, so there is no repository "
+                    "for a branch; take the work with `deltabox diff`");
     auto_free char *own = host_git_dir(session->workspace);
     auto_free char *common = own ? host_common_dir(own) : NULL;
     if (!own)

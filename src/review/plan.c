@@ -3,6 +3,7 @@
 #include "base/io.h"
 #include "fs/compare/apply.h"
 #include "review/guarded.h"
+#include "review/patch.h"
 
 /* One of the session's changes. */
 struct step {
@@ -282,6 +283,22 @@ int files_plan(const struct plan_rules *rules, struct file_plan *plan)
         node_drop(steps[i].result);
     }
     return result;
+}
+
+int files_list(const struct session *session, struct file_plan *plan)
+{
+    auto_free struct step *steps = allocate(session->changes.count, sizeof *steps);
+    struct planner planner = {&(struct plan_rules){.only_asks = true}, session, NULL, steps, plan};
+    for (size_t i = 0; i < session->changes.count; i++) {
+        const struct change *change = &session->changes.at[i];
+        int status = change->kind == CHANGE_FILE ? change_status(change) : 0;
+        TRY(status);
+        if (status)
+            note(&planner, FATE_WRITTEN, i, NULL);
+        else
+            note_what_stays(&planner, i);
+    }
+    return 0;
 }
 
 void plan_reject(struct file_plan *plan, const struct session *session, size_t change)

@@ -44,6 +44,8 @@ struct plan_rules {
 };
 
 int files_plan(const struct plan_rules *rules, struct file_plan *plan);
+/* For a workspace with no other side: the outcomes alone, with the files that a patch has. */
+int files_list(const struct session *session, struct file_plan *plan);
 void file_plan_free(struct file_plan *plan);
 /* Adds an outcome of no action. `path` is absolute, and `reason` may be NULL. */
 void plan_note(struct file_plan *plan, const struct session *session, enum fate fate,

@@ -34,6 +34,8 @@ int review_status(const struct review_request *request, struct review *review)
 {
     TRY(session_compare(&review->session, request->sandbox,
                         &(struct question){FOR_STATUS, .scope = &request->scope}));
+    if (review->session.is_off_host)
+        return files_list(&review->session, &review->files);
     return review_plan(request, &(struct plan_rules){.only_asks = true}, review);
 }
 

@@ -51,6 +51,11 @@ int session_begin(struct session *session, deltabox *sandbox)
     if (dir < 0 || read_file(dir, SANDBOX_WORKSPACE, &workspace) < 0)
         return fail(-ENOENT, "there is no sandbox \"%s\"", sandbox->name);
     session->workspace = copy_string(workspace.at);
+    session->is_off_host = strcmp(workspace.at, EMPTY_WORKSPACE) == 0 ||
+                           faccessat(dir, SANDBOX_IMAGE_WORKSPACE, F_OK, 0) == 0;
+    /* Its patch is the same whoever asks for it. */
+    if (session->is_off_host)
+        return session->settings.global_ignores = copy_string(""), 0;
     return host_ignores_read(&session->settings, session->workspace);
 }
 
@@ -59,7 +64,7 @@ int session_begin(struct session *session, deltabox *sandbox)
 static void add_paths(const struct session *session, const string_list *given, string_list *paths,
                       buffer *packed)
 {
-    auto_free char *here = getcwd(NULL, 0);
+    auto_free char *here = session->is_off_host ? NULL : getcwd(NULL, 0);
     const char *start = here && path_below(here, session->workspace) ? here : session->workspace;
     vec_each(path, given) {
         vec_push(paths, path_resolve(start, *path));
@@ -107,6 +112,33 @@ int session_compare(struct session *session, deltabox *sandbox, const struct que
 {
     TRY(session_begin(session, sandbox));
     return session_fetch(session, sandbox, question);
+}
+
+static bool is_scratch(const char *path)
+{
+    return path_below(path, "/tmp") || path_below(path, "/run") || path_below(path, "/dev");
+}
+
+int session_explain_empty_diff(const struct session *session, deltabox *sandbox,
+                               const struct question *question)
+{
+    static const char advice[] = "To compare a directory of the image, create the sandbox with "
+                                 "--image-workspace DIR (in a policy: image_workspace)";
+    if (session->changes.count || strcmp(session->workspace, EMPTY_WORKSPACE) != 0)
+        return 0;
+    scoped(session_close) struct session all;
+    TRY(session_compare(
+        &all, sandbox, &(struct question){FOR_STATUS, .from = question->from, .to = question->to}));
+    vec_each(change, &all.changes)
+        if (change->kind == CHANGE_OUTSIDE && !is_scratch(change->path))
+            return fail(-ENODATA,
+                        "\"%s\" has changed %.200s, but was made from an image with no workspace, "
+                        "so a diff shows nothing. %s",
+                        session->name, change->path, advice);
+    notify("\"%s\" was made from an image with no workspace, so a diff shows only " EMPTY_WORKSPACE
+           ". %s",
+           session->name, advice);
+    return 0;
 }
 
 const char *session_path(const struct session *session, const char *path)

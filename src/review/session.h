@@ -18,6 +18,7 @@ struct session {
     struct blob_dir *scratch;
     char *scratch_path;
     char *workspace;
+    bool is_off_host; /* the workspace is an image's or empty, whatever the host has at its path */
     struct host_settings settings;
     string_list paths, excluded; /* absolute */
     bool with_ignored;
@@ -40,6 +41,10 @@ int session_begin(struct session *session, deltabox *sandbox);
 int session_fetch(struct session *session, deltabox *sandbox, const struct question *question);
 /* Both of those. */
 int session_compare(struct session *session, deltabox *sandbox, const struct question *question);
+/* For a diff that was fetched. A sandbox of an image alone has a workspace that nothing is likely
+ * to touch, so this fails where an empty patch would hide changes, and else gives a notice. */
+int session_explain_empty_diff(const struct session *session, deltabox *sandbox,
+                               const struct question *question);
 /* Relative to the workspace, if it lies in it. */
 const char *session_path(const struct session *session, const char *path);
 /* Makes the scratch directory an empty git directory. */

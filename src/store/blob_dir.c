@@ -237,17 +237,19 @@ bool blob_dir_sweep_due(struct store *store)
     return due;
 }
 
-void blob_dir_sweep(int parent)
+bool blob_dir_sweep(int parent)
 {
     auto_fd int dir = open_dir(parent, ".");
     auto_strings string_list names = {0};
     if (dir < 0 || list_dir(dir, &names) < 0)
-        return;
+        return false;
+    bool has_deleted = false;
     vec_each(name, &names) {
         auto_fd int blob_dir = strncmp(*name, PREFIX, strlen(PREFIX)) ? -1 : open_dir(dir, *name);
         struct stat mark;
         if (blob_dir >= 0 && (fstatat(blob_dir, HOLD_MARK, &mark, 0) < 0 || mark.st_nlink == 1) &&
             flock(blob_dir, LOCK_EX | LOCK_NB) == 0)
-            remove_tree(dir, *name);
+            has_deleted |= remove_tree(dir, *name) == 0;
     }
+    return has_deleted;
 }

@@ -63,4 +63,5 @@ int blob_dir_keep_holds(int sandbox_dir, const string_list *names);
 
 /* Whether one was given up since the last call. */
 bool blob_dir_sweep_due(struct store *store);
-void blob_dir_sweep(int parent);
+/* Returns whether it deleted any. */
+bool blob_dir_sweep(int parent);

@@ -28,6 +28,9 @@ void summary_visit(struct codec *codec, struct archive_summary *summary)
         codec_bool(codec, &summary->is_past_format_1);
     if (codec_record_goes_on(codec))
         codec_bool(codec, &summary->nests_volumes);
+    /* Any other archive stays one that an older deltabox reads. */
+    if (codec->reading ? codec_record_goes_on(codec) : summary->has_image_workspace)
+        codec_bool(codec, &summary->has_image_workspace);
     codec_require(codec, summary->home && summary->repository && summary->workspace &&
                              summary->image && summary->fingerprint);
 }

@@ -107,7 +107,8 @@ static int describe(const struct exporter *exporter, const struct sandbox *sandb
         volumes->count,
         .since_objects = exporter->count,
         .clocks = clocks_now(),
-        .nests_volumes = !volumes->view.is_flat};
+        .nests_volumes = !volumes->view.is_flat,
+        .has_image_workspace = *volumes->view.image_workspace != 0};
     format_into(summary.since, sizeof summary.since, "%s", since);
     auto_fd int root = open_at(AT_FDCWD, "/", O_PATH);
     TRY(host_files_check(volumes, checkpoint, root));
@@ -122,6 +123,8 @@ static int load_snapshots(const struct sandbox *sandbox, struct archive_contents
     const struct volume_set *volumes = &sandbox->volumes;
     const char *sync = commits_sync_of(&sandbox->commits, &contents->checkpoint->files);
     file_state_assign(&contents->base, commits_base(&sandbox->commits, sync));
+    if (*volumes->view.image_workspace)
+        return contents->snapshots[1] = node_new(".", S_IFDIR | 0755), 0;
     if (repository_of(volumes))
         TRY(tree_load(repository_of(volumes)->blob_dir, ".", ".", &contents->snapshots[0]));
     return tree_load(volumes->bases[volumes->count - 1].blob_dir, ".", ".",

@@ -18,6 +18,12 @@ static int begin_volumes(struct sandbox *sandbox, const char *name,
                     summary->privileged ? "by root" : "rootless");
     TRY(sandbox_check_paths(summary->workspace, summary->repository));
     json_object_set_new(sandbox->confinement.policy, "image", printable_json(summary->image));
+    json_object_del(sandbox->confinement.policy, "image_workspace");
+    if (summary->has_image_workspace &&
+        (!*summary->image || *summary->repository ||
+         json_object_set_new(sandbox->confinement.policy, "image_workspace",
+                             json_string(summary->workspace)) < 0))
+        return fail(-EBADMSG, "the archive is damaged");
     if (!summary->nests_volumes)
         json_object_set_new(sandbox->confinement.policy, "flat", json_true());
     TRY(confinement_start(&sandbox->confinement, &sandbox->volumes));
@@ -41,7 +47,9 @@ static int add_snapshots(struct sandbox *sandbox, const struct archive_summary *
     scoped(file_state_release) struct file_state ground = {0};
     if (!contents->snapshots[0] != !*summary->repository)
         return fail(-EBADMSG, "the archive is damaged");
-    for (int i = !contents->snapshots[0]; i < 2; i++)
+    if (summary->has_image_workspace)
+        TRY(snapshot_take_from_image(&sandbox->volumes, &ground));
+    for (int i = !contents->snapshots[0]; i < 2 && !summary->has_image_workspace; i++)
         TRY(snapshot_add(&sandbox->volumes, i ? summary->workspace : summary->repository,
                          contents->snapshots[i], &ground));
     file_state_assign(&sandbox->commits.base, &contents->base);

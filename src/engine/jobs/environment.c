@@ -99,8 +99,8 @@ char *environment_directory(const json_t *policy, const struct instance *live, c
     const char *start = field_text(json_object_get(policy, "from"), "cwd");
     if (*given == '/')
         return copy_string(given);
-    auto_free char *dir =
-        *start == '/' && start[1] ? copy_string(start) : environment_start(policy, live);
+    bool is_images = *start == '/' && start[1] && !*field_text(policy, "image_workspace");
+    auto_free char *dir = is_images ? copy_string(start) : environment_start(policy, live);
     return format_string(*given ? "%s/%s" : "%s", dir, given);
 }
 

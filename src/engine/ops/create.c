@@ -2,23 +2,10 @@
 #include "engine/live/live.h"
 #include "engine/ops/ops.h"
 
-static int check_workspace(const char *workspace)
-{
-    static const char *const reserved[] = {"/proc", "/sys", "/dev/pts"};
-    auto_free char *closed = format_string("%s/", workspace);
-    bool taken = *workspace != '/' || strcmp(workspace, "/dev") == 0 || strstr(closed, "//") ||
-                 strstr(closed, "/./") || strstr(closed, "/../");
-    for (size_t i = 0; i < COUNT(reserved); i++)
-        taken |= path_below(workspace, reserved[i]) != NULL;
-    if (taken || path_below(workspace, host.store))
-        return fail(-EINVAL, "%s cannot be a workspace; choose a project's directory", workspace);
-    return 0;
-}
-
 int sandbox_check_paths(const char *workspace, const char *repository)
 {
-    TRY(check_workspace(workspace));
-    return *repository ? check_workspace(repository) : 0;
+    TRY(workspace_check(workspace));
+    return *repository ? workspace_check(repository) : 0;
 }
 
 int sandbox_create(struct sandbox *sandbox, const struct origin *origin)

@@ -48,6 +48,7 @@ void confinement_set_view(const json_t *policy, struct view *view)
     view->has_home_rules = rules;
     view->is_flat = !rules || field_flag(policy, "flat");
     view->image_start = field_text(json_object_get(policy, "from"), "cwd");
+    view->image_workspace = field_text(policy, "image_workspace");
     host.root_inside = view->image.count;
     confinement_hide_sockets(&view->read_only, &view->hidden);
 }

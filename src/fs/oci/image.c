@@ -9,6 +9,7 @@
 #include "base/host.h"
 #include "base/io.h"
 #include "fs/mount/overlay.h"
+#include "fs/oci/layers.h"
 #include "fs/oci/oci.h"
 #include "fs/oci/tar_parents.h"
 #include "fs/oci/untar.h"
@@ -17,20 +18,11 @@
 #include "store/hash.h"
 
 #define RECORD "image-1.json"
-#define CONTENT "0"
-#define EMPTY "empty"
 #define SPOOL "spool"
 #define SEED "seed"
 enum { LAYERS_MOST = 256, NAME_MOST = 200 };
 /* Counts up when a tar comes to unpack differently, so that no older result is shared. */
 enum { UNPACKING_VERSION = 1 };
-
-static int open_images(void)
-{
-    auto_fd int store = open_dir(AT_FDCWD, host.store);
-    TRY(store);
-    return make_dir(store, HOME_IMAGES);
-}
 
 static int name_directory(const char *name, char directory[NAME_MAX])
 {
@@ -42,37 +34,6 @@ static int name_directory(const char *name, char directory[NAME_MAX])
     for (char *slash = directory; (slash = strchr(slash, '/'));)
         *slash = '+';
     return 0;
-}
-
-static int hold_layer(int images, const char *layer, int holder)
-{
-    if (strchr(layer, '/') || (linkat(images, SHORT_TEXT("%s/" HOLD_MARK, layer), holder,
-                                      SHORT_TEXT("image.%s", layer), 0) < 0 &&
-                               errno != EEXIST))
-        return fail(-ENOENT, "a layer of its image is gone");
-    return 0;
-}
-
-int image_hold_layers(const string_list *layers, int holder, string_list *paths)
-{
-    auto_fd int images = open_images();
-    TRY(images);
-    vec_each(layer, layers) {
-        TRY(hold_layer(images, *layer, holder));
-        /* An overlay takes no directory twice, and the upper of two equal layers hides the lower.
-         */
-        if (!string_list_has(&(string_list){layers->at, (size_t)(layer - layers->at), 0}, *layer))
-            vec_push(paths, format_string("%s/" HOME_IMAGES "/%s/" CONTENT, host.store, *layer));
-    }
-    vec_push(paths, format_string("%s/" HOME_IMAGES "/" EMPTY, host.store));
-    return 0;
-}
-
-void image_sweep(void)
-{
-    auto_free char *path = format_string("%s/" HOME_IMAGES, host.store);
-    auto_fd int images = open_dir(AT_FDCWD, path);
-    blob_dir_sweep(images);
 }
 
 struct import {
@@ -120,7 +81,7 @@ static int unpack(const struct import *import, int fd, struct unpacked *unpacked
     if (json_array_size(import->layers))
         TRY(lower = mount_layers(import));
     TRY(blob_dir_create_scratch(import->images, &unpacked->blob_dir));
-    auto_fd int dir = make_dir(unpacked->blob_dir->dir, CONTENT);
+    auto_fd int dir = make_dir(unpacked->blob_dir->dir, LAYER_CONTENT);
     TRY(dir);
     lseek(fd, 0, SEEK_SET);
     int result = untar_layer(fd, dir, lower);
@@ -128,16 +89,14 @@ static int unpack(const struct import *import, int fd, struct unpacked *unpacked
     return result;
 }
 
-#define LAYER_NAME(sum) SHORT_TEXT("stash-%016lx", sum)
-
 static int put_on_top(struct import *import, uint64_t sum)
 {
     auto_fd int dir = open_dir(import->images, LAYER_NAME(sum));
     TRY(dir);
     flock(dir, LOCK_SH);
-    TRY(hold_layer(import->images, LAYER_NAME(sum), import->holder));
+    TRY(layer_link_mark(import->images, LAYER_NAME(sum), import->holder));
     /* An overlay ignores that mark on the top of a layer. */
-    auto_fd int top = open_dir(dir, CONTENT);
+    auto_fd int top = open_dir(dir, LAYER_CONTENT);
     if (tar_is_opaque(top))
         json_array_clear(import->layers);
     json_array_insert_new(import->layers, 0, json_string(LAYER_NAME(sum)));
@@ -157,12 +116,8 @@ static int add_layer(struct import *import, int fd, struct unpacked *unpacked)
         return 0;
     if (!unpacked->blob_dir)
         TRY(unpack(import, fd, unpacked));
-    const struct blob_dir *blob_dir = unpacked->blob_dir;
     uint64_t sum = unpacked->depends_on_lower ? stacked : alone;
-    if (syncfs(blob_dir->dir) < 0 || mknodat(blob_dir->dir, HOLD_MARK, 0600, 0) < 0 ||
-        (renameat(import->images, blob_dir->name, import->images, LAYER_NAME(sum)) < 0 &&
-         errno != ENOTEMPTY))
-        return fail_errno("keep a layer");
+    TRY(layer_publish(import->images, unpacked->blob_dir, LAYER_NAME(sum)));
     return put_on_top(import, sum);
 }
 
@@ -197,7 +152,7 @@ static int add_layers(struct import *import, int given, json_t *record)
     TRY(fd);
     if (fstat(fd, &status) == 0 && S_ISREG(status.st_mode))
         TRY(unpack(import, fd, &outer));
-    auto_fd int dir = outer.blob_dir ? open_dir(outer.blob_dir->dir, CONTENT) : dup(fd);
+    auto_fd int dir = outer.blob_dir ? open_dir(outer.blob_dir->dir, LAYER_CONTENT) : dup(fd);
     int is_listed = oci_read(dir, &paths, record);
     TRY(is_listed);
     if (!is_listed)
@@ -220,10 +175,10 @@ static int add_layers(struct import *import, int given, json_t *record)
 
 static int import_as(int fd, const char *name, const char *directory)
 {
-    auto_fd int images = open_images();
+    auto_fd int images = layers_open();
     auto_blob_dir struct blob_dir *draft = NULL;
     TRY(images);
-    mkdirat(images, EMPTY, 0755);
+    mkdirat(images, LAYER_EMPTY, 0755);
     TRY(blob_dir_create_scratch(images, &draft));
     struct import import = {images, draft->dir, .layers = json_array()};
     json_auto_t *record = json_pack("{ss so}", "name", name, "layers", import.layers);
@@ -244,8 +199,7 @@ int image_import(int fd, const char *name)
     char directory[NAME_MAX];
     TRY(name_directory(name, directory));
     int result = import_as(fd, name, directory);
-    CLEAN_UP(image_sweep()); /* the draft, */
-    CLEAN_UP(image_sweep()); /* and then what it held */
+    CLEAN_UP(image_sweep());
     return result < 0 ? fail_context(result, "cannot import %s", name) : 0;
 }
 
@@ -260,7 +214,7 @@ int image_find_record(const char *name, json_t **record)
 {
     char directory[NAME_MAX];
     TRY(name_directory(name, directory));
-    auto_fd int images = open_images();
+    auto_fd int images = layers_open();
     *record = read_record(images, directory);
     return *record
                ? 0
@@ -269,7 +223,7 @@ int image_find_record(const char *name, json_t **record)
 
 int image_list(json_t *records)
 {
-    auto_fd int images = open_images();
+    auto_fd int images = layers_open();
     auto_strings string_list names = {0};
     TRY(images);
     TRY(list_dir(images, &names));
@@ -286,7 +240,7 @@ int image_remove(const char *name)
     char directory[NAME_MAX];
     TRY(image_find_record(name, &record));
     TRY(name_directory(name, directory));
-    auto_fd int images = open_images();
+    auto_fd int images = layers_open();
     TRY(remove_tree(images, directory));
     image_sweep();
     return 0;

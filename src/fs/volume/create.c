@@ -12,7 +12,9 @@ int volumes_create(struct volume_set *volumes, int sandbox_dir, const struct ori
     TRY(volumes_begin(volumes, sandbox_dir, origin->home, origin->repository, origin->workspace));
     if (*origin->repository)
         TRY(snapshot_take(volumes, origin->root, origin->repository, start, &times));
-    TRY(snapshot_take(volumes, origin->root, origin->workspace, start, &times));
+    TRY(*volumes->view.image_workspace
+            ? snapshot_take_from_image(volumes, start)
+            : snapshot_take(volumes, origin->root, origin->workspace, start, &times));
     TRY(snapshots_set_times(volumes, &times, start));
     TRY(mask_volumes(volumes));
     return skeleton_build(volumes, origin, &start->trees[0]);

@@ -5,6 +5,7 @@
 #include "base/io.h"
 #include "fs/copy/parallel.h"
 #include "fs/hide/mask.h"
+#include "fs/volume/image_workspace.h"
 #include "fs/volume/nest.h"
 #include "fs/volume/reuse.h"
 
@@ -70,6 +71,15 @@ int snapshot_add(struct volume_set *volumes, const char *path, const struct node
     struct copy copy = {0};
     TRY(write_snapshot(volumes, path, &copy, tree));
     return add_volume(volumes, path, copy.linked, start);
+}
+
+int snapshot_take_from_image(struct volume_set *volumes, struct file_state *start)
+{
+    char path[PATH_MAX];
+    TRY(image_workspace_resolve(volumes, path));
+    int has_links = image_workspace_link(volumes, path);
+    int result = has_links < 0 ? has_links : add_volume(volumes, path, has_links, start);
+    return result < 0 ? fail_context(result, "copy %s of its image", path) : 0;
 }
 
 int snapshot_take(struct volume_set *volumes, int root, const char *path, struct file_state *start,

@@ -14,3 +14,5 @@ int snapshot_add(struct volume_set *volumes, const char *path, const struct node
 /* Once all are taken. A shared snapshot cannot be changed, so the state gets the newer times. */
 int snapshots_set_times(const struct volume_set *volumes, const struct file_state *times,
                         struct file_state *start);
+/* Adds the view's `image_workspace`. */
+int snapshot_take_from_image(struct volume_set *volumes, struct file_state *start);

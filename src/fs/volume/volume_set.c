@@ -7,7 +7,7 @@
 #include "base/io.h"
 #include "base/view.h"
 #include "fs/mount/overlay.h"
-#include "fs/oci/image.h"
+#include "fs/oci/layers.h"
 #include "fs/volume/kept_bases.h"
 #include "store/store.h"
 
@@ -42,6 +42,19 @@ bool volumes_lead_to_nested(const struct volume_set *volumes, const char *path)
         if (path_below(volumes->bases[i].path, path))
             return true;
     return false;
+}
+
+int workspace_check(const char *workspace)
+{
+    static const char *const reserved[] = {"/proc", "/sys", "/dev/pts"};
+    auto_free char *closed = format_string("%s/", workspace);
+    bool taken = *workspace != '/' || strcmp(workspace, "/dev") == 0 || strstr(closed, "//") ||
+                 strstr(closed, "/./") || strstr(closed, "/../");
+    for (size_t i = 0; i < COUNT(reserved); i++)
+        taken |= path_below(workspace, reserved[i]) != NULL;
+    if (taken || path_below(workspace, host.store))
+        return fail(-EINVAL, "%s cannot be a workspace; choose a project's directory", workspace);
+    return 0;
 }
 
 static int open_volume_sets(void)

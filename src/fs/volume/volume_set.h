@@ -54,7 +54,8 @@ struct view {
     struct home_rules home;
     /* The volumes are as in format 1: none is nested, and as root home is part of the root. */
     bool is_flat;
-    const char *image_start; /* the directory in which the image's commands start, or "" */
+    const char *image_start;     /* the directory in which the image's commands start, or "" */
+    const char *image_workspace; /* the directory of the image that is the workspace, or "" */
 };
 
 struct volume_set {
@@ -79,6 +80,8 @@ struct file_state {
     struct layer *layers[VOLUME_MAX]; /* each shows its tree, or one near it */
 };
 
+/* Fails for a path that no workspace can have. */
+int workspace_check(const char *workspace);
 /* Takes the snapshots, and gives the state that a new sandbox starts from. */
 int volumes_create(struct volume_set *volumes, int sandbox_dir, const struct origin *origin,
                    struct file_state *start);
