@@ -5,6 +5,7 @@
  * and set what you need. Strings and buffers that a function hands out are freed with free(). */
 #pragma once
 
+#include <poll.h>
 #include <stdbool.h>
 #include <stddef.h>
 
@@ -170,6 +171,8 @@ typedef struct deltabox_run deltabox_run;
 int deltabox_run_start(deltabox *sandbox, const struct deltabox_command *command,
                        const struct deltabox_io *io, deltabox_run **run);
 int deltabox_run_finish(deltabox_run *run, struct deltabox_result *result);
+/* In place of finish: kills the command, and returns when it has ended. */
+int deltabox_run_kill(deltabox_run *run);
 void deltabox_run_free(deltabox_run *run);
 int deltabox_run_pid(const deltabox_run *run);
 
@@ -302,6 +305,39 @@ int deltabox_code_finish(deltabox_eval *eval, char **json);
  * begun, finish gives -ECONNABORTED. */
 void deltabox_eval_interrupt(deltabox_eval *eval);
 void deltabox_eval_free(deltabox_eval *eval);
+
+/* Tasks, for an event loop. A task runs a function that makes ordinary calls of this library, on a
+ * stack of its own, and stops where one of them would wait. It stays with one thread. */
+
+typedef struct deltabox_task deltabox_task;
+
+/* What a task waits for: any of `fds` that is not negative, or the end of `timeout`. */
+struct deltabox_wait {
+    const struct pollfd *fds;
+    size_t count;
+    double timeout; /* seconds; negative for none */
+};
+
+int deltabox_task_new(int (*function)(void *context), void *context, deltabox_task **task);
+/* Runs it until it waits, and gives false; or until it returns `*result`, and gives true. A step
+ * that comes early does no harm. Handlers of output and notices run within a step, on its stack. */
+bool deltabox_task_step(deltabox_task *task, struct deltabox_wait *wait, int *result);
+/* Acts like a signal from the next step on: a wait for a command gives -EINTR, and a request is
+ * finished. A call that waits for its command again has two seconds, and then gives -ECANCELED. */
+void deltabox_task_cancel(deltabox_task *task);
+/* One that has started and not returned is cancelled, and this blocks until it has. */
+void deltabox_task_free(deltabox_task *task);
+
+/* For a language whose code cannot run on another stack: a task that is one call of a function of
+ * this header that returns int. `words` has its integers and pointers in order, and `doubles` the
+ * rest. */
+struct deltabox_call {
+    void (*function)(void);
+    size_t words[10];
+    double doubles[2];
+};
+
+int deltabox_task_new_call(const struct deltabox_call *call, deltabox_task **task);
 
 /* Images: an OCI layout, the tar of `docker save`, or that of a root filesystem. */
 

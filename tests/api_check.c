@@ -44,6 +44,42 @@ static void check_review(deltabox *sandbox)
     free(json);
 }
 
+static int read_missing(void *sandbox)
+{
+    return deltabox_read_file(sandbox, "missing", &(struct deltabox_output){0});
+}
+
+static int sleep_long(void *sandbox)
+{
+    deltabox_run *run;
+    struct deltabox_command command = {.argv = (const char *[]){"sleep", "300", NULL}};
+    CHECK(deltabox_run_start(sandbox, &command, NULL, &run) == 0);
+    CHECK(deltabox_run_finish(run, &(struct deltabox_result){0}) == -EINTR);
+    CHECK(deltabox_run_kill(run) == 0);
+    deltabox_run_free(run);
+    return 0;
+}
+
+/* One task runs to its end while another waits, which is then freed in the middle. */
+static void check_tasks(deltabox *sandbox)
+{
+    deltabox_task *reading, *sleeping;
+    struct deltabox_wait wait;
+    int result;
+    CHECK(deltabox_task_new(read_missing, sandbox, &reading) == 0);
+    CHECK(deltabox_task_new(sleep_long, sandbox, &sleeping) == 0);
+    CHECK(!deltabox_task_step(sleeping, &wait, &result));
+    while (!deltabox_task_step(reading, &wait, &result)) {
+        struct pollfd fds[4];
+        for (size_t i = 0; i < wait.count; i++)
+            fds[i] = wait.fds[i];
+        poll(fds, wait.count, wait.timeout < 0 ? -1 : (int)(wait.timeout * 1000));
+    }
+    CHECK(result == -ENOENT && strstr(deltabox_error(), "no file missing"));
+    deltabox_task_free(reading);
+    deltabox_task_free(sleeping);
+}
+
 int main(int argc, char **argv)
 {
     deltabox *sandbox, *forks[2];
@@ -79,6 +115,7 @@ int main(int argc, char **argv)
     CHECK(result.exit_code == 3 && strcmp(result.out.data, "in") == 0);
     deltabox_result_free(&result);
     check_review(sandbox);
+    check_tasks(sandbox);
     CHECK(deltabox_destroy(sandbox) == 0);
     deltabox_close(sandbox);
     return 0;

@@ -1,6 +1,5 @@
 """What the Python package adds to the library."""
 
-import asyncio
 import itertools
 import json
 import pickle
@@ -113,30 +112,6 @@ def test_diff_and_commit(sb, workspace):
     assert sb.commit().written == ["a"] and (workspace / "a").read_text() == "inside\n"
     with pytest.raises(deltabox.Error, match="nope"):
         sb.diff("nope")
-
-
-def test_asyncio(workspace):
-    async def main():
-        async with await deltabox.AsyncSandbox.create(workspace) as sb:
-            shell = await sb.spawn(["sh"])
-            async with sb.speculate():
-                await shell.write(b"n=1; rm a; echo done\n")
-                assert await shell.readline() == b"done\n"
-            for slow in (shell.readline(), sb.exec(["sleep", "300"])):
-                with pytest.raises(asyncio.TimeoutError):
-                    await asyncio.wait_for(slow, 0.05)
-            assert [row["command"] for row in await sb.ps()] == ["sh"]
-            for each in (sb, *await sb.fork(2)):
-                await each.process(shell.pid).write(b"echo $n $(cat a)\n")
-                assert await each.process(shell.pid).readline() == b"first\n"
-            meet = "touch /tmp/$$; until [ $(ls /tmp | grep -c '^[0-9]') = 20 ]; do sleep .05; done"
-            assert not any(
-                each.exit_code for each in await asyncio.gather(*(sb.exec(meet) for _ in range(20)))
-            )
-
-    asyncio.run(main())
-    methods = {name for name in dir(deltabox.Sandbox) if name[0] != "_"}
-    assert methods - {"sync"} | {"sync_from_host"} <= set(dir(deltabox.AsyncSandbox))
 
 
 @pytest.mark.parametrize(

@@ -1,5 +1,6 @@
 """Checkpoint, roll back and fork the files and processes of a sandbox."""
 
+from . import aio
 from ._async import AsyncProcess, AsyncSandbox
 from ._errors import Conflict, Error, NotFound, RolledBack, Timeout, Unsupported
 from ._process import Process
@@ -23,6 +24,7 @@ __all__ = [
     "Sandbox",
     "Timeout",
     "Unsupported",
+    "aio",
     "gc_bases",
     "gc_undo",
     "remove_template",

@@ -1,123 +1,106 @@
-"""The same calls for asyncio. Each runs in a thread."""
+"""The same classes for asyncio. Each method runs the steps of its blocking twin."""
 
 from __future__ import annotations
 
-import asyncio
-import os
-import threading
-from collections.abc import AsyncIterator, Callable, Coroutine
-from concurrent.futures import ThreadPoolExecutor
+from collections.abc import AsyncIterator, Callable, Coroutine, Iterable, Mapping
 from contextlib import asynccontextmanager, suppress
-from functools import cache, wraps
-from typing import Any, Concatenate, ParamSpec, TypeVar
+from functools import wraps
+from inspect import signature
+from typing import Any, Concatenate, Generic, TypeVar
 
-from ._errors import Error, NotFound, Timeout
+from ._errors import NotFound
 from ._native import StrPath
 from ._process import Process
 from ._results import Checkpoint, ExecResult
 from ._sandbox import CommandLine, Sandbox
+from ._steps import P, Steps, T, steps_of
+from ._tasks import run
 
-P = ParamSpec("P")
-T = TypeVar("T")
-
-
-@cache
-def _threads(_pid: int) -> ThreadPoolExecutor:
-    """asyncio's own has too few for commands that wait. Threads do not pass to a forked child."""
-    return ThreadPoolExecutor(4096, "deltabox")
+S = TypeVar("S")
+U = TypeVar("U")
 
 
-async def _call(
-    work: Callable[[], T],
-    undo: Callable[[T], object] | None = None,
-    stop: Callable[[], object] | None = None,
-) -> T:
-    """A cancelled call is over when this raises, and what it made is given to `undo`."""
-    future = asyncio.wrap_future(_threads(os.getpid()).submit(work))
-    try:
-        return await asyncio.shield(future)
-    except asyncio.CancelledError:
-        if stop:
-            stop()
-        while not future.done():
-            with suppress(asyncio.CancelledError):
-                await asyncio.wait([future])
-        if not future.exception() and undo:
-            undo(future.result())
-        raise
+class _Twin(Generic[S]):
+    def __init__(self, sync: S) -> None:
+        self.sync = sync
 
 
-def _in_thread(
-    method: Callable[Concatenate[Sandbox, P], T],
-) -> Callable[Concatenate[AsyncSandbox, P], Coroutine[Any, Any, T]]:
-    async def call(self: AsyncSandbox, /, *arguments: P.args, **keywords: P.kwargs) -> T:
-        return await _call(lambda: method(self.sync, *arguments, **keywords))
+def _making(
+    method: Callable[Concatenate[S, P], T],
+    wrap: Callable[[T], U],
+    undo: Callable[[T], Steps[object]] | None,
+) -> Callable[Concatenate[_Twin[S], P], Coroutine[Any, Any, U]]:
+    """The twin of a method whose result has a twin too, or is to be undone after cancelling."""
 
-    wraps(method)(call)
-    return call
+    async def twin(self: _Twin[S], /, *arguments: P.args, **keywords: P.kwargs) -> U:
+        return wrap(await run(steps_of(method, self.sync, *arguments, **keywords), undo))
 
-
-async def _poll(attempt: Callable[[], T]) -> T:
-    """A thread that was left waiting by a cancelled call would swallow the next output."""
-    pause = 0.0001
-    while True:
-        with suppress(Timeout):
-            return attempt()
-        await asyncio.sleep(pause := min(pause * 1.5, 0.01))
+    wrapped: Any = wraps(method)(twin)
+    if isinstance(wrap, type):
+        wrapped.__signature__ = signature(method).replace(return_annotation=wrap.__name__)
+    return twin
 
 
-class AsyncProcess:
-    """Like Process. Use `asyncio.wait_for` for a timeout."""
+def _twin(
+    method: Callable[Concatenate[S, P], T],
+) -> Callable[Concatenate[_Twin[S], P], Coroutine[Any, Any, T]]:
+    return _making(method, lambda result: result, None)
+
+
+def _kill(process: Process) -> Steps[None]:
+    yield from steps_of(process.kill)
+    yield from steps_of(process.wait)
+
+
+def _destroy(sandbox: Sandbox) -> Steps[None]:
+    return steps_of(sandbox.destroy)
+
+
+def _destroy_all(sandboxes: Iterable[Sandbox]) -> Steps[None]:
+    for sandbox in sandboxes:
+        with suppress(NotFound):
+            yield from _destroy(sandbox)
+
+
+class AsyncProcess(_Twin[Process]):
+    """Like Process, which is its `sync`."""
 
     def __init__(self, process: Process) -> None:
-        self.sync, self.pid = process, process.pid
+        super().__init__(process)
+        self.pid = process.pid
 
-    async def write(self, data: bytes) -> None:
-        async def write_part(part: bytes) -> None:
-            await _poll(lambda: self.sync.write(part, 0))
-
-        for start in range(0, len(data), 4096):  # a pipe takes so much whole or not at all
-            await write_part(data[start : start + 4096])
-
-    async def read(self, size: int = 65536, *, stderr: bool = False) -> bytes:
-        return await _poll(lambda: self.sync.read(size, 0, stderr=stderr))
-
-    async def readline(self, *, stderr: bool = False) -> bytes:
-        parts = [b"\0"]
-        while parts[-1] and not parts[-1].endswith(b"\n"):
-            parts.append(await _poll(lambda: self.sync.readline(0, stderr=stderr)))
-        return b"".join(parts[1:])
-
-    async def wait(self) -> int:
-        return await _poll(lambda: self.sync.wait(0))
-
-    async def close_stdin(self) -> None:
-        await _call(self.sync.close_stdin)
-
-    async def resize(self, rows: int, columns: int) -> None:
-        await _call(lambda: self.sync.resize(rows, columns))
-
-    async def kill(self) -> None:
-        await _call(self.sync.kill)
+    write = _twin(Process.write)
+    read = _twin(Process.read)
+    readline = _twin(Process.readline)
+    wait = _twin(Process.wait)
+    close_stdin = _twin(Process.close_stdin)
+    resize = _twin(Process.resize)
+    signal = _twin(Process.signal)
+    kill = _twin(Process.kill)
 
 
-class AsyncSandbox:
+class AsyncSandbox(_Twin[Sandbox]):
     """Like Sandbox, which is its `sync`. Cancelling `exec` kills the command."""
 
     def __init__(self, sandbox: Sandbox) -> None:
-        self.sync, self.name = sandbox, sandbox.name
+        super().__init__(sandbox)
+        self.name = sandbox.name
 
     @classmethod
-    async def create(cls, workspace: StrPath | None = None, **options: Any) -> AsyncSandbox:
-        return cls(await _call(lambda: Sandbox.create(workspace, **options), Sandbox.destroy))
+    async def create(
+        cls, workspace: StrPath | None = None, *, name: str | None = None, **policy: Any
+    ) -> AsyncSandbox:
+        return cls(await run(steps_of(Sandbox.create, workspace, name=name, **policy), _destroy))
 
     @classmethod
     async def connect(cls, name: str) -> AsyncSandbox:
-        return cls(await _call(lambda: Sandbox.connect(name)))
+        return cls(await run(steps_of(Sandbox.connect, name)))
 
     @classmethod
-    async def import_archive(cls, path: StrPath, **options: Any) -> AsyncSandbox:
-        return cls(await _call(lambda: Sandbox.import_archive(path, **options), Sandbox.destroy))
+    async def import_archive(
+        cls, path: StrPath, *, name: str | None = None, **policy: Any
+    ) -> AsyncSandbox:
+        return cls(await run(steps_of(Sandbox.import_archive, path, name=name, **policy), _destroy))
 
     async def __aenter__(self) -> AsyncSandbox:
         return self
@@ -126,26 +109,36 @@ class AsyncSandbox:
         with suppress(NotFound):
             await self.destroy()
 
-    async def exec(self, command: CommandLine, **options: Any) -> ExecResult:
-        """`on_output` is called in another thread."""
-        started: list[Process] = []
-        cancelled = threading.Event()
+    def __repr__(self) -> str:
+        return f"AsyncSandbox({self.name!r})"
 
-        def stop() -> None:
-            cancelled.set()
-            for process in started:
-                with suppress(Error):
-                    process.kill()
-
-        def note(process: Process) -> None:
-            started.append(process)
-            if cancelled.is_set():
-                stop()
-
-        return await _call(lambda: self.sync.exec(command, on_start=note, **options), stop=stop)
-
-    async def spawn(self, command: CommandLine, **options: Any) -> AsyncProcess:
-        return AsyncProcess(await _call(lambda: self.sync.spawn(command, **options), Process.kill))
+    async def exec(
+        self,
+        command: CommandLine,
+        *,
+        timeout: float | None = None,
+        input: bytes | str = b"",
+        cwd: StrPath | None = None,
+        env: Mapping[str, str] | None = None,
+        user: str | None = None,
+        max_output: int = 16 << 20,
+        on_output: Callable[[int, bytes], object] | None = None,
+        on_start: Callable[[AsyncProcess], object] | None = None,
+    ) -> ExecResult:
+        """`on_output` and `on_start` are ordinary functions, and are called on the loop."""
+        steps = steps_of(
+            self.sync.exec,
+            command,
+            timeout=timeout,
+            input=input,
+            cwd=cwd,
+            env=env,
+            user=user,
+            max_output=max_output,
+            on_output=on_output,
+            on_start=on_start and (lambda process: on_start(AsyncProcess(process))),
+        )
+        return await run(steps)
 
     def process(self, pid: int) -> AsyncProcess:
         return AsyncProcess(self.sync.process(pid))
@@ -153,14 +146,8 @@ class AsyncSandbox:
     async def fork(
         self, count: int = 1, checkpoint: Checkpoint | str | None = None
     ) -> list[AsyncSandbox]:
-        def destroy(forks: list[Sandbox]) -> None:
-            for fork in forks:
-                fork.destroy()
-
-        return [
-            type(self)(fork)
-            for fork in await _call(lambda: self.sync.fork(count, checkpoint), destroy)
-        ]
+        forks = await run(steps_of(self.sync.fork, count, checkpoint), _destroy_all)
+        return [type(self)(fork) for fork in forks]
 
     @asynccontextmanager
     async def speculate(self) -> AsyncIterator[Checkpoint]:
@@ -170,23 +157,27 @@ class AsyncSandbox:
         finally:
             await self.rollback(checkpoint, discard=True)
 
-    checkpoint = _in_thread(Sandbox.checkpoint)
-    rollback = _in_thread(Sandbox.rollback)
-    tag = _in_thread(Sandbox.tag)
-    gc = _in_thread(Sandbox.gc)
-    log = _in_thread(Sandbox.log)
-    ps = _in_thread(Sandbox.ps)
-    hidden = _in_thread(Sandbox.hidden)
-    request = _in_thread(Sandbox.request)
-    policy = _in_thread(Sandbox.policy)
-    refusals = _in_thread(Sandbox.refusals)
-    read_file = _in_thread(Sandbox.read_file)
-    write_file = _in_thread(Sandbox.write_file)
-    copy_in = _in_thread(Sandbox.copy_in)
-    copy_out = _in_thread(Sandbox.copy_out)
-    status = _in_thread(Sandbox.status)
-    sync_from_host = _in_thread(Sandbox.sync)
-    diff = _in_thread(Sandbox.diff)
-    commit = _in_thread(Sandbox.commit)
-    export = _in_thread(Sandbox.export)
-    destroy = _in_thread(Sandbox.destroy)
+    spawn = _making(Sandbox.spawn, AsyncProcess, _kill)
+    checkpoint = _twin(Sandbox.checkpoint)
+    rollback = _twin(Sandbox.rollback)
+    save_template = _twin(Sandbox.save_template)
+    tag = _twin(Sandbox.tag)
+    gc = _twin(Sandbox.gc)
+    log = _twin(Sandbox.log)
+    ps = _twin(Sandbox.ps)
+    hidden = _twin(Sandbox.hidden)
+    request = _twin(Sandbox.request)
+    policy = _twin(Sandbox.policy)
+    refusals = _twin(Sandbox.refusals)
+    read_file = _twin(Sandbox.read_file)
+    write_file = _twin(Sandbox.write_file)
+    stat = _twin(Sandbox.stat)
+    list_dir = _twin(Sandbox.list_dir)
+    copy_in = _twin(Sandbox.copy_in)
+    copy_out = _twin(Sandbox.copy_out)
+    status = _twin(Sandbox.status)
+    sync_from_host = _twin(Sandbox.sync)
+    diff = _twin(Sandbox.diff)
+    commit = _twin(Sandbox.commit)
+    export = _twin(Sandbox.export)
+    destroy = _twin(Sandbox.destroy)

@@ -1,11 +1,10 @@
 """libdeltabox, as declared in deltabox.h."""
 
 import ctypes
-import errno
 import json
 import logging
 import os
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from ctypes import c_bool, c_char, c_char_p, c_double, c_int, c_size_t, c_uint, c_void_p
 from pathlib import Path
 from typing import Any
@@ -106,6 +105,19 @@ class Result(ctypes.Structure):
     )
 
 
+class PollFd(ctypes.Structure):
+    _fields_ = (("fd", c_int), ("events", ctypes.c_short), ("revents", ctypes.c_short))
+
+
+class Wait(ctypes.Structure):
+    _fields_ = (("fds", ctypes.POINTER(PollFd)), ("count", c_size_t), ("timeout", c_double))
+
+
+class Call(ctypes.Structure):
+    _fields_ = (("function", c_void_p), ("words", c_size_t * 10), ("doubles", c_double * 2))
+
+
+INTEGERS = c_bool | c_int | c_uint | c_size_t | c_void_p
 OutputHandler = ctypes.CFUNCTYPE(c_int, c_void_p, c_int, c_void_p, c_size_t)
 
 LIBRARY = os.environ.get("DELTABOX_LIBRARY") or str(Path(__file__).with_name("libdeltabox.so"))
@@ -115,6 +127,8 @@ free.argtypes, free.restype = [c_void_p], None
 
 lib.deltabox_error.restype = lib.deltabox_name.restype = c_char_p
 lib.deltabox_close.restype = lib.deltabox_run_free.restype = None
+lib.deltabox_task_cancel.restype = lib.deltabox_task_free.restype = None
+lib.deltabox_task_step.restype = c_bool
 lib.deltabox_rollback_with.argtypes = [c_void_p, c_char_p, c_uint, c_void_p, c_void_p]
 lib.deltabox_fork.argtypes = [c_void_p, c_char_p, c_size_t, c_void_p]
 lib.deltabox_write_file.argtypes = [c_void_p, c_char_p, c_char_p, c_size_t]
@@ -142,6 +156,11 @@ class Handle:
         self._close(self._as_parameter_)
 
 
+def address(argument: Any) -> int:
+    """What C gets for a pointer. Unlike ctypes.cast, this makes no cycle of references."""
+    return ctypes.memmove(argument, argument, 0) or 0
+
+
 def last_error() -> str:
     return str(lib.deltabox_error().decode(errors="replace"))
 
@@ -156,13 +175,6 @@ def check(result: int) -> int:
     if result < 0:
         raise BY_ERRNO.get(-result, Error)(last_error())
     return result
-
-
-def wait(call: Callable[[], int]) -> int:
-    """Repeats an interrupted call, which lets Python's signal handlers run in between."""
-    while (result := call()) == -errno.EINTR:
-        pass
-    return check(result)
 
 
 def string(text: StrPath | None) -> bytes | None:

@@ -8,6 +8,7 @@ import json
 import os
 import tempfile
 import warnings
+from asyncio import CancelledError
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from ctypes import byref, c_char_p, c_void_p
@@ -18,6 +19,7 @@ from ._errors import Conflict, Error, NotFound
 from ._native import Handle, StrPath, check, lib, string
 from ._process import Process
 from ._results import Checkpoint, Commit, Entry, ExecResult, Rollback
+from ._steps import Steps, blocking, call, steps_of, wait
 
 CommandLine = str | Sequence[StrPath]
 Paths = StrPath | Sequence[StrPath]
@@ -50,7 +52,7 @@ def _options(
 
 def _warn(text: bytes | None) -> None:
     if text:
-        warnings.warn(text.decode(errors="replace"), RuntimeWarning, stacklevel=3)
+        warnings.warn(text.decode(errors="replace"), RuntimeWarning, stacklevel=5)
 
 
 def _name(checkpoint: Checkpoint | str | None) -> bytes | None:
@@ -93,9 +95,10 @@ class Sandbox:
         self.name: str = lib.deltabox_name(self._handle).decode()
 
     @classmethod
+    @blocking
     def create(
         cls, workspace: StrPath | None = None, *, name: str | None = None, **policy: Any
-    ) -> Sandbox:
+    ) -> Steps[Sandbox]:
         """Makes a sandbox over a copy of `workspace`, by default the current directory, or the top
         of its git repository. With an `image`, no directory is copied unless it is named.
 
@@ -104,30 +107,35 @@ class Sandbox:
         `timeout`, `landlock`, `secret` and `ssh_agent`.
         """
         pointer, options = c_void_p(), _options(name, workspace, **policy)
-        check(lib.deltabox_create(byref(options), byref(pointer)))
+        yield from call(lib.deltabox_create, byref(options), byref(pointer))
         return cls(pointer.value)
 
     @classmethod
-    def connect(cls, name: str) -> Sandbox:
+    @blocking
+    def connect(cls, name: str) -> Steps[Sandbox]:
         pointer = c_void_p()
-        check(lib.deltabox_connect(string(name), byref(pointer)))
+        yield from call(lib.deltabox_connect, string(name), byref(pointer))
         return cls(pointer.value)
 
     @classmethod
-    def import_archive(cls, path: StrPath, *, name: str | None = None, **policy: Any) -> Sandbox:
+    @blocking
+    def import_archive(
+        cls, path: StrPath, *, name: str | None = None, **policy: Any
+    ) -> Steps[Sandbox]:
         """Makes a running sandbox at the checkpoint that `export` wrote."""
         pointer, options = c_void_p(), _options(name, None, **policy)
         with open(path, "rb") as file:
-            check(lib.deltabox_import(byref(options), file.fileno(), byref(pointer)))
+            yield from call(lib.deltabox_import, byref(options), file.fileno(), byref(pointer))
         return cls(pointer.value)
 
+    @blocking
     def export(
         self,
         path: StrPath,
         checkpoint: Checkpoint | str | None = None,
         *,
         since: Checkpoint | str | None = None,
-    ) -> Checkpoint:
+    ) -> Steps[Checkpoint]:
         """Writes a checkpoint, by default a new one, whole or as a delta on `since`."""
         into = ctypes.create_string_buffer(native.ID_SIZE)
         directory = os.path.dirname(os.path.abspath(os.fsdecode(path)))
@@ -135,13 +143,14 @@ class Sandbox:
             draft = os.path.join(scratch, "archive")
             with open(draft, "wb", opener=lambda name, flags: os.open(name, flags, 0o600)) as file:
                 names = _name(checkpoint), _name(since)
-                check(lib.deltabox_export(self._handle, *names, file.fileno(), into))
+                yield from call(lib.deltabox_export, self._handle, *names, file.fileno(), into)
             os.replace(draft, path)
         return Checkpoint(into.value.decode())
 
-    def destroy(self) -> None:
+    @blocking
+    def destroy(self) -> Steps[None]:
         """Ends the processes, and deletes the files and checkpoints."""
-        check(lib.deltabox_destroy(self._handle))
+        yield from call(lib.deltabox_destroy, self._handle)
 
     def __enter__(self) -> Sandbox:
         return self
@@ -156,6 +165,7 @@ class Sandbox:
     def __repr__(self) -> str:
         return f"Sandbox({self.name!r})"
 
+    @blocking
     def exec(
         self,
         command: CommandLine,
@@ -168,7 +178,7 @@ class Sandbox:
         max_output: int = 16 << 20,
         on_output: Callable[[int, bytes], object] | None = None,
         on_start: Callable[[Process], object] | None = None,
-    ) -> ExecResult:
+    ) -> Steps[ExecResult]:
         """Runs a command until it exits. A str runs through the shell.
 
         `on_output` gets the stream, 1 or 2, and the bytes as they come, in place of the result.
@@ -186,13 +196,18 @@ class Sandbox:
             handler = _streaming(on_output, failures)
             io.output = ctypes.cast(handler, c_void_p)
         try:
-            check(lib.deltabox_run_start(self._handle, byref(wanted), byref(io), byref(run)))
+            yield from call(
+                lib.deltabox_run_start, self._handle, byref(wanted), byref(io), byref(run)
+            )
             if on_start:
                 on_start(self.process(lib.deltabox_run_pid(run)))
-            native.wait(lambda: lib.deltabox_run_finish(run, byref(result)))
+            yield from wait(lib.deltabox_run_finish, run, byref(result))
         except Error:
             if failures:
                 raise failures[0] from None
+            raise
+        except CancelledError:
+            yield lib.deltabox_run_kill, (run,)
             raise
         finally:
             lib.deltabox_run_free(run)
@@ -206,6 +221,7 @@ class Sandbox:
             result.out_of_memory,
         )
 
+    @blocking
     def spawn(
         self,
         command: CommandLine,
@@ -214,7 +230,7 @@ class Sandbox:
         env: Mapping[str, str] | None = None,
         terminal: tuple[int, int] | None = None,
         pin: bool = False,
-    ) -> Process:
+    ) -> Steps[Process]:
         """Starts a command that stays running, with pipes to talk to it.
 
         `terminal` gives it one of so many rows and columns. A pinned command and its descendants
@@ -223,39 +239,46 @@ class Sandbox:
         wanted = _command(command, cwd, env, None)
         wanted.rows, wanted.columns = terminal or (0, 0)
         wanted.pin = pin
-        return self.process(check(lib.deltabox_spawn(self._handle, byref(wanted))))
+        return self.process((yield from call(lib.deltabox_spawn, self._handle, byref(wanted))))
 
     def process(self, pid: int) -> Process:
         """The handle of a command that was spawned here, or in what this was forked from."""
         return Process(self._handle, pid)
 
-    def write_file(self, path: StrPath, data: bytes | str) -> None:
+    @blocking
+    def write_file(self, path: StrPath, data: bytes | str) -> Steps[None]:
         content = data.encode() if isinstance(data, str) else data
-        check(lib.deltabox_write_file(self._handle, string(path), content, len(content)))
+        yield from call(lib.deltabox_write_file, self._handle, string(path), content, len(content))
 
-    def read_file(self, path: StrPath) -> bytes:
+    @blocking
+    def read_file(self, path: StrPath) -> Steps[bytes]:
         content = native.Output()
-        check(lib.deltabox_read_file(self._handle, string(path), byref(content)))
+        yield from call(lib.deltabox_read_file, self._handle, string(path), byref(content))
         return content.take()
 
-    def stat(self, path: StrPath) -> Entry:
+    @blocking
+    def stat(self, path: StrPath) -> Steps[Entry]:
         """Describes an entry, and not what a symlink leads to. A missing one raises `NotFound`."""
         text = c_char_p()
-        check(lib.deltabox_stat(self._handle, string(path), byref(text)))
+        yield from call(lib.deltabox_stat, self._handle, string(path), byref(text))
         return Entry(**native.take_json(text))
 
-    def list_dir(self, path: StrPath = ".", depth: int = 1) -> list[Entry]:
+    @blocking
+    def list_dir(self, path: StrPath = ".", depth: int = 1) -> Steps[list[Entry]]:
         """Describes `depth` levels below a directory, with parents first and names in order."""
         text = c_char_p()
-        check(lib.deltabox_list_dir(self._handle, string(path), depth, byref(text)))
+        yield from call(lib.deltabox_list_dir, self._handle, string(path), depth, byref(text))
         return [Entry(**row) for row in native.take_json(text)]
 
-    def copy_in(self, host_path: StrPath, path: StrPath) -> None:
-        check(lib.deltabox_copy_in(self._handle, string(host_path), string(path)))
+    @blocking
+    def copy_in(self, host_path: StrPath, path: StrPath) -> Steps[None]:
+        yield from call(lib.deltabox_copy_in, self._handle, string(host_path), string(path))
 
-    def copy_out(self, path: StrPath, host_path: StrPath) -> None:
-        check(lib.deltabox_copy_out(self._handle, string(path), string(host_path)))
+    @blocking
+    def copy_out(self, path: StrPath, host_path: StrPath) -> Steps[None]:
+        yield from call(lib.deltabox_copy_out, self._handle, string(path), string(host_path))
 
+    @blocking
     def checkpoint(
         self,
         message: str | None = None,
@@ -264,22 +287,23 @@ class Sandbox:
         files_only: bool = False,
         durable: bool = False,
         partial: bool = False,
-    ) -> Checkpoint:
+    ) -> Steps[Checkpoint]:
         """With `partial`, processes that cannot be saved are left out, and named in a warning."""
         options = native.CheckpointOptions(string(message), string(tag), files_only, durable)
         into = ctypes.create_string_buffer(native.ID_SIZE)
         if partial:
             warning = c_char_p()
-            check(
-                lib.deltabox_checkpoint_partial(self._handle, byref(options), into, byref(warning))
+            yield from call(
+                lib.deltabox_checkpoint_partial, self._handle, byref(options), into, byref(warning)
             )
             text = warning.value
             native.free(warning)
             _warn(text)
         else:
-            check(lib.deltabox_checkpoint(self._handle, byref(options), into))
+            yield from call(lib.deltabox_checkpoint, self._handle, byref(options), into)
         return Checkpoint(into.value.decode())
 
+    @blocking
     def rollback(
         self,
         checkpoint: Checkpoint | str | None = None,
@@ -287,7 +311,7 @@ class Sandbox:
         discard: bool = False,
         rebuild: bool = False,
         files_only: bool = False,
-    ) -> Rollback:
+    ) -> Steps[Rollback]:
         """Goes to a checkpoint, by default the one last taken or returned to.
 
         Unless `discard` is set, the state that is left is kept as the result's `undo`. `rebuild`
@@ -296,10 +320,13 @@ class Sandbox:
         flags = (native.DISCARD if discard else 0) | (native.REBUILD if rebuild else 0)
         flags |= native.FILES_ONLY if files_only else 0
         result, text = native.RollbackResult(), c_char_p()
-        check(
-            lib.deltabox_rollback_with(
-                self._handle, _name(checkpoint), flags, byref(result), byref(text)
-            )
+        yield from call(
+            lib.deltabox_rollback_with,
+            self._handle,
+            _name(checkpoint),
+            flags,
+            byref(result),
+            byref(text),
         )
         ended = native.take_json(text) if text else []
         _warn(result.warning)
@@ -308,22 +335,28 @@ class Sandbox:
             Checkpoint(result.id.decode()), undo, result.rebuilt, result.remounted, ended
         )
 
-    def fork(self, count: int = 1, checkpoint: Checkpoint | str | None = None) -> list[Sandbox]:
+    @blocking
+    def fork(
+        self, count: int = 1, checkpoint: Checkpoint | str | None = None
+    ) -> Steps[list[Sandbox]]:
         """Makes running copies of a checkpoint, by default of a new one."""
         if not 1 <= count <= native.FORKS_MAX:
             raise Error(f"one call makes from 1 to {native.FORKS_MAX} forks")
         pointers = (c_void_p * count)()
-        check(lib.deltabox_fork(self._handle, _name(checkpoint), count, pointers))
+        yield from call(lib.deltabox_fork, self._handle, _name(checkpoint), count, pointers)
         return [type(self)(pointer) for pointer in pointers]
 
-    def save_template(self, name: str, checkpoint: Checkpoint | str | None = None) -> None:
+    @blocking
+    def save_template(self, name: str, checkpoint: Checkpoint | str | None = None) -> Steps[None]:
         """Keeps a checkpoint, by default a new one, for `Sandbox.create(template=name)`."""
-        check(lib.deltabox_template_save(self._handle, _name(checkpoint), string(name)))
+        yield from call(lib.deltabox_template_save, self._handle, _name(checkpoint), string(name))
 
-    def status(self, *, ignored: bool = False) -> dict[str, Any]:
+    @blocking
+    def status(self, *, ignored: bool = False) -> Steps[dict[str, Any]]:
         """What a commit would do and what would stay behind, as `deltabox status --json` has it."""
         return self._review(lib.deltabox_status, native.Review(ignored=ignored))
 
+    @blocking
     def diff(
         self,
         start: Checkpoint | str = "base",
@@ -332,13 +365,14 @@ class Sandbox:
         paths: Paths = (),
         exclude: Paths = (),
         ignored: bool = False,
-    ) -> bytes:
+    ) -> Steps[bytes]:
         """The changes to the workspace, as a patch that git applies."""
         patch = native.Output()
         options = _review(paths, exclude, ignored=ignored, start=_name(start), end=_name(end))
-        check(lib.deltabox_diff_with(self._handle, byref(options), byref(patch)))
+        yield from call(lib.deltabox_diff_with, self._handle, byref(options), byref(patch))
         return patch.take()
 
+    @blocking
     def commit(
         self,
         *paths: StrPath,
@@ -348,15 +382,16 @@ class Sandbox:
         conflicts: Resolution | None = None,
         dry_run: bool = False,
         undo: bool = False,
-    ) -> Commit:
+    ) -> Steps[Commit]:
         """Merges the files and git commits, or the files at these paths, into the real directory.
 
         With `branch` the work goes onto that branch alone. `undo` takes back the last commit.
         """
         options = _review(paths, exclude, ignored=ignored, dry_run=dry_run, undo=undo)
         options.branch, options.conflicts = string(branch), string(conflicts)
-        return _commit(self._review(lib.deltabox_commit_with, options))
+        return _commit((yield from self._review(lib.deltabox_commit_with, options)))
 
+    @blocking
     def sync(
         self,
         *paths: StrPath,
@@ -364,31 +399,35 @@ class Sandbox:
         ignored: bool = False,
         conflicts: Resolution | None = None,
         dry_run: bool = False,
-    ) -> Commit:
+    ) -> Steps[Commit]:
         """Merges the host's later edits and git commits in, after the result's `checkpoint`."""
         options = _review(paths, exclude, ignored=ignored, dry_run=dry_run)
         options.conflicts = string(conflicts)
-        return _commit(self._review(lib.deltabox_sync, options))
+        return _commit((yield from self._review(lib.deltabox_sync, options)))
 
-    def _review(self, function: Callable[..., int], options: native.Review) -> dict[str, Any]:
+    def _review(
+        self, function: Callable[..., int], options: native.Review
+    ) -> Steps[dict[str, Any]]:
         text = ctypes.c_char_p()
-        result = function(self._handle, byref(options), byref(text))
+        result = yield function, (self._handle, byref(options), byref(text))
         if result == -errno.EEXIST:
             raise Conflict(native.last_error(), tuple(native.take_json(text)["conflicts"]))
         check(result)
         report: dict[str, Any] = native.take_json(text)
         return report
 
-    def tag(self, tag: str, checkpoint: Checkpoint | str | None = None) -> None:
-        check(lib.deltabox_tag(self._handle, string(tag), _name(checkpoint)))
+    @blocking
+    def tag(self, tag: str, checkpoint: Checkpoint | str | None = None) -> Steps[None]:
+        yield from call(lib.deltabox_tag, self._handle, string(tag), _name(checkpoint))
 
-    def gc(self, keep: Iterable[Checkpoint | str] = ()) -> int:
+    @blocking
+    def gc(self, keep: Iterable[Checkpoint | str] = ()) -> Steps[int]:
         """Drops the checkpoints that lead to none in `keep`, no tag and not the current one.
 
         Returns how many. With nothing to keep, automatic checkpoints stay too.
         """
         wanted = native.strings([_name(checkpoint) or b"" for checkpoint in keep])
-        return check(lib.deltabox_gc(self._handle, wanted))
+        return (yield from call(lib.deltabox_gc, self._handle, wanted))
 
     @contextmanager
     def speculate(self) -> Iterator[Checkpoint]:
@@ -399,39 +438,45 @@ class Sandbox:
         finally:
             self.rollback(checkpoint, discard=True)
 
-    def _report(self, function: Callable[..., int]) -> list[dict[str, Any]]:
+    def _report(self, function: Callable[..., int]) -> Steps[list[dict[str, Any]]]:
         text = ctypes.c_char_p()
-        check(function(self._handle, byref(text)))
+        yield from call(function, self._handle, byref(text))
         rows: list[dict[str, Any]] = native.take_json(text)
         return rows
 
-    def request(self, /, verb: str, **arguments: str | bool | None) -> Any:
+    @blocking
+    def request(self, /, verb: str, **arguments: str | bool | None) -> Steps[Any]:
         """Any verb that takes and gives JSON alone, with its operands and options by name."""
         text, given = ctypes.c_char_p(), json.dumps(arguments).encode()
-        check(lib.deltabox_request(self._handle, native.string(verb), given, byref(text)))
+        yield from call(lib.deltabox_request, self._handle, native.string(verb), given, byref(text))
         return native.take_json(text)
 
-    def log(self) -> list[dict[str, Any]]:
+    @blocking
+    def log(self) -> Steps[list[dict[str, Any]]]:
         """The checkpoints, oldest first, as `deltabox log --json` gives them."""
         return self._report(lib.deltabox_log)
 
-    def policy(self, /, **change: Any) -> dict[str, Any]:
+    @blocking
+    def policy(self, /, **change: Any) -> Steps[dict[str, Any]]:
         """The policy, as `deltabox policy --json` gives it. The keywords `allow`, `deny`, `publish`
         and `timeout` first change it, for this sandbox alone and while its processes run."""
         text, given = c_char_p(), {key: value for key, value in change.items() if value is not None}
-        check(lib.deltabox_policy(self._handle, json.dumps(given).encode(), byref(text)))
+        yield from call(lib.deltabox_policy, self._handle, json.dumps(given).encode(), byref(text))
         policy: dict[str, Any] = native.take_json(text)
         return policy
 
-    def refusals(self) -> list[dict[str, Any]]:
+    @blocking
+    def refusals(self) -> Steps[list[dict[str, Any]]]:
         """Refused connections and limits that were hit, as `deltabox refusals --json` gives them."""
         return self._report(lib.deltabox_refusals)
 
-    def hidden(self) -> list[dict[str, Any]]:
+    @blocking
+    def hidden(self) -> Steps[list[dict[str, Any]]]:
         """The paths and variables that a command does not see, as `deltabox hidden --json`."""
-        rows: list[dict[str, Any]] = self.request("hidden")
+        rows: list[dict[str, Any]] = yield from steps_of(self.request, "hidden")
         return rows
 
-    def ps(self) -> list[dict[str, Any]]:
+    @blocking
+    def ps(self) -> Steps[list[dict[str, Any]]]:
         """The processes, as `deltabox ps --json` gives them."""
         return self._report(lib.deltabox_ps)

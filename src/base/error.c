@@ -70,6 +70,13 @@ void error_scope_end(struct error_scope *scope)
     in_scope = scope->outer;
 }
 
+char *error_redirect(char *text)
+{
+    char *before = in_scope;
+    in_scope = text;
+    return before;
+}
+
 int error_keep(struct error *error, int result)
 {
     error_clear(error);

@@ -34,6 +34,8 @@ struct error_scope {
 
 void error_scope_begin(struct error_scope *scope);
 void error_scope_end(struct error_scope *scope);
+/* For a switch of stacks: messages now go to `text`, and it returns where they went. */
+char *error_redirect(char *text);
 
 /* Runs statements that may fail themselves, and leaves the present message as it is. */
 #define CLEAN_UP(...)                                                                              \

@@ -5,6 +5,7 @@
 #include <sys/vfs.h>
 
 #include "base/io.h"
+#include "base/wait.h"
 
 static char *chosen_path(void)
 {
@@ -87,7 +88,7 @@ static int lock_sandboxes(const char *store, int kind)
 {
     auto_free char *path = format_string("%s/" HOME_SANDBOXES, store);
     auto_fd int dir = open(path, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
-    return dir < 0 || TEMP_FAILURE_RETRY(flock(dir, kind)) < 0 ? -1 : take_fd(&dir);
+    return dir < 0 || wait_lock(dir, kind) < 0 ? -1 : take_fd(&dir);
 }
 
 int home_begin_writing(const char *store)

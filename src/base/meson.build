@@ -1,6 +1,7 @@
 base_sources += files(
   'error.c',
   'fault.c',
+  'fiber.c',
   'fields.c',
   'home.c',
   'home_rules.c',
@@ -17,5 +18,6 @@ base_sources += files(
   'secret_scan.c',
   'subordinate.c',
   'text.c',
+  'wait.c',
   'worker.c',
 )

@@ -6,6 +6,7 @@
 #include "base/io.h"
 #include "base/progress.h"
 #include "base/text.h"
+#include "base/wait.h"
 
 /* A request carries the version of its meaning, and a server refuses any but its own: it would
  * ignore a field that it does not know, such as a part of a policy. Replies, and the requests that
@@ -50,8 +51,8 @@ int send_with_fds(int socket, const void *data, size_t size, const int *fds, siz
         memcpy(control.space + CMSG_LEN(0), fds, sizeof(int) * count);
     }
     while (rest.iov_len) {
-        ssize_t put = sendmsg(socket, &header, MSG_NOSIGNAL);
-        if (put < 0 && errno == EINTR)
+        ssize_t put = sendmsg(socket, &header, MSG_NOSIGNAL | wait_flag(MSG_DONTWAIT));
+        if (put < 0 && wait_to_retry(socket, POLLOUT))
             continue;
         if (put < 0)
             return errno == EPIPE ? fail(-ECONNRESET, "the connection was closed")
@@ -103,6 +104,7 @@ int message_send(int socket, const struct message *message)
 static void take_fds(const struct msghdr *header, struct message *message)
 {
     const struct cmsghdr *control = CMSG_FIRSTHDR(header);
+    message->lost_fds |= (header->msg_flags & MSG_CTRUNC) != 0;
     if (!control || control->cmsg_type != SCM_RIGHTS)
         return;
     const int *fds = (const int *)CMSG_DATA(control);
@@ -123,8 +125,8 @@ int receive_with_fds(int socket, void *data, size_t size, struct message *messag
                                 .msg_iovlen = 1,
                                 .msg_control = &control,
                                 .msg_controllen = sizeof control};
-        ssize_t got = recvmsg(socket, &header, MSG_CMSG_CLOEXEC);
-        if (got < 0 && errno == EINTR)
+        ssize_t got = recvmsg(socket, &header, MSG_CMSG_CLOEXEC | wait_flag(MSG_DONTWAIT));
+        if (got < 0 && wait_to_retry(socket, POLLIN))
             continue;
         if (got < 0 && errno == EAGAIN)
             return fail(-EBADMSG, "malformed request: it stops short");
@@ -208,6 +210,9 @@ int message_await(int socket, struct message *reply)
         message_free(reply);
         TRY(receive_up_to(REPLY_MAX, socket, reply));
     }
+    if (reply->lost_fds)
+        return fail(-EMFILE, "cannot receive a descriptor: %s; raise `ulimit -n`",
+                    strerror(EMFILE));
     const char *error = json_string_value(json_object_get(reply->body, "error"));
     int code = (int)json_integer_value(json_object_get(reply->body, "errno"));
     if (error && strcmp(error, FIRST_REFUSAL) == 0)
@@ -225,7 +230,7 @@ static int socket_for(int dir, const char *name, struct sockaddr_un *address)
 {
     address->sun_family = AF_UNIX;
     format_into(address->sun_path, sizeof address->sun_path, "/proc/self/fd/%d/%s", dir, name);
-    int fd = socket(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0);
+    int fd = socket(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC | wait_flag(SOCK_NONBLOCK), 0);
     return fd < 0 ? fail_errno("make a socket") : fd;
 }
 
@@ -245,8 +250,12 @@ int socket_connect(int dir, const char *name)
     struct sockaddr_un address = {0};
     auto_fd int fd = socket_for(dir, name, &address);
     TRY(fd);
-    if (TEMP_FAILURE_RETRY(connect(fd, (struct sockaddr *)&address, sizeof address)) < 0)
-        return fail_errno("connect to %s", name);
+    while (connect(fd, (struct sockaddr *)&address, sizeof address) < 0)
+        if (!wait_to_retry(fd, 0))
+            return fail_errno("connect to %s", name);
+    /* A blocking call may be the next to use it. */
+    if (wait_flag(SOCK_NONBLOCK))
+        fcntl(fd, F_SETFL, 0);
     return take_fd(&fd);
 }
 

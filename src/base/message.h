@@ -13,6 +13,7 @@ struct message {
     int fds[MESSAGE_FDS];
     size_t fd_count;
     unsigned version; /* of one that was received */
+    bool lost_fds;    /* the receiver had no room for them */
 };
 
 void message_free(struct message *message);

@@ -1,10 +1,10 @@
 /* Commands that stay running. Each read or write asks the keeper for the pipe anew, so the same pid
  * works after any rollback and in any fork. */
-#include <poll.h>
 #include <signal.h>
 
 #include "base/io.h"
 #include "base/pipe.h"
+#include "base/wait.h"
 #include "client/command.h"
 
 static int start(deltabox *sandbox, const struct deltabox_command *command, const char *mode)
@@ -33,9 +33,7 @@ int deltabox_spawn(deltabox *sandbox, const struct deltabox_command *command)
 static int await_ready(int fd, short events, int pid, double timeout)
 {
     int64_t ns = timeout >= 0 && timeout < 1e9 ? (int64_t)(timeout * 1e9) : -1;
-    struct timespec limit = {ns / 1000000000, ns % 1000000000};
-    int ready =
-        ppoll(&(struct pollfd){.fd = fd, .events = events}, 1, ns < 0 ? NULL : &limit, NULL);
+    int ready = wait_poll(&(struct pollfd){.fd = fd, .events = events}, 1, ns);
     if (ready == 0)
         return fail(-ETIMEDOUT, "timed out waiting for pid %d", pid);
     return ready < 0 ? fail_errno("wait for pid %d", pid) : 0;

@@ -2,6 +2,7 @@
 
 #include <signal.h>
 
+#include "base/fiber.h"
 #include "base/fields.h"
 #include "base/io.h"
 #include "base/resources.h"
@@ -73,6 +74,28 @@ int command_start(deltabox *sandbox, const struct deltabox_command *command, con
                "`deltabox daemon stop` lifts that",
                sandbox->name, field_text(started->reply.body, "lacks"));
     return take_fd(&socket);
+}
+
+struct chunk {
+    const struct deltabox_io *io;
+    int stream, result;
+    const void *data;
+    size_t size;
+};
+
+static void call_output(void *argument)
+{
+    struct chunk *chunk = argument;
+    chunk->result = chunk->io->output(chunk->io->context, chunk->stream, chunk->data, chunk->size);
+}
+
+int output_pass_on(const struct deltabox_io *io, int stream, const void *data, size_t size)
+{
+    struct chunk chunk = {.io = io, .stream = stream, .data = data, .size = size};
+    fiber_call_outside(call_output, &chunk);
+    if (chunk.result < 0)
+        return fail(chunk.result, "cannot pass on the output: %s", strerror(-chunk.result));
+    return 0;
 }
 
 ssize_t write_quietly(int fd, const void *data, size_t size)

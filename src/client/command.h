@@ -11,6 +11,8 @@ struct started {
 /* Returns the connection that the command was started on. */
 int command_start(deltabox *sandbox, const struct deltabox_command *command, const char *mode,
                   struct started *started);
+/* Calls `io->output`. */
+int output_pass_on(const struct deltabox_io *io, int stream, const void *data, size_t size);
 /* Writes to a pipe whose reader may have gone, without raising SIGPIPE. */
 ssize_t write_quietly(int fd, const void *data, size_t size);
 /* Gives a notice for each of the first rows, with what would allow it. */

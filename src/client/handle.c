@@ -1,5 +1,6 @@
 #include "client/handle.h"
 
+#include "base/fiber.h"
 #include "base/home.h"
 #include "base/io.h"
 #include "base/text.h"
@@ -47,6 +48,11 @@ void deltabox_on_notice(void (*handler)(const char *text))
     notice_handler = handler;
 }
 
+static void call_notice_handler(void *text)
+{
+    notice_handler(text);
+}
+
 void notify(const char *format, ...)
 {
     char text[ERROR_MAX];
@@ -56,7 +62,7 @@ void notify(const char *format, ...)
     va_end(args);
     auto_free char *clean = printable(text);
     if (notice_handler)
-        notice_handler(clean);
+        fiber_call_outside(call_notice_handler, clean);
 }
 
 static int resume(const deltabox *sandbox)

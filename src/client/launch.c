@@ -5,11 +5,11 @@
 #include <signal.h>
 #include <spawn.h>
 #include <sys/socket.h>
-#include <sys/wait.h>
 
 #include "base/home.h"
 #include "base/io.h"
 #include "base/message.h"
+#include "base/wait.h"
 
 const char *daemon_program;
 
@@ -57,7 +57,7 @@ int program_run(const char *const *argv, char *const *environment, const int str
     posix_spawnattr_destroy(&attributes);
     posix_spawn_file_actions_destroy(&actions);
     TRY(result);
-    if (TEMP_FAILURE_RETRY(waitpid(pid, &status, 0)) < 0)
+    if (wait_child(pid, &status) < 0)
         return PROGRAM_ENDED;
     return status ? PROGRAM_FAILED : 0;
 }
@@ -106,7 +106,7 @@ static int daemon_connect_or_start(const char *store)
         if (result < 0 && (result != -EBUSY || monotonic_ns() > end))
             return fail_context(result, "cannot start the daemon");
         if (result < 0)
-            usleep(2000);
+            wait_sleep(2000000);
     }
 }
 

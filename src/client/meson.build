@@ -17,6 +17,7 @@ client_sources += files(
   'saved_templates.c',
   'secrets.c',
   'surroundings.c',
+  'task.c',
   'transfer.c',
   'verb.c',
   'view.c',

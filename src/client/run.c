@@ -1,9 +1,8 @@
 /* A command that the caller waits for: pumps its pipes until the keeper reports its exit. */
-#include <poll.h>
-
 #include "base/fields.h"
 #include "base/io.h"
 #include "base/pipe.h"
+#include "base/wait.h"
 #include "client/command.h"
 
 enum { CHUNK = 65536, DEFAULT_LIMIT = 16 << 20 };
@@ -21,10 +20,8 @@ struct deltabox_run {
 
 static int deliver(deltabox_run *run, int stream, const void *data, size_t size)
 {
-    if (run->io.output) {
-        int result = run->io.output(run->io.context, stream, data, size);
-        return result < 0 ? fail(result, "cannot pass on the output: %s", strerror(-result)) : 0;
-    }
+    if (run->io.output)
+        return output_pass_on(&run->io, stream, data, size);
     size_t room = (run->io.limit ? run->io.limit : DEFAULT_LIMIT) - run->kept[stream].count;
     run->truncated[stream] |= size > room;
     buffer_add(&run->kept[stream], data, size < room ? size : room);
@@ -74,7 +71,7 @@ static int pump_until_exit(deltabox_run *run)
         };
         if (!run->io.input_size && run->io.forward_stdin)
             events[0] = (struct pollfd){.fd = STDIN_FILENO, .events = POLLIN};
-        if (poll(events, COUNT(events), -1) < 0)
+        if (wait_poll(events, COUNT(events), -1) < 0)
             return fail_errno("wait for the command");
         if (events[3].revents)
             return 0;
@@ -188,6 +185,19 @@ int deltabox_run_start(deltabox *sandbox, const struct deltabox_command *command
 int deltabox_run_pid(const deltabox_run *run)
 {
     return run->pid;
+}
+
+int deltabox_run_kill(deltabox_run *run)
+{
+    auto_message struct message reply = {0};
+    struct pollfd exited = {.fd = run->socket, .events = POLLIN};
+    /* Once it has exited, its pid may be another's. */
+    if (run->exit_code || run->socket < 0 || poll(&exited, 1, 0) > 0)
+        return 0;
+    TRY(deltabox_process_kill(run->sandbox, run->pid));
+    TRY(handle_await(run->sandbox, run->socket, &reply));
+    close_fd(&run->socket);
+    return 0;
 }
 
 void deltabox_run_free(deltabox_run *run)
