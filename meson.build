@@ -20,6 +20,8 @@ add_project_arguments(
 
 includes = include_directories('include', 'src')
 jansson = dependency('jansson')
+# The command copies itself into sandboxes, whose images may have no library but glibc.
+static_jansson = dependency('jansson', static: true)
 # Only the keeper uses these, and the command starts sooner if it need not load them.
 zstd = dependency('libzstd', static: true)
 xxhash = dependency('libxxhash').partial_dependency(compile_args: true)
@@ -29,7 +31,7 @@ subdir('src')
 client = static_library(
   'client', base_sources + client_sources,
   include_directories: includes,
-  dependencies: jansson,
+  dependencies: jansson.partial_dependency(compile_args: true),
   gnu_symbol_visibility: 'hidden',
   pic: true,
 )
@@ -55,7 +57,7 @@ if not llhttp.found()
     ),
   )
 endif
-server_needs = [jansson, zstd, xxhash, archive, openssl, llhttp, dependency('threads')]
+server_needs = [static_jansson, zstd, xxhash, archive, openssl, llhttp, dependency('threads')]
 server = static_library(
   'server', server_sources,
   include_directories: includes,

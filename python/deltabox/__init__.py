@@ -1,6 +1,6 @@
 """Checkpoint, roll back and fork the files and processes of a sandbox."""
 
-from . import aio
+from . import _linux_only, aio  # noqa: F401
 from ._async import AsyncProcess, AsyncSandbox
 from ._errors import Conflict, Error, NotFound, RolledBack, Timeout, Unsupported
 from ._process import Process

@@ -5,6 +5,7 @@
 #include <sys/vfs.h>
 
 #include "base/io.h"
+#include "base/system.h"
 #include "base/wait.h"
 
 static char *chosen_path(void)
@@ -43,9 +44,9 @@ int home_find(char **path)
         return fail(-EACCES, "the store %s is not a directory of yours; set DELTABOX_HOME", chosen);
     struct statfs system;
     if (statfs(chosen, &system) == 0 && system.f_type == OVERLAYFS_SUPER_MAGIC)
-        return fail(-EINVAL,
-                    "the store %s is on an overlay, as in Docker; set DELTABOX_HOME to a volume",
-                    chosen);
+        return system_blame_feature(fail(
+            -EINVAL, "the store %s is on an overlay; set DELTABOX_HOME to a volume. " DOCKER_ADVICE,
+            chosen));
     *path = realpath(chosen, NULL);
     return *path ? 0 : fail_errno("cannot use the store %s", chosen);
 }

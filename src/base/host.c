@@ -8,6 +8,7 @@
 #include "base/io.h"
 #include "base/resources.h"
 #include "base/subordinate.h"
+#include "base/system.h"
 #include "base/text.h"
 
 struct host host;
@@ -74,10 +75,7 @@ int host_enter(const char *store, char *const argv[])
     host.store = store;
     int result = enter_namespaces(argv);
     if (result < 0)
-        return fail_context(
-            result, "this system denies user namespaces, which a sandbox needs "
-                    "(see the sysctls user.max_user_namespaces and "
-                    "kernel.apparmor_restrict_unprivileged_userns; `deltabox doctor` has the fix)");
+        return system_blame_namespaces(result);
     find_epoch();
     host.memory = (uint64_t)sysconf(_SC_PHYS_PAGES) * (uint64_t)getpagesize();
     resources_shed();

@@ -5,13 +5,11 @@
 
 #include "base/fields.h"
 #include "base/io.h"
+#include "base/system.h"
 #include "base/text.h"
 #include "cli/verbs.h"
 #include "review/session.h"
 
-#define IN_DOCKER                                                                                  \
-    "In Docker: --security-opt seccomp=unconfined --security-opt apparmor=unconfined "             \
-    "--security-opt systempaths=unconfined, and a volume for $DELTABOX_HOME."
 #define DELEGATE                                                                                   \
     "Start the daemon in a cgroup of its own: deltabox daemon stop; systemd-run --user --scope "   \
     "-p Delegate=yes deltabox ls. In Docker: mount /sys/fs/cgroup writable."
@@ -157,7 +155,7 @@ static const struct check {
 } checks[] = {
     {"user namespaces, userfaultfd and seccomp", try_daemon, "", true, NULL},
     {"overlayfs, mounts and commands", try_sandbox, "echo > file", true,
-     "Put $DELTABOX_HOME on ext4, XFS, btrfs or tmpfs. " IN_DOCKER},
+     "Put $DELTABOX_HOME on ext4, XFS, btrfs or tmpfs. " DOCKER_ADVICE},
     {"checkpoint and rollback", try_rollback, "", true,
      "Use Linux 6.8 or newer with CONFIG_CHECKPOINT_RESTORE, and kernel.yama.ptrace_scope below "
      "3."},
@@ -186,13 +184,10 @@ static const struct check {
 
 static char *fix_for_namespaces(void)
 {
-    char program[PATH_MAX];
-    read_link(AT_FDCWD, "/proc/self/exe", program);
+    auto_free char *profile = system_apparmor_advice();
     return format_string("Use Linux 6.8 or newer, with user.max_user_namespaces above 0. On Ubuntu "
-                         "24.04, put this in /etc/apparmor.d/deltabox, "
-                         "and run apparmor_parser -r on that file:  abi <abi/4.0>, profile "
-                         "deltabox \"%s\" flags=(unconfined) { userns, }  " IN_DOCKER,
-                         program);
+                         "24.04, %s  " DOCKER_ADVICE,
+                         profile);
 }
 
 static void report(const struct invocation *call, const struct check *check, int result,

@@ -15,6 +15,7 @@
 #include "daemon/storage.h"
 #include "engine/ops/ops.h"
 #include "engine/policy/confinement.h"
+#include "fs/mount/overlay.h"
 #include "jail/filter.h"
 #include "store/manifest.h"
 #include "store/reserve.h"
@@ -248,6 +249,7 @@ static int start(struct daemon *daemon, const char *store)
     if (flock(daemon->lock, LOCK_EX | LOCK_NB) < 0)
         return fail(-EBUSY, "another daemon holds the store and does not answer");
     TRY(tracker_probe());
+    TRY(overlay_probe());
     filter_prepare();
     TRY(leave_caller(daemon->store));
     reserve_fill();

@@ -11,6 +11,7 @@
 
 #include "base/host.h"
 #include "base/io.h"
+#include "base/system.h"
 #include "base/view.h"
 #include "jail/filter.h"
 #include "jail/host_view.h"
@@ -77,8 +78,8 @@ static int mount_kernel_views(int root, const struct jail_spec *spec)
     TRY(mount_dev(root));
     int result = mount_kernel("proc", NULL, NULL, MOUNT_INERT, root, "/proc");
     if (result < 0)
-        return fail_context(result, "this system's /proc is partly masked (Docker needs "
-                                    "--security-opt systempaths=unconfined)");
+        return fail_advice(fail_context(result, "this system's /proc is partly masked"),
+                           DOCKER_ADVICE);
     TRY(mount_kernel("sysfs", NULL, NULL, MOUNT_INERT | MOUNT_ATTR_RDONLY, root, "/sys"));
     /* With no user namespace to be had, no namespace of any kind can be made. */
     TRY(write_file(root, "proc/sys/user/max_user_namespaces", "0"));

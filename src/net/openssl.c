@@ -4,6 +4,7 @@
 #include <pthread.h>
 
 #include "base/io.h"
+#include "base/library.h"
 
 #define FIND(name) is_loaded &= (ssl.name = dlsym(handle, #name)) != NULL;
 
@@ -12,7 +13,7 @@ static bool is_loaded;
 
 static void load(void)
 {
-    void *handle = dlopen("libssl.so.3", RTLD_NOW);
+    void *handle = library_open("libssl.so.3");
     is_loaded = handle;
     if (handle) {
         OPENSSL_FUNCTIONS(FIND)

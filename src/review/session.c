@@ -31,7 +31,8 @@ void session_close(struct session *session)
     blob_dir_release(&session->scratch);
     blob_dir_release(&session->host);
     blob_dir_release(&session->inside);
-    blob_dir_sweep(session->scratches);
+    if (session->scratches >= 0)
+        blob_dir_sweep(session->scratches);
     close_fd(&session->scratches);
     host_settings_free(&session->settings);
     string_list_free(&session->paths);

@@ -5,6 +5,7 @@
 #include "base/fault.h"
 #include "base/host.h"
 #include "base/io.h"
+#include "base/system.h"
 #include "jail/mounts.h"
 
 #define PIECE_SCRATCH "piece"
@@ -16,11 +17,24 @@ static int set(int context, const char *key, const char *value)
     return 0;
 }
 
+static int open_context(void)
+{
+    int context = fsopen("overlay", FSOPEN_CLOEXEC);
+    if (context < 0)
+        return fail_errno("this system offers no overlayfs (as root, try `modprobe overlay`)");
+    return context;
+}
+
+int overlay_probe(void)
+{
+    auto_fd int context = open_context();
+    return context < 0 ? system_blame_feature(context) : 0;
+}
+
 static int begin(void)
 {
-    auto_fd int context = fsopen("overlay", FSOPEN_CLOEXEC);
-    if (context < 0)
-        return fail_errno("this kernel offers no overlayfs");
+    auto_fd int context = open_context();
+    TRY(context);
     TRY(host.privileged ? set(context, "redirect_dir", "on") : set(context, "userxattr", NULL));
     TRY(set(context, "index", "off"));
     TRY(set(context, "metacopy", "off"));

@@ -26,6 +26,8 @@ struct overlay {
     struct inner_mounts *inner;
 };
 
+/* Fails, and says why, if there is no overlayfs to be had. */
+int overlay_probe(void);
 int overlay_mount(const struct overlay *overlay);
 /* Of two directories at least, the top one first. */
 int overlay_read_only(const string_list *layers);

@@ -6,6 +6,7 @@
 
 #include "base/host.h"
 #include "base/io.h"
+#include "base/library.h"
 #include "fs/copy/entry.h"
 #include "fs/oci/tar_parents.h"
 
@@ -34,7 +35,7 @@ static struct {
 
 static int load_library(void)
 {
-    void *handle = dlopen("libarchive.so.13", RTLD_NOW);
+    void *handle = library_open("libarchive.so.13");
     bool found = handle;
     if (handle) {
         FUNCTIONS(FIND)

@@ -5,6 +5,7 @@
 #include <sys/mman.h>
 
 #include "base/io.h"
+#include "base/system.h"
 
 /* The interface of Linux 6.7, for building with older headers. */
 struct scan_request {
@@ -273,7 +274,7 @@ int tracker_probe(void)
     arch_machine(); /* once, for every keeper */
     int result = probe();
     if (result < 0)
-        return fail_context(result, "this kernel cannot track written pages (Linux 6.8 or newer "
-                                    "with CONFIG_USERFAULTFD is needed)");
+        return system_blame_feature(fail_context(
+            result, "this kernel cannot track written pages (CONFIG_USERFAULTFD is needed)"));
     return 0;
 }
