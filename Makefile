@@ -46,6 +46,10 @@ install: all
 	@rm -f $(BUILD)/meson-logs/install-log.txt # an install by sudo leaves it to root
 	DESTDIR=$(DESTDIR) meson install -C $(BUILD)
 
+wheel: all
+	@scripts/install-deps wheel
+	@scripts/make-wheel $(BUILD)
+
 deb: all
 	@scripts/make-deb $(BUILD)
 
@@ -59,4 +63,4 @@ test-adapters: all
 clean:
 	rm -rf $(BUILD)
 
-.PHONY: all demo test test-qemu test-adapters deb bench soak fuzz lint install clean
+.PHONY: all demo test test-qemu test-adapters wheel deb bench soak fuzz lint install clean
