@@ -49,6 +49,14 @@ int deltabox_destroy(deltabox *sandbox);
 /* The same by name, also for a sandbox that is not running. */
 int deltabox_remove(const char *name);
 
+/* Lifetimes. A sandbox lasts until it is removed, unless its policy has "ttl", in seconds, or
+ * "owned": true, by which it ends with the calling process. Its forks end in the same way. */
+
+/* Sets the time left from now. With 0 it has no end, and a negative one is its own ttl again. */
+int deltabox_renew(deltabox *sandbox, double ttl);
+/* From now on it ends with the calling process, however that ends. So do its later forks. */
+int deltabox_own(deltabox *sandbox);
+
 /* Checkpoints. One is named by its id, a unique prefix or a tag. */
 
 struct deltabox_checkpoint_options {
@@ -88,6 +96,11 @@ int deltabox_rollback_with(deltabox *sandbox, const char *checkpoint, unsigned f
                            struct deltabox_rollback_result *result, char **ended);
 /* Makes `count` running sandboxes, or none. With a NULL checkpoint it takes one first. */
 int deltabox_fork(deltabox *sandbox, const char *checkpoint, size_t count, deltabox **forks);
+/* The same with options, which may be NULL. A key of their policy replaces the parent's, and null
+ * takes it away; one that cannot differ in a fork gives -ENOTSUP, as does a workspace. Several
+ * forks with a name are NAME-1, NAME-2 and so on. */
+int deltabox_fork_with(deltabox *sandbox, const char *checkpoint, size_t count,
+                       const struct deltabox_options *options, deltabox **forks);
 
 /* Keeps a checkpoint, or with NULL a new one, and its processes under a name, until that is
  * removed: through the end of the sandbox, a stop and a reboot. The policy key "template" has
@@ -266,7 +279,8 @@ int deltabox_repl_remove(deltabox *sandbox, enum deltabox_repl_kind kind, const 
 int deltabox_repl_list(deltabox *sandbox, char **json);
 
 /* Runs text in a shell that is open. `timeout` is as for a command. `io` may be NULL, and has no
- * input. If the shell stays busy with another command for the whole timeout, it gives -ETIMEDOUT. */
+ * input. If the shell stays busy with another command for the whole timeout, it gives -ETIMEDOUT.
+ */
 int deltabox_shell_run(deltabox *sandbox, const char *name, const char *text, double timeout,
                        const struct deltabox_io *io, struct deltabox_result *result);
 
@@ -348,6 +362,11 @@ int deltabox_image_remove(const char *image);
 /* Reports, in the JSON that the command line prints with --json. */
 
 int deltabox_list(char **json);
+/* Those that have all the labels of a JSON object, in which null stands for any value. */
+int deltabox_list_with(const char *labels_json, char **json);
+/* Its row of that list, with its `limits` and the bytes that it has `written`. A sandbox that is
+ * stopped stays so. */
+int deltabox_info(deltabox *sandbox, char **json);
 /* The store's bytes on disk: `total`, of `sandboxes`, `bases`, `images`, `templates`, `undo` and
  * `other`. */
 int deltabox_usage(char **json);
@@ -355,7 +374,8 @@ int deltabox_log(deltabox *sandbox, char **json);
 int deltabox_ps(deltabox *sandbox, char **json);
 int deltabox_refusals(deltabox *sandbox, char **json);
 /* Gives the policy, after a change unless that is NULL. A change is a JSON object with any of
- * "allow", "deny", "publish" and "timeout"; any other key of a policy gives -ENOTSUP. */
+ * "allow", "deny", "publish", "timeout", "ttl", "owned" and "labels", of which null removes one.
+ * Any other key of a policy gives -ENOTSUP. */
 int deltabox_policy(deltabox *sandbox, const char *change, char **json);
 /* Any verb that takes and gives JSON alone: "hidden", "log", "ps" or "tag". `arguments` is an
  * object with the verb's operands and options by name, or NULL. */

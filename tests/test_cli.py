@@ -70,7 +70,7 @@ def test_bad_input_gets_one_message_and_changes_nothing(sb, workspace, arguments
 
 
 def framed(body, data=b""):
-    return struct.pack("III", 0x44420002, len(body), len(data)) + body + data
+    return struct.pack("III", 0x44420003, len(body), len(data)) + body + data
 
 
 @pytest.mark.parametrize("to_daemon", [False, True])
@@ -78,7 +78,7 @@ def framed(body, data=b""):
     "sent",
     [
         b"GET / HTTP/1.1\r\n\r\n",
-        struct.pack("III", 0x44420002, 2**32 - 1, 2**32 - 1),
+        struct.pack("III", 0x44420003, 2**32 - 1, 2**32 - 1),
         framed(b"[1]"),
         framed(b"{"),
         framed(b'{"verb": 7}'),

@@ -97,7 +97,7 @@ def unix_socket(directory, name, act):
     return made
 
 
-@pytest.mark.parametrize(("version", "advice"), [(1, "Upgrade that"), (3, "deltabox daemon stop")])
+@pytest.mark.parametrize(("version", "advice"), [(1, "Upgrade that"), (4, "deltabox daemon stop")])
 def test_a_client_of_another_version_is_told_what_to_do(sb, store, version, advice):
     def ask(directory, name, verb):
         with unix_socket(directory, name, socket.socket.connect) as connection:

@@ -20,6 +20,11 @@ bool field_flag(const json_t *object, const char *key)
     return json_is_true(json_object_get(object, key));
 }
 
+bool field_lists_any(const json_t *object, const char *key)
+{
+    return json_array_size(json_object_get(object, key));
+}
+
 void field_list(const json_t *object, const char *key, string_list *list)
 {
     const json_t *items = json_object_get(object, key);
@@ -47,7 +52,7 @@ int parse_duration(const char *text, double *seconds)
     static const struct {
         const char *suffix;
         double scale;
-    } units[] = {{"", 1}, {"s", 1}, {"ms", 0.001}, {"m", 60}, {"h", 3600}};
+    } units[] = {{"", 1}, {"s", 1}, {"ms", 0.001}, {"m", 60}, {"h", 3600}, {"d", 86400}};
     char *end;
     double value = strtod(text, &end);
     for (size_t i = 0; i < COUNT(units) && end != text && value > 0; i++)

@@ -9,6 +9,7 @@
 const char *field_text(const json_t *object, const char *key);
 double field_number(const json_t *object, const char *key);
 bool field_flag(const json_t *object, const char *key);
+bool field_lists_any(const json_t *object, const char *key);
 /* Appends copies. */
 void field_list(const json_t *object, const char *key, string_list *list);
 

@@ -18,7 +18,8 @@
 #define KEPT_INSIDE "/run/deltabox"
 /* The workspace of a sandbox with an image, if no directory was named. No host has it. */
 #define EMPTY_WORKSPACE "/deltabox-workspace"
-#define SANDBOX_VIEW "view" /* see review/view.h */
+#define SANDBOX_VIEW "view"   /* see review/view.h */
+#define SANDBOX_LEASE "lease" /* see engine/policy/lease.h */
 #define SANDBOX_SOCKET "sock"
 /* Its mtime is that of the sandbox's last command, checkpoint or rollback. */
 #define SANDBOX_WORKSPACE "workspace-path"

@@ -68,6 +68,7 @@ static void find_epoch(void)
     else
         format_into(host.epoch, sizeof host.epoch, "%s%lx %s", boot.at, store.st_dev,
                     disk.count ? disk.at : "");
+    format_into(host.boot, sizeof host.boot, "%.36s", boot.count ? boot.at : "");
 }
 
 int host_enter(const char *store, char *const argv[])

@@ -17,6 +17,7 @@ struct host {
     /* Changes when the store's page cache may have been lost: with a boot, or a disk attached anew.
      */
     char epoch[80];
+    char boot[40];  /* its id, or "" */
     int open_files; /* the limit */
 };
 

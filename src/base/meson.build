@@ -10,6 +10,7 @@ base_sources += files(
   'io.c',
   'label.c',
   'library.c',
+  'labels.c',
   'message.c',
   'pipe.c',
   'progress.c',

@@ -11,7 +11,7 @@
 /* A request carries the version of its meaning, and a server refuses any but its own: it would
  * ignore a field that it does not know, such as a part of a policy. Replies, and the requests that
  * are needed to get from one version to another, never change and are always of the first. */
-enum { MAGIC = 0x44420000, VERSION_MASK = 0xffff, FIRST_VERSION = 1, VERSION = 2 };
+enum { MAGIC = 0x44420000, VERSION_MASK = 0xffff, FIRST_VERSION = 1, VERSION = 3 };
 /* What a server of the first version answers to a later one. */
 #define FIRST_REFUSAL "malformed request, or one from another version of deltabox"
 #define OLDER_SERVER                                                                               \

@@ -22,6 +22,7 @@ enum policy_kind {
 
     POLICY_TEXT,
     POLICY_FLAG,
+    POLICY_LABELS, /* an object */
 };
 
 // clang-format off
@@ -41,6 +42,9 @@ enum policy_kind {
     OPTION("pids", POLICY_NUMBER, 1, "pids", 0, "N", "limit processes and threads") \
     OPTION("disk", POLICY_SIZE, 1 << 20, "disk", 0, "SIZE", "limit what its files take") \
     OPTION("landlock", POLICY_FLAG, 0, "landlock", 0, NULL, "add Landlock, at a cost to debuggers") \
+    OPTION("ttl", POLICY_DURATION, 0, "ttl", 0, "T", "remove it after T (30, 5m, 1h, 7d), unless it is renewed") \
+    OPTION("labels", POLICY_LABELS, 0, "label", 0, "K=V", "label it, for ls and rm; may be repeated") \
+    KEY("owned", POLICY_FLAG, 0) \
     KEY("timeout", POLICY_DURATION, 0.001) \
     KEY("image", POLICY_TEXT, 0) \
     KEY("template", POLICY_TEXT, 0) \

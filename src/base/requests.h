@@ -54,6 +54,8 @@ struct request_type {
     REQUEST(save_template, "save a template of", NEEDS_FILES) \
     REQUEST(refusals, "list the refusals of", NEEDS_NOTHING) \
     REQUEST(policy, "set the policy of", NEEDS_NOTHING) \
+    REQUEST(renew, "renew", NEEDS_NOTHING) \
+    REQUEST(own, "own", NEEDS_NOTHING) \
     REQUEST(changes, "compare the files of", NEEDS_FILES) \
     REQUEST(committed, "record a commit of", NEEDS_FILES) \
     REQUEST(synced, "sync", NEEDS_PROCESSES) \

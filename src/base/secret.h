@@ -8,6 +8,7 @@
 #include "base/scope.h"
 
 #define VOLUME_SET_SECRETS "secrets"
+#define SANDBOX_SECRETS "secrets" /* of a fork that was given its own, and of its forks */
 /* A sandbox's directory that shows, read-only, at PROXY_INSIDE, and what is in it. */
 #define SANDBOX_PROXY "proxy"
 #define PROXY_INSIDE "/run/deltabox-proxy"

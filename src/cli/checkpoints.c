@@ -3,8 +3,8 @@
 #include "base/io.h"
 #include "base/text.h"
 #include "cli/picker.h"
+#include "cli/policy.h"
 #include "cli/terminal.h"
-#include "cli/verbs.h"
 
 int run_checkpoint(const struct invocation *call)
 {
@@ -67,7 +67,7 @@ int run_fork(const struct invocation *call)
     size_t count;
     TRY(option_count(call, DELTABOX_FORKS_MAX, &count));
     auto_free deltabox **forks = allocate(count, sizeof(deltabox *));
-    TRY(deltabox_fork(call->sandbox, call->operands.at[1], count, forks));
+    TRY(fork_with_options(call, count, forks));
     json_auto_t *names = json_array();
     for (size_t i = 0; i < count; i++) {
         json_array_append_new(names, json_string(deltabox_name(forks[i])));

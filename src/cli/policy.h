@@ -25,3 +25,9 @@ int policy_from_options(const struct invocation *call, json_t **policy);
 /* Creates a sandbox, or imports one if `archive` is not -1. */
 int make_sandbox(const struct invocation *call, const char *name, const json_t *policy, int archive,
                  deltabox **sandbox);
+/* Of the call's sandbox and checkpoint. */
+int fork_with_options(const struct invocation *call, size_t count, deltabox **forks);
+/* The sandboxes that have each --label. */
+int list_by_labels(const struct invocation *call, char **json);
+/* A line for each value, behind its key. */
+void draw_fields(json_t *object);

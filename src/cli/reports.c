@@ -6,8 +6,8 @@
 #include "base/fields.h"
 #include "base/io.h"
 #include "base/text.h"
+#include "cli/policy.h"
 #include "cli/terminal.h"
-#include "cli/verbs.h"
 
 enum { TIME_TEXT_SIZE = 32, BRIEF_MESSAGE = 140 };
 
@@ -31,20 +31,47 @@ static int show(const struct invocation *call, int result, char *const *text,
     return 0;
 }
 
+/* "45s" or "12h", in a string that lives until the end of the enclosing block. */
+#define SPAN_TEXT(seconds) span_text((char[TIME_TEXT_SIZE]){0}, seconds)
+
+static const char *span_text(char to[TIME_TEXT_SIZE], double seconds)
+{
+    static const double units[] = {1, 60, 3600, 86400};
+    size_t unit = 0;
+    while (unit + 1 < COUNT(units) && seconds >= 2 * units[unit + 1])
+        unit++;
+    return format_into(to, TIME_TEXT_SIZE, "%.0f%c", seconds > 0 ? seconds / units[unit] : 0,
+                       "smhd"[unit]);
+}
+
+static void draw_sandbox(const json_t *row, int width)
+{
+    bool is_counted = json_object_get(row, "size");
+    bool is_measured = json_is_number(json_object_get(row, "memory"));
+    double expires = field_number(row, "expires");
+    double left = expires - field_number(row, "created") - field_number(row, "age");
+    printf("%-*s  %s  %11s  %7s  %7s  %4s  %5s  %4s  %7s  %s\n", width, field_text(row, "name"),
+           field_text(row, "state"),
+           is_counted ? SHORT_TEXT("%lld", number_of(row, "checkpoints")) : "?",
+           is_counted ? BYTES_OF(row, "size") : "?", BYTES_OF(row, "disk"),
+           SPAN_TEXT(field_number(row, "age")),
+           expires > 0               ? SPAN_TEXT(left)
+           : number_of(row, "owner") ? "owner"
+                                     : "-",
+           is_measured ? SPAN_TEXT(field_number(row, "cpu_time")) : "-",
+           is_measured ? BYTES_OF(row, "memory") : "-", field_text(row, "workspace"));
+}
+
 static void draw_sandboxes(const json_t *list)
 {
     size_t i, width = strlen("NAME");
     const json_t *row;
     json_array_foreach(list, i, row)
         width = strlen(field_text(row, "name")) > width ? strlen(field_text(row, "name")) : width;
-    printf("%-*s  STATE    CHECKPOINTS     SIZE     DISK  WORKSPACE\n", (int)width, "NAME");
+    printf("%-*s  STATE    CHECKPOINTS     SIZE     DISK   AGE   ENDS   CPU   MEMORY  WORKSPACE\n",
+           (int)width, "NAME");
     json_array_foreach(list, i, row)
-        printf("%-*s  %s  %11s  %7s  %7s  %s\n", (int)width, field_text(row, "name"),
-               field_text(row, "state"),
-               json_object_get(row, "size") ? SHORT_TEXT("%lld", number_of(row, "checkpoints"))
-                                            : "?",
-               json_object_get(row, "size") ? BYTES_OF(row, "size") : "?", BYTES_OF(row, "disk"),
-               field_text(row, "workspace"));
+        draw_sandbox(row, (int)width);
 }
 
 /* On the standard error, so that each line of the output is a sandbox. */
@@ -66,7 +93,7 @@ static int print_usage(void)
 int run_ls(const struct invocation *call)
 {
     auto_free char *text = NULL;
-    TRY(show(call, deltabox_list(&text), &text, draw_sandboxes));
+    TRY(show(call, list_by_labels(call, &text), &text, draw_sandboxes));
     return call->json ? 0 : print_usage();
 }
 

@@ -62,6 +62,8 @@ int run_checkpoint(const struct invocation *call);
 int run_rollback(const struct invocation *call);
 int run_fork(const struct invocation *call);
 int run_rm(const struct invocation *call);
+int run_renew(const struct invocation *call);
+int run_info(const struct invocation *call);
 int run_daemon(const struct invocation *call);
 int run_exec(const struct invocation *call);
 int run_shell(const struct invocation *call);

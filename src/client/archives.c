@@ -5,6 +5,7 @@
 #include "client/handle.h"
 #include "client/launch.h"
 #include "client/origin.h"
+#include "client/policy.h"
 #include "client/secrets.h"
 
 int deltabox_export(deltabox *sandbox, const char *checkpoint, const char *since, int fd,
@@ -49,7 +50,7 @@ int deltabox_import(const struct deltabox_options *options, int fd, deltabox **s
         return fail(-EINVAL, "a sandbox comes from an archive or from a template, and not both");
     TRY(label_read(fd, &label));
     TRY(home_find(&store));
-    if (*label.since && options && (options->policy || options->config))
+    if (*label.since && options && !policy_is_only_lease(options->policy, options->config))
         return fail(-EINVAL,
                     "a delta gets the policy of the sandbox that has its earlier checkpoint");
     TRY(secrets_attach(&request));

@@ -68,19 +68,6 @@ int deltabox_rollback_with(deltabox *sandbox, const char *checkpoint, unsigned f
     return 0;
 }
 
-int deltabox_fork(deltabox *sandbox, const char *checkpoint, size_t count, deltabox **forks)
-{
-    json_t *body = json_pack("{ss sI}", "verb", "fork", "count", (json_int_t)count);
-    auto_message struct message reply = {0};
-    TRY(handle_call(sandbox, with_text(body, "checkpoint", checkpoint), &reply));
-    const json_t *names = json_object_get(reply.body, "names");
-    if (json_array_size(names) != count)
-        return fail(-EBADMSG, "the reply is malformed");
-    for (size_t i = 0; i < count; i++)
-        forks[i] = handle_new(sandbox->store, json_string_value(json_array_get(names, i)));
-    return 0;
-}
-
 int deltabox_tag(deltabox *sandbox, const char *tag, const char *checkpoint)
 {
     json_t *body = with_text(json_pack("{ss}", "verb", "tag"), "tag", tag);

@@ -3,6 +3,7 @@ client_sources += files(
   'background.c',
   'checkpoints.c',
   'command.c',
+  'forks.c',
   'entries.c',
   'handle.c',
   'launch.c',

@@ -107,5 +107,6 @@ int options_pack(const struct deltabox_options *options, const char *verb, const
     json_t *policy = NULL;
     int result = policy_build(options->policy, options->config, workspace, &policy);
     json_object_set_new(request->body, "policy", policy);
+    json_object_set_new(request->body, "lease", policy_take_lease(policy));
     return result;
 }

@@ -4,12 +4,15 @@
 
 #include "base/fields.h"
 #include "base/io.h"
+#include "base/labels.h"
 #include "base/policy_keys.h"
 #include "base/secret.h"
+#include "base/text.h"
 #include "client/handle.h"
 #include "client/launch.h"
 #include "client/paths.h"
 #include "client/presets.h"
+#include "client/secrets.h"
 #include "client/surroundings.h"
 
 enum { FILE_MAX = 1 << 20, LIST_MAX = 10000 };
@@ -21,6 +24,14 @@ static const struct key {
     enum policy_kind kind;
     double least;
 } keys[] = {POLICY_KEYS(AS_KEY, AS_KEY)};
+
+static const char *const lease_keys[] = {"ttl", "labels", "owned", NULL};
+
+/* What a text of policy is read for. */
+struct reading {
+    const char *start; /* where relative paths begin */
+    json_t *named;     /* for a fork: gets each key that is given; else NULL */
+};
 
 static int append(json_t *list, const char *text)
 {
@@ -66,7 +77,7 @@ static int add_variable(json_t *list, const char *text)
 
 json_t *policy_list(json_t *policy, const char *key)
 {
-    if (!json_object_get(policy, key))
+    if (!json_is_array(json_object_get(policy, key)))
         json_object_set_new(policy, key, json_array());
     return json_object_get(policy, key);
 }
@@ -105,16 +116,25 @@ static int read_amount(json_t *policy, const struct key *key, const json_t *valu
     double amount = json_number_value(value);
     size_t bytes = 0;
     char *end = "";
-    if (text && key->kind == POLICY_NUMBER)
+    if (text && (key->kind == POLICY_NUMBER || strcmp(text, "0") == 0))
         amount = strtod(text, &end);
     else if (text)
         TRY(key->kind == POLICY_SIZE ? parse_size(text, &bytes) : parse_duration(text, &amount));
     amount = bytes ? (double)bytes : amount;
-    if (*end || !(amount >= key->least && amount < (key->kind == POLICY_SIZE     ? 1e18
-                                                    : key->kind == POLICY_NUMBER ? 4e6
-                                                                                 : 1e9)))
+    if (*end || !(text || json_is_number(value)) ||
+        !(amount >= key->least && amount < (key->kind == POLICY_SIZE     ? 1e18
+                                            : key->kind == POLICY_NUMBER ? 4e6
+                                                                         : 1e9)))
         return fail(-EINVAL, "it is a number, of at least %.7g", key->least);
     return json_object_set_new(policy, key->name, json_real(amount));
+}
+
+static int read_labels(json_t *policy, json_t *labels)
+{
+    TRY(labels_check(labels));
+    if (!json_is_object(json_object_get(policy, "labels")))
+        json_object_set_new(policy, "labels", json_object());
+    return json_object_update(json_object_get(policy, "labels"), labels);
 }
 
 static const struct key *find_key(const char *name)
@@ -130,6 +150,8 @@ static int read_key(json_t *policy, const char *name, json_t *value, const char 
     const struct key *key = find_key(name);
     if (!key)
         return fail(-EINVAL, "a policy has no such key");
+    if (key->kind == POLICY_LABELS)
+        return read_labels(policy, value);
     if (key->kind < POLICY_SIZE)
         return read_list(policy, key, value, start);
     if (key->kind < POLICY_TEXT)
@@ -139,8 +161,31 @@ static int read_key(json_t *policy, const char *name, json_t *value, const char 
     return json_object_set(policy, name, value);
 }
 
-/* Lists add up, and anything else replaces. Relative paths begin at `start`. */
-static int read_text(json_t *policy, const char *text, size_t size, const char *start)
+static bool means_none(const json_t *value)
+{
+    return json_is_null(value) || (json_is_number(value) && json_number_value(value) == 0) ||
+           (json_is_string(value) && strcmp(json_string_value(value), "0") == 0);
+}
+
+/* The rest decide what its files are, or have left their mark on its processes. */
+static int read_key_of_fork(json_t *policy, const char *name, json_t *value, json_t *named)
+{
+    static const char *const own[] = {"allow", "secret",  "ssh_agent", "publish", "proxy",
+                                      "env",   "user",    "memory",    "cpus",    "pids",
+                                      "disk",  "timeout", "template",  NULL};
+    const struct key *key = find_key(name);
+    if (key && !is_among(name, own) && !is_among(name, lease_keys))
+        return fail(-ENOTSUP, "it cannot differ in a fork; make a new sandbox");
+    json_object_set_new(named, name, json_true());
+    bool is_amount = key && key->kind >= POLICY_SIZE && key->kind < POLICY_TEXT;
+    if (!key || !(is_amount ? means_none(value) : json_is_null(value)))
+        return read_key(policy, name, value, "/");
+    return json_object_set_new(policy, name,
+                               key->kind == POLICY_LABELS ? json_object() : json_null());
+}
+
+/* Lists and labels add up, and anything else replaces. */
+static int read_text(json_t *policy, const char *text, size_t size, struct reading reading)
 {
     json_error_t error;
     size_t skip = strncmp(text, "\xef\xbb\xbf", 3) == 0 ? 3 : 0;
@@ -152,14 +197,15 @@ static int read_text(json_t *policy, const char *text, size_t size, const char *
     const char *name;
     json_t *value;
     json_object_foreach(given, name, value) {
-        int result = read_key(policy, name, value, start);
+        int result = reading.named ? read_key_of_fork(policy, name, value, reading.named)
+                                   : read_key(policy, name, value, reading.start);
         if (result < 0)
             return fail_context(result, "%.80s", name);
     }
     return 0;
 }
 
-static int read_policy_file(json_t *policy, const char *path)
+static int read_policy_file(json_t *policy, const char *path, json_t *named)
 {
     struct stat status;
     auto_vec buffer text = {0};
@@ -171,7 +217,7 @@ static int read_policy_file(json_t *policy, const char *path)
                      ? fail(-EINVAL, "it is not a file of at most 1 MiB")
                      : read_whole(fd, &text);
     if (result == 0)
-        result = read_text(policy, text.at, text.count, start);
+        result = read_text(policy, text.at, text.count, (struct reading){start, named});
     return result < 0 ? fail_context(result, "%s", path) : 0;
 }
 
@@ -193,7 +239,11 @@ static void tighten(json_t *policy, const json_t *other, const char *path)
                *own = json_object_get(policy, key->name);
         if (!value)
             continue;
-        if (strcmp(key->name, "hide") == 0) {
+        if (is_among(key->name, lease_keys)) {
+            notify("%s cannot have your sandbox removed, so its \"%s\" adds nothing unless you "
+                   "name the file with --config",
+                   path, key->name);
+        } else if (strcmp(key->name, "hide") == 0) {
             json_array_extend(own, value);
         } else if (json_is_number(value)
                        ? !own || json_number_value(value) < json_number_value(own)
@@ -223,28 +273,28 @@ int policy_tighten_by(json_t *policy, const char *config, const char *dir)
     json_auto_t *other = json_object();
     if (access(own, F_OK) < 0 || is_same_file(config, own))
         return 0;
-    TRY(read_policy_file(other, own));
+    TRY(read_policy_file(other, own, NULL));
     tighten(policy, other, own);
     return 0;
 }
 
-static int read_given(json_t *policy, const char *given, const char *config)
+static int read_given(json_t *policy, const char *given, const char *config, json_t *named)
 {
     auto_free char *here = absolute_path(".");
     if (config)
-        TRY(read_policy_file(policy, config));
-    return given ? read_text(policy, given, strlen(given), here) : 0;
+        TRY(read_policy_file(policy, config, named));
+    return given ? read_text(policy, given, strlen(given), (struct reading){here, named}) : 0;
 }
 
 int policy_as_given(const char *given, const char *config, json_t **policy)
 {
-    int result = read_given(*policy = json_object(), given, config);
+    int result = read_given(*policy = json_object(), given, config, NULL);
     return result < 0 ? fail_context(result, "bad policy") : 0;
 }
 
 static int build(json_t *policy, const char *given, const char *config, const char *workspace)
 {
-    TRY(read_given(policy, given, config));
+    TRY(read_given(policy, given, config, NULL));
     surroundings_add(policy, workspace);
     return workspace ? policy_tighten_by(policy, config, workspace) : 0;
 }
@@ -256,10 +306,36 @@ int policy_build(const char *given, const char *config, const char *workspace, j
     return result < 0 ? fail_context(result, "bad policy") : 0;
 }
 
+int policy_for_fork(const char *given, const char *config, json_t *policy, json_t *extended)
+{
+    json_auto_t *named = json_object();
+    int result = read_given(policy, given, config, named);
+    json_object_set_new(extended, "allow", json_boolean(!field_flag(named, "allow")));
+    json_object_set_new(extended, "env", json_boolean(!field_flag(named, "env")));
+    return result < 0 ? fail_context(result, "bad policy") : 0;
+}
+
+json_t *policy_take_lease(json_t *policy)
+{
+    json_t *lease = json_object();
+    for (const char *const *key = lease_keys; *key; key++)
+        if (json_object_set(lease, *key, json_object_get(policy, *key)) == 0)
+            json_object_del(policy, *key);
+    return lease;
+}
+
+bool policy_is_only_lease(const char *given, const char *config)
+{
+    json_auto_t *policy = NULL;
+    int result = policy_as_given(given, config, &policy);
+    json_decref(policy_take_lease(policy));
+    return result == 0 && !json_object_size(policy);
+}
+
 static bool can_change(const char *name)
 {
-    return strcmp(name, "allow") == 0 || strcmp(name, "publish") == 0 ||
-           strcmp(name, "timeout") == 0;
+    return is_among(name, (const char *[]){"allow", "publish", "timeout", NULL}) ||
+           is_among(name, lease_keys);
 }
 
 static int read_change(json_t *change, const char *text)
@@ -275,23 +351,41 @@ static int read_change(json_t *change, const char *text)
                      : !find_key(name) || can_change(name)
                          ? read_key(change, name, value, "/")
                          : fail(-ENOTSUP, "it cannot change while a sandbox runs, as only allow, "
-                                          "deny, publish and timeout can; make a new sandbox");
+                                          "deny, publish, timeout, ttl, labels and owned can; make "
+                                          "a fork or a new sandbox");
         if (result < 0)
             return fail_context(result, "bad policy: %.80s", name);
     }
     return 0;
 }
 
+/* A request that has a descriptor already has new values for the secrets. */
 static int bring_proxy(const deltabox *sandbox, json_t *settings, struct message *request)
 {
     auto_message struct message order = {
         .body = json_pack("{ss sO}", "verb", "proxy", "policy", settings)};
     auto_message struct message reply = {0};
+    order.fds[0] = !field_lists_any(settings, "secret") ? -1
+                   : request->fd_count                  ? fcntl(request->fds[0], F_DUPFD_CLOEXEC, 3)
+                                                        : secrets_open_values(sandbox);
+    order.fd_count = order.fds[0] >= 0;
     TRY(daemon_call(sandbox->store, &order, &reply));
     if (reply.fd_count != 1)
         return fail(-EBADMSG, "the reply is malformed");
     request->fds[request->fd_count++] = take_fd(&reply.fds[0]);
+    json_object_set(request->body, "authority", json_object_get(reply.body, "authority"));
     return 0;
+}
+
+int policy_exchange(deltabox *sandbox, struct message *request, struct message *reply)
+{
+    TRY(handle_exchange(sandbox, request, reply));
+    json_t *settings = json_object_get(reply->body, "lacks_proxy");
+    if (!settings)
+        return 0;
+    TRY(bring_proxy(sandbox, settings, request));
+    message_free(reply);
+    return handle_exchange(sandbox, request, reply);
 }
 
 int deltabox_policy(deltabox *sandbox, const char *change, char **json)
@@ -299,15 +393,23 @@ int deltabox_policy(deltabox *sandbox, const char *change, char **json)
     auto_message struct message request = {.body =
                                                json_pack("{ss s{}}", "verb", "policy", "change")};
     auto_message struct message reply = {0};
+    json_t *given = json_object_get(request.body, "change");
     if (change)
-        TRY(read_change(json_object_get(request.body, "change"), change));
-    TRY(handle_exchange(sandbox, &request, &reply));
-    json_t *settings = json_object_get(reply.body, "lacks_proxy");
-    if (settings) {
-        TRY(bring_proxy(sandbox, settings, &request));
-        message_free(&reply);
-        TRY(handle_exchange(sandbox, &request, &reply));
-    }
+        TRY(read_change(given, change));
+    json_object_set_new(request.body, "lease", policy_take_lease(given));
+    TRY(policy_exchange(sandbox, &request, &reply));
     *json = json_dumps(json_object_get(reply.body, "policy"), JSON_COMPACT);
     return *json ? 0 : fail(-EBADMSG, "the reply is malformed");
+}
+
+int deltabox_renew(deltabox *sandbox, double ttl)
+{
+    if (!(ttl > -1e9 && ttl < 1e9))
+        return fail(-EINVAL, "a ttl is a number of seconds below 1e9");
+    return handle_call(sandbox, json_pack("{ss sf}", "verb", "renew", "ttl", ttl), NULL);
+}
+
+int deltabox_own(deltabox *sandbox)
+{
+    return handle_call(sandbox, json_pack("{ss}", "verb", "own"), NULL);
 }

@@ -2,6 +2,7 @@
 #include "base/fields.h"
 #include "base/home.h"
 #include "base/io.h"
+#include "base/labels.h"
 #include "base/text.h"
 #include "client/handle.h"
 #include "client/launch.h"
@@ -116,13 +117,18 @@ static int dump(const json_t *value, char **json)
     return *json ? 0 : fail(-EBADMSG, "the reply is malformed");
 }
 
-static void add_size(const char *store, json_t *row)
+/* What only a keeper knows is null for a sandbox that is stopped. */
+static void add_present(const char *store, json_t *row, bool with_written)
 {
     auto_message struct message reply = {0};
     deltabox *sandbox = handle_new(store, json_string_value(json_object_get(row, "name")));
     sandbox->as_found = true;
-    bool running = handle_call(sandbox, json_pack("{ss}", "verb", "size"), &reply) == 0;
-    json_object_set_new(row, "state", json_string(running ? "running" : "stopped"));
+    json_t *body = json_pack("{ss sb}", "verb", "size", "written", with_written);
+    bool running = handle_call(sandbox, body, &reply) == 0;
+    json_object_update_new(row, json_pack("{ss sn sn sn}", "state", running ? "running" : "stopped",
+                                          "cpu_time", "memory", "processes"));
+    if (with_written)
+        json_object_set_new(row, "written", json_null());
     if (running) {
         json_object_update(row, reply.body);
         json_object_del(row, "error");
@@ -160,17 +166,37 @@ int deltabox_gc_bases(char **json)
     return ask_daemon(json_pack("{ss sb}", "verb", "expire", "bases", true), json);
 }
 
-int deltabox_list(char **json)
+int deltabox_list_with(const char *labels_json, char **json)
 {
-    auto_message struct message request = {.body = json_pack("{ss}", "verb", "list")};
+    json_auto_t *labels = json_loads(labels_json ? labels_json : "{}", 0, NULL);
+    TRY(labels_check(labels));
+    auto_message struct message request = {
+        .body = json_pack("{ss sO}", "verb", "list", "labels", labels)};
     auto_message struct message reply = {0};
     auto_free char *store = NULL;
     TRY(home_find(&store));
     TRY(daemon_call(store, &request, &reply));
     json_t *list = json_object_get(reply.body, "list");
     for (size_t i = 0; i < json_array_size(list); i++)
-        add_size(store, json_array_get(list, i));
+        add_present(store, json_array_get(list, i), false);
     return dump(list, json);
+}
+
+int deltabox_list(char **json)
+{
+    return deltabox_list_with(NULL, json);
+}
+
+int deltabox_info(deltabox *sandbox, char **json)
+{
+    auto_message struct message request = {
+        .body = json_pack("{ss ss}", "verb", "info", "name", sandbox->name)};
+    auto_message struct message reply = {0};
+    TRY(daemon_call(sandbox->store, &request, &reply));
+    json_t *row = json_object_get(reply.body, "row");
+    if (row)
+        add_present(sandbox->store, row, true);
+    return dump(row, json);
 }
 
 static int open_image(const char *path)

@@ -26,8 +26,7 @@ int saved_template_create(const struct deltabox_options *options, json_t *given,
     if (options->workspace)
         return fail(-EINVAL, "a sandbox made from a template has the template's workspace");
     TRY(find(field_text(given, "template"), &template));
-    json_object_del(given, "template");
-    return deltabox_fork(template, NULL, 1, sandbox);
+    return deltabox_fork_with(template, NULL, 1, options, sandbox);
 }
 
 int deltabox_template_remove(const char *name)

@@ -125,15 +125,20 @@ static void conceal(char **text, const string_list *values, bool by_name)
     }
 }
 
-static void set_variables(json_t *policy, const string_list *names, const string_list *values)
+static void conceal_settings(json_t *policy, const string_list *values)
 {
     auto_strings string_list given = {0};
     field_list(policy, "env", &given);
-    json_array_clear(policy_list(policy, "env"));
+    json_object_set_new(policy, "env", json_array());
     vec_each(setting, &given) {
         conceal(setting, values, true);
         json_array_append_new(policy_list(policy, "env"), json_string(*setting));
     }
+}
+
+static void set_variables(json_t *policy, const string_list *names, const string_list *values)
+{
+    conceal_settings(policy, values);
     vec_each(name, names) {
         auto_free char *placeholder = secret_placeholder(*name);
         /* Claude Code would take the variable for a token of another kind. */
@@ -175,10 +180,31 @@ int secrets_attach(struct message *request)
     return attach_values(request, &values);
 }
 
+int secrets_open_values(const deltabox *sandbox)
+{
+    auto_free char *own =
+        format_string("%s/" HOME_SANDBOXES "/%s/" SANDBOX_SECRETS, sandbox->store, sandbox->name);
+    int fd = open(own, O_RDONLY | O_CLOEXEC);
+    if (fd >= 0)
+        return fd;
+    auto_fd int dir = handle_open_volume_set(sandbox);
+    return dir < 0 ? dir : open_at(dir, VOLUME_SET_SECRETS, O_RDONLY);
+}
+
 static bool read_values(const deltabox *sandbox, buffer *packed)
 {
-    auto_fd int dir = handle_open_volume_set(sandbox);
-    return dir >= 0 && read_file(dir, VOLUME_SET_SECRETS, packed) == 0;
+    auto_fd int fd = secrets_open_values(sandbox);
+    return fd >= 0 && read_whole(fd, packed) == 0;
+}
+
+void secrets_conceal_settings(const deltabox *sandbox, json_t *policy)
+{
+    auto_vec buffer packed = {0};
+    auto_vec string_list values = {0};
+    if (!field_lists_any(policy, "env") || !read_values(sandbox, &packed))
+        return;
+    unpack_strings(&packed, &values);
+    conceal_settings(policy, &values);
 }
 
 void secrets_conceal(const deltabox *sandbox, buffer *strings, size_t named)

@@ -10,3 +10,7 @@ int secrets_attach(struct message *request);
 /* Puts placeholders for the sandbox's secrets into the packed strings of a command. Those after the
  * first `named` are the variables that it inherits. */
 void secrets_conceal(const deltabox *sandbox, buffer *strings, size_t named);
+/* The same for the "env" of a policy. */
+void secrets_conceal_settings(const deltabox *sandbox, json_t *policy);
+/* The sandbox's file of values. */
+int secrets_open_values(const deltabox *sandbox);

@@ -46,6 +46,7 @@ bool creation_repeats(struct pool *pool, const struct message *request)
     resources_of(0, &resources);
     json_auto_t *asked = json_copy(request->body);
     json_object_del(asked, "name");
+    json_object_del(asked, "lease");
     json_object_set_new(asked, "resources", resources_json(&resources));
     add_json(&origin, asked);
     buffer_add(&origin, request->bytes.at, request->bytes.count);

@@ -10,6 +10,7 @@
 #include "base/resources.h"
 #include "base/text.h"
 #include "daemon/creation.h"
+#include "daemon/expiry.h"
 #include "daemon/images.h"
 #include "daemon/keeper_start.h"
 #include "daemon/storage.h"
@@ -28,6 +29,7 @@ enum { LAST_CALL_MS = 20 };
 struct daemon {
     int store, sandboxes, lock, listener;
     struct pool created;
+    int64_t expire_at; /* when to look at the leases again; monotonic */
 };
 
 /* For a sandbox whose keeper is gone. A keeper holds a lock on its directory. */
@@ -69,6 +71,19 @@ static void sweep(const struct daemon *daemon)
             sandbox_delete(&sandbox, -1);
         close_fd(&sandbox.location.dir);
     }
+}
+
+/* A child deletes the files, so that no client waits for that. */
+static void end_leases(struct daemon *daemon)
+{
+    if (!expiry_vacate(daemon->sandboxes, &daemon->expire_at))
+        return;
+    auto_fd int writing = home_begin_writing(host.store);
+    if (fork() != 0)
+        return;
+    close_others((int[]){daemon->sandboxes, writing}, 2);
+    sweep(daemon);
+    _exit(0);
 }
 
 /* Returns 1 if the reply is left to a keeper. */
@@ -159,8 +174,11 @@ static int step_down(struct daemon *daemon)
 /* For a keeper that has left the host's network without one. */
 static int start_proxy(const struct message *request, struct message *reply)
 {
-    TRY(reply->fds[0] = proxy_start_for(json_object_get(request->body, "policy")));
+    auto_vec buffer authority = {0};
+    TRY(reply->fds[0] = proxy_start_for(json_object_get(request->body, "policy"),
+                                        request->fd_count ? request->fds[0] : -1, &authority));
     reply->fd_count = 1;
+    reply->body = json_pack("{ss*}", "authority", authority.at);
     return 0;
 }
 
@@ -172,7 +190,7 @@ static int serve(struct daemon *daemon, int client, struct message *reply)
     TRY(message_unpack(&request, "{ss}", "verb", &verb));
     TRY(message_check_version(&request, "the daemon"));
     /* Parked sandboxes take disk and hold images. Where one has proved stale, all are. */
-    if (strcmp(verb, "create") != 0)
+    if (strcmp(verb, "create") != 0 && strcmp(verb, "info") != 0)
         pool_close(&daemon->created);
     if (strcmp(verb, CREATION_RETURNED) == 0)
         return create_after_all(daemon, &request);
@@ -185,7 +203,9 @@ static int serve(struct daemon *daemon, int client, struct message *reply)
     if (strcmp(verb, "image") == 0)
         return answer_in_child(client, &request, serve_image);
     if (strcmp(verb, "list") == 0)
-        return sweep(daemon), answer_in_child(client, &request, serve_list);
+        return end_leases(daemon), sweep(daemon), answer_in_child(client, &request, serve_list);
+    if (strcmp(verb, "info") == 0)
+        return answer_in_child(client, &request, serve_info);
     if (strcmp(verb, "usage") == 0)
         return answer_in_child(client, &request, serve_usage);
     if (strcmp(verb, "expire") == 0)
@@ -204,11 +224,20 @@ static int serve(struct daemon *daemon, int client, struct message *reply)
     return 0;
 }
 
+/* Returns the milliseconds until more is. */
+static int do_what_is_due(struct daemon *daemon)
+{
+    if (daemon->expire_at <= monotonic_ns())
+        end_leases(daemon);
+    int64_t left = (daemon->expire_at - monotonic_ns()) / 1000000 + 1;
+    return left < 0 ? 0 : left < IDLE_MS ? (int)left : IDLE_MS;
+}
+
 static _Noreturn void run(struct daemon *daemon)
 {
     for (;;) {
         struct stat status;
-        int wait = daemon->lock < 0 ? LAST_CALL_MS : IDLE_MS;
+        int wait = daemon->lock < 0 ? LAST_CALL_MS : do_what_is_due(daemon);
         if (poll(&(struct pollfd){.fd = daemon->listener, .events = POLLIN}, 1, wait) <= 0) {
             if (daemon->lock < 0)
                 _exit(0);

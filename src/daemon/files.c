@@ -1,8 +1,10 @@
 /* Requests about files and storage. */
+#include "base/fields.h"
 #include "base/io.h"
 #include "base/text.h"
 #include "daemon/requests.h"
 #include "engine/compare/changes.h"
+#include "engine/live/consumption.h"
 #include "engine/ops/transfer.h"
 
 static int finish_copy(struct request *request, void *transfer, buffer *findings)
@@ -110,9 +112,17 @@ int serve_gc(struct request *request)
 
 int serve_size(struct request *request)
 {
-    history_measure(&request->sandbox->history);
-    request->out.body = json_pack("{si sI sI}", "pid", getpid(), "checkpoints",
-                                  (json_int_t)request->sandbox->history.all.count, "size",
-                                  (json_int_t)request->sandbox->history.size);
+    struct sandbox *sandbox = request->sandbox;
+    struct consumption now = consumption_of(&sandbox->live->jail, true);
+    history_measure(&sandbox->history);
+    request->out.body =
+        json_pack("{si sI sI sf sI sI}", "pid", getpid(), "checkpoints",
+                  (json_int_t)sandbox->history.all.count, "size", (json_int_t)sandbox->history.size,
+                  "cpu_time", sandbox->past_cpu_time + now.cpu_time, "memory",
+                  (json_int_t)now.memory, "processes", (json_int_t)now.processes);
+    if (field_flag(request->in.body, "written"))
+        json_object_set_new(
+            request->out.body, "written",
+            json_integer((json_int_t)disk_limit_measure(sandbox->live, sandbox->location.dir)));
     return 0;
 }

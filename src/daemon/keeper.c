@@ -14,6 +14,7 @@ void keeper_disconnect(struct keeper *keeper)
     keeper->clients.count = 0;
     loop_cancel(&keeper->loop);
     pool_close(&keeper->forks);
+    lease_free(&keeper->lease);
 }
 
 void keeper_leave_pool(struct keeper *keeper)
@@ -59,19 +60,20 @@ int keeper_stop(struct keeper *keeper, int client)
 }
 
 /* A directory without the workspace's path is that of a sandbox that never came to be. */
-static int publish(struct keeper *keeper)
+static int publish(struct keeper *keeper, json_t *terms)
 {
     const struct sandbox *sandbox = &keeper->sandbox;
     if (*sandbox->volumes.view.image_workspace)
         TRY(write_file(sandbox->location.dir, SANDBOX_IMAGE_WORKSPACE, ""));
+    TRY(lease_begin(&keeper->lease, terms, sandbox->store));
     TRY(write_file(sandbox->location.dir, SANDBOX_WORKSPACE, sandbox->volumes.workspace));
     return keeper->listener = socket_listen(sandbox->location.dir, SANDBOX_SOCKET);
 }
 
-void keeper_announce(struct keeper *keeper, int result, int starter)
+void keeper_announce(struct keeper *keeper, int result, json_t *terms, int starter)
 {
     if (result >= 0)
-        result = publish(keeper);
+        result = publish(keeper, terms);
     auto_message struct message reply = {
         .body = json_pack("{ss}", "name", keeper->sandbox.location.name)};
     if (result >= 0 && message_reply(starter, 0, &reply) == 0)
@@ -81,10 +83,10 @@ void keeper_announce(struct keeper *keeper, int result, int starter)
     _exit(0);
 }
 
-void keeper_announce_fork(struct keeper *keeper, int result)
+void keeper_announce_fork(struct keeper *keeper, int result, json_t *terms)
 {
     int parent = keeper->recycling.pool;
-    keeper_announce(keeper, result, parent);
+    keeper_announce(keeper, result, terms, parent);
     if (TEMP_FAILURE_RETRY(read(parent, &(char){0}, 1)) != 1)
         keeper_end(keeper, parent);
 }

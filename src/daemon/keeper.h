@@ -7,6 +7,7 @@
 #include "daemon/sequel.h"
 #include "engine/ops/ops.h"
 #include "engine/ops/recycle.h"
+#include "engine/policy/lease.h"
 
 struct client {
     int socket;
@@ -24,6 +25,7 @@ struct recycling {
 
 struct keeper {
     struct sandbox sandbox;
+    struct lease lease;
     int listener, signals;
     struct loop loop;
     int64_t prewarm_at; /* while a client waits for a command; else 0 */
@@ -32,10 +34,11 @@ struct keeper {
     struct recycling recycling;
 };
 
-/* Reports how the sandbox's start went to `starter`, and removes the sandbox if that was badly. */
-void keeper_announce(struct keeper *keeper, int result, int starter);
+/* Starts the lease on these terms, and reports how the sandbox's start went to `starter`. Removes
+ * the sandbox if that was badly. */
+void keeper_announce(struct keeper *keeper, int result, json_t *terms, int starter);
 /* For a fork: the same, and ends unless its parent says that all forks started. */
-void keeper_announce_fork(struct keeper *keeper, int result);
+void keeper_announce_fork(struct keeper *keeper, int result, json_t *terms);
 /* Removes the sandbox, tells `client` unless that is -1, and exits. */
 _Noreturn void keeper_end(struct keeper *keeper, int client);
 /* The same for a stop. Returns only if that fails. */
@@ -46,5 +49,5 @@ void keeper_say_last(struct keeper *keeper, int client, int result);
 void keeper_join_pool(struct keeper *keeper, int socket);
 /* From now on it will not be recycled. */
 void keeper_leave_pool(struct keeper *keeper);
-/* For a forked keeper: closes the parent's connections. */
+/* For a forked keeper: closes the parent's connections, and forgets its lease. */
 void keeper_disconnect(struct keeper *keeper);

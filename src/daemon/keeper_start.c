@@ -60,6 +60,18 @@ static int import(struct sandbox *sandbox, const struct message *request)
     return sandbox_start_at(sandbox, checkpoint);
 }
 
+static void answer_new(struct keeper *keeper, int client, const char *verb,
+                       const struct message *request)
+{
+    json_auto_t *terms = NULL;
+    int result = lease_draft(NULL, json_object_get(request->body, "lease"), client, &terms);
+    if (result == 0)
+        result = strcmp(verb, "create") == 0 ? create(keeper, request)
+                                             : import(&keeper->sandbox, request);
+    keeper_announce(keeper, result < 0 ? fail_context(result, "cannot %s a sandbox", verb) : 0,
+                    terms, client);
+}
+
 /* Another keeper may be starting or ending. Returns 1 if that one answers. */
 static int lock_or_meet(const struct location *location)
 {
@@ -76,7 +88,26 @@ static int lock_or_meet(const struct location *location)
     return 0;
 }
 
-static int resume(struct keeper *keeper, const struct message *request, struct message *reply)
+/* One whose lease is over is removed, and then ends this keeper. */
+static int take_up_lease(struct keeper *keeper, int client)
+{
+    struct sandbox *sandbox = &keeper->sandbox;
+    TRY(lease_load(&keeper->lease, sandbox->location.dir));
+    if (!lease_is_over(&keeper->lease))
+        return 0;
+    auto_free char *name = copy_string(sandbox->location.name);
+    int writing = home_begin_writing(host.store);
+    TRY(sandbox_remove(sandbox));
+    message_reply(client,
+                  fail(-ENOENT, "sandbox \"%s\" has ended with its %s", name,
+                       keeper->lease.owner == -ESRCH ? "owner" : "ttl"),
+                  NULL);
+    sandbox_delete(sandbox, writing);
+    _exit(0);
+}
+
+static int resume(struct keeper *keeper, int client, const struct message *request,
+                  struct message *reply)
 {
     struct sandbox *sandbox = &keeper->sandbox;
     const char *name;
@@ -84,6 +115,8 @@ static int resume(struct keeper *keeper, const struct message *request, struct m
     TRY(message_unpack(request, "{ss}", "name", &name));
     TRY(location_open(&sandbox->location, name));
     int result = lock_or_meet(&sandbox->location);
+    if (result == 0)
+        result = take_up_lease(keeper, client);
     if (result == 0 && (result = sandbox_resume(sandbox, &notice)) == 0)
         TRY(keeper->listener = socket_listen(sandbox->location.dir, SANDBOX_SOCKET));
     reply->body = json_pack("{so*}", "notice", notice ? printable_json(notice) : NULL);
@@ -94,7 +127,7 @@ static int resume(struct keeper *keeper, const struct message *request, struct m
 static void answer_resume(struct keeper *keeper, int client, const struct message *request)
 {
     auto_message struct message reply = {0};
-    int result = resume(keeper, request, &reply);
+    int result = resume(keeper, client, request, &reply);
     message_reply(client, result, &reply);
     if (result != 0)
         _exit(0);
@@ -124,19 +157,16 @@ _Noreturn void keeper_start(int sandboxes, int client, int pool, struct message 
     prctl(PR_SET_NAME, "deltabox-keeper");
     setsid();
     keeper = (struct keeper){.sandbox = SANDBOX_NONE(sandboxes),
+                             .lease = LEASE_NONE,
                              .listener = -1,
                              .signals = listen_for_signals(),
                              .recycling.pool = -1};
     keeper_join_pool(&keeper, pool);
     creator = client;
-    if (strcmp(verb, "resume") == 0) {
+    if (strcmp(verb, "resume") == 0)
         answer_resume(&keeper, client, request);
-    } else {
-        int result = strcmp(verb, "create") == 0 ? create(&keeper, request)
-                                                 : import(&keeper.sandbox, request);
-        keeper_announce(&keeper, result < 0 ? fail_context(result, "cannot %s a sandbox", verb) : 0,
-                        client);
-    }
+    else
+        answer_new(&keeper, client, verb, request);
     progress_hook = NULL;
     close(client);
     message_free(request);

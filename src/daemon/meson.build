@@ -3,6 +3,7 @@ server_sources += files(
   'commands.c',
   'creation.c',
   'daemon.c',
+  'expiry.c',
   'entries.c',
   'files.c',
   'forks.c',

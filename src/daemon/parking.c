@@ -9,10 +9,12 @@
 /* The command asks for the status before it removes a sandbox. */
 static bool is_harmless(const char *verb, const json_t *body)
 {
-    static const char *const harmless[] = {
-        "exec", "release", "stream", "wait",    "kill",     "resize",   "ps",     "log",    "size",
-        "find", "signal",  "attach", "entries", "annotate", "refusals", "hidden", "remove", NULL};
+    static const char *const harmless[] = {"exec",   "release", "stream",  "wait",     "kill",
+                                           "resize", "ps",      "log",     "size",     "find",
+                                           "signal", "attach",  "entries", "annotate", "refusals",
+                                           "hidden", "remove",  "renew",   "own",      NULL};
     return is_among(verb, harmless) ||
+           (strcmp(verb, "policy") == 0 && !json_object_size(json_object_get(body, "change"))) ||
            (strcmp(verb, "changes") == 0 && field_number(body, "purpose") <= FOR_STATUS);
 }
 
@@ -55,13 +57,23 @@ static _Noreturn void give_up(struct keeper *keeper, int client, const struct me
     keeper_end(keeper, -1);
 }
 
-static int create_again(struct keeper *keeper, const struct message *order)
+static int create_again(struct keeper *keeper, int client, const struct message *order,
+                        json_t **terms)
 {
     struct origin origin;
     const char *name = NULL;
     TRY(message_unpack(order, "{s?s}", "name", &name));
     TRY(creation_read_origin(order, &origin));
+    TRY(lease_draft(NULL, json_object_get(order->body, "lease"), client, terms));
     return sandbox_create_again(&keeper->sandbox, name, &origin, &keeper->recycling.pristine);
+}
+
+static void fork_again(struct keeper *keeper, const json_t *order)
+{
+    int result =
+        sandbox_fork_again(&keeper->sandbox, json_string_value(json_object_get(order, "name")),
+                           field_text(order, "stem"), &keeper->recycling.pristine);
+    keeper_announce_fork(keeper, result, json_object_get(order, "terms"));
 }
 
 int serve_remove(struct request *request)
@@ -73,13 +85,12 @@ int serve_remove(struct request *request)
     auto_message struct message order = {0};
     bool is_taken = park(keeper, request->client->socket, &order);
     auto_fd int client = creation_take_client(&order);
-    if (!is_taken || (client >= 0 && create_again(keeper, &order) < 0))
+    json_auto_t *terms = NULL;
+    if (!is_taken || (client >= 0 && create_again(keeper, client, &order, &terms) < 0))
         give_up(keeper, client, &order);
     if (client >= 0)
-        keeper_announce(keeper, 0, client);
+        keeper_announce(keeper, 0, terms, client);
     else
-        keeper_announce_fork(keeper,
-                             sandbox_fork_again(request->sandbox, field_text(order.body, "stem"),
-                                                &keeper->recycling.pristine));
+        fork_again(keeper, order.body);
     return REPLY_LATER;
 }

@@ -58,6 +58,12 @@ static void on_init(void *keeper, uint64_t key)
         sandbox_lose_processes(sandbox_of(keeper));
 }
 
+static void on_owner_ended(void *keeper, uint64_t key)
+{
+    (void)key;
+    keeper_end(keeper, -1);
+}
+
 static void on_signal(void *keeper, uint64_t signals)
 {
     struct signalfd_siginfo info;
@@ -156,6 +162,7 @@ static void watch_all(struct keeper *keeper)
     struct loop *loop = &keeper->loop;
     int saving[2];
     saver_events(sandbox, saving);
+    loop_read(loop, keeper->lease.owner, on_owner_ended, 0);
     loop_read(loop, saving[0], on_saved, 0);
     loop_read(loop, saving[1], on_saved, 0);
     loop_read(loop, sandbox->confinement.gateway.events, on_gateway, 0);
@@ -231,7 +238,9 @@ static bool store_is_gone(const struct location *location)
 _Noreturn void keeper_serve(struct keeper *keeper)
 {
     for (;;) {
-        int64_t due = do_what_is_due(keeper);
+        if (lease_is_over(&keeper->lease))
+            keeper_end(keeper, -1);
+        int64_t due = earlier_deadline(do_what_is_due(keeper), lease_due(&keeper->lease));
         watch_all(keeper);
         if (!loop_run(&keeper->loop, due ? due - monotonic_ns() : IDLE_NS, keeper) &&
             store_is_gone(&keeper->sandbox.location))

@@ -5,8 +5,10 @@
 #include "base/fields.h"
 #include "base/index.h"
 #include "base/io.h"
+#include "base/labels.h"
 #include "base/text.h"
 #include "engine/persist/catalog.h"
+#include "engine/policy/lease.h"
 #include "fs/volume/kept_bases.h"
 #include "fs/volume/volume_set.h"
 
@@ -59,12 +61,27 @@ static void add_history(int dir, json_t *row)
                                                 (json_int_t)size));
 }
 
+/* NULL for one that is not whole yet, or is at its end, or lacks a wanted label. */
+static json_t *describe(int dir, const char *name, const json_t *wanted, json_t *volume_sets)
+{
+    auto_vec buffer workspace = {0};
+    scoped(lease_free) struct lease lease = LEASE_NONE;
+    if (dir < 0 || is_saved_template(name) || read_file(dir, SANDBOX_WORKSPACE, &workspace) < 0)
+        return NULL;
+    lease_load(&lease, dir);
+    if (lease_is_over(&lease) || !labels_match(json_object_get(lease.terms, "labels"), wanted))
+        return NULL;
+    json_t *row = json_pack("{ss so sI}", "name", name, "workspace", printable_json(workspace.at),
+                            "disk", measure(dir, ".") + measure_volumes(dir, volume_sets));
+    lease_describe(lease.terms, dir, row);
+    add_history(dir, row);
+    return row;
+}
+
 int serve_list(const struct message *request, struct message *reply)
 {
-    (void)request;
     auto_fd int sandboxes = open_in_store(HOME_SANDBOXES);
     auto_strings string_list names = {0};
-    auto_vec buffer workspace = {0};
     json_auto_t *volume_sets = json_object();
     TRY(sandboxes);
     TRY(list_dir(sandboxes, &names));
@@ -73,16 +90,33 @@ int serve_list(const struct message *request, struct message *reply)
     reply->body = json_pack("{so}", "list", all);
     vec_each(name, &names) {
         auto_fd int dir = sandbox_dir_open(sandboxes, *name);
-        if (dir < 0 || is_saved_template(*name) ||
-            read_file(dir, SANDBOX_WORKSPACE, &workspace) < 0)
-            continue;
-        json_t *row =
-            json_pack("{ss so sI}", "name", *name, "workspace", printable_json(workspace.at),
-                      "disk", measure(dir, ".") + measure_volumes(dir, volume_sets));
-        add_history(dir, row);
-        json_array_append_new(all, row);
+        json_array_append_new(
+            all, describe(dir, *name, json_object_get(request->body, "labels"), volume_sets));
     }
     return 0;
+}
+
+static json_t *read_limits(int dir)
+{
+    static const char *const keys[] = {"memory", "cpus", "pids", "disk", "timeout"};
+    json_auto_t *policy = catalog_read_policy(dir);
+    json_t *limits = json_object();
+    for (size_t i = 0; i < COUNT(keys); i++)
+        json_object_set(limits, keys[i], json_object_get(policy, keys[i]));
+    return limits;
+}
+
+int serve_info(const struct message *request, struct message *reply)
+{
+    const char *name;
+    TRY(message_unpack(request, "{ss}", "name", &name));
+    auto_fd int sandboxes = open_in_store(HOME_SANDBOXES);
+    auto_fd int dir = sandbox_dir_open(sandboxes, name);
+    json_auto_t *volume_sets = json_object();
+    TRY(dir);
+    if (!(reply->body = json_pack("{so}", "row", describe(dir, name, NULL, volume_sets))))
+        return fail(-ENOENT, "no sandbox named \"%s\"", name);
+    return json_object_set_new(json_object_get(reply->body, "row"), "limits", read_limits(dir));
 }
 
 static const char *part_of(const char *name)

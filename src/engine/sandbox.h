@@ -26,6 +26,7 @@ struct sandbox {
     struct agent agent;
     struct deferred deferred; /* work that an operation has left for later */
     struct saver saver;       /* what of it is on the disk */
+    double past_cpu_time;     /* seconds, in the instances that it has had before */
 };
 
 #define SANDBOX_NONE(sandboxes)                                                                    \

@@ -46,11 +46,6 @@ static void close_listener(struct gateway *gateway, size_t index)
     vec_remove(&gateway->listeners, index);
 }
 
-static void settings_free(struct proxy_settings *settings)
-{
-    secrets_free(&settings->secrets);
-}
-
 int gateway_set_rules(struct gateway *gateway, const struct rules *rules)
 {
     int file = rules_write(rules);
@@ -62,24 +57,54 @@ int gateway_set_rules(struct gateway *gateway, const struct rules *rules)
     return 0;
 }
 
-int gateway_start(struct gateway *gateway, const json_t *policy)
+/* An agent runs for long, and must have the proxy's variables before a host is allowed. */
+static bool needs_way_out(const json_t *policy)
+{
+    return field_lists_any(policy, "allow") || field_lists_any(policy, "deny") ||
+           field_flag(policy, "kept");
+}
+
+bool gateway_needs_proxy(const json_t *policy)
+{
+    return needs_way_out(policy) || field_lists_any(policy, "secret") ||
+           field_lists_any(policy, "publish") || *field_text(policy, "ssh_agent_socket");
+}
+
+static int read_policy(struct gateway *gateway, const json_t *policy)
 {
     scoped(rules_free) struct rules rules = {0};
-    auto_strings string_list secrets = {0};
-    scoped(settings_free) struct proxy_settings settings = {.values = gateway->values,
-                                                            .trusted = &gateway->trusted};
-    field_list(policy, "secret", &secrets);
     field_list(policy, "trusted", &gateway->trusted);
     gateway->ssh_agent = field_text(policy, "ssh_agent_socket");
-    TRY(secrets_parse(&secrets, field_text(policy, "claude_login"), &settings.secrets));
     TRY(rules_of_policy(policy, &rules));
-    TRY(upstream_parse(field_text(policy, "proxy"), &settings.upstream));
-    /* An agent runs for long, and must have the proxy's variables before a host is allowed. */
-    if (rules.allowed.count || rules.denied.count || field_flag(policy, "kept"))
-        TRY(gateway_set_rules(gateway, &rules));
-    if (gateway->leads_out || secrets.count || *gateway->ssh_agent ||
-        json_array_size(json_object_get(policy, "publish")))
-        TRY(gateway->proxy = proxy_start(&settings, &gateway->authority));
+    TRY(upstream_parse(field_text(policy, "proxy"), &(struct upstream){0}));
+    return needs_way_out(policy) ? gateway_set_rules(gateway, &rules) : 0;
+}
+
+int gateway_start(struct gateway *gateway, const json_t *policy)
+{
+    TRY(read_policy(gateway, policy));
+    if (gateway_needs_proxy(policy))
+        TRY(gateway->proxy = proxy_start_for(policy, gateway->values, &gateway->authority));
+    return 0;
+}
+
+/* An authority stays even without secrets: restored processes have the bundle as their only one. */
+int gateway_start_again(struct gateway *gateway, const json_t *policy, int proxy,
+                        const char *authority)
+{
+    string_list_free(&gateway->trusted);
+    rules_free(&gateway->rules);
+    close_fd(&gateway->rules_file);
+    gateway->leads_out = false;
+    TRY(read_policy(gateway, policy));
+    if (proxy >= 0 || !gateway_needs_proxy(policy))
+        close_fd(&gateway->proxy);
+    if (proxy >= 0 && (gateway->proxy = fcntl(proxy, F_DUPFD_CLOEXEC, 3)) < 0)
+        return fail_errno("take over the proxy");
+    if (*authority) {
+        gateway->authority.count = 0;
+        buffer_add(&gateway->authority, authority, strlen(authority));
+    }
     return 0;
 }
 

@@ -53,6 +53,12 @@ struct gateway {
 
 /* On the host's network, before the keeper has threads. */
 int gateway_start(struct gateway *gateway, const json_t *policy);
+bool gateway_needs_proxy(const json_t *policy);
+/* For one that is closed, in a fork with another policy. It goes on with its proxy if `proxy` is
+ * -1.
+ */
+int gateway_start_again(struct gateway *gateway, const json_t *policy, int proxy,
+                        const char *authority);
 /* Whether the sandbox needs a directory at PROXY_INSIDE. */
 bool gateway_has_files(const struct gateway *gateway);
 /* Fills that directory, once for each keeper: the certificates to trust, and the ssh-agent's

@@ -28,6 +28,13 @@ struct greeting {
     char text[ERROR_MAX]; /* the authority's certificate, or what went wrong */
 };
 
+struct proxy_settings {
+    struct upstream upstream;
+    secret_list secrets;
+    int values;                 /* the file that has theirs */
+    const string_list *trusted; /* see channel_trust */
+};
+
 struct connection {
     struct proxy_order order;
     int inside, other;
@@ -230,7 +237,7 @@ static int await_greeting(int control, buffer *authority)
     return 0;
 }
 
-int proxy_start(struct proxy_settings *settings, buffer *authority)
+static int start(struct proxy_settings *settings, buffer *authority)
 {
     int ends[2];
     TRY(socket_pair(SOCK_SEQPACKET, ends));
@@ -247,13 +254,30 @@ int proxy_start(struct proxy_settings *settings, buffer *authority)
     return take_fd(&ours);
 }
 
-int proxy_start_for(const json_t *policy)
+json_t *proxy_settings_of(const json_t *policy)
+{
+    static const char *const keys[] = {"proxy", "trusted", "secret", "claude_login"};
+    json_t *settings = json_object();
+    for (size_t i = 0; i < COUNT(keys); i++)
+        json_object_set(settings, keys[i], json_object_get(policy, keys[i]));
+    return settings;
+}
+
+static void settings_free(struct proxy_settings *settings)
+{
+    secrets_free(&settings->secrets);
+}
+
+int proxy_start_for(const json_t *policy, int values, buffer *authority)
 {
     auto_strings string_list trusted = {0};
-    struct proxy_settings settings = {.values = -1, .trusted = &trusted};
+    auto_strings string_list rules = {0};
+    scoped(settings_free) struct proxy_settings settings = {.values = values, .trusted = &trusted};
     field_list(policy, "trusted", &trusted);
+    field_list(policy, "secret", &rules);
+    TRY(secrets_parse(&rules, field_text(policy, "claude_login"), &settings.secrets));
     TRY(upstream_parse(field_text(policy, "proxy"), &settings.upstream));
-    return proxy_start(&settings, &(buffer){0});
+    return start(&settings, authority);
 }
 
 int proxy_hand_over(int proxy, const struct proxy_order *order, int connection, int other,

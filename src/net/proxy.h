@@ -32,18 +32,12 @@ struct proxy_refusal {
     struct endpoint lacking; /* the rule that would have allowed it */
 };
 
-struct proxy_settings {
-    struct upstream upstream;
-    secret_list secrets;
-    int values;                 /* the file that has theirs */
-    const string_list *trusted; /* see channel_trust */
-};
-
+/* The keys of a policy that a proxy is started with. */
+json_t *proxy_settings_of(const json_t *policy);
 /* Returns the socket that gives it work. The caller has no threads, and is on the host's network.
- * With secrets, `authority` gets the certificate that programs inside are to trust. */
-int proxy_start(struct proxy_settings *settings, buffer *authority);
-/* The same for a policy without secrets, of which it reads "proxy" and "trusted". */
-int proxy_start_for(const json_t *policy);
+ * With secrets, `values` is the file that has theirs, and `authority` gets the certificate that
+ * programs inside are to trust. */
+int proxy_start_for(const json_t *policy, int values, buffer *authority);
 /* `rules` is -1 if `other` is a second connection. */
 int proxy_hand_over(int proxy, const struct proxy_order *order, int connection, int other,
                     int rules);

@@ -59,8 +59,9 @@ static int sum_blob_dir(void *context, int dir, const struct dirent64 *entry)
 
 static int make_durable(void *context)
 {
-    static const char *const roots[] = {SANDBOX_WORKSPACE, SANDBOX_VOLUMES, "..", "../..",
-                                        ("../../" HOME_VOLUME_SETS)};
+    static const char *const roots[] = {SANDBOX_WORKSPACE, SANDBOX_VOLUMES,
+                                        SANDBOX_LEASE,     "..",
+                                        "../..",           ("../../" HOME_VOLUME_SETS)};
     const struct store *store = context;
     const struct durable *durable = &store->durable;
     auto_fd int sandbox_dir = open_dir(store->sandbox_dir, ".");

@@ -69,12 +69,12 @@ int manifest_publish(const struct store *store, const char *name, const buffer *
     TRY(fd);
     TRY(write_all(fd, file->at, file->count));
     if (sync && fsync(fd) < 0)
-        return fail_errno("sync the manifest");
+        return fail_errno("sync the %s", name);
     fault_point(sync ? "before-durable" : "before-manifest");
     /* ext4 writes a file out before it is renamed over another, but not before an exchange. */
     if (renameat2(store->sandbox_dir, draft, store->sandbox_dir, name, RENAME_EXCHANGE) == 0)
         unlinkat(store->sandbox_dir, draft, 0);
     else if (renameat(store->sandbox_dir, draft, store->sandbox_dir, name) < 0)
-        return fail_errno("publish the manifest");
-    return sync && fsync(store->sandbox_dir) < 0 ? fail_errno("sync the manifest") : 0;
+        return fail_errno("publish the %s", name);
+    return sync && fsync(store->sandbox_dir) < 0 ? fail_errno("sync the %s", name) : 0;
 }

@@ -1,6 +1,7 @@
 #include "store/store.h"
 
 #include "base/io.h"
+#include "base/secret.h"
 #include "store/manifest.h"
 
 struct store *store_new(int sandbox_dir)
@@ -22,7 +23,8 @@ int store_open(struct store *store, int volumes_dir)
 
 static bool is_inherited(const char *name)
 {
-    return pack_number(name) || strstr(name, HOLD_SUFFIX) || strcmp(name, MANIFEST_WRITTEN) == 0;
+    return pack_number(name) || strstr(name, HOLD_SUFFIX) || strcmp(name, MANIFEST_WRITTEN) == 0 ||
+           strcmp(name, SANDBOX_SECRETS) == 0;
 }
 
 int store_become_fork(struct store *store, int parent_dir, int sandbox_dir)

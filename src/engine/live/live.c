@@ -1,5 +1,6 @@
 #include "engine/live/live.h"
 
+#include "engine/live/consumption.h"
 #include "fs/hide/mask.h"
 #include "fs/mount/refresh.h"
 
@@ -51,6 +52,7 @@ void sandbox_lose_processes(struct sandbox *sandbox)
     confinement_gather_refusals(&sandbox->confinement, sandbox->live);
     sandbox->confinement.gateway.jail = -1;
     drain_finish(&sandbox->deferred.drain, &sandbox->history);
+    sandbox->past_cpu_time += consumption_of(&sandbox->live->jail, false).cpu_time;
     jail_stop(&sandbox->live->jail);
     processes_release(&sandbox->live->processes);
     jobs_free(&sandbox->jobs);

@@ -3,6 +3,7 @@
 #include "base/error.h"
 #include "base/fault.h"
 #include "engine/history/host_files.h"
+#include "engine/live/consumption.h"
 #include "engine/live/live.h"
 #include "engine/live/prewarm.h"
 #include "engine/policy/confinement.h"
@@ -79,6 +80,7 @@ int replace_instance(struct sandbox *sandbox, struct checkpoint *checkpoint)
     struct instance *fresh = NULL;
     confinement_gather_refusals(&sandbox->confinement, sandbox->live);
     TRY(rebuild_instance(sandbox, checkpoint, &fresh));
+    sandbox->past_cpu_time += consumption_of(&sandbox->live->jail, false).cpu_time;
     jail_kill(&sandbox->live->jail);
     sandbox->deferred.retired = sandbox->live;
     sandbox->live = fresh;

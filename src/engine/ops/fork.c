@@ -51,8 +51,5 @@ int sandbox_start_at(struct sandbox *sandbox, struct checkpoint *checkpoint)
     sandbox->history.head = checkpoint;
     TRY(rebuild_instance(sandbox, checkpoint, &sandbox->live));
     TRY(sandbox_note_first_instance(sandbox, checkpoint));
-    /* The manifest that a fork starts with is its parent's, ports and all. */
-    bool published =
-        sandbox->location.is_fork && json_object_del(sandbox->confinement.policy, "publish") == 0;
-    return checkpoint->place && !published ? 0 : saver_write(sandbox);
+    return checkpoint->place && !sandbox->confinement.is_unstored ? 0 : saver_write(sandbox);
 }

@@ -158,9 +158,10 @@ int sandbox_park(struct sandbox *sandbox, struct pristine *pristine)
     return location.is_fork ? 0 : prepare_instance(sandbox, &sandbox->commits.base, pristine);
 }
 
-int sandbox_fork_again(struct sandbox *sandbox, const char *stem, struct pristine *pristine)
+int sandbox_fork_again(struct sandbox *sandbox, const char *name, const char *stem,
+                       struct pristine *pristine)
 {
-    TRY(location_rename(&sandbox->location, NULL, stem));
+    TRY(location_rename(&sandbox->location, name, stem));
     return sandbox_start_pristine(sandbox, sandbox->history.head, pristine);
 }
 

@@ -35,6 +35,7 @@ int sandbox_remove_to_park(struct sandbox *sandbox);
  * closed its own sockets. */
 int sandbox_park(struct sandbox *sandbox, struct pristine *pristine);
 /* These start a parked one as a new fork, and as if it were created. Remove it on failure. */
-int sandbox_fork_again(struct sandbox *sandbox, const char *stem, struct pristine *pristine);
+int sandbox_fork_again(struct sandbox *sandbox, const char *name, const char *stem,
+                       struct pristine *pristine);
 int sandbox_create_again(struct sandbox *sandbox, const char *name, const struct origin *origin,
                          struct pristine *pristine);

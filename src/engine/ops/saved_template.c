@@ -6,9 +6,8 @@
 #include "engine/ops/ops.h"
 
 json_t *saved_template_describe(const struct sandbox *source, const struct checkpoint *checkpoint,
-                                const char *name)
+                                const char *name, json_t *labels)
 {
-    json_t *labels = json_object_get(source->confinement.policy, "labels");
     return json_pack("{ss sI so ss ss sI}", "name", name, "time", (json_int_t)time(NULL), "labels",
                      labels ? json_incref(labels) : json_object(), "source", source->location.name,
                      "checkpoint", checkpoint->id, "processes",

@@ -11,7 +11,7 @@
 
 /* Its record, which is what `template ls` shows. */
 json_t *saved_template_describe(const struct sandbox *source, const struct checkpoint *checkpoint,
-                                const char *name);
+                                const char *name, json_t *labels);
 /* For a new fork, in place of sandbox_start_at. It returns once the template is durable. */
 int sandbox_start_as_saved_template(struct sandbox *sandbox, struct checkpoint *checkpoint,
                                     const json_t *record);

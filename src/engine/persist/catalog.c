@@ -173,6 +173,22 @@ static int read_lists(struct store *store, const char *manifest, struct listing 
     return 0;
 }
 
+static const char *newest_manifest(int dir)
+{
+    return resume_record_read(dir, &(struct resume_record){0}) ? MANIFEST_WRITTEN
+                                                               : MANIFEST_DURABLE;
+}
+
+json_t *catalog_read_policy(int dir)
+{
+    json_t *policy = NULL;
+    auto_store struct store *store = store_new(dir);
+    auto_codec struct codec codec = {.reading = true};
+    if (manifest_read(store, newest_manifest(dir), &codec) == 0)
+        visit_json(&codec, &policy);
+    return policy;
+}
+
 int catalog_count(int dir, size_t *count, uint64_t *size)
 {
     struct sandbox sandbox = {0};

@@ -18,3 +18,5 @@ int catalog_load_lower(const struct catalog *catalog, struct file_state *lower);
 /* The count and size of the checkpoints of a sandbox that has no keeper, by its directory. It opens
  * none of their content, and is for a process that has no sandbox of its own. */
 int catalog_count(int dir, size_t *count, uint64_t *size);
+/* Likewise its policy, or NULL. */
+json_t *catalog_read_policy(int dir);

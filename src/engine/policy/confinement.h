@@ -12,6 +12,7 @@ struct confinement {
     struct gateway gateway;
     struct refusals refusals;
     struct disk_watch disk;
+    bool is_unstored; /* of a fork: the manifest that it starts with has another policy */
 };
 
 #define CONFINEMENT_NONE ((struct confinement){.gateway = GATEWAY_NONE})

@@ -30,10 +30,9 @@ static uint64_t used_without_name(int proc, const char *pid, struct index *seen)
     return bytes;
 }
 
-static uint64_t measure(const struct disk_limit *of)
+uint64_t disk_limit_measure(const struct instance *live, int dir)
 {
-    const struct instance *live = of->live;
-    uint64_t bytes = disk_used(live->files.uppers, ".") + disk_used(of->dir, SANDBOX_KEPT);
+    uint64_t bytes = disk_used(live->files.uppers, ".") + disk_used(dir, SANDBOX_KEPT);
     vec_each(blob_dir, &live->files.lowers)
         bytes += (*blob_dir)->bytes;
     auto_fd int proc = open_in_root(live->jail.root, "/proc", O_DIRECTORY);
@@ -50,7 +49,7 @@ static void enforce(const struct disk_limit *of, uint64_t limit)
     struct disk_watch *watch = of->watch;
     int64_t start = monotonic_ns();
     uint64_t before = watch->used;
-    watch->used = measure(of);
+    watch->used = disk_limit_measure(of->live, of->dir);
     watch->measure_at = monotonic_ns() + MEASURE_NS + 20 * (monotonic_ns() - start);
     /* A command that has ended may have crossed the limit, and the present one be cleaning up. */
     bool is_doubtful = watch->was_idle && before <= limit;
@@ -65,7 +64,7 @@ static void enforce(const struct disk_limit *of, uint64_t limit)
     vec_each(job, &of->jobs->all)
         if (job->facts.pinned && watch->breaches > 1)
             job_kill(job, &of->live->jail);
-    watch->used = measure(of);
+    watch->used = disk_limit_measure(of->live, of->dir);
 }
 
 int64_t disk_limit_step(const struct disk_limit *of)

@@ -23,5 +23,7 @@ struct disk_limit {
     int dir; /* the sandbox's */
 };
 
+/* The bytes that count against the limit. `dir` is the sandbox's. */
+uint64_t disk_limit_measure(const struct instance *live, int dir);
 /* Returns when it is next due, or 0. */
 int64_t disk_limit_step(const struct disk_limit *of);

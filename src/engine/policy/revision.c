@@ -35,22 +35,17 @@ json_t *revision_show(const struct confinement *confinement)
     return shown;
 }
 
-static bool lists_any(const json_t *change, const char *key)
-{
-    return json_array_size(json_object_get(change, key));
-}
-
 static bool changes_rules(const json_t *change)
 {
-    return lists_any(change, "allow") || lists_any(change, "deny");
+    return field_lists_any(change, "allow") || field_lists_any(change, "deny");
 }
 
 json_t *revision_lacks_proxy(const struct confinement *confinement, const json_t *change)
 {
-    if (confinement->gateway.proxy >= 0 || !(changes_rules(change) || lists_any(change, "publish")))
+    if (confinement->gateway.proxy >= 0 ||
+        !(changes_rules(change) || field_lists_any(change, "publish")))
         return NULL;
-    return json_pack("{sO* sO*}", "proxy", json_object_get(confinement->policy, "proxy"), "trusted",
-                     json_object_get(confinement->policy, "trusted"));
+    return proxy_settings_of(confinement->policy);
 }
 
 static json_t *texts_of(const rule_list *rules)
@@ -101,7 +96,7 @@ int revision_apply(struct confinement *confinement, const json_t *change)
 {
     scoped(rules_free) struct rules given = {0};
     TRY(rules_of_policy(change, &given));
-    if (lists_any(change, "publish"))
+    if (field_lists_any(change, "publish"))
         TRY(publish_all(confinement, change));
     json_object_set(confinement->policy, "timeout", json_object_get(change, "timeout"));
     return changes_rules(change) ? revise_rules(confinement, &given) : 0;

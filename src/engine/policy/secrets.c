@@ -5,10 +5,14 @@
 #include "base/host.h"
 #include "base/io.h"
 #include "base/secret.h"
+#include "store/store.h"
 
 void secrets_recall(struct gateway *gateway, const struct volume_set *volumes)
 {
-    if (volumes->count)
+    if (!volumes->count)
+        return;
+    gateway->values = open_at(volumes->store->sandbox_dir, SANDBOX_SECRETS, O_RDONLY);
+    if (gateway->values == -ENOENT)
         gateway->values = open_at(volumes->dir, VOLUME_SET_SECRETS, O_RDONLY);
 }
 
@@ -23,15 +27,21 @@ const char *secrets_shown_dir(const struct gateway *gateway, const struct locati
                        location->name);
 }
 
-static int store_values(int volumes, int values)
+static int store_values(int dir, const char *name, int values)
 {
-    auto_fd int fd = open_at(volumes, VOLUME_SET_SECRETS, O_WRONLY | O_CREAT | O_EXCL);
+    auto_fd int fd = open_at(dir, name, O_WRONLY | O_CREAT | O_EXCL);
     if (fd < 0)
         return fd == -EEXIST ? 0 : fd;
     ssize_t copied;
     for (off_t at = 0; (copied = sendfile(fd, values, &at, 1 << 20)) > 0;)
         ;
     return copied < 0 || fsync(fd) < 0 ? fail_errno("store the secrets") : 0;
+}
+
+int secrets_store_own(const struct location *location, int values)
+{
+    TRY(remove_tree(location->dir, SANDBOX_SECRETS)); /* a link to its parent's */
+    return store_values(location->dir, SANDBOX_SECRETS, values);
 }
 
 int secrets_install(struct gateway *gateway, const struct location *location,
@@ -41,7 +51,7 @@ int secrets_install(struct gateway *gateway, const struct location *location,
         return 0;
     auto_fd int values = take_fd(&gateway->values);
     if (values >= 0)
-        TRY(store_values(volumes->dir, values));
+        TRY(store_values(volumes->dir, VOLUME_SET_SECRETS, values));
     auto_fd int dir = open_dir(location->dir, SANDBOX_PROXY);
     TRY(dir);
     return gateway_furnish(gateway, dir);
