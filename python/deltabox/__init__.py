@@ -5,7 +5,7 @@ from ._async import AsyncProcess, AsyncSandbox
 from ._errors import Conflict, Error, NotFound, RolledBack, Timeout, Unsupported
 from ._process import Process
 from ._results import Checkpoint, Commit, Entry, ExecResult, Rollback
-from ._sandbox import Sandbox
+from ._sandbox import Listed, Sandbox
 from ._store import gc_bases, gc_undo, remove_template, templates, usage
 
 __all__ = [
@@ -17,6 +17,7 @@ __all__ = [
     "Entry",
     "Error",
     "ExecResult",
+    "Listed",
     "NotFound",
     "Process",
     "Rollback",

@@ -12,7 +12,7 @@ from ._errors import NotFound
 from ._native import StrPath
 from ._process import Process
 from ._results import Checkpoint, ExecResult
-from ._sandbox import CommandLine, Sandbox
+from ._sandbox import CommandLine, Listed, Sandbox
 from ._steps import P, Steps, T, steps_of
 from ._tasks import run
 
@@ -103,6 +103,7 @@ class AsyncSandbox(_Twin[Sandbox]):
         return cls(await run(steps_of(Sandbox.import_archive, path, name=name, **policy), _destroy))
 
     async def __aenter__(self) -> AsyncSandbox:
+        await run(steps_of(self.sync.__enter__))
         return self
 
     async def __aexit__(self, *_: object) -> None:
@@ -144,9 +145,15 @@ class AsyncSandbox(_Twin[Sandbox]):
         return AsyncProcess(self.sync.process(pid))
 
     async def fork(
-        self, count: int = 1, checkpoint: Checkpoint | str | None = None
+        self,
+        count: int = 1,
+        checkpoint: Checkpoint | str | None = None,
+        *,
+        name: str | None = None,
+        **policy: Any,
     ) -> list[AsyncSandbox]:
-        forks = await run(steps_of(self.sync.fork, count, checkpoint), _destroy_all)
+        steps = steps_of(self.sync.fork, count, checkpoint, name=name, **policy)
+        forks = await run(steps, _destroy_all)
         return [type(self)(fork) for fork in forks]
 
     @asynccontextmanager
@@ -161,6 +168,9 @@ class AsyncSandbox(_Twin[Sandbox]):
     checkpoint = _twin(Sandbox.checkpoint)
     rollback = _twin(Sandbox.rollback)
     save_template = _twin(Sandbox.save_template)
+    renew = _twin(Sandbox.renew)
+    own = _twin(Sandbox.own)
+    info = _twin(Sandbox.info)
     tag = _twin(Sandbox.tag)
     gc = _twin(Sandbox.gc)
     log = _twin(Sandbox.log)
@@ -181,3 +191,7 @@ class AsyncSandbox(_Twin[Sandbox]):
     commit = _twin(Sandbox.commit)
     export = _twin(Sandbox.export)
     destroy = _twin(Sandbox.destroy)
+
+    @staticmethod
+    async def list(*, labels: Mapping[str, str | None] | None = None) -> list[Listed]:
+        return await run(steps_of(Sandbox.list, labels=labels))

@@ -130,7 +130,6 @@ lib.deltabox_close.restype = lib.deltabox_run_free.restype = None
 lib.deltabox_task_cancel.restype = lib.deltabox_task_free.restype = None
 lib.deltabox_task_step.restype = c_bool
 lib.deltabox_rollback_with.argtypes = [c_void_p, c_char_p, c_uint, c_void_p, c_void_p]
-lib.deltabox_fork.argtypes = [c_void_p, c_char_p, c_size_t, c_void_p]
 lib.deltabox_write_file.argtypes = [c_void_p, c_char_p, c_char_p, c_size_t]
 lib.deltabox_process_write.argtypes = [c_void_p, c_int, c_char_p, c_size_t, c_double]
 lib.deltabox_process_read.argtypes = [c_void_p, c_int, c_int, c_void_p, c_size_t, c_bool, c_double]

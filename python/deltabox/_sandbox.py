@@ -11,11 +11,11 @@ import warnings
 from asyncio import CancelledError
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
-from ctypes import byref, c_char_p, c_void_p
+from ctypes import byref, c_char_p, c_double, c_size_t, c_void_p
 from typing import Any, Literal
 
 from . import _native as native
-from ._errors import Conflict, Error, NotFound
+from ._errors import Conflict, Error, NotFound, Unsupported
 from ._native import Handle, StrPath, check, lib, string
 from ._process import Process
 from ._results import Checkpoint, Commit, Entry, ExecResult, Rollback
@@ -88,11 +88,21 @@ def _streaming(handler: Callable[[int, bytes], object], failures: list[BaseExcep
 
 
 class Sandbox:
-    """A sandbox. It runs until it is destroyed, which leaving a `with` block does."""
+    """A sandbox. It runs until it is destroyed, which leaving a `with` block does.
+
+    A block on a sandbox that this process made also owns it, so that it ends with the process.
+    """
 
     def __init__(self, pointer: int | None) -> None:
         self._handle = Handle(pointer)
+        self._maker: int | None = None  # the process whose `with` block would own it
         self.name: str = lib.deltabox_name(self._handle).decode()
+
+    @classmethod
+    def _made(cls, pointer: int | None, policy: Mapping[str, Any]) -> Sandbox:
+        sandbox = cls(pointer)
+        sandbox._maker = os.getpid() if policy.get("owned") is None else None
+        return sandbox
 
     @classmethod
     @blocking
@@ -104,11 +114,11 @@ class Sandbox:
 
         The other keywords are `config`, `store_limit`, and the keys of a policy file: `image`,
         `allow`, `publish`, `proxy`, `ro`, `hide`, `env`, `user`, `memory`, `cpus`, `pids`, `disk`,
-        `timeout`, `landlock`, `secret` and `ssh_agent`.
+        `timeout`, `landlock`, `secret`, `ssh_agent`, `ttl`, `labels` and `owned`.
         """
         pointer, options = c_void_p(), _options(name, workspace, **policy)
         yield from call(lib.deltabox_create, byref(options), byref(pointer))
-        return cls(pointer.value)
+        return cls._made(pointer.value, policy)
 
     @classmethod
     @blocking
@@ -126,7 +136,7 @@ class Sandbox:
         pointer, options = c_void_p(), _options(name, None, **policy)
         with open(path, "rb") as file:
             yield from call(lib.deltabox_import, byref(options), file.fileno(), byref(pointer))
-        return cls(pointer.value)
+        return cls._made(pointer.value, policy)
 
     @blocking
     def export(
@@ -152,7 +162,31 @@ class Sandbox:
         """Ends the processes, and deletes the files and checkpoints."""
         yield from call(lib.deltabox_destroy, self._handle)
 
-    def __enter__(self) -> Sandbox:
+    @blocking
+    def renew(self, ttl: float | None = None) -> Steps[None]:
+        """Sets the seconds that are left from now: by default its own `ttl`, and with 0 no end."""
+        if ttl is not None and ttl < 0:
+            raise Error("a ttl is a number of seconds, from 0")
+        yield from call(lib.deltabox_renew, self._handle, c_double(-1 if ttl is None else ttl))
+
+    @blocking
+    def own(self) -> Steps[None]:
+        """From now on it ends with this process, however that ends, and so do its later forks."""
+        yield from call(lib.deltabox_own, self._handle)
+
+    @blocking
+    def info(self) -> Steps[dict[str, Any]]:
+        """Its lifetime, labels, limits and consumption, as `deltabox info --json` gives them."""
+        text = c_char_p()
+        yield from call(lib.deltabox_info, self._handle, byref(text))
+        return dict(native.take_json(text))
+
+    @blocking
+    def __enter__(self) -> Steps[Sandbox]:
+        if self._maker == os.getpid():
+            # One that is gone, or cannot be owned from here, is as it would be without a block.
+            with suppress(NotFound, Unsupported):
+                yield from call(lib.deltabox_own, self._handle)
         return self
 
     def __exit__(self, *_: object) -> None:
@@ -337,14 +371,27 @@ class Sandbox:
 
     @blocking
     def fork(
-        self, count: int = 1, checkpoint: Checkpoint | str | None = None
+        self,
+        count: int = 1,
+        checkpoint: Checkpoint | str | None = None,
+        *,
+        name: str | None = None,
+        **policy: Any,
     ) -> Steps[list[Sandbox]]:
-        """Makes running copies of a checkpoint, by default of a new one."""
+        """Makes running copies of a checkpoint, by default of a new one.
+
+        Several with a `name` are NAME-1, NAME-2 and so on. The other keywords are those of `create`
+        that can differ in a fork. Each replaces the parent's, and `[]`, 0 or False takes it away.
+        """
         if not 1 <= count <= native.FORKS_MAX:
             raise Error(f"one call makes from 1 to {native.FORKS_MAX} forks")
-        pointers = (c_void_p * count)()
-        yield from call(lib.deltabox_fork, self._handle, _name(checkpoint), count, pointers)
-        return [type(self)(pointer) for pointer in pointers]
+        pointers, options = (
+            (c_void_p * count)(),
+            _options(name, policy.pop("workspace", None), **policy),
+        )
+        wanted = _name(checkpoint), c_size_t(count), byref(options)
+        yield from call(lib.deltabox_fork_with, self._handle, *wanted, pointers)
+        return [self._made(pointer, policy) for pointer in pointers]
 
     @blocking
     def save_template(self, name: str, checkpoint: Checkpoint | str | None = None) -> Steps[None]:
@@ -458,8 +505,9 @@ class Sandbox:
 
     @blocking
     def policy(self, /, **change: Any) -> Steps[dict[str, Any]]:
-        """The policy, as `deltabox policy --json` gives it. The keywords `allow`, `deny`, `publish`
-        and `timeout` first change it, for this sandbox alone and while its processes run."""
+        """The policy, as `deltabox policy --json` gives it. The keywords `allow`, `deny`, `publish`,
+        `timeout`, `ttl`, `labels` and `owned` first change it, for this sandbox alone and while its
+        processes run. Labels are added to, and one that is None is removed."""
         text, given = c_char_p(), {key: value for key, value in change.items() if value is not None}
         yield from call(lib.deltabox_policy, self._handle, json.dumps(given).encode(), byref(text))
         policy: dict[str, Any] = native.take_json(text)
@@ -480,3 +528,21 @@ class Sandbox:
     def ps(self) -> Steps[list[dict[str, Any]]]:
         """The processes, as `deltabox ps --json` gives them."""
         return self._report(lib.deltabox_ps)
+
+    # It comes last, since below it `list` would mean this method.
+    @staticmethod
+    @blocking
+    def list(*, labels: Mapping[str, str | None] | None = None) -> Steps[list[Listed]]:
+        """The sandboxes of the store, or those with all these labels. None matches any value."""
+        text, wanted = c_char_p(), json.dumps(dict(labels or {})).encode()
+        yield from call(lib.deltabox_list_with, wanted, byref(text))
+        return [Listed(row) for row in native.take_json(text)]
+
+
+class Listed(dict[str, Any]):
+    """A row of `deltabox ls --json`."""
+
+    @property
+    def name(self) -> str:
+        """What `Sandbox.connect` takes."""
+        return str(self["name"])
