@@ -5,6 +5,7 @@ python.install_sources(
   'deltabox/_linux_only.py',
   'deltabox/_native.py',
   'deltabox/_process.py',
+  'deltabox/_repl.py',
   'deltabox/_results.py',
   'deltabox/_sandbox.py',
   'deltabox/_steps.py',

@@ -11,6 +11,7 @@ from typing import Any, Concatenate, Generic, TypeVar
 from ._errors import NotFound
 from ._native import StrPath
 from ._process import Process
+from ._repl import Kernel, Shell
 from ._results import Checkpoint, ExecResult
 from ._sandbox import CommandLine, Listed, Sandbox
 from ._steps import P, Steps, T, steps_of
@@ -77,6 +78,32 @@ class AsyncProcess(_Twin[Process]):
     resize = _twin(Process.resize)
     signal = _twin(Process.signal)
     kill = _twin(Process.kill)
+
+
+class AsyncShell(_Twin[Shell]):
+    """Like Shell, which is its `sync`. Cancelling `run` interrupts the command."""
+
+    def __init__(self, shell: Shell) -> None:
+        super().__init__(shell)
+        self.name = shell.name
+
+    run = _twin(Shell.run)
+    interrupt = _twin(Shell.interrupt)
+    restart = _twin(Shell.restart)
+    remove = _twin(Shell.remove)
+
+
+class AsyncKernel(_Twin[Kernel]):
+    """Like Kernel, which is its `sync`. Cancelling `run` interrupts the cell."""
+
+    def __init__(self, kernel: Kernel) -> None:
+        super().__init__(kernel)
+        self.name = kernel.name
+
+    run = _twin(Kernel.run)
+    interrupt = _twin(Kernel.interrupt)
+    restart = _twin(Kernel.restart)
+    remove = _twin(Kernel.remove)
 
 
 class AsyncSandbox(_Twin[Sandbox]):
@@ -165,6 +192,10 @@ class AsyncSandbox(_Twin[Sandbox]):
             await self.rollback(checkpoint, discard=True)
 
     spawn = _making(Sandbox.spawn, AsyncProcess, _kill)
+    shell = _making(Sandbox.shell, AsyncShell, None)
+    kernel = _making(Sandbox.kernel, AsyncKernel, None)
+    run_code = _twin(Sandbox.run_code)
+    repls = _twin(Sandbox.repls)
     checkpoint = _twin(Sandbox.checkpoint)
     rollback = _twin(Sandbox.rollback)
     save_template = _twin(Sandbox.save_template)

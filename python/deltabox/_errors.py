@@ -19,6 +19,10 @@ class RolledBack(Error):
     """A rollback ended the command."""
 
 
+class Ended(Error):
+    """A shell or a kernel has ended. It is never restarted unless you ask."""
+
+
 class Conflict(Error):
     """Both sides changed `paths` in different ways, so a commit or a sync wrote nothing."""
 
@@ -37,5 +41,6 @@ BY_ERRNO: dict[int, type[Error]] = {
     errno.ELIBACC: NotFound,
     errno.ENOTSUP: Unsupported,
     errno.ECANCELED: RolledBack,
+    errno.EOWNERDEAD: Ended,
     errno.ETIMEDOUT: Timeout,
 }

@@ -1,15 +1,17 @@
 """libdeltabox, as declared in deltabox.h."""
 
 import ctypes
+import errno
 import json
 import logging
 import os
-from collections.abc import Sequence
+from collections.abc import Callable, Mapping, Sequence
 from ctypes import c_bool, c_char, c_char_p, c_double, c_int, c_size_t, c_uint, c_void_p
 from pathlib import Path
 from typing import Any
 
 from ._errors import BY_ERRNO, Error
+from ._results import ExecResult
 
 StrPath = str | bytes | os.PathLike[str]
 
@@ -104,6 +106,33 @@ class Result(ctypes.Structure):
         ("err", Output),
     )
 
+    def take(self) -> ExecResult:
+        truncated = self.out.truncated or self.err.truncated
+        out, err = self.out.take(), self.err.take()
+        return ExecResult(self.exit_code, out, err, self.timed_out, truncated, self.out_of_memory)
+
+
+class ReplOptions(ctypes.Structure):
+    _fields_ = (
+        ("cwd", c_char_p),
+        ("user", c_char_p),
+        ("env", ctypes.POINTER(c_char_p)),
+        ("program", c_char_p),
+        ("keep_seeds", c_bool),
+    )
+
+
+class Cell(ctypes.Structure):
+    _fields_ = (
+        ("code", c_char_p),
+        ("env", ctypes.POINTER(c_char_p)),
+        ("timeout", c_double),
+        ("keep_seeds", c_bool),
+        ("event", c_void_p),
+        ("context", c_void_p),
+        ("limit", c_size_t),
+    )
+
 
 class PollFd(ctypes.Structure):
     _fields_ = (("fd", c_int), ("events", ctypes.c_short), ("revents", ctypes.c_short))
@@ -119,6 +148,7 @@ class Call(ctypes.Structure):
 
 INTEGERS = c_bool | c_int | c_uint | c_size_t | c_void_p
 OutputHandler = ctypes.CFUNCTYPE(c_int, c_void_p, c_int, c_void_p, c_size_t)
+EventHandler = ctypes.CFUNCTYPE(c_int, c_void_p, c_char_p)
 
 LIBRARY = os.environ.get("DELTABOX_LIBRARY") or str(Path(__file__).with_name("libdeltabox.so"))
 lib = ctypes.CDLL(LIBRARY)
@@ -128,6 +158,7 @@ free.argtypes, free.restype = [c_void_p], None
 lib.deltabox_error.restype = lib.deltabox_name.restype = c_char_p
 lib.deltabox_close.restype = lib.deltabox_run_free.restype = None
 lib.deltabox_task_cancel.restype = lib.deltabox_task_free.restype = None
+lib.deltabox_eval_interrupt.restype = lib.deltabox_eval_free.restype = None
 lib.deltabox_task_step.restype = c_bool
 lib.deltabox_rollback_with.argtypes = [c_void_p, c_char_p, c_uint, c_void_p, c_void_p]
 lib.deltabox_write_file.argtypes = [c_void_p, c_char_p, c_char_p, c_size_t]
@@ -187,3 +218,39 @@ def string(text: StrPath | None) -> bytes | None:
 
 def strings(texts: Sequence[StrPath]) -> "ctypes.Array[c_char_p]":
     return (c_char_p * (len(texts) + 1))(*map(string, texts))
+
+
+def settings(env: Mapping[str, str] | None) -> "ctypes.Array[c_char_p]":
+    return strings([f"{key}={value}" for key, value in (env or {}).items()])
+
+
+def seconds(timeout: float | None) -> float:
+    if timeout is not None and not timeout > 0:
+        raise Error("a timeout must be more than 0 seconds")
+    return timeout or 0
+
+
+def output_limit(max_output: int) -> int:
+    if max_output < 1:
+        raise Error("max_output must be at least 1")
+    return max_output
+
+
+def guarded(handler: Callable[..., object], failures: list[BaseException]) -> Callable[..., int]:
+    """An exception cannot pass through C, so it ends the command and waits in `failures`."""
+
+    def deliver(*arguments: object) -> int:
+        try:
+            handler(*arguments)
+        except BaseException as failure:
+            failures.append(failure)
+        return -errno.EPIPE if failures else 0
+
+    return deliver
+
+
+def streaming(handler: Callable[[int, bytes], object], failures: list[BaseException]) -> Any:
+    def deliver(_: int, stream: int, data: int, size: int) -> None:
+        handler(stream, ctypes.string_at(data, size))
+
+    return OutputHandler(guarded(deliver, failures))

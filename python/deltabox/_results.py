@@ -1,5 +1,6 @@
 """What calls return."""
 
+from base64 import b64decode
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -73,3 +74,50 @@ class ExecResult:
     @property
     def stderr(self) -> str:
         return self.stderr_bytes.decode(errors="replace")
+
+
+@dataclass(frozen=True)
+class RichResult:
+    """A value that a cell displayed."""
+
+    data: dict[str, Any] = field(hash=False)
+    """Its forms by MIME type. Those that are binary are in base64."""
+    metadata: dict[str, Any] = field(hash=False)
+    main: bool
+    """Whether it is the value of the cell's last expression."""
+
+    @property
+    def text(self) -> str | None:
+        return self.data.get("text/plain")
+
+    @property
+    def html(self) -> str | None:
+        return self.data.get("text/html")
+
+    @property
+    def png(self) -> bytes | None:
+        return b64decode(self.data["image/png"]) if "image/png" in self.data else None
+
+
+@dataclass(frozen=True)
+class CodeError:
+    name: str
+    value: str
+    traceback: str
+
+
+@dataclass(frozen=True)
+class CodeResult:
+    stdout: str
+    stderr: str
+    results: list[RichResult] = field(hash=False)
+    error: CodeError | None
+    execution_count: int | None
+    timed_out: bool
+    truncated: bool
+    """Whether output or results past `max_output` were left out."""
+
+    @property
+    def text(self) -> str | None:
+        """The value of the cell's last expression, as the prompt would show it."""
+        return next((each.text for each in self.results if each.main), None)

@@ -18,7 +18,8 @@ from . import _native as native
 from ._errors import Conflict, Error, NotFound, Unsupported
 from ._native import Handle, StrPath, check, lib, string
 from ._process import Process
-from ._results import Checkpoint, Commit, Entry, ExecResult, Rollback
+from ._repl import Kernel, Shell
+from ._results import Checkpoint, CodeResult, Commit, Entry, ExecResult, Rollback
 from ._steps import Steps, blocking, call, steps_of, wait
 
 CommandLine = str | Sequence[StrPath]
@@ -29,11 +30,10 @@ Resolution = Literal["markers", "host", "sandbox"]
 def _command(
     command: CommandLine, cwd: StrPath | None, env: Mapping[str, str] | None, timeout: float | None
 ) -> native.Command:
-    if timeout is not None and not timeout > 0:
-        raise Error("a timeout must be more than 0 seconds")
     argv = ["/bin/sh", "-c", command] if isinstance(command, str) else command
-    settings = [f"{key}={value}" for key, value in (env or {}).items()]
-    return native.Command(native.strings(argv), native.strings(settings), string(cwd), timeout or 0)
+    return native.Command(
+        native.strings(argv), native.settings(env), string(cwd), native.seconds(timeout)
+    )
 
 
 def _options(
@@ -72,19 +72,6 @@ def _commit(report: dict[str, Any]) -> Commit:
     written, merged, withheld, marked, ignored, refs = lists
     checkpoint = Checkpoint(report["checkpoint"]) if "checkpoint" in report else None
     return Commit(written, merged, withheld, marked, ignored, refs, checkpoint)
-
-
-def _streaming(handler: Callable[[int, bytes], object], failures: list[BaseException]) -> Any:
-    """An exception cannot pass through C, so it ends the command and waits in `failures`."""
-
-    def deliver(_: int, stream: int, data: int, size: int) -> int:
-        try:
-            handler(stream, ctypes.string_at(data, size))
-        except BaseException as failure:
-            failures.append(failure)
-        return -errno.EPIPE if failures else 0
-
-    return native.OutputHandler(deliver)
 
 
 class Sandbox:
@@ -218,16 +205,14 @@ class Sandbox:
         `on_output` gets the stream, 1 or 2, and the bytes as they come, in place of the result.
         `on_start` gets a handle with which another thread can kill the command.
         """
-        if max_output < 1:
-            raise Error("max_output must be at least 1")
         data = input.encode() if isinstance(input, str) else input
-        io = native.Io(input=data, input_size=len(data), limit=max_output)
+        io = native.Io(input=data, input_size=len(data), limit=native.output_limit(max_output))
         wanted = _command(command, cwd, env, timeout)
         wanted.user = string(user)
         run, result = c_void_p(), native.Result()
         failures: list[BaseException] = []
         if on_output:
-            handler = _streaming(on_output, failures)
+            handler = native.streaming(on_output, failures)
             io.output = ctypes.cast(handler, c_void_p)
         try:
             yield from call(
@@ -245,15 +230,62 @@ class Sandbox:
             raise
         finally:
             lib.deltabox_run_free(run)
-        truncated = result.out.truncated or result.err.truncated
-        return ExecResult(
-            result.exit_code,
-            result.out.take(),
-            result.err.take(),
-            result.timed_out,
-            truncated,
-            result.out_of_memory,
+        return result.take()
+
+    @blocking
+    def shell(
+        self,
+        name: str = "default",
+        *,
+        cwd: StrPath | None = None,
+        env: Mapping[str, str] | None = None,
+        user: str | None = None,
+        program: StrPath | None = None,
+    ) -> Steps[Shell]:
+        """The shell of this name, which a fork has from its parent. If there is none, one is
+        started with these options: bash, or sh where that is missing."""
+        shell = Shell(self._handle, name)
+        yield from shell._open(cwd, env, user, program)
+        return shell
+
+    @blocking
+    def kernel(
+        self,
+        name: str = "default",
+        *,
+        cwd: StrPath | None = None,
+        env: Mapping[str, str] | None = None,
+        user: str | None = None,
+        program: StrPath | None = None,
+        reseed: bool = True,
+    ) -> Steps[Kernel]:
+        """Like `shell`, for an IPython kernel. `program` is a Python that has ipykernel. Without
+        `reseed`, its forks go on with its state of `random` and numpy."""
+        kernel = Kernel(self._handle, name)
+        yield from kernel._open(cwd, env, user, program, reseed)
+        return kernel
+
+    @blocking
+    def run_code(
+        self,
+        code: str,
+        timeout: float | None = None,
+        *,
+        env: Mapping[str, str] | None = None,
+        reseed: bool = True,
+        max_output: int = 16 << 20,
+        on_event: Callable[[dict[str, Any]], object] | None = None,
+    ) -> Steps[CodeResult]:
+        """`Kernel.run` in the default kernel, which is started if there is none."""
+        run = Kernel(self._handle, "default").run
+        return steps_of(
+            run, code, timeout, env=env, reseed=reseed, max_output=max_output, on_event=on_event
         )
+
+    @blocking
+    def repls(self) -> Steps[list[dict[str, Any]]]:
+        """The shells and kernels: each one's `kind`, `name`, `pid`, `cwd`, and if it has `ended`."""
+        return self._report(lib.deltabox_repl_list)
 
     @blocking
     def spawn(

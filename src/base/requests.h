@@ -50,6 +50,7 @@ struct request_type {
     REQUEST(signal, "signal a process of", NEEDS_PROCESSES) \
     REQUEST(attach, "attach to a command of", NEEDS_PROCESSES) \
     REQUEST(resize, "resize a terminal of", NEEDS_PROCESSES) \
+    REQUEST(repl, "use a shell or a kernel of", NEEDS_PROCESSES) \
     REQUEST(fork, "fork", NEEDS_FILES) \
     REQUEST(save_template, "save a template of", NEEDS_FILES) \
     REQUEST(refusals, "list the refusals of", NEEDS_NOTHING) \

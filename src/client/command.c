@@ -10,6 +10,21 @@
 #include "client/secrets.h"
 #include "client/surroundings.h"
 
+int check_settings(const char *const *settings)
+{
+    for (const char *const *each = settings; each && *each; each++)
+        if (**each == '=' || !strchr(*each, '='))
+            return fail(-EINVAL, "\"%.80s\" is not a setting of the form K=V", *each);
+    return 0;
+}
+
+int check_timeout(double timeout)
+{
+    return timeout >= 0 && timeout <= 1e9
+               ? 0
+               : fail(-EINVAL, "a timeout is a number of seconds from 0 to 1e9");
+}
+
 /* Returns how many settings come before the caller's own variables. A later one wins. */
 static int pack_environment(buffer *to, const char *const *settings)
 {
@@ -20,9 +35,7 @@ static int pack_environment(buffer *to, const char *const *settings)
         format_string("GIT_CONFIG_PARAMETERS='core.checkstat=minimal' 'core.trustctime=false'%s%s",
                       own ? " " : "", own ? own : "");
     buffer_add_string(to, for_git);
-    for (const char *const *each = settings; each && *each; each++)
-        if (**each == '=' || !strchr(*each, '='))
-            return fail(-EINVAL, "\"%.80s\" is not a setting of the form K=V", *each);
+    TRY(check_settings(settings));
     size_t count = pack_strings(to, settings);
     /* Among the caller's own, the first wins. */
     auto_free char *search_path = surroundings_path();
@@ -46,8 +59,7 @@ int command_start(deltabox *sandbox, const struct deltabox_command *command, con
 {
     if (!command->argv || !command->argv[0])
         return fail(-EINVAL, "there is no command to run");
-    if (!(command->timeout >= 0 && command->timeout <= 1e9))
-        return fail(-EINVAL, "a timeout is a number of seconds from 0 to 1e9");
+    TRY(check_timeout(command->timeout));
     auto_message struct message request = {0};
     buffer_add_string(&request.bytes, command->cwd ? command->cwd : "");
     buffer_add_string(&request.bytes, command->user ? command->user : "");

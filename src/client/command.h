@@ -8,6 +8,8 @@ struct started {
     struct message reply; /* with the pipes, for an attached command */
 };
 
+int check_settings(const char *const *settings);
+int check_timeout(double timeout);
 /* Returns the connection that the command was started on. */
 int command_start(deltabox *sandbox, const struct deltabox_command *command, const char *mode,
                   struct started *started);

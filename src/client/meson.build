@@ -2,6 +2,7 @@ client_sources += files(
   'archives.c',
   'background.c',
   'checkpoints.c',
+  'collector.c',
   'command.c',
   'forks.c',
   'entries.c',
@@ -11,6 +12,11 @@ client_sources += files(
   'paths.c',
   'policy.c',
   'presets.c',
+  'repl/eval.c',
+  'repl/kernel.c',
+  'repl/protocol.c',
+  'repl/repls.c',
+  'repl/shell.c',
   'requests.c',
   'review.c',
   'run.c',
@@ -23,3 +29,13 @@ client_sources += files(
   'verb.c',
   'view.c',
 )
+
+# What runs in a shell and in a kernel, as string literals.
+foreach script : ['shell.sh', 'kernel.py']
+  client_sources += custom_target(
+    input: 'repl' / script,
+    output: script + '.h',
+    command: [find_program('../../scripts/quote-for-c'), '@INPUT@'],
+    capture: true,
+  )
+endforeach

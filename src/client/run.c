@@ -3,29 +3,24 @@
 #include "base/io.h"
 #include "base/pipe.h"
 #include "base/wait.h"
+#include "client/collector.h"
 #include "client/command.h"
 
-enum { CHUNK = 65536, DEFAULT_LIMIT = 16 << 20 };
+enum { CHUNK = 65536 };
 
 struct deltabox_run {
     deltabox *sandbox;
     struct deltabox_io io; /* `input` is what is left to write */
     int pid, socket, pipes[3];
     int exit_code; /* of a program that could not be run, or 0 */
-    buffer kept[3];
-    bool truncated[3];
+    struct collector output;
     bool is_agent; /* whoever supervises it picks the refusals to tell */
     char incoming[CHUNK], outgoing[CHUNK];
 };
 
 static int deliver(deltabox_run *run, int stream, const void *data, size_t size)
 {
-    if (run->io.output)
-        return output_pass_on(&run->io, stream, data, size);
-    size_t room = (run->io.limit ? run->io.limit : DEFAULT_LIMIT) - run->kept[stream].count;
-    run->truncated[stream] |= size > room;
-    buffer_add(&run->kept[stream], data, size < room ? size : room);
-    return 0;
+    return collector_add(&run->output, &run->io, stream, data, size);
 }
 
 /* Returns how many bytes it passed on. */
@@ -130,22 +125,13 @@ static int await_exit(deltabox_run *run, struct deltabox_result *result)
     return 0;
 }
 
-static struct deltabox_output take_output(deltabox_run *run, int stream)
-{
-    buffer_add(&run->kept[stream], "", 0);
-    struct deltabox_output output = {run->kept[stream].at, run->kept[stream].count,
-                                     run->truncated[stream]};
-    run->kept[stream] = (buffer){0};
-    return output;
-}
-
 int deltabox_run_finish(deltabox_run *run, struct deltabox_result *result)
 {
     *result = (struct deltabox_result){.exit_code = run->exit_code};
     if (!run->exit_code)
         TRY(await_exit(run, result));
-    result->out = take_output(run, 1);
-    result->err = take_output(run, 2);
+    result->out = collector_take(&run->output, 1);
+    result->err = collector_take(&run->output, 2);
     return 0;
 }
 
@@ -205,10 +191,9 @@ void deltabox_run_free(deltabox_run *run)
     if (!run)
         return;
     close_fd(&run->socket);
-    for (size_t i = 0; i < COUNT(run->pipes); i++) {
+    for (size_t i = 0; i < COUNT(run->pipes); i++)
         close_fd(&run->pipes[i]);
-        vec_free(&run->kept[i]);
-    }
+    collector_free(&run->output);
     free(run);
 }
 

@@ -224,3 +224,22 @@ void secrets_conceal(const deltabox *sandbox, buffer *strings, size_t named)
         buffer_add_string(strings, text);
     }
 }
+
+char *concealed_text(const deltabox *sandbox, const char *text)
+{
+    buffer packed = {0};
+    buffer_add_string(&packed, text);
+    secrets_conceal(sandbox, &packed, 1);
+    return packed.at;
+}
+
+json_t *concealed_settings(const deltabox *sandbox, const char *const *settings)
+{
+    json_auto_t *list = json_array();
+    for (; settings && *settings; settings++) {
+        auto_free char *text = concealed_text(sandbox, *settings);
+        if (json_array_append_new(list, json_string(text)) < 0)
+            return NULL;
+    }
+    return json_incref(list);
+}

@@ -14,3 +14,7 @@ void secrets_conceal(const deltabox *sandbox, buffer *strings, size_t named);
 void secrets_conceal_settings(const deltabox *sandbox, json_t *policy);
 /* The sandbox's file of values. */
 int secrets_open_values(const deltabox *sandbox);
+/* The same for one text, which the caller frees, and for a list that may be NULL. That gives NULL
+ * if one of it is not UTF-8. */
+char *concealed_text(const deltabox *sandbox, const char *text);
+json_t *concealed_settings(const deltabox *sandbox, const char *const *settings);

@@ -15,7 +15,7 @@ static const struct start_mode {
 } start_modes[] = {
     {"attached", JOB_ATTACHED, false, false},  {"detached", JOB_DETACHED, false, false},
     {"piped", JOB_PIPED, false, true},         {"outlasting", JOB_ATTACHED, true, false},
-    {"interactive", JOB_ATTACHED, true, true},
+    {"interactive", JOB_ATTACHED, true, true}, {"repl", JOB_REPL, false, true},
 };
 
 static int find_mode(const char *name, const struct start_mode **mode)
@@ -62,7 +62,7 @@ static const char *make_room_for(const struct request *request, struct resources
     return lacks ? resources_lacking(0, wanted) : NULL;
 }
 
-static int give(struct request *request, int fd)
+int request_give(struct request *request, int fd)
 {
     int copy = fcntl(fd, F_DUPFD_CLOEXEC, 0);
     if (copy < 0)
@@ -74,8 +74,8 @@ static int give(struct request *request, int fd)
 static int give_output(struct request *request, const struct job *job)
 {
     request->client->attached = request->client->awaited = job->facts.id;
-    TRY(give(request, job->pipes[1]));
-    return give(request, job->pipes[2]);
+    TRY(request_give(request, job->pipes[1]));
+    return request_give(request, job->pipes[2]);
 }
 
 static int read_size(const struct request *request, struct winsize *size)
@@ -115,7 +115,8 @@ int serve_exec(struct request *request)
     TRY(build_command(request, &command));
     const char *lacks = make_room_for(request, &command.resources);
     double longest = field_number(sandbox->confinement.policy, "timeout");
-    bool is_capped = longest > 0 && (timeout <= 0 || timeout > longest);
+    /* For a REPL, the limit is on each of its commands. */
+    bool is_capped = facts.mode != JOB_REPL && longest > 0 && (timeout <= 0 || timeout > longest);
     timeout = is_capped ? longest : timeout;
     struct job *job = NULL;
     auto_fd int input = -1;
@@ -130,11 +131,15 @@ int serve_exec(struct request *request)
         job->outlasts = mode->outlasts;
         json_object_set_new(request->out.body, "job", json_integer((json_int_t)job->facts.id));
     }
+    if (job && facts.mode == JOB_REPL) {
+        job->lock = repl_lock_new(request->client->socket);
+        job->lock->is_unnamed = true;
+    }
     if (job && timeout > 0 && timeout < 1e9)
         job->facts.deadline = monotonic_ns() + (int64_t)(timeout * 1e9);
     if (!job || facts.mode != JOB_ATTACHED)
         return 0;
-    TRY(give(request, input));
+    TRY(request_give(request, input));
     return give_output(request, job);
 }
 
@@ -196,7 +201,7 @@ int serve_stream(struct request *request)
         return job_set_input(job, false);
     if (stream == 0 && !job->facts.input_open)
         return fail(-EPIPE, "the input of pid %d is closed", job->facts.pid);
-    return give(request, job->pipes[stream]);
+    return request_give(request, job->pipes[stream]);
 }
 
 int serve_wait(struct request *request)
@@ -227,7 +232,7 @@ int serve_resize(struct request *request)
     return 0;
 }
 
-static json_t *describe_exit(struct sandbox *sandbox, struct job *job)
+json_t *request_describe_exit(struct sandbox *sandbox, struct job *job)
 {
     confinement_gather_refusals(&sandbox->confinement, sandbox->live);
     privileges_note_exit(&sandbox->confinement, sandbox->live, job->facts.exit_code);
@@ -250,7 +255,7 @@ void request_finish_wait(struct keeper *keeper, struct client *client)
     auto_message struct message reply = {0};
     int result = 0;
     if (job)
-        reply.body = describe_exit(&keeper->sandbox, job);
+        reply.body = request_describe_exit(&keeper->sandbox, job);
     else if (keeper->sandbox.live->jail.init)
         result = fail(-ECANCELED, "the command was ended by a rollback of \"%s\"",
                       keeper->sandbox.location.name);

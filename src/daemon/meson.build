@@ -14,6 +14,7 @@ server_sources += files(
   'parking.c',
   'pool.c',
   'policy.c',
+  'repls.c',
   'reports.c',
   'requests.c',
   'review.c',

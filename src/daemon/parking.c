@@ -9,10 +9,10 @@
 /* The command asks for the status before it removes a sandbox. */
 static bool is_harmless(const char *verb, const json_t *body)
 {
-    static const char *const harmless[] = {"exec",   "release", "stream",  "wait",     "kill",
-                                           "resize", "ps",      "log",     "size",     "find",
-                                           "signal", "attach",  "entries", "annotate", "refusals",
-                                           "hidden", "remove",  "renew",   "own",      NULL};
+    static const char *const harmless[] = {
+        "exec",     "release", "stream", "wait",   "kill",   "resize",  "ps",
+        "log",      "size",    "find",   "signal", "attach", "entries", "annotate",
+        "refusals", "hidden",  "remove", "renew",  "own",    "repl",    NULL};
     return is_among(verb, harmless) ||
            (strcmp(verb, "policy") == 0 && !json_object_size(json_object_get(body, "change"))) ||
            (strcmp(verb, "changes") == 0 && field_number(body, "purpose") <= FOR_STATUS);

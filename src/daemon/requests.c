@@ -75,8 +75,10 @@ bool request_serve(struct keeper *keeper, struct client *client)
     int result = received < 0 ? received : dispatch(&request);
     if (result != REPLY_LATER && received != -ECONNRESET)
         message_reply(client->socket, result, &request.out);
-    if (received < 0)
+    if (received < 0) {
         serve_release(&request);
+        request_abandon_repl(&request);
+    }
     request_end(&request);
     return received >= 0;
 }

@@ -22,6 +22,12 @@ bool request_serve(struct keeper *keeper, struct client *client);
 bool request_resume(struct keeper *keeper, struct client *client);
 /* Replies to a client that waits for a job, if that is over. */
 void request_finish_wait(struct keeper *keeper, struct client *client);
+/* What a client is told of a command that has ended. */
+json_t *request_describe_exit(struct sandbox *sandbox, struct job *job);
+/* Adds a copy of a descriptor to the reply. */
+int request_give(struct request *request, int fd);
+/* Frees the lock of a client that has gone, and interrupts its command. */
+void request_abandon_repl(struct request *request);
 /* A sandbox is recycled only after requests that leave nothing in its keeper. */
 void request_note_for_recycling(const struct request *request, const char *verb);
 

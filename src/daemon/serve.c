@@ -132,7 +132,8 @@ static void on_connection(void *context, uint64_t listener)
 static void watch_job(struct loop *loop, const struct job *job)
 {
     struct pollfd terminal[2];
-    for (int stream = 1; job->facts.mode == JOB_DETACHED && stream < 3; stream++)
+    bool is_unread = job->facts.mode == JOB_DETACHED || (job->facts.mode == JOB_REPL && !job->lock);
+    for (int stream = 1; is_unread && stream < 3; stream++)
         if (!job->drained[stream])
             loop_read(loop, job->pipes[stream], on_unwanted_output,
                       job->facts.id << 1 | (stream == 2));

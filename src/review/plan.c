@@ -1,6 +1,7 @@
 #include "review/plan.h"
 
 #include "base/io.h"
+#include "base/repl.h"
 #include "fs/compare/apply.h"
 #include "review/guarded.h"
 #include "review/patch.h"
@@ -212,7 +213,8 @@ static void note_what_stays(const struct planner *planner, size_t index)
         note(planner, FATE_WRITTEN, index, NULL);
     else if (change_obstacle(change))
         note(planner, FATE_FAILED, index, change_obstacle(change));
-    else if (change->kind == CHANGE_OUTSIDE && strcmp(change->path, SYNC_MARK) != 0)
+    else if (change->kind == CHANGE_OUTSIDE && strcmp(change->path, SYNC_MARK) != 0 &&
+             !path_below(change->path, REPL_RECORDS))
         note(planner, FATE_OUTSIDE, index, NULL);
 }
 

@@ -12,6 +12,7 @@ enum { FINISHED_KEPT = 64 };
 static void job_close(struct job *job)
 {
     relay_stop(&job->relay);
+    repl_lock_free(&job->lock);
     for (int i = 0; i < 3; i++) {
         close_fd(&job->pipes[i]);
         close_fd(&job->writers[i]);
@@ -204,6 +205,7 @@ void jobs_take_exits(struct jobs *jobs, struct jail *jail)
         if (!job || job->facts.exited)
             continue;
         job->facts.exited = true;
+        repl_lock_revoke(job->lock, false);
         relay_flush(&job->relay);
         job->facts.deadline = 0;
         job->facts.exit_code = job->facts.timed_out        ? 124
@@ -220,7 +222,7 @@ static void forget_finished(struct jobs *jobs)
         struct job *job = &jobs->all.at[i];
         if (job->facts.exited && job->facts.mode == JOB_PIPED && ++piped > FINISHED_KEPT)
             job_detach(job);
-        if (job->facts.exited && job->drained[1] && job->drained[2]) {
+        if (job->facts.exited && job->drained[1] && job->drained[2] && !job->lock) {
             job_close(job);
             vec_remove(&jobs->all, i);
         }
@@ -300,7 +302,7 @@ void codec_jobs(struct codec *codec, saved_jobs *saved)
         codec_bool(codec, &facts->input_open);
         codec_bool(codec, &facts->has_terminal);
         codec_require(codec, facts->id > last && facts->id < TAG_PINNED &&
-                                 facts->mode <= JOB_PIPED &&
+                                 facts->mode <= JOB_REPL &&
                                  (uint64_t)facts->deadline < INT64_MAX / 2);
         last = facts->id;
         for (int i = 0; i < 3; i++) {
@@ -332,6 +334,8 @@ static int restore_job(struct job *job, const struct saved_job *saved)
     job->facts = facts;
     job->drained[1] = job->drained[2] = false;
     job->spared_until = 0;
+    job->is_abandoned = false;
+    repl_lock_revoke(job->lock, true);
     job->relay.keeps_input |= facts.mode == JOB_DETACHED;
     relay_stop(&job->relay);
     TRY(job_set_input(job, saved->facts.input_open));

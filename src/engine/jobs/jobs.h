@@ -2,12 +2,14 @@
 #pragma once
 
 #include "engine/jobs/relay.h"
+#include "engine/jobs/repl_lock.h"
 #include "proc/fd/table.h"
 
 enum job_mode {
     JOB_ATTACHED, /* a client pumps the pipes until the command exits */
     JOB_DETACHED, /* no input; output is discarded */
     JOB_PIPED,    /* clients read and write when they wish, and what waits is saved */
+    JOB_REPL,     /* a shell or a kernel; see base/repl.h */
 };
 
 struct job_facts {
@@ -30,11 +32,13 @@ struct job {
     int writers[3]; /* while attached: output must not end for the client during a rebuild */
     bool drained[3];
     struct relay relay;
-    uint64_t serial;      /* of the refusals, when it started */
-    bool is_service;      /* an agent's command that has outlasted a turn */
-    int64_t spared_until; /* see job_abandon; monotonic, or 0 */
-    bool outlasts;        /* it is detached, and not ended, when its client leaves */
-    bool is_capped;       /* its deadline is the policy's */
+    struct repl_lock *lock; /* of a REPL that a client talks to, or NULL */
+    bool is_abandoned;      /* a REPL may still run the command of a client that has left */
+    uint64_t serial;        /* of the refusals, when it started */
+    bool is_service;        /* an agent's command that has outlasted a turn */
+    int64_t spared_until;   /* see job_abandon; monotonic, or 0 */
+    bool outlasts;          /* it is detached, and not ended, when its client leaves */
+    bool is_capped;         /* its deadline is the policy's */
 };
 
 struct jobs {
