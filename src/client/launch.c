@@ -110,7 +110,7 @@ static int daemon_connect_or_start(const char *store)
     }
 }
 
-static int call_once(const char *store, const struct message *request, struct message *reply)
+static int call_daemon(const char *store, const struct message *request, struct message *reply)
 {
     auto_fd int socket = daemon_connect_or_start(store);
     TRY(socket);
@@ -121,18 +121,18 @@ static int call_once(const char *store, const struct message *request, struct me
  * has stepped down. */
 int daemon_call(const char *store, const struct message *request, struct message *reply)
 {
-    int result = call_once(store, request, reply);
+    int result = call_daemon(store, request, reply);
     for (int tries = 0; result == -ERESTART && tries < 10; tries++) {
         message_free(reply);
-        result = call_once(store, request, reply);
+        result = call_daemon(store, request, reply);
     }
     if (result != -EPROTONOSUPPORT)
         return result;
     auto_message struct message stop = {.body = json_pack("{ss}", "verb", "stop")};
     message_free(reply);
-    call_once(store, &stop, reply);
+    call_daemon(store, &stop, reply);
     message_free(reply);
-    result = call_once(store, request, reply);
+    result = call_daemon(store, request, reply);
     if (result != -EPROTONOSUPPORT)
         return result;
     auto_free char *program = find_program();

@@ -110,7 +110,7 @@ static bool is_ruled_out(const struct ignore *ignore, const char *path, bool is_
     auto_vec string_list names = {0};
     for (size_t i = 1; i < ignore->levels.count; i++)
         vec_push(&names, strrchr(ignore->levels.at[i]->path, '/') + 1);
-    vec_push(&names, strrchr(path, '/') + 1);
+    vec_push(&names, (char *)strrchr(path, '/') + 1);
     for (size_t i = ignore->levels.count; i-- > 0;) {
         const struct ignore_level *level = ignore->levels.at[i];
         for (size_t j = level->rules.count; j-- > 0;)
