@@ -118,6 +118,9 @@ int deltabox_untag(deltabox *sandbox, const char *tag);
 /* Drops every checkpoint that does not lead to the current one, a tagged one, or one in `keep`,
  * which ends with NULL. With none to keep, automatic ones stay too. Returns how many it dropped. */
 int deltabox_gc(deltabox *sandbox, const char *const *keep);
+/* With `last` above 0 it drops ancestors too: of those that lead to the current checkpoint only the
+ * last so many stay, that one included, and tagged ones and those in `keep` stay without theirs. */
+int deltabox_gc_with(deltabox *sandbox, const char *const *keep, size_t last);
 /* Deletes the undo records of commits that are at least `age` seconds old: of one sandbox, which
  * may have been removed, or with NULL of all. `*json` has the count of `records` and their `bytes`.
  */
@@ -178,6 +181,17 @@ int deltabox_exec(deltabox *sandbox, const struct deltabox_command *command,
                   const struct deltabox_io *io, struct deltabox_result *result);
 void deltabox_result_free(struct deltabox_result *result);
 
+/* Of a command and the descendants that were waited for, as time(1) has them. */
+struct deltabox_cost {
+    double duration, cpu_time; /* seconds */
+    size_t peak_memory;        /* resident bytes of the largest process */
+};
+
+/* As deltabox_exec. `cost` may be NULL. */
+int deltabox_exec_with(deltabox *sandbox, const struct deltabox_command *command,
+                       const struct deltabox_io *io, struct deltabox_result *result,
+                       struct deltabox_cost *cost);
+
 /* The same in steps, for callers that handle signals: finish gives -EINTR and can be called again.
  * Freeing a run that has not finished kills its command. */
 typedef struct deltabox_run deltabox_run;
@@ -188,6 +202,8 @@ int deltabox_run_finish(deltabox_run *run, struct deltabox_result *result);
 int deltabox_run_kill(deltabox_run *run);
 void deltabox_run_free(deltabox_run *run);
 int deltabox_run_pid(const deltabox_run *run);
+/* Once it has finished. */
+void deltabox_run_cost(const deltabox_run *run, struct deltabox_cost *cost);
 
 int deltabox_write_file(deltabox *sandbox, const char *path, const void *data, size_t size);
 int deltabox_read_file(deltabox *sandbox, const char *path, struct deltabox_output *content);

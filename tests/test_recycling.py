@@ -375,3 +375,30 @@ def test_what_is_parked_expires(use_store, workspace):
     for _ in range(2):
         Sandbox.create(workspace).destroy()
     eventually(lambda: os.listdir(home / "sandboxes") == ["parent"])
+
+
+@pytest.mark.parametrize("way", ["fork", "create"])
+def test_a_recycled_sandbox_has_only_its_own_lease(home, workspace, way):
+    parent = Sandbox.create(workspace, allow=["mock.test"])
+    saved = parent.checkpoint()
+
+    def make(**lease):
+        if way == "create":
+            return Sandbox.create(workspace, **lease)
+        return parent.fork(1, saved, allow=[], **lease)[0]
+
+    def attempt(before, after):
+        keeper = park(lambda: make(**before), lambda sandbox: sandbox.renew())
+        if keeper_of(sandbox := make(**after)) == keeper:
+            return sandbox
+        sandbox.destroy()
+
+    def terms(sandbox):
+        row = sandbox.info()
+        return row["name"] == "named", row["ttl"], row["owner"], row["labels"]
+
+    leased = {"name": "named", "ttl": 1000, "owned": True, "labels": {"a": "b"}}
+    assert terms(eventually(lambda: attempt(leased, {}))) == (False, None, None, {})
+    assert terms(eventually(lambda: attempt({}, leased))) == (True, 1000, os.getpid(), {"a": "b"})
+    park(make)
+    assert parent.fork(1, saved)[0].policy()["allow"] == ["mock.test"]

@@ -106,10 +106,15 @@ class Result(ctypes.Structure):
         ("err", Output),
     )
 
-    def take(self) -> ExecResult:
+    def take(
+        self, duration: float, cpu_time: float | None = None, peak_memory: int | None = None
+    ) -> ExecResult:
         truncated = self.out.truncated or self.err.truncated
         out, err = self.out.take(), self.err.take()
-        return ExecResult(self.exit_code, out, err, self.timed_out, truncated, self.out_of_memory)
+        cost = duration, cpu_time, peak_memory
+        return ExecResult(
+            self.exit_code, out, err, self.timed_out, truncated, self.out_of_memory, *cost
+        )
 
 
 class ReplOptions(ctypes.Structure):
@@ -147,6 +152,12 @@ class Call(ctypes.Structure):
 
 
 INTEGERS = c_bool | c_int | c_uint | c_size_t | c_void_p
+
+
+class Cost(ctypes.Structure):
+    _fields_ = (("duration", c_double), ("cpu_time", c_double), ("peak_memory", c_size_t))
+
+
 OutputHandler = ctypes.CFUNCTYPE(c_int, c_void_p, c_int, c_void_p, c_size_t)
 EventHandler = ctypes.CFUNCTYPE(c_int, c_void_p, c_char_p)
 
@@ -156,7 +167,7 @@ free = ctypes.CDLL(None).free
 free.argtypes, free.restype = [c_void_p], None
 
 lib.deltabox_error.restype = lib.deltabox_name.restype = c_char_p
-lib.deltabox_close.restype = lib.deltabox_run_free.restype = None
+lib.deltabox_close.restype = lib.deltabox_run_cost.restype = lib.deltabox_run_free.restype = None
 lib.deltabox_task_cancel.restype = lib.deltabox_task_free.restype = None
 lib.deltabox_eval_interrupt.restype = lib.deltabox_eval_free.restype = None
 lib.deltabox_task_step.restype = c_bool

@@ -8,6 +8,8 @@ from typing import Any
 @dataclass(frozen=True)
 class Checkpoint:
     id: str
+    duration: float = field(default=0.0, compare=False, repr=False)
+    """The seconds that `checkpoint` took to make it."""
 
 
 @dataclass(frozen=True)
@@ -20,6 +22,7 @@ class Rollback:
     remounted: bool
     ended: list[dict[str, Any]] = field(default_factory=list, hash=False)
     """The `pid` and `name` of each process that it ended and did not bring back."""
+    duration: float = field(default=0.0, compare=False)
 
 
 @dataclass(frozen=True)
@@ -66,6 +69,11 @@ class ExecResult:
     truncated: bool
     """Whether output past `max_output` was left out."""
     out_of_memory: bool
+    duration: float = field(default=0.0, compare=False)
+    cpu_time: float | None = field(default=None, compare=False)
+    """Seconds, with those of the descendants that were waited for. None for a shell's command."""
+    peak_memory: int | None = field(default=None, compare=False)
+    """The resident bytes of the largest of those processes."""
 
     @property
     def stdout(self) -> str:

@@ -7,6 +7,7 @@ import errno
 import json
 import os
 import tempfile
+import time
 import warnings
 from asyncio import CancelledError
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
@@ -209,7 +210,7 @@ class Sandbox:
         io = native.Io(input=data, input_size=len(data), limit=native.output_limit(max_output))
         wanted = _command(command, cwd, env, timeout)
         wanted.user = string(user)
-        run, result = c_void_p(), native.Result()
+        run, result, cost = c_void_p(), native.Result(), native.Cost()
         failures: list[BaseException] = []
         if on_output:
             handler = native.streaming(on_output, failures)
@@ -221,6 +222,7 @@ class Sandbox:
             if on_start:
                 on_start(self.process(lib.deltabox_run_pid(run)))
             yield from wait(lib.deltabox_run_finish, run, byref(result))
+            lib.deltabox_run_cost(run, byref(cost))
         except Error:
             if failures:
                 raise failures[0] from None
@@ -230,7 +232,7 @@ class Sandbox:
             raise
         finally:
             lib.deltabox_run_free(run)
-        return result.take()
+        return result.take(cost.duration, cost.cpu_time, cost.peak_memory)
 
     @blocking
     def shell(
@@ -357,6 +359,7 @@ class Sandbox:
         """With `partial`, processes that cannot be saved are left out, and named in a warning."""
         options = native.CheckpointOptions(string(message), string(tag), files_only, durable)
         into = ctypes.create_string_buffer(native.ID_SIZE)
+        start = time.perf_counter()
         if partial:
             warning = c_char_p()
             yield from call(
@@ -367,7 +370,7 @@ class Sandbox:
             _warn(text)
         else:
             yield from call(lib.deltabox_checkpoint, self._handle, byref(options), into)
-        return Checkpoint(into.value.decode())
+        return Checkpoint(into.value.decode(), time.perf_counter() - start)
 
     @blocking
     def rollback(
@@ -386,6 +389,7 @@ class Sandbox:
         flags = (native.DISCARD if discard else 0) | (native.REBUILD if rebuild else 0)
         flags |= native.FILES_ONLY if files_only else 0
         result, text = native.RollbackResult(), c_char_p()
+        start = time.perf_counter()
         yield from call(
             lib.deltabox_rollback_with,
             self._handle,
@@ -398,7 +402,12 @@ class Sandbox:
         _warn(result.warning)
         undo = Checkpoint(result.undo.decode()) if result.undo else None
         return Rollback(
-            Checkpoint(result.id.decode()), undo, result.rebuilt, result.remounted, ended
+            Checkpoint(result.id.decode()),
+            undo,
+            result.rebuilt,
+            result.remounted,
+            ended,
+            time.perf_counter() - start,
         )
 
     @blocking
@@ -500,13 +509,16 @@ class Sandbox:
         yield from call(lib.deltabox_tag, self._handle, string(tag), _name(checkpoint))
 
     @blocking
-    def gc(self, keep: Iterable[Checkpoint | str] = ()) -> Steps[int]:
+    def gc(self, keep: Iterable[Checkpoint | str] = (), *, last: int | None = None) -> Steps[int]:
         """Drops the checkpoints that lead to none in `keep`, no tag and not the current one.
 
-        Returns how many. With nothing to keep, automatic checkpoints stay too.
+        Returns how many. With nothing to keep, automatic checkpoints stay too. With `last`, ancestors
+        go as well, but for the last so many up to the current one.
         """
+        if last is not None and last < 1:
+            raise Error("last must be at least 1")
         wanted = native.strings([_name(checkpoint) or b"" for checkpoint in keep])
-        return (yield from call(lib.deltabox_gc, self._handle, wanted))
+        return (yield from call(lib.deltabox_gc_with, self._handle, wanted, c_size_t(last or 0)))
 
     @contextmanager
     def speculate(self) -> Iterator[Checkpoint]:

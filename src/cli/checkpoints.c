@@ -6,6 +6,11 @@
 #include "cli/policy.h"
 #include "cli/terminal.h"
 
+static double seconds_since(int64_t start)
+{
+    return (double)(monotonic_ns() - start) / 1e9;
+}
+
 int run_checkpoint(const struct invocation *call)
 {
     struct deltabox_checkpoint_options options = {.message = option_value(call, "message"),
@@ -14,11 +19,14 @@ int run_checkpoint(const struct invocation *call)
                                                   .durable = option_value(call, "durable")};
     char id[DELTABOX_ID_SIZE];
     auto_free char *warning = NULL;
+    int64_t start = monotonic_ns();
     TRY(option_value(call, "partial")
             ? deltabox_checkpoint_partial(call->sandbox, &options, id, &warning)
             : deltabox_checkpoint(call->sandbox, &options, id));
     if (warning)
         fprintf(stderr, "deltabox: %s\n", warning);
+    if (call->json)
+        return print_json(json_pack("{ss sf}", "id", id, "duration", seconds_since(start)));
     return print_result(call, "id", id);
 }
 
@@ -47,14 +55,16 @@ int run_rollback(const struct invocation *call)
     const char *named = call->operands.at[1];
     if (!named && !call->json && can_converse(STDERR_FILENO))
         TRY(pick_checkpoint(call->sandbox, picked));
+    int64_t start = monotonic_ns();
     TRY(deltabox_rollback_with(call->sandbox, *picked ? picked : named, flags, &result, &list));
     json_auto_t *ended = list ? json_loads(list, 0, NULL) : json_array();
     if (*result.warning)
         fprintf(stderr, "deltabox: %s\n", result.warning);
     if (call->json)
-        return print_json(json_pack("{ss ss? si sb sO}", "id", result.id, "undo",
+        return print_json(json_pack("{ss ss? si sb sO sf}", "id", result.id, "undo",
                                     *result.undo ? result.undo : NULL, "rebuilt", result.rebuilt,
-                                    "remounted", result.remounted, "ended", ended));
+                                    "remounted", result.remounted, "ended", ended, "duration",
+                                    seconds_since(start)));
     print_ended(ended);
     if (*result.undo && isatty(STDERR_FILENO))
         fprintf(stderr, "Back at %s. To undo: deltabox rollback %s %s\n", result.id,
@@ -67,6 +77,7 @@ int run_fork(const struct invocation *call)
     size_t count;
     TRY(option_count(call, DELTABOX_FORKS_MAX, &count));
     auto_free deltabox **forks = allocate(count, sizeof(deltabox *));
+    int64_t start = monotonic_ns();
     TRY(fork_with_options(call, count, forks));
     json_auto_t *names = json_array();
     for (size_t i = 0; i < count; i++) {
@@ -75,5 +86,7 @@ int run_fork(const struct invocation *call)
             puts(deltabox_name(forks[i]));
         deltabox_close(forks[i]);
     }
-    return call->json ? print_json(json_pack("{sO}", "names", names)) : 0;
+    return call->json
+               ? print_json(json_pack("{sO sf}", "names", names, "duration", seconds_since(start)))
+               : 0;
 }

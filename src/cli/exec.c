@@ -21,19 +21,32 @@ static int detach(const struct invocation *call, const struct deltabox_command *
     return 0;
 }
 
+static void print_result_json(const struct deltabox_result *result,
+                              const struct deltabox_cost *cost)
+{
+    json_t *all = json_pack("{si sb sb so so sb}", "exit_code", result->exit_code, "out_of_memory",
+                            result->out_of_memory, "timed_out", result->timed_out, "stdout",
+                            bytes_json(result->out.data, result->out.size), "stderr",
+                            bytes_json(result->err.data, result->err.size), "truncated",
+                            result->out.truncated || result->err.truncated);
+    if (cost)
+        json_object_update_new(all, json_pack("{sf sf sI}", "duration", cost->duration, "cpu_time",
+                                              cost->cpu_time, "peak_memory",
+                                              (json_int_t)cost->peak_memory));
+    print_json(all);
+}
+
 static int attach(const struct invocation *call, const struct deltabox_command *command)
 {
     /* Without -t a terminal stays the caller's: a prompt inside reads end of file. */
     struct deltabox_io io = {.forward_stdin = command->columns || !isatty(STDIN_FILENO),
                              .output = call->json ? NULL : console_print};
     scoped(deltabox_result_free) struct deltabox_result result = {0};
-    TRY((command->columns ? console_exec : deltabox_exec)(call->sandbox, command, &io, &result));
+    struct deltabox_cost cost = {0};
+    TRY(command->columns ? console_exec(call->sandbox, command, &io, &result)
+                         : deltabox_exec_with(call->sandbox, command, &io, &result, &cost));
     if (call->json)
-        print_json(json_pack("{si sb sb so so sb}", "exit_code", result.exit_code, "out_of_memory",
-                             result.out_of_memory, "timed_out", result.timed_out, "stdout",
-                             bytes_json(result.out.data, result.out.size), "stderr",
-                             bytes_json(result.err.data, result.err.size), "truncated",
-                             result.out.truncated || result.err.truncated));
+        print_result_json(&result, command->columns ? NULL : &cost);
     else if (result.timed_out && command->timeout)
         fprintf(stderr, "deltabox: the command timed out after %gs\n", command->timeout);
     return result.exit_code;

@@ -31,14 +31,14 @@ int run_cp(const struct invocation *call)
     return result < 0 ? result : done(call);
 }
 
-static int collect(const char *name, const string_list *keep)
+static int collect(const char *name, const string_list *keep, size_t last)
 {
     auto_vec string_list wanted = {0};
     vec_assign(&wanted, keep);
     vec_push(&wanted, NULL);
     deltabox *sandbox = NULL;
     TRY(deltabox_connect(name, &sandbox));
-    int dropped = deltabox_gc(sandbox, (const char *const *)wanted.at);
+    int dropped = deltabox_gc_with(sandbox, (const char *const *)wanted.at, last);
     deltabox_close(sandbox);
     return dropped;
 }
@@ -52,7 +52,7 @@ static int collect_everywhere(void)
     for (size_t i = 0; i < json_array_size(list); i++) {
         const char *name = json_string_value(json_object_get(json_array_get(list, i), "name"));
         bool runs = json_object_get(json_array_get(list, i), "pid");
-        int dropped = runs ? collect(name, &(string_list){0}) : 0;
+        int dropped = runs ? collect(name, &(string_list){0}, 0) : 0;
         if (dropped < 0 && dropped != -ECONNREFUSED && dropped != -ENOENT)
             return dropped;
         total += dropped > 0 ? dropped : 0;
@@ -70,6 +70,15 @@ static int read_undo_age(const struct invocation *call, double *age)
         return fail(-EINVAL, "--undo-days takes a number of days, or 0 for all records");
     *age = days * DAY;
     return 0;
+}
+
+static int read_last(const struct invocation *call, size_t *last)
+{
+    const char *text = option_value(call, "last");
+    char *end = "";
+    long number = text ? strtol(text, &end, 10) : 0;
+    *last = (size_t)number;
+    return text && (*end || number < 1) ? fail(-EINVAL, "--last takes a number, from 1") : 0;
 }
 
 static int free_kept_bases(json_int_t *bytes)
@@ -103,13 +112,15 @@ int run_gc(const struct invocation *call)
     const char *name = call->operands.count ? call->operands.at[0] : NULL;
     auto_free char *text = NULL;
     double age;
-    if (keep->count && !name)
-        return fail(-EINVAL, "--keep needs the name of a sandbox");
+    size_t last;
+    TRY(read_last(call, &last));
+    if ((keep->count || last) && !name)
+        return fail(-EINVAL, "%s needs the name of a sandbox", last ? "--last" : "--keep");
     TRY(read_undo_age(call, &age));
     TRY(deltabox_gc_undo(name, age, &text));
     json_auto_t *undo = json_loads(text, 0, NULL);
     int records = (int)field_number(undo, "records");
-    int dropped = name ? collect(name, keep) : collect_everywhere();
+    int dropped = name ? collect(name, keep, last) : collect_everywhere();
     /* Records outlive their sandbox. */
     dropped = dropped == -ENOENT && records && !keep->count ? 0 : dropped;
     TRY(dropped);

@@ -108,6 +108,7 @@ const struct verb listed_verbs[] = {
     {"gc", "[NAME]", "Drop checkpoints that lead to neither the current one nor a tag",
      .most = 1, .run = run_gc,
      .options = {{"keep", 0, "ID", "keep this one too, and no undo; may be repeated"},
+                 {"last", 0, "N", "drop ancestors too, but for tags and the last N checkpoints"},
                  {"undo-days", 0, "N", "free what undoes commits of N days ago or more (default: 30)"}}},
     {"export", "NAME [CHECKPOINT]", "Write a checkpoint (default: a new one) as an archive",
      .least = 1, .most = 2, .opens_sandbox = true, .run = run_export,

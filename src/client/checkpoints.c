@@ -82,7 +82,13 @@ int deltabox_untag(deltabox *sandbox, const char *tag)
 
 int deltabox_gc(deltabox *sandbox, const char *const *keep)
 {
-    auto_message struct message request = {.body = json_pack("{ss}", "verb", "gc")};
+    return deltabox_gc_with(sandbox, keep, 0);
+}
+
+int deltabox_gc_with(deltabox *sandbox, const char *const *keep, size_t last)
+{
+    auto_message struct message request = {
+        .body = json_pack("{ss si}", "verb", "gc", "last", last < INT_MAX ? (int)last : INT_MAX)};
     auto_message struct message reply = {0};
     pack_strings(&request.bytes, keep);
     TRY(handle_exchange(sandbox, &request, &reply));

@@ -14,6 +14,7 @@ struct deltabox_run {
     int pid, socket, pipes[3];
     int exit_code; /* of a program that could not be run, or 0 */
     struct collector output;
+    struct deltabox_cost cost;
     bool is_agent; /* whoever supervises it picks the refusals to tell */
     char incoming[CHUNK], outgoing[CHUNK];
 };
@@ -115,6 +116,9 @@ static int await_exit(deltabox_run *run, struct deltabox_result *result)
                        &timed_out));
     result->timed_out = timed_out;
     result->out_of_memory = field_flag(reply.body, "out_of_memory");
+    run->cost = (struct deltabox_cost){field_number(reply.body, "duration"),
+                                       field_number(reply.body, "cpu_time"),
+                                       (size_t)field_number(reply.body, "peak_memory")};
     TRY(pump_rest(run, 1));
     TRY(pump_rest(run, 2));
     if (!run->is_agent)
@@ -168,6 +172,11 @@ int deltabox_run_start(deltabox *sandbox, const struct deltabox_command *command
     return 0;
 }
 
+void deltabox_run_cost(const deltabox_run *run, struct deltabox_cost *cost)
+{
+    *cost = run->cost;
+}
+
 int deltabox_run_pid(const deltabox_run *run)
 {
     return run->pid;
@@ -197,16 +206,25 @@ void deltabox_run_free(deltabox_run *run)
     free(run);
 }
 
-int deltabox_exec(deltabox *sandbox, const struct deltabox_command *command,
-                  const struct deltabox_io *io, struct deltabox_result *result)
+int deltabox_exec_with(deltabox *sandbox, const struct deltabox_command *command,
+                       const struct deltabox_io *io, struct deltabox_result *result,
+                       struct deltabox_cost *cost)
 {
     deltabox_run *run = NULL;
     TRY(deltabox_run_start(sandbox, command, io, &run));
     int outcome;
     while ((outcome = deltabox_run_finish(run, result)) == -EINTR)
         ;
+    if (cost)
+        deltabox_run_cost(run, cost);
     deltabox_run_free(run);
     return outcome;
+}
+
+int deltabox_exec(deltabox *sandbox, const struct deltabox_command *command,
+                  const struct deltabox_io *io, struct deltabox_result *result)
+{
+    return deltabox_exec_with(sandbox, command, io, result, NULL);
 }
 
 void deltabox_result_free(struct deltabox_result *result)

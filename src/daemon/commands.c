@@ -240,9 +240,12 @@ json_t *request_describe_exit(struct sandbox *sandbox, struct job *job)
         refusals_note(&sandbox->confinement.refusals, "timeout",
                       "a command was ended at the sandbox's time limit", "a longer --timeout", 1);
     job->is_capped = false;
+    int64_t duration = job->started_at && job->ended_at ? job->ended_at - job->started_at : 0;
     json_auto_t *kills = refusals_since(&sandbox->confinement.refusals, job->serial, "memory");
-    return json_pack("{si sb sb so}", "exit_code", job->facts.exit_code, "timed_out",
-                     job->facts.timed_out, "out_of_memory",
+    return json_pack("{sf sf sI si sb sb so}", "duration", (double)duration / 1e9, "cpu_time",
+                     (double)job->exit.cpu_us / 1e6, "peak_memory", job->exit.peak_memory,
+                     "exit_code", job->facts.exit_code, "timed_out", job->facts.timed_out,
+                     "out_of_memory",
                      job->facts.exit_code == 128 + SIGKILL && json_array_size(kills), "refusals",
                      refusals_since(&sandbox->confinement.refusals, job->serial, NULL));
 }

@@ -68,7 +68,8 @@ static int delete_garbage(struct request *request, void *context, buffer *findin
 
 struct collection {
     int64_t deadline;
-    bool has_files; /* to delete */
+    bool has_files;   /* to delete */
+    uint64_t dropped; /* the sizes of the checkpoints, if ancestors were among them */
 };
 
 static int collect_garbage(struct request *request, void *context)
@@ -76,6 +77,8 @@ static int collect_garbage(struct request *request, void *context)
     struct sandbox *sandbox = request->sandbox;
     const struct collection *collection = context;
     TRY(sandbox_gc_collect(sandbox));
+    if (collection->dropped)
+        sandbox_gc_recount(sandbox, collection->dropped);
     if (!blob_dir_sweep_due(sandbox->store) && !collection->has_files)
         return delete_garbage(request, NULL, NULL);
     return request_defer_to_child(request,
@@ -98,13 +101,19 @@ int serve_gc(struct request *request)
     struct sandbox *sandbox = request->sandbox;
     auto_vec string_list wanted = {0};
     unpack_strings(&request->in.bytes, &wanted);
-    int dropped = sandbox_gc_drop(sandbox, &wanted);
+    int last = 0;
+    TRY(message_unpack(&request->in, "{s?i}", "last", &last));
+    uint64_t size = sandbox->history.size;
+    int dropped = sandbox_gc_drop(sandbox, &wanted, last > 0 ? (size_t)last : 0);
     TRY(dropped);
     sandbox_prune_bases(sandbox);
+    sandbox_prune_syncs(sandbox);
     saver_start_sync(sandbox);
     request->out.body = json_pack("{si}", "dropped", dropped);
     struct collection *collection = allocate(1, sizeof *collection);
     collection->deadline = monotonic_ns() + PATIENCE_SECONDS * 1000000000LL;
+    collection->dropped =
+        last > 0 && size > sandbox->history.size ? size - sandbox->history.size : 0;
     collection->has_files = blob_dir_sweep_due(sandbox->store);
     return request_defer(request,
                          (struct sequel){collect_garbage, free, collection, is_saver_at_rest});

@@ -37,12 +37,20 @@ static int kill_tagged_once(int proc, json_int_t tag, pid_t spared_group)
     return killed;
 }
 
+static json_int_t microseconds_of(struct timeval time)
+{
+    return time.tv_sec * 1000000LL + time.tv_usec;
+}
+
 static int reap(int control)
 {
     int status;
-    for (pid_t pid; (pid = waitpid(-1, &status, WNOHANG | __WALL)) > 0;) {
+    struct rusage usage;
+    for (pid_t pid; (pid = wait4(-1, &status, WNOHANG | __WALL, &usage)) > 0;) {
         auto_message struct message report = {
-            .body = json_pack("{si si}", "exited", pid, "status", status)};
+            .body = json_pack("{si si sI sI}", "exited", pid, "status", status, "cpu_us",
+                              microseconds_of(usage.ru_utime) + microseconds_of(usage.ru_stime),
+                              "peak_memory", (json_int_t)usage.ru_maxrss << 10)};
         TRY(message_send(control, &report));
     }
     return 0;

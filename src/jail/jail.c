@@ -17,7 +17,8 @@ static int receive(struct jail *jail, struct message *message)
         return fail(-ECONNRESET, "the sandbox's init was killed, and its processes with it");
     TRY(result);
     struct process_exit exit;
-    if (json_unpack(message->body, "{si si}", "exited", &exit.pid, "status", &exit.status) < 0)
+    if (json_unpack(message->body, "{si si sI sI}", "exited", &exit.pid, "status", &exit.status,
+                    "cpu_us", &exit.cpu_us, "peak_memory", &exit.peak_memory) < 0)
         return 1;
     vec_push(&jail->exits, exit);
     message_free(message);

@@ -39,6 +39,7 @@ struct jail_spec {
 struct process_exit {
     pid_t pid;
     int status;
+    json_int_t cpu_us, peak_memory; /* with the children that it has waited for */
 };
 
 struct jail {

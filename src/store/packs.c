@@ -104,6 +104,22 @@ void packs_set_end(struct store *store, enum lane lane, uint64_t end)
     store->packs.tails[lane].end = end;
 }
 
+static int add_bytes(void *bytes, int dir, const struct dirent64 *entry)
+{
+    struct stat status;
+    if (pack_number(entry->d_name) && fstatat(dir, entry->d_name, &status, 0) == 0)
+        *(uint64_t *)bytes += (uint64_t)status.st_blocks * 512;
+    return 0;
+}
+
+uint64_t packs_bytes(const struct store *store)
+{
+    uint64_t bytes = 0;
+    auto_fd int dir = open_dir(store->sandbox_dir, ".");
+    each_name(dir, add_bytes, &bytes);
+    return bytes;
+}
+
 void packs_remove(struct store *store, uint64_t number)
 {
     close_pack(&store->packs, number);

@@ -52,6 +52,8 @@ uint64_t packs_first_growing(const struct store *store);
 /* Returns the pack to append to, which stays ours, and its end. */
 int packs_tail(struct store *store, enum lane lane, uint64_t *number, uint64_t *end);
 void packs_set_end(struct store *store, enum lane lane, uint64_t end);
+/* What they take on the disk. */
+uint64_t packs_bytes(const struct store *store);
 void packs_remove(struct store *store, uint64_t number);
 
 /* Fills an empty codec, after checking the record. */

@@ -2,6 +2,7 @@
 #include "base/fault.h"
 #include "base/io.h"
 #include "engine/compare/changes.h"
+#include "engine/live/live.h"
 #include "fs/compare/apply.h"
 #include "fs/compare/change_files.h"
 #include "fs/tree/paths.h"
@@ -14,18 +15,67 @@ int sandbox_check_offer(const struct sandbox *sandbox, const buffer *accepted)
                : fail(-EAGAIN, "those are not the changes that were offered; try again");
 }
 
-/* Every state with a sync's mark descends from the checkpoint that the mark names. */
 void sandbox_prune_bases(struct sandbox *sandbox)
 {
     struct commits *commits = &sandbox->commits;
     size_t undoable = 0;
+    for (size_t i = commits->past.count; i-- > 0;)
+        if (!past_base_sync(&commits->past.at[i]) && ++undoable > COMMITS_KEPT)
+            commits_drop_past(commits, i);
+    commits_drop_offer(commits);
+}
+
+static void vouch_for(string_list *doubtful, const char *sync)
+{
+    for (size_t i = doubtful->count; i-- > 0;) {
+        if (strcmp(doubtful->at[i], sync) == 0) {
+            free(doubtful->at[i]);
+            vec_remove(doubtful, i);
+        }
+    }
+}
+
+static int vouch_for_present(const struct sandbox *sandbox, string_list *doubtful)
+{
+    char sync[PATH_MAX];
+    TRY(sandbox_check_alive(sandbox));
+    auto_fd int dir = open_parent_in_root(sandbox->live->jail.root, SYNC_MARK, O_PATH);
+    if (dir >= 0 && read_link(dir, strrchr(SYNC_MARK, '/') + 1, sync) == 0)
+        vouch_for(doubtful, sync);
+    return 0;
+}
+
+/* Checkpoints are read from the store only for as long as a doubt is left. */
+static int vouch_for_marks(struct sandbox *sandbox, string_list *doubtful)
+{
+    struct history *history = &sandbox->history;
+    TRY(vouch_for_present(sandbox, doubtful));
+    for (size_t i = 0; doubtful->count && i < history->all.count; i++) {
+        TRY(history_load(history, history->all.at[i]));
+        vouch_for(doubtful, commits_sync_of(&sandbox->commits, &history->all.at[i]->files));
+        cache_trim(history);
+    }
+    return 0;
+}
+
+/* A state with a sync's mark can outlast the checkpoint that the mark names, which is its ancestor.
+ */
+void sandbox_prune_syncs(struct sandbox *sandbox)
+{
+    struct commits *commits = &sandbox->commits;
+    auto_strings string_list doubtful = {0};
+    vec_each(past, &commits->past) {
+        const char *sync = past_base_sync(past);
+        if (sync && history_find(&sandbox->history, sync, &(struct checkpoint *){NULL}) < 0)
+            vec_push(&doubtful, copy_string(sync));
+    }
+    if (!doubtful.count || vouch_for_marks(sandbox, &doubtful) < 0)
+        return;
     for (size_t i = commits->past.count; i-- > 0;) {
         const char *sync = past_base_sync(&commits->past.at[i]);
-        if (sync ? history_find(&sandbox->history, sync, &(struct checkpoint *){NULL}) < 0
-                 : ++undoable > COMMITS_KEPT)
+        if (sync && string_list_has(&doubtful, sync))
             commits_drop_past(commits, i);
     }
-    commits_drop_offer(commits);
 }
 
 int sandbox_accept_commit(struct sandbox *sandbox, const char *record, const buffer *accepted)

@@ -51,5 +51,7 @@ int sandbox_undo_commit(struct sandbox *sandbox, const char *record);
 int sandbox_accept_sync(struct sandbox *sandbox, const struct checkpoint *before, int dir,
                         const buffer *accepted);
 int sandbox_check_offer(const struct sandbox *sandbox, const buffer *accepted);
-/* Drops the bases that no state can have any more, and the offer. */
+/* Drops the bases of the commits that are too old to be undone, and the offer. */
 void sandbox_prune_bases(struct sandbox *sandbox);
+/* Drops the bases of the syncs that no state has any more. */
+void sandbox_prune_syncs(struct sandbox *sandbox);

@@ -161,6 +161,7 @@ int jobs_start(struct jobs *jobs, struct jail *jail, struct command *command,
         TRY(give_terminal(&job, jail, command));
     for (int i = 0; i < 3; i++)
         command->streams[i] = i ? job.writers[facts.merges_output ? 1 : i] : job.pipes[0];
+    job.started_at = monotonic_ns();
     TRY(job.facts.pid = jail_spawn(jail, command, exec_error));
     *ret = NULL;
     if (*exec_error)
@@ -207,6 +208,8 @@ void jobs_take_exits(struct jobs *jobs, struct jail *jail)
         job->facts.exited = true;
         repl_lock_revoke(job->lock, false);
         relay_flush(&job->relay);
+        job->ended_at = monotonic_ns();
+        job->exit = *exit;
         job->facts.deadline = 0;
         job->facts.exit_code = job->facts.timed_out        ? 124
                                : WIFSIGNALED(exit->status) ? 128 + WTERMSIG(exit->status)

@@ -39,6 +39,9 @@ struct job {
     int64_t spared_until;   /* see job_abandon; monotonic, or 0 */
     bool outlasts;          /* it is detached, and not ended, when its client leaves */
     bool is_capped;         /* its deadline is the policy's */
+    /* Monotonic, or 0 for one that was restored. */
+    int64_t started_at, ended_at;
+    struct process_exit exit;
 };
 
 struct jobs {

@@ -55,11 +55,15 @@ void sandbox_keep_inheritance(struct sandbox *sandbox);
 int sandbox_start_at(struct sandbox *sandbox, struct checkpoint *checkpoint);
 
 /* Drops the checkpoints that do not lead to the current one, a tagged one or a wanted one. With
- * none wanted, automatic ones stay too. Returns how many it dropped. */
-int sandbox_gc_drop(struct sandbox *sandbox, const string_list *wanted);
+ * none wanted, automatic ones stay too. With `last`, it also drops every ancestor but the last so
+ * many up to the current one. Returns how many it dropped. */
+int sandbox_gc_drop(struct sandbox *sandbox, const string_list *wanted, size_t last);
 /* Then these give back their records and memory, and their files. A child can do the second. */
 int sandbox_gc_collect(struct sandbox *sandbox);
 void sandbox_gc_delete(const struct sandbox *sandbox);
+/* After the first of those: what is still stored of dropped ancestors, whose sizes came to
+ * `dropped`, counts as the oldest checkpoint's. */
+void sandbox_gc_recount(struct sandbox *sandbox, uint64_t dropped);
 
 /* These two are in engine/archive. */
 int sandbox_export(const struct sandbox *sandbox, struct checkpoint *checkpoint,
