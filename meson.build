@@ -40,6 +40,9 @@ client = static_library(
 archive = dependency('libarchive').partial_dependency(compile_args: true)
 # Loaded only by a proxy that has TLS to speak.
 openssl = dependency('openssl', version: '>=3').partial_dependency(compile_args: true)
+# Loaded only by `deltabox serve`.
+http = dependency('libmicrohttpd').partial_dependency(compile_args: true)
+zlib = dependency('zlib').partial_dependency(compile_args: true)
 llhttp = dependency('libllhttp', version: '>=8', static: true, required: false)
 if not llhttp.found()
   # Debian 12 has only its sources.
@@ -57,7 +60,7 @@ if not llhttp.found()
     ),
   )
 endif
-server_needs = [static_jansson, zstd, xxhash, archive, openssl, llhttp, dependency('threads')]
+server_needs = [static_jansson, zstd, xxhash, archive, openssl, http, zlib, llhttp, dependency('threads')]
 server = static_library(
   'server', server_sources,
   include_directories: includes,

@@ -107,7 +107,7 @@ int deltabox_fork_with(deltabox *sandbox, const char *checkpoint, size_t count,
  * deltabox_create make a fork of it. A name that is in use gives -EEXIST. */
 int deltabox_template_save(deltabox *sandbox, const char *checkpoint, const char *name);
 /* Each has `name`, `time` (seconds since 1970), `labels`, `source` (the sandbox's name),
- * `checkpoint` and the count of its `processes`. */
+ * `checkpoint`, `image` or null, and the count of its `processes`. */
 int deltabox_template_list(char **json);
 /* The sandboxes that were made from it stay whole. */
 int deltabox_template_remove(const char *name);

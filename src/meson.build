@@ -4,7 +4,8 @@ cli_sources = []
 server_sources = []
 
 foreach layer : [
-  'base', 'store', 'jail', 'net', 'fs', 'proc', 'engine', 'daemon', 'client', 'review', 'agent', 'cli',
+  'base', 'store', 'jail', 'net', 'fs', 'proc', 'engine', 'daemon', 'client', 'review', 'agent',
+  'serve', 'cli',
 ]
   subdir(layer)
 endforeach

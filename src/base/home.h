@@ -18,6 +18,8 @@
 #define KEPT_INSIDE "/run/deltabox"
 /* The workspace of a sandbox with an image, if no directory was named. No host has it. */
 #define EMPTY_WORKSPACE "/deltabox-workspace"
+/* Home, in an impersonal sandbox of the host's system. */
+#define GUEST_HOME "/home/user"
 #define SANDBOX_VIEW "view"   /* see review/view.h */
 #define SANDBOX_LEASE "lease" /* see engine/policy/lease.h */
 #define SANDBOX_SOCKET "sock"

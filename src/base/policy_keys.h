@@ -48,6 +48,7 @@ enum policy_kind {
     KEY("timeout", POLICY_DURATION, 0.001) \
     KEY("image", POLICY_TEXT, 0) \
     KEY("template", POLICY_TEXT, 0) \
+    KEY("impersonal", POLICY_FLAG, 0) \
     KEY("kept", POLICY_FLAG, 0) \
     KEY("claude_login", POLICY_TEXT, 0)
 // clang-format on

@@ -28,3 +28,12 @@ static inline bool view_shares_dir(int root, const char *name)
     return !view_is_private(name) && fstatat(root, name, &status, AT_SYMLINK_NOFOLLOW) == 0 &&
            S_ISDIR(status.st_mode);
 }
+
+/* Rootless, a hidden entry of "/" is left out, and needs no cover. */
+static inline bool view_hides_top(const string_list *hidden, const char *name)
+{
+    vec_each(path, hidden)
+        if (strcmp(*path + 1, name) == 0)
+            return true;
+    return false;
+}

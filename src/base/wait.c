@@ -50,13 +50,32 @@ static int poll_in_task(struct waiter *waiter, struct pollfd *fds, size_t count,
     }
 }
 
+static _Thread_local struct pollfd ending = {.fd = -1};
+
+void wait_end_on(struct pollfd event)
+{
+    ending = event;
+}
+
+static int poll_or_end(struct pollfd *fds, size_t count, const struct timespec *limit)
+{
+    struct pollfd all[count + 1];
+    for (size_t i = 0; i <= count; i++)
+        all[i] = i < count ? fds[i] : ending;
+    int ready = ppoll(all, count + 1, limit, NULL);
+    for (size_t i = 0; i < count; i++)
+        fds[i] = all[i];
+    return ready > 0 && all[count].revents ? (errno = ESHUTDOWN, -1) : ready;
+}
+
 int wait_poll(struct pollfd *fds, size_t count, int64_t timeout)
 {
     struct waiter *waiter = fiber_context();
     if (waiter)
         return poll_in_task(waiter, fds, count, timeout);
     struct timespec limit = {timeout / 1000000000, timeout % 1000000000};
-    return ppoll(fds, count, timeout < 0 ? NULL : &limit, NULL);
+    return ending.fd < 0 ? ppoll(fds, count, timeout < 0 ? NULL : &limit, NULL)
+                         : poll_or_end(fds, count, timeout < 0 ? NULL : &limit);
 }
 
 void wait_sleep(int64_t nanoseconds)

@@ -24,6 +24,8 @@ struct waiter {
 
 /* Like ppoll, for `timeout` nanoseconds, or without end if that is negative. */
 int wait_poll(struct pollfd *fds, size_t count, int64_t timeout);
+/* From now on, wait_poll on this thread fails with ESHUTDOWN while this event is ready. */
+void wait_end_on(struct pollfd event);
 void wait_sleep(int64_t nanoseconds);
 /* Like waitpid, for one child. */
 pid_t wait_child(pid_t pid, int *status);

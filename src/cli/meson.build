@@ -20,6 +20,7 @@ cli_sources += files(
   'run.c',
   'sandboxes.c',
   'saved_templates.c',
+  'serve.c',
   'servers.c',
   'steps.c',
   'storage.c',

@@ -6,7 +6,7 @@
 
 #include "base/scope.h"
 
-enum { OPTIONS_MAX = 32, EXIT_USAGE = 2, EXIT_OURS = 125 };
+enum { OPTIONS_MAX = 36, EXIT_USAGE = 2, EXIT_OURS = 125 };
 
 struct verb_option {
     const char *name;
@@ -72,6 +72,7 @@ int run_resume(const struct invocation *call);
 int run_job(const struct invocation *call);
 int run_try(const struct invocation *call);
 int run_mcp(const struct invocation *call);
+int run_serve(const struct invocation *call);
 int run_hook(const struct invocation *call);
 int run_completion(const struct invocation *call);
 int run_manual(const struct invocation *call);

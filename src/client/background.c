@@ -14,10 +14,8 @@ static int start(deltabox *sandbox, const struct deltabox_command *command, cons
     message_free(&started.reply);
     TRY(socket);
     handle_return_connection(sandbox, socket);
-    if (!started.exec_error)
-        return started.pid;
-    error_set(started.exec_error, "cannot run %s", command->argv[0]);
-    return started.exec_error == ENOENT ? -ELIBACC : -ENOEXEC;
+    TRY(command_check(command, &started));
+    return started.pid;
 }
 
 int deltabox_detach(deltabox *sandbox, const struct deltabox_command *command)

@@ -26,17 +26,19 @@ int check_timeout(double timeout)
 }
 
 /* Returns how many settings come before the caller's own variables. A later one wins. */
-static int pack_environment(buffer *to, const char *const *settings)
+static int pack_environment(buffer *to, const char *const *settings, bool with_own)
 {
     /* Inode numbers and ctimes change with a snapshot or a rollback, and would make git's index
      * look stale. This is how `git -c` passes settings on, so the user's own come after and win. */
-    const char *own = getenv("GIT_CONFIG_PARAMETERS");
+    const char *own = with_own ? getenv("GIT_CONFIG_PARAMETERS") : NULL;
     auto_free char *for_git =
         format_string("GIT_CONFIG_PARAMETERS='core.checkstat=minimal' 'core.trustctime=false'%s%s",
                       own ? " " : "", own ? own : "");
     buffer_add_string(to, for_git);
     TRY(check_settings(settings));
     size_t count = pack_strings(to, settings);
+    if (!with_own)
+        return (int)count + 1;
     /* Among the caller's own, the first wins. */
     auto_free char *search_path = surroundings_path();
     if (search_path)
@@ -64,7 +66,7 @@ int command_start(deltabox *sandbox, const struct deltabox_command *command, con
     buffer_add_string(&request.bytes, command->cwd ? command->cwd : "");
     buffer_add_string(&request.bytes, command->user ? command->user : "");
     json_int_t count = (json_int_t)pack_strings(&request.bytes, command->argv);
-    int settings = pack_environment(&request.bytes, command->env);
+    int settings = pack_environment(&request.bytes, command->env, !sandbox->is_impersonal);
     TRY(settings);
     secrets_conceal(sandbox, &request.bytes, (size_t)(2 + count + settings));
     request.body = json_pack(
@@ -108,6 +110,14 @@ int output_pass_on(const struct deltabox_io *io, int stream, const void *data, s
     if (chunk.result < 0)
         return fail(chunk.result, "cannot pass on the output: %s", strerror(-chunk.result));
     return 0;
+}
+
+int command_check(const struct deltabox_command *command, const struct started *started)
+{
+    if (!started->exec_error)
+        return 0;
+    error_set(started->exec_error, "cannot run %s", command->argv[0]);
+    return started->exec_error == ENOENT ? -ELIBACC : -ENOEXEC;
 }
 
 ssize_t write_quietly(int fd, const void *data, size_t size)

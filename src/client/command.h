@@ -15,6 +15,8 @@ int command_start(deltabox *sandbox, const struct deltabox_command *command, con
                   struct started *started);
 /* Calls `io->output`. */
 int output_pass_on(const struct deltabox_io *io, int stream, const void *data, size_t size);
+/* Fails for a program that is missing with -ELIBACC, and for one that cannot run with -ENOEXEC. */
+int command_check(const struct deltabox_command *command, const struct started *started);
 /* Writes to a pipe whose reader may have gone, without raising SIGPIPE. */
 ssize_t write_quietly(int fd, const void *data, size_t size);
 /* Gives a notice for each of the first rows, with what would allow it. */

@@ -13,6 +13,7 @@ struct deltabox {
     pid_t owner; /* connections do not pass to a forked child */
     fd_list idle;
     bool as_found;        /* one that has no keeper is not resumed */
+    bool is_impersonal;   /* its commands get none of this process's variables */
     int (*connect)(void); /* another way to the keeper, or NULL */
 };
 

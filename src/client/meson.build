@@ -25,6 +25,7 @@ client_sources += files(
   'secrets.c',
   'surroundings.c',
   'task.c',
+  'system_view.c',
   'transfer.c',
   'verb.c',
   'view.c',

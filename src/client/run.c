@@ -1,4 +1,6 @@
 /* A command that the caller waits for: pumps its pipes until the keeper reports its exit. */
+#include "client/run.h"
+
 #include "base/fields.h"
 #include "base/io.h"
 #include "base/pipe.h"
@@ -139,13 +141,38 @@ int deltabox_run_finish(deltabox_run *run, struct deltabox_result *result)
     return 0;
 }
 
+static deltabox_run *run_new(deltabox *sandbox, const struct deltabox_io *io)
+{
+    deltabox_run *run = must(malloc(sizeof *run));
+    memset(run, 0, offsetof(deltabox_run, incoming));
+    run->sandbox = sandbox;
+    run->socket = run->pipes[0] = run->pipes[1] = run->pipes[2] = -1;
+    if (io)
+        run->io = *io;
+    return run;
+}
+
+/* The reply has those from `first` on. */
+static void take_pipes(deltabox_run *run, size_t first, struct message *reply)
+{
+    for (size_t i = 0; i < reply->fd_count && first + i < COUNT(run->pipes); i++)
+        run->pipes[first + i] = take_fd(&reply->fds[i]);
+    message_free(reply);
+}
+
+static int hand_over(deltabox_run *run, int result, deltabox_run **ret)
+{
+    if (result < 0)
+        return deltabox_run_free(run), result;
+    *ret = run;
+    return 0;
+}
+
 static int start(deltabox_run *run, const struct deltabox_command *command)
 {
     struct started started = {0};
     run->socket = command_start(run->sandbox, command, "attached", &started);
-    for (size_t i = 0; i < COUNT(run->pipes); i++)
-        run->pipes[i] = i < started.reply.fd_count ? take_fd(&started.reply.fds[i]) : -1;
-    message_free(&started.reply);
+    take_pipes(run, 0, &started.reply);
     TRY(run->socket);
     run->pid = started.pid;
     if (!started.exec_error)
@@ -159,17 +186,39 @@ static int start(deltabox_run *run, const struct deltabox_command *command)
 int deltabox_run_start(deltabox *sandbox, const struct deltabox_command *command,
                        const struct deltabox_io *io, deltabox_run **ret)
 {
-    deltabox_run *run = must(malloc(sizeof *run));
-    memset(run, 0, offsetof(deltabox_run, incoming));
-    run->sandbox = sandbox;
+    deltabox_run *run = run_new(sandbox, io);
     run->is_agent = command->agent;
-    if (io)
-        run->io = *io;
-    int result = start(run, command);
-    if (result < 0)
-        return deltabox_run_free(run), result;
-    *ret = run;
-    return 0;
+    return hand_over(run, start(run, command), ret);
+}
+
+int run_start_outlasting(deltabox *sandbox, const struct deltabox_command *command,
+                         bool keeps_input, const struct deltabox_io *io, struct run_facts *facts,
+                         deltabox_run **ret)
+{
+    deltabox_run *run = run_new(sandbox, io);
+    struct started started = {0};
+    run->socket =
+        command_start(sandbox, command, keeps_input ? "interactive" : "outlasting", &started);
+    run->pid = started.pid;
+    *facts = (struct run_facts){started.pid, (uint64_t)field_number(started.reply.body, "job"),
+                                command->columns};
+    take_pipes(run, 0, &started.reply);
+    return hand_over(run, run->socket < 0 ? run->socket : command_check(command, &started), ret);
+}
+
+int run_attach(deltabox *sandbox, int pid, const struct deltabox_io *io, struct run_facts *facts,
+               deltabox_run **ret)
+{
+    deltabox_run *run = run_new(sandbox, io);
+    auto_message struct message request = {.body =
+                                               json_pack("{ss si}", "verb", "attach", "pid", pid)};
+    struct message reply = {0};
+    run->pid = pid;
+    run->socket = handle_send(sandbox, &request);
+    int result = run->socket < 0 ? run->socket : handle_await(sandbox, run->socket, &reply);
+    *facts = (struct run_facts){pid, 0, field_flag(reply.body, "terminal")};
+    take_pipes(run, 1, &reply);
+    return hand_over(run, result, ret);
 }
 
 void deltabox_run_cost(const deltabox_run *run, struct deltabox_cost *cost)

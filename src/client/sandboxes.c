@@ -48,7 +48,7 @@ static int create_anew(const struct deltabox_options *options, deltabox **sandbo
     json_t *policy = json_object_get(request.body, "policy");
     TRY(check_image_workspace(policy, is_named));
     /* An image is a task's whole world, and what lies around the caller may be its solution. */
-    bool is_empty = !is_named && *field_text(policy, "image");
+    bool is_empty = !is_named && (*field_text(policy, "image") || field_flag(policy, "impersonal"));
     if (here && !is_empty)
         TRY(start_below(policy, options, workspace, here));
     if (is_empty)

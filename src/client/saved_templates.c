@@ -43,6 +43,12 @@ static json_t *read_record(const deltabox *template)
     return fd < 0 ? NULL : json_loadfd(fd, 0, NULL);
 }
 
+json_t *saved_template_find(const char *name)
+{
+    auto_handle deltabox *template = NULL;
+    return find(name, &template) < 0 ? NULL : read_record(template);
+}
+
 int deltabox_template_list(char **json)
 {
     scoped(handles_close) handle_list templates = {0};

@@ -6,3 +6,5 @@
 /* Makes a sandbox from the template that `given`, a policy as its user gave it, names. */
 int saved_template_create(const struct deltabox_options *options, json_t *given,
                           deltabox **sandbox);
+/* Its row of deltabox_template_list, or NULL if there is none such. */
+json_t *saved_template_find(const char *name);

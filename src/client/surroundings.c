@@ -9,6 +9,7 @@
 #include "base/secret_scan.h"
 #include "base/view.h"
 #include "client/paths.h"
+#include "client/system_view.h"
 
 struct survey {
     struct home_rules rules;
@@ -358,7 +359,10 @@ void surroundings_add(json_t *policy, const char *workspace)
     field_list(policy, "env", &survey.passed_on);
     for (char **setting = environ; setting && *setting; setting++)
         hide_named_files(&survey, *setting);
-    if (!*field_text(policy, "image")) {
+    if (!*field_text(policy, "image") && field_flag(policy, "impersonal")) {
+        system_view_list_hidden(&survey.hidden);
+        hide_system_keys(&survey);
+    } else if (!*field_text(policy, "image")) {
         follow_moved_dirs(&survey);
         follow_links(&survey, survey.rules.home);
         follow_tool_homes(&survey);

@@ -84,8 +84,10 @@ int serve_rollback(struct request *request)
 int serve_revive(struct request *request)
 {
     auto_free char *notice = NULL;
-    TRY(sandbox_revive(request->sandbox, &notice));
-    request->out.body = json_pack("{so}", "notice", printable_json(notice ? notice : ""));
+    int lost = sandbox_revive(request->sandbox, &notice);
+    TRY(lost);
+    request->out.body =
+        json_pack("{so sb}", "notice", printable_json(notice ? notice : ""), "lost", lost);
     return 0;
 }
 

@@ -92,12 +92,12 @@ bool host_view_stays_live(const char *name)
     return strcmp(name, "usr") == 0 || strcmp(name, "etc") == 0;
 }
 
-int host_view_share_system(int host_root, int root)
+int host_view_share_system(int host_root, int root, const string_list *hidden)
 {
     auto_strings string_list names = {0};
     TRY(list_dir(host_root, &names));
     vec_each(name, &names) {
-        int result = !view_shares_dir(host_root, *name) ? 0
+        int result = !view_shares_dir(host_root, *name) || view_hides_top(hidden, *name) ? 0
                      : host_view_stays_live(*name)
                          ? mount_bind_read_only(host_root, *name, root, *name)
                          : share_dir(host_root, *name, root, *name, false);
@@ -143,7 +143,8 @@ static int show_and_cover(int root, const struct jail_spec *spec)
     vec_each(path, spec->read_only)
         vec_push(&paths, *path);
     vec_each(path, spec->covered)
-        vec_push(&paths, *path);
+        if (!spec->shares_system || strchr(*path + 1, '/'))
+            vec_push(&paths, *path);
     string_list_sort(&paths);
     vec_each(path, &paths)
         TRY(string_list_has(spec->read_only, *path)

@@ -6,7 +6,7 @@
 #include "jail/jail.h"
 
 /* Rootless, the host's top-level directories. */
-int host_view_share_system(int host_root, int root);
+int host_view_share_system(int host_root, int root, const string_list *hidden);
 /* Whether one of those is shown by a plain mount. */
 bool host_view_stays_live(const char *name);
 /* What the policy shows and hides, and the files that stand in for the host's. */

@@ -128,7 +128,7 @@ static int enter_root(const struct jail_spec *spec, const int *mounts, int *bare
     TRY(mount_attach(root, host_root, "/"));
     TRY(keep_bare(root, &bare[0]));
     if (spec->shares_system)
-        TRY(host_view_share_system(host_root, root));
+        TRY(host_view_share_system(host_root, root, spec->covered));
     TRY(attach_volumes(spec, mounts, bare));
     TRY(host_view_adjust(root, spec));
     TRY(mount_kernel_views(root, spec));

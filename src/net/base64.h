@@ -1,4 +1,4 @@
-/* The base64 of HTTP's Basic scheme. */
+/* The base64 of HTTP's Basic scheme, and of bytes in JSON. */
 #pragma once
 
 #include "base/scope.h"

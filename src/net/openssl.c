@@ -24,8 +24,7 @@ int openssl_load(void)
 {
     static pthread_once_t once = PTHREAD_ONCE_INIT;
     pthread_once(&once, load);
-    return is_loaded ? 0
-                     : fail(-ELIBACC, "the proxy needs OpenSSL 3 for TLS (the package libssl3)");
+    return is_loaded ? 0 : fail(-ELIBACC, "this needs OpenSSL 3 (the package libssl3)");
 }
 
 const char *openssl_reason(void)

@@ -1,8 +1,9 @@
-/* OpenSSL, which only a proxy loads, and only once it has TLS to speak. Its macros work too, as in
- * `ssl.SSL_CTX_set_mode(...)`, since each begins with the name of a function. */
+/* OpenSSL, which only a server loads, or a proxy once it has TLS to speak. Its macros work too, as
+ * in `ssl.SSL_CTX_set_mode(...)`, since each begins with the name of a function. */
 #pragma once
 
 #include <openssl/err.h>
+#include <openssl/hmac.h>
 #include <openssl/pem.h>
 #include <openssl/ssl.h>
 #include <openssl/x509v3.h>
@@ -10,7 +11,8 @@
 // clang-format off
 #define OPENSSL_FUNCTIONS(each) \
     each(ASN1_INTEGER_set_uint64) each(BIO_ctrl) each(BIO_free) each(BIO_new) \
-    each(BIO_new_mem_buf) each(BIO_s_mem) each(ERR_clear_error) each(ERR_peek_error) \
+    each(BIO_new_mem_buf) each(BIO_s_mem) each(CRYPTO_memcmp) each(HMAC) each(SHA256) \
+    each(ERR_clear_error) each(ERR_peek_error) \
     each(ERR_reason_error_string) each(EVP_PKEY_Q_keygen) each(EVP_PKEY_free) each(EVP_sha256) \
     each(PEM_read_bio_PrivateKey) each(PEM_read_bio_X509) each(PEM_write_bio_PrivateKey) \
     each(PEM_write_bio_X509) each(SSL_CTX_ctrl) each(SSL_CTX_load_verify_dir) \

@@ -81,6 +81,14 @@ int rules_of_policy(const json_t *policy, struct rules *rules)
     return rules_parse(&denied, &rules->denied);
 }
 
+json_t *rules_json(const rule_list *rules)
+{
+    json_t *texts = json_array();
+    vec_each(rule, rules)
+        json_array_append_new(texts, json_string(ENDPOINT_TEXT(rule)));
+    return texts;
+}
+
 void rules_free(struct rules *rules)
 {
     vec_free(&rules->allowed);

@@ -39,6 +39,8 @@ char *endpoint_command(const char *sandbox, const struct endpoint *endpoint);
 int rules_parse(const string_list *texts, rule_list *rules);
 /* From its "allow" and "deny". */
 int rules_of_policy(const json_t *policy, struct rules *rules);
+/* A list of texts, as rules_parse takes them. */
+json_t *rules_json(const rule_list *rules);
 void rules_assign(struct rules *to, const struct rules *from);
 void rules_free(struct rules *rules);
 void rules_add_allowed(struct rules *rules, const struct endpoint *rule);

@@ -1,6 +1,7 @@
 #include "engine/jobs/environment.h"
 
 #include "base/fields.h"
+#include "base/home.h"
 #include "base/index.h"
 #include "base/io.h"
 #include "base/secret_scan.h"
@@ -62,9 +63,16 @@ static bool is_harmless(const char *setting)
     return true;
 }
 
-static bool is_inherited(const json_t *image, const char *setting)
+static bool has_guest_home(const json_t *policy)
 {
-    return image ? suits_any_system(setting) : is_harmless(setting);
+    return field_flag(policy, "impersonal") && !json_object_get(policy, "from");
+}
+
+static bool is_inherited(const json_t *policy, const char *setting)
+{
+    if (field_flag(policy, "impersonal"))
+        return false;
+    return json_object_get(policy, "from") ? suits_any_system(setting) : is_harmless(setting);
 }
 
 bool environment_drops(const json_t *policy, const char *setting)
@@ -74,7 +82,7 @@ bool environment_drops(const json_t *policy, const char *setting)
     vec_each(each, &given)
         if (strncmp(*each, setting, strcspn(setting, "=") + 1) == 0)
             return false;
-    return !is_inherited(json_object_get(policy, "from"), setting);
+    return !is_inherited(policy, setting);
 }
 
 static void add_proxy(struct variables *variables)
@@ -89,6 +97,8 @@ static void add_proxy(struct variables *variables)
 char *environment_start(const json_t *policy, const struct instance *live)
 {
     const char *below = field_text(policy, "start");
+    if (has_guest_home(policy))
+        return copy_string(GUEST_HOME);
     auto_free char *path = format_string("%s%s", live->files.volumes->workspace, below);
     auto_fd int dir = *below ? open_following(live->jail.root, path, O_PATH | O_DIRECTORY) : -1;
     return copy_string(dir >= 0 ? path : live->files.volumes->workspace);
@@ -126,15 +136,17 @@ int environment_build(const struct confinement *confinement, const struct instan
     if (confinement->gateway.leads_out)
         add_proxy(&variables);
     add_listed(&variables, image);
+    if (has_guest_home(policy))
+        set(&variables, "HOME", GUEST_HOME);
     if (account.name) {
         set(&variables, "HOME", account.home);
         set(&variables, "USER", account.name);
         set(&variables, "LOGNAME", account.name);
     }
     vec_each(setting, &asked->inherited)
-        if (is_inherited(image, *setting) && strncmp(*setting, "OLDPWD=", 7) != 0)
+        if (is_inherited(policy, *setting) && strncmp(*setting, "OLDPWD=", 7) != 0)
             add(&variables, scratch_dir_provide(live->jail.root, &command->user, *setting));
-    if (image)
+    if (image || has_guest_home(policy))
         set(&variables, "PATH", "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin");
     index_free(&variables.names);
     return 0;

@@ -206,5 +206,9 @@ int entries_annotate(int root, const char *path, const char *prefix, json_t *val
             0)
             return fail_errno("%s", path);
     }
+    /* Watchers hear of it also if there were none, and are none. */
+    struct stat status;
+    if (fstat(fd, &status) == 0 && !names.count && !json_object_size(values))
+        chmod(FD_PATH(fd), status.st_mode);
     return 0;
 }

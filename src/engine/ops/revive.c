@@ -58,5 +58,5 @@ int sandbox_revive(struct sandbox *sandbox, char **notice)
                result < 0 ? "The sandbox was resumed with its files, and without its services.\n"
                           : "The sandbox was resumed. Its services run on, but their earlier tasks "
                             "or sessions neither show their output nor stop them.\n");
-    return 0;
+    return result < 0;
 }

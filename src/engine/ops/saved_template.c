@@ -8,10 +8,11 @@
 json_t *saved_template_describe(const struct sandbox *source, const struct checkpoint *checkpoint,
                                 const char *name, json_t *labels)
 {
-    return json_pack("{ss sI so ss ss sI}", "name", name, "time", (json_int_t)time(NULL), "labels",
-                     labels ? json_incref(labels) : json_object(), "source", source->location.name,
-                     "checkpoint", checkpoint->id, "processes",
-                     (json_int_t)checkpoint->process_count);
+    return json_pack("{ss sI so ss ss sI sO?}", "name", name, "time", (json_int_t)time(NULL),
+                     "labels", labels ? json_incref(labels) : json_object(), "source",
+                     source->location.name, "checkpoint", checkpoint->id, "processes",
+                     (json_int_t)checkpoint->process_count, "image",
+                     json_object_get(source->confinement.policy, "image"));
 }
 
 static void keep_only(struct history *history, struct checkpoint *checkpoint)

@@ -46,6 +46,7 @@ void confinement_set_view(const json_t *policy, struct view *view)
     const json_t *rules = json_object_get(policy, HOME_RULES_KEY);
     home_rules_read(&view->home, rules);
     view->has_home_rules = rules;
+    view->is_impersonal = field_flag(policy, "impersonal");
     view->is_flat = !rules || field_flag(policy, "flat");
     view->image_start = field_text(json_object_get(policy, "from"), "cwd");
     view->image_workspace = field_text(policy, "image_workspace");

@@ -48,26 +48,18 @@ json_t *revision_lacks_proxy(const struct confinement *confinement, const json_t
     return proxy_settings_of(confinement->policy);
 }
 
-static json_t *texts_of(const rule_list *rules)
-{
-    json_t *texts = json_array();
-    vec_each(rule, rules)
-        json_array_append_new(texts, json_string(ENDPOINT_TEXT(rule)));
-    return texts;
-}
-
 /* Denials come first, so that one change can deny a domain and allow a host in it. */
-static int revise_rules(struct confinement *confinement, const struct rules *given)
+static int revise_rules(struct confinement *confinement, const struct rules *given, bool replaces)
 {
     scoped(rules_free) struct rules rules = {0};
-    rules_assign(&rules, &confinement->gateway.rules);
-    vec_each(rule, &given->denied)
-        rules_add_denied(&rules, rule);
-    vec_each(rule, &given->allowed)
-        rules_add_allowed(&rules, rule);
+    rules_assign(&rules, replaces ? given : &confinement->gateway.rules);
+    for (size_t i = 0; !replaces && i < given->denied.count; i++)
+        rules_add_denied(&rules, &given->denied.at[i]);
+    for (size_t i = 0; !replaces && i < given->allowed.count; i++)
+        rules_add_allowed(&rules, &given->allowed.at[i]);
     TRY(gateway_set_rules(&confinement->gateway, &rules));
-    json_object_set_new(confinement->policy, "allow", texts_of(&rules.allowed));
-    json_object_set_new(confinement->policy, "deny", texts_of(&rules.denied));
+    json_object_set_new(confinement->policy, "allow", rules_json(&rules.allowed));
+    json_object_set_new(confinement->policy, "deny", rules_json(&rules.denied));
     return gateway_enforce(&confinement->gateway);
 }
 
@@ -99,5 +91,6 @@ int revision_apply(struct confinement *confinement, const json_t *change)
     if (field_lists_any(change, "publish"))
         TRY(publish_all(confinement, change));
     json_object_set(confinement->policy, "timeout", json_object_get(change, "timeout"));
-    return changes_rules(change) ? revise_rules(confinement, &given) : 0;
+    return changes_rules(change) ? revise_rules(confinement, &given, field_flag(change, "replaces"))
+                                 : 0;
 }

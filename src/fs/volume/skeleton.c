@@ -4,6 +4,7 @@
 
 #include <sys/utsname.h>
 
+#include "base/home.h"
 #include "base/host.h"
 #include "base/io.h"
 #include "base/view.h"
@@ -38,7 +39,7 @@ static void add_dev(struct node *root)
 }
 
 /* Rootless, the host's top-level directories are mounted one by one. */
-static int add_host_entries(struct node *root)
+static int add_host_entries(struct node *root, const string_list *hidden)
 {
     auto_fd int dir = open_dir(AT_FDCWD, "/");
     auto_strings string_list names = {0};
@@ -46,6 +47,8 @@ static int add_host_entries(struct node *root)
     TRY(list_dir(dir, &names));
     vec_each(name, &names) {
         char target[PATH_MAX];
+        if (view_hides_top(hidden, *name))
+            continue;
         if (view_shares_dir(dir, *name))
             add(root, *name, S_IFDIR | 0755);
         else if (read_link(dir, *name, target) == 0)
@@ -159,7 +162,7 @@ int skeleton_build(const struct volume_set *volumes, const struct origin *origin
     struct node *root = *tree = node_new(".", S_IFDIR | 0755);
     clock_gettime(CLOCK_REALTIME_COARSE, &root->mtime);
     if (volumes_share_system(volumes))
-        TRY(add_host_entries(root));
+        TRY(add_host_entries(root, &volumes->view.hidden));
     add_dev(root);
     add(root, "proc", S_IFDIR | 0555);
     add(root, "sys", S_IFDIR | 0555);
@@ -175,6 +178,8 @@ int skeleton_build(const struct volume_set *volumes, const struct origin *origin
         TRY(add_image_start(root, base, volumes->view.image_start));
         return add_hosts_file(root, base);
     }
+    if (volumes->view.is_impersonal)
+        add(add(root, "home", S_IFDIR | 0755), strrchr(GUEST_HOME, '/') + 1, S_IFDIR | 0777);
     for (size_t i = 0; i < COUNT(origin->aliases); i++)
         TRY(add_alias(root, base, origin->aliases[i]));
     return 0;

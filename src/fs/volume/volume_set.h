@@ -54,6 +54,7 @@ struct view {
     struct home_rules home;
     /* The volumes are as in format 1: none is nested, and as root home is part of the root. */
     bool is_flat;
+    bool is_impersonal;          /* it has an empty GUEST_HOME in place of the user's */
     const char *image_start;     /* the directory in which the image's commands start, or "" */
     const char *image_workspace; /* the directory of the image that is the workspace, or "" */
 };
