@@ -1,5 +1,9 @@
 # Short names for what meson does. BUILD and MESON_FLAGS choose another kind of build.
-BUILD ?= build
+# ARCH=arm64 on x86-64 cross-compiles, with Debian's toolchain and libraries.
+NATIVE := $(if $(filter aarch64,$(shell uname -m)),arm64,amd64)
+ARCH = $(NATIVE)
+CROSS = $(filter-out $(NATIVE),$(ARCH))
+BUILD ?= build$(CROSS:%=-%)
 ADAPTERS ?= /var/tmp/deltabox-adapters
 PREFIX ?= /usr/local
 PYTHON ?= /usr/bin/python3
@@ -14,7 +18,12 @@ all: $(BUILD)/build.ninja
 
 $(BUILD)/build.ninja:
 	@scripts/install-deps build
-	meson setup $(BUILD) --libdir=lib $(MESON_FLAGS)
+	$(CROSS:%=@scripts/make-sysroot %)
+	meson setup $(BUILD) --libdir=lib $(CROSS:%=--cross-file=build-sysroot/%.ini) $(MESON_FLAGS)
+
+# Only shows that the source compiles and links for arm64, at the least cost.
+cross:
+	@$(MAKE) ARCH=arm64 BUILD=build-cross MESON_FLAGS='--werror -Doptimization=0 -Ddebug=false'
 
 demo: all
 	@scripts/install-deps demo
@@ -33,7 +42,7 @@ soak: all
 	@$(FROM_BUILD) $(PYTHON) bench/soak.py --build $(BUILD) $(SOAK_FLAGS)
 
 test-qemu: all
-	@tests/in-qemu $(BUILD) $(PYTEST_FLAGS)
+	@ARCH=$(ARCH) tests/in-qemu $(BUILD) $(PYTEST_FLAGS)
 
 fuzz:
 	@tests/fuzz/run 60
@@ -63,4 +72,4 @@ test-adapters: all
 clean:
 	rm -rf $(BUILD)
 
-.PHONY: all demo test test-qemu test-adapters wheel deb bench soak fuzz lint install clean
+.PHONY: all cross demo test test-qemu test-adapters wheel deb bench soak fuzz lint install clean

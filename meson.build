@@ -6,13 +6,14 @@ project(
   default_options: ['c_std=gnu11', 'warning_level=2', 'buildtype=debugoptimized'],
 )
 
-if host_machine.system() != 'linux' or host_machine.cpu_family() != 'x86_64'
-  error('deltabox runs on x86-64 Linux only')
+if host_machine.system() != 'linux' or host_machine.cpu_family() not in ['x86_64', 'aarch64']
+  error('deltabox runs only on Linux, on x86-64 or arm64')
 endif
 
 add_project_arguments(
   '-D_GNU_SOURCE',
   '-DDELTABOX_VERSION="@0@"'.format(meson.project_version()),
+  '-fsigned-char',
   '-Wshadow',
   '-Wmissing-prototypes',
   language: 'c',

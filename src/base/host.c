@@ -5,6 +5,7 @@
 #include <sys/stat.h>
 #include <sys/sysmacros.h>
 
+#include "base/arch.h"
 #include "base/io.h"
 #include "base/resources.h"
 #include "base/subordinate.h"
@@ -74,6 +75,7 @@ static void find_epoch(void)
 int host_enter(const char *store, char *const argv[])
 {
     host.store = store;
+    TRY(arch_check_kernel());
     int result = enter_namespaces(argv);
     if (result < 0)
         return system_blame_namespaces(result);

@@ -1,4 +1,5 @@
 base_sources += files(
+  'arch.c',
   'error.c',
   'fault.c',
   'fiber.c',

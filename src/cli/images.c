@@ -2,6 +2,7 @@
 #include <spawn.h>
 #include <sys/wait.h>
 
+#include "base/arch.h"
 #include "base/io.h"
 #include "cli/verbs.h"
 #include "review/session.h"
@@ -17,7 +18,8 @@ static int fetch(const char *reference, const char *directory)
     auto_free char *from = format_string("%s%s", has_transport ? "" : "docker://", reference);
     auto_free char *to = format_string("oci:%s:image", directory);
     char *argv[] = {
-        "skopeo", "--override-arch=amd64", "--override-os=linux", "copy", "--", from, to, NULL};
+        "skopeo", ("--override-arch=" ARCH_NAME), "--override-os=linux", "copy", "--", from, to,
+        NULL};
     posix_spawn_file_actions_t actions;
     posix_spawn_file_actions_init(&actions);
     posix_spawn_file_actions_adddup2(&actions, STDERR_FILENO, STDOUT_FILENO);

@@ -8,6 +8,7 @@
 #include <sys/syscall.h>
 #include <sys/uio.h>
 
+#include "base/arch.h"
 #include "base/host.h"
 #include "base/io.h"
 
@@ -71,8 +72,8 @@ static int open_renamed(const struct jail *jail, struct reported_call *call)
 {
     const __u64 *arguments = call->data.args;
     int number = call->data.nr;
-    bool is_link = number == SYS_link || number == SYS_linkat;
-    bool at = number != SYS_link && number != SYS_rename;
+    bool is_link = call_links(number);
+    bool at = call_takes_directories(number);
     if (is_link && links_git_object(call->task, arguments[at], arguments[at ? 3 : 1]))
         return answer(call, EXDEV, 0), 0;
     call->entries[0] = open_named(jail, call->task, at ? (int)arguments[0] : AT_FDCWD,

@@ -2,11 +2,11 @@
  * but for these values", which the table says of several. */
 #include "jail/filter.h"
 
-#include <linux/audit.h>
 #include <linux/capability.h>
 #include <sys/prctl.h>
 #include <sys/syscall.h>
 
+#include "base/arch.h"
 #include "base/host.h"
 #include "base/io.h"
 #include "jail/kernel_state.h"
@@ -52,10 +52,10 @@ static void emit_unless_ours(code *to, uint32_t action)
     emit_load(to, ARGUMENT(5));
     emit_jump(to, BPF_JEQ, FILTER_UNREPORTED, 5, 0);
     emit_load(to, ADDRESS + sizeof(uint32_t));
-    emit_jump(to, BPF_JEQ, 0, 0, 4);
+    emit_jump(to, BPF_JEQ, STUB_START >> 32, 0, 4);
     emit_load(to, ADDRESS);
     emit(to, BPF_ALU | BPF_AND, ~(uint32_t)0xfff);
-    emit_jump(to, BPF_JEQ, FILTER_STUB_PAGE, 0, 1);
+    emit_jump(to, BPF_JEQ, (uint32_t)STUB_START, 0, 1);
     emit(to, BPF_RET, SECCOMP_RET_ALLOW);
     emit(to, BPF_RET, action);
 }
@@ -153,7 +153,7 @@ void filter_prepare(void)
 {
     code all = {0};
     emit_load(&all, offsetof(struct seccomp_data, arch));
-    emit_jump(&all, BPF_JEQ, AUDIT_ARCH_X86_64, 1, 0);
+    emit_jump(&all, BPF_JEQ, ARCH_FOR_SECCOMP, 1, 0);
     emit(&all, BPF_RET, action_of(&system_calls.otherwise));
     emit_choice(&all, &system_calls);
     link_reports(&all);

@@ -12,9 +12,9 @@ int filter_load(void);
 const struct sock_fprog *filter_program(void);
 enum { FILTER_FLAGS = SECCOMP_FILTER_FLAG_SPEC_ALLOW | SECCOMP_FILTER_FLAG_NEW_LISTENER };
 
-/* A call is not reported if it comes from this page, or has this sixth argument. A program that
- * does either deceives only its own checkpoints. */
-enum { FILTER_STUB_PAGE = 0x100000, FILTER_UNREPORTED = 0x64626f78 };
+/* A call is not reported if it comes from the stub's page, or has this sixth argument. A program
+ * that does either deceives only its own checkpoints. */
+enum { FILTER_UNREPORTED = 0x64626f78 };
 
 /* The capabilities that a sandbox's processes can have, in their own user namespace. */
 uint64_t capabilities_allowed(void);

@@ -1,4 +1,3 @@
-#include <asm/prctl.h>
 #include <fcntl.h>
 #include <linux/membarrier.h>
 #include <linux/sockios.h>
@@ -10,7 +9,7 @@
 #include <sys/resource.h>
 #include <sys/syscall.h>
 
-#include "jail/kernel_rules.h"
+#include "jail/arch_rules.h"
 
 // clang-format off
 static const struct kernel_choice mapping_flags = {3, MAP_GROWSDOWN | MAP_LOCKED,
@@ -35,7 +34,7 @@ static const struct kernel_choice advice = {2, UINT32_MAX, ABSENT(0, EINVAL), RU
 
 static const struct kernel_choice process_controls = {0, UINT32_MAX, ABSENT(0, EINVAL), RULES(
     NONE(PR_GET_PDEATHSIG), NONE(PR_GET_DUMPABLE), NONE(PR_GET_KEEPCAPS), NONE(PR_GET_TIMING),
-    NONE(PR_GET_NAME), NONE(PR_GET_SECCOMP), NONE(PR_CAPBSET_READ), NONE(PR_GET_TSC),
+    NONE(PR_GET_NAME), NONE(PR_GET_SECCOMP), NONE(PR_CAPBSET_READ), ARCH_PROCESS_CONTROLS,
     NONE(PR_GET_SECUREBITS), NONE(PR_GET_TIMERSLACK), NONE(PR_MCE_KILL_GET),
     NONE(PR_GET_CHILD_SUBREAPER), REPORTED(PR_GET_NO_NEW_PRIVS, REPORT_PRIVILEGE),
     NONE(PR_SET_NO_NEW_PRIVS),
@@ -46,11 +45,6 @@ static const struct kernel_choice process_controls = {0, UINT32_MAX, ABSENT(0, E
     REPORTED(PR_SET_KEEPCAPS, REPORT_SETTING), REPORTED(PR_SET_SECUREBITS, REPORT_SETTING),
     REPORTED(PR_SET_THP_DISABLE, REPORT_SETTING), REPORTED(PR_SET_MM, REPORT_SETTING),
     {PR_SET_SECCOMP, STATE_REFUSED, .report = REPORT_SETTING})};
-
-/* Without AMX and shadow stacks, which a process must ask for. */
-static const struct kernel_choice processor_controls = {0, UINT32_MAX, ABSENT(0, EINVAL), RULES(
-    SAVED(ARCH_SET_FS), SAVED(ARCH_SET_GS), NONE(ARCH_GET_FS), NONE(ARCH_GET_GS),
-    NONE(ARCH_GET_CPUID))};
 
 static const struct kernel_choice file_controls = {1, UINT32_MAX, ABSENT(0, EINVAL), RULES(
     NONE(F_GETFD), NONE(F_GETFL), NONE(F_GETLK), NONE(F_OFD_GETLK), NONE(F_GETOWN),
@@ -106,25 +100,25 @@ const struct kernel_choice system_calls = {BY_NUMBER, UINT32_MAX, ABSENT(0, ENOS
     NONE(SYS_writev), NONE(SYS_preadv), NONE(SYS_pwritev), NONE(SYS_preadv2),
     NONE(SYS_pwritev2), NONE(SYS_sendfile), NONE(SYS_splice), NONE(SYS_tee), NONE(SYS_vmsplice),
     NONE(SYS_copy_file_range), NONE(SYS_sendto), NONE(SYS_recvfrom), NONE(SYS_sendmsg),
-    NONE(SYS_recvmsg), NONE(SYS_sendmmsg), NONE(SYS_recvmmsg), NONE(SYS_poll), NONE(SYS_ppoll),
-    NONE(SYS_select), NONE(SYS_pselect6), NONE(SYS_epoll_wait), NONE(SYS_epoll_pwait),
-    NONE(SYS_epoll_pwait2), NONE(SYS_pause), NONE(SYS_nanosleep), NONE(SYS_clock_nanosleep),
+    NONE(SYS_recvmsg), NONE(SYS_sendmmsg), NONE(SYS_recvmmsg), NONE(SYS_ppoll),
+    NONE(SYS_pselect6), NONE(SYS_epoll_pwait),
+    NONE(SYS_epoll_pwait2), NONE(SYS_nanosleep), NONE(SYS_clock_nanosleep),
     NONE(SYS_restart_syscall), NONE(SYS_sched_yield), NONE(SYS_futex),
     NONE(449 /* futex_waitv */), NONE(454 /* futex_wake */), NONE(455 /* futex_wait */),
     NONE(456 /* futex_requeue */), NONE(SYS_wait4), NONE(SYS_waitid), NONE(SYS_rt_sigsuspend),
     NONE(SYS_rt_sigtimedwait), NONE(SYS_rt_sigreturn), NONE(SYS_getrandom),
     NONE(SYS_process_vm_readv), NONE(SYS_process_vm_writev),
     /* Files. */
-    NONE(SYS_stat), NONE(SYS_fstat), NONE(SYS_lstat), NONE(SYS_newfstatat), NONE(SYS_statx),
-    NONE(SYS_statfs), NONE(SYS_fstatfs), NONE(SYS_ustat), NONE(SYS_access), NONE(SYS_faccessat),
-    NONE(SYS_faccessat2), NONE(SYS_getdents), NONE(SYS_getdents64), NONE(SYS_getcwd),
-    NONE(SYS_readlink), NONE(SYS_readlinkat), NONE(SYS_mkdir), NONE(SYS_mkdirat),
-    NONE(SYS_rmdir), NONE(SYS_unlink), NONE(SYS_unlinkat), NONE(SYS_symlink),
-    NONE(SYS_symlinkat), NONE(SYS_mknod), NONE(SYS_mknodat), NONE(SYS_truncate),
-    NONE(SYS_ftruncate), NONE(SYS_fallocate), NONE(SYS_chmod), NONE(SYS_fchmod),
-    NONE(SYS_fchmodat), NONE(452 /* fchmodat2 */), NONE(SYS_chown), NONE(SYS_fchown),
-    NONE(SYS_lchown), NONE(SYS_fchownat), NONE(SYS_utime), NONE(SYS_utimes),
-    NONE(SYS_futimesat), BY(SYS_utimensat, given_times), NONE(SYS_setxattr), NONE(SYS_lsetxattr),
+    NONE(SYS_fstat), NONE(SYS_newfstatat), NONE(SYS_statx),
+    NONE(SYS_statfs), NONE(SYS_fstatfs), NONE(SYS_faccessat),
+    NONE(SYS_faccessat2), NONE(SYS_getdents64), NONE(SYS_getcwd),
+    NONE(SYS_readlinkat), NONE(SYS_mkdirat),
+    NONE(SYS_unlinkat),
+    NONE(SYS_symlinkat), NONE(SYS_mknodat), NONE(SYS_truncate),
+    NONE(SYS_ftruncate), NONE(SYS_fallocate), NONE(SYS_fchmod),
+    NONE(SYS_fchmodat), NONE(452 /* fchmodat2 */), NONE(SYS_fchown),
+    NONE(SYS_fchownat),
+    BY(SYS_utimensat, given_times), NONE(SYS_setxattr), NONE(SYS_lsetxattr),
     NONE(SYS_fsetxattr), NONE(SYS_getxattr), NONE(SYS_lgetxattr), NONE(SYS_fgetxattr),
     NONE(SYS_listxattr), NONE(SYS_llistxattr), NONE(SYS_flistxattr), NONE(SYS_removexattr),
     NONE(SYS_lremovexattr), NONE(SYS_fremovexattr), NONE(463 /* setxattrat */),
@@ -133,14 +127,14 @@ const struct kernel_choice system_calls = {BY_NUMBER, UINT32_MAX, ABSENT(0, ENOS
     NONE(SYS_sync_file_range), NONE(SYS_msync), NONE(SYS_readahead), NONE(SYS_fadvise64),
     NONE(451 /* cachestat */), NONE(SYS_name_to_handle_at),
     /* Questions. */
-    NONE(SYS_getpid), NONE(SYS_getppid), NONE(SYS_gettid), NONE(SYS_getpgrp), NONE(SYS_getpgid),
+    NONE(SYS_getpid), NONE(SYS_getppid), NONE(SYS_gettid), NONE(SYS_getpgid),
     NONE(SYS_getsid), NONE(SYS_getuid), NONE(SYS_geteuid), NONE(SYS_getresuid),
     NONE(SYS_getgid), NONE(SYS_getegid), NONE(SYS_getresgid), NONE(SYS_getgroups),
     NONE(SYS_capget), NONE(SYS_getrlimit), NONE(SYS_getrusage), NONE(SYS_getpriority),
     NONE(SYS_ioprio_get), NONE(SYS_sched_getparam), NONE(SYS_sched_getscheduler),
     NONE(SYS_sched_getattr), NONE(SYS_sched_getaffinity), NONE(SYS_sched_get_priority_max),
     NONE(SYS_sched_get_priority_min), NONE(SYS_sched_rr_get_interval), NONE(SYS_getcpu),
-    NONE(SYS_uname), NONE(SYS_sysinfo), NONE(SYS_sysfs), NONE(SYS_times), NONE(SYS_time),
+    NONE(SYS_uname), NONE(SYS_sysinfo), NONE(SYS_times),
     NONE(SYS_gettimeofday), NONE(SYS_clock_gettime), NONE(SYS_clock_getres),
     NONE(SYS_getitimer), NONE(SYS_timer_gettime), NONE(SYS_timer_getoverrun),
     NONE(SYS_timerfd_gettime), NONE(SYS_rt_sigpending), NONE(SYS_get_robust_list),
@@ -152,25 +146,25 @@ const struct kernel_choice system_calls = {BY_NUMBER, UINT32_MAX, ABSENT(0, ENOS
     NONE(SYS_fsconfig), NONE(SYS_fsmount), NONE(SYS_fspick), NONE(SYS_mount_setattr),
     NONE(SYS_setns), NONE(SYS_sethostname), NONE(SYS_setdomainname), NONE(SYS_settimeofday),
     NONE(SYS_clock_settime), NONE(SYS_adjtimex), NONE(SYS_clock_adjtime), NONE(SYS_acct),
-    NONE(SYS_swapon), NONE(SYS_swapoff), NONE(SYS_reboot), NONE(SYS_vhangup), NONE(SYS_iopl),
-    NONE(SYS_ioperm), NONE(SYS_init_module), NONE(SYS_finit_module), NONE(SYS_delete_module),
+    NONE(SYS_swapon), NONE(SYS_swapoff), NONE(SYS_reboot), NONE(SYS_vhangup),
+    NONE(SYS_init_module), NONE(SYS_finit_module), NONE(SYS_delete_module),
     NONE(SYS_kexec_load), NONE(SYS_kexec_file_load),
     /* Descriptors; see proc/fd. */
-    SAVED(SYS_open), SAVED(SYS_openat), SAVED(SYS_openat2), SAVED(SYS_creat), SAVED(SYS_close),
-    SAVED(SYS_close_range), SAVED(SYS_dup), SAVED(SYS_dup2), SAVED(SYS_dup3), SAVED(SYS_lseek),
-    SAVED(SYS_flock), SAVED(SYS_pipe), SAVED(SYS_pipe2), SAVED(SYS_socketpair), SAVED(SYS_bind),
+    SAVED(SYS_openat), SAVED(SYS_openat2), SAVED(SYS_close),
+    SAVED(SYS_close_range), SAVED(SYS_dup), SAVED(SYS_dup3), SAVED(SYS_lseek),
+    SAVED(SYS_flock), SAVED(SYS_pipe2), SAVED(SYS_socketpair), SAVED(SYS_bind),
     SAVED(SYS_listen), SAVED(SYS_connect), SAVED(SYS_accept), SAVED(SYS_accept4),
-    SAVED(SYS_shutdown), SAVED(SYS_epoll_create), SAVED(SYS_epoll_create1),
-    SAVED(SYS_epoll_ctl), SAVED(SYS_eventfd), SAVED(SYS_eventfd2), SAVED(SYS_signalfd),
+    SAVED(SYS_shutdown), SAVED(SYS_epoll_create1),
+    SAVED(SYS_epoll_ctl), SAVED(SYS_eventfd2),
     SAVED(SYS_signalfd4), SAVED(SYS_timerfd_create), SAVED(SYS_timerfd_settime),
-    SAVED(SYS_inotify_init), SAVED(SYS_inotify_init1), SAVED(SYS_inotify_rm_watch),
+    SAVED(SYS_inotify_init1), SAVED(SYS_inotify_rm_watch),
     SAVED(SYS_memfd_create), SAVED(SYS_pidfd_open),
     /* Memory. */
-    SAVED(SYS_munmap), SAVED(SYS_mremap), SAVED(SYS_mprotect), SAVED(SYS_pkey_mprotect),
+    SAVED(SYS_munmap), SAVED(SYS_mremap),
     SAVED(SYS_brk), SAVED(SYS_remap_file_pages), SAVED(SYS_io_setup),
     SAVED(SYS_io_cancel), SAVED(SYS_io_getevents), SAVED(SYS_io_pgetevents),
     /* Processes and threads. */
-    BY(SYS_clone, new_task), SAVED(SYS_clone3), SAVED(SYS_fork), SAVED(SYS_vfork), SAVED(SYS_execve),
+    BY(SYS_clone, new_task), SAVED(SYS_clone3), SAVED(SYS_execve),
     SAVED(SYS_execveat), SAVED(SYS_exit), SAVED(SYS_exit_group), SAVED(SYS_setsid),
     SAVED(SYS_setpgid), SAVED(SYS_chdir), SAVED(SYS_fchdir), SAVED(SYS_umask),
     SAVED(SYS_personality), SAVED(SYS_set_tid_address), SAVED(SYS_set_robust_list),
@@ -182,7 +176,7 @@ const struct kernel_choice system_calls = {BY_NUMBER, UINT32_MAX, ABSENT(0, ENOS
     /* Signals and timers. */
     SAVED(SYS_rt_sigaction), SAVED(SYS_rt_sigprocmask), SAVED(SYS_sigaltstack), SAVED(SYS_kill),
     SAVED(SYS_tkill), SAVED(SYS_tgkill), SAVED(SYS_rt_sigqueueinfo),
-    SAVED(SYS_rt_tgsigqueueinfo), SAVED(SYS_pidfd_send_signal), SAVED(SYS_alarm),
+    SAVED(SYS_rt_tgsigqueueinfo), SAVED(SYS_pidfd_send_signal),
     SAVED(SYS_setitimer), SAVED(SYS_timer_create), SAVED(SYS_timer_settime),
     SAVED(SYS_timer_delete),
     /* System V and POSIX IPC. */
@@ -192,15 +186,15 @@ const struct kernel_choice system_calls = {BY_NUMBER, UINT32_MAX, ABSENT(0, ENOS
     SAVED(SYS_mq_timedsend), SAVED(SYS_mq_timedreceive), SAVED(SYS_mq_getsetattr),
     REFUSED(SYS_ptrace), REFUSED(SYS_chroot), BY(SYS_unshare, unsharing),
     REFUSED(SYS_mq_notify),
-    REPORTED(SYS_inotify_add_watch, REPORT_WATCH), REPORTED(SYS_rename, REPORT_RENAME),
+    REPORTED(SYS_inotify_add_watch, REPORT_WATCH),
     REPORTED(SYS_renameat, REPORT_RENAME), REPORTED(SYS_renameat2, REPORT_RENAME),
-    REPORTED(SYS_link, REPORT_RENAME), REPORTED(SYS_linkat, REPORT_RENAME),
+    REPORTED(SYS_linkat, REPORT_RENAME),
     REPORTED(SYS_mlock, REPORT_ADVICE), REPORTED(SYS_mlock2, REPORT_ADVICE),
     REPORTED(SYS_munlock, REPORT_ADVICE), REPORTED(SYS_mlockall, REPORT_LOCK_ALL),
     REPORTED(SYS_munlockall, REPORT_LOCK_ALL), REPORTED(SYS_io_submit, REPORT_AIO), REPORTED(SYS_io_destroy, REPORT_AIO),
     REPORTED(SYS_mq_open, REPORT_QUEUE), REPORTED(SYS_pidfd_getfd, REPORT_BORROW),
-    BY(SYS_mmap, mapping_types), BY(SYS_madvise, advice), BY(SYS_prctl, process_controls),
-    BY(SYS_arch_prctl, processor_controls), BY(SYS_fcntl, file_controls),
+    ARCH_CALLS(mapping_types), BY(SYS_madvise, advice), BY(SYS_prctl, process_controls),
+    BY(SYS_fcntl, file_controls),
     BY(SYS_ioctl, device_controls), BY(SYS_socket, families),
     BY(SYS_setsockopt, socket_options), BY(SYS_membarrier, barriers), BY(SYS_setrlimit, limits),
     BY(SYS_prlimit64, limits_of_any),

@@ -1,8 +1,8 @@
+subdir('arch' / host_machine.cpu_family())
+
 server_sources += files(
-  'arch/calls.c',
-  'arch/machine.c',
-  'arch/stub.S',
-  'arch/x86_64.c',
+  'arch/common.c',
+  'arch/vdso.c',
   'capture.c',
   'fd/capture.c',
   'fd/description.c',
@@ -43,6 +43,7 @@ server_sources += files(
   'image.c',
   'memory/advice.c',
   'memory/aio.c',
+  'memory/code.c',
   'memory/held.c',
   'memory/holder.c',
   'memory/layout.c',

@@ -192,8 +192,10 @@ static bool ensure_stub(const struct processes *processes, struct process *proce
 void process_mend_calls(const struct processes *processes, struct process *process)
 {
     vec_each(task, &process->tasks) {
-        if (task->state == TASK_HELD && !task->is_mended && interrupted_may_continue(task) &&
-            ensure_stub(processes, process, task))
+        bool is_due = task->state == TASK_HELD && !task->is_mended;
+        if (is_due && interrupted_is_in_doubt(task) && ensure_stub(processes, process, task))
+            interrupted_settle(task);
+        if (is_due && interrupted_may_continue(task) && ensure_stub(processes, process, task))
             interrupted_continue(process, task);
         task->is_mended = true;
     }

@@ -5,6 +5,7 @@
 #include "proc/fd/restore.h"
 #include "proc/fd/socket/unix_diag.h"
 #include "proc/memory/advice.h"
+#include "proc/memory/code.h"
 #include "proc/ptrace/rseq.h"
 #include "proc/rebuild/fork_tree.h"
 #include "proc/rebuild/rebuild.h"
@@ -121,6 +122,7 @@ static int finish(const struct restore *restore, size_t index)
     TRY(state_finish_restore(process, saved));
     TRY(work->slots ? write_memory(process, saved, &work->memory)
                     : timers_create(process, &saved->timers));
+    TRY(code_refresh(process->tasks.at, saved->layout));
     TRY(timers_start(process, &saved->timers));
     /* Such areas may have come back under other names, which would look like a change later. */
     if (layout_has_objects(saved->layout))

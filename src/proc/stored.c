@@ -5,7 +5,7 @@
 #include "proc/image.h"
 #include "proc/state/credentials.h"
 
-_Static_assert(sizeof(registers) == 216 && sizeof(struct thread_answers) == 56 &&
+_Static_assert(sizeof(registers) == REGISTERS_SIZE && sizeof(struct thread_answers) == 56 &&
                    sizeof(struct rseq_area) == 24 && sizeof(struct process_answers) == 2152 &&
                    sizeof(struct exec_facts) == 616 && sizeof(struct credentials) == 336 &&
                    sizeof(struct posix_timer) == 104 && sizeof(struct machine) == 32 &&

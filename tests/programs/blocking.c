@@ -58,6 +58,7 @@ static _Noreturn void wrong(const struct pair *pair, const char *what, int line)
     _exit(1);
 }
 
+#if defined(__x86_64__)
 /* In order: rax, the six arguments, rbx, r12 to r15, rcx, r11, the flags, and the red zone's ends.
  */
 void call_with(uint64_t registers[17]);
@@ -94,6 +95,49 @@ static long checked_call(struct pair *pair, long number, const long arguments[6]
     REQUIRE(after[15] == before[15] && after[16] == 0);
     return (long)after[0];
 }
+#else
+/* In order: x0 to x30, the flags, two vector registers' lower halves, and the word that Go keeps
+ * below its stack. */
+void call_with(uint64_t registers[35]);
+#define EACH_REGISTER(operation)                                                                   \
+    ".irp "                                                                                        \
+    "n,0,1,2,3,4,5,6,7,8,9,10,11,12,13,14,15,16,17,18,19,20,21,22,23,24,25,26,27,28,29,"           \
+    "30\n" operation " x\\n, [sp, #8*\\n]\n.endr\n"
+#define COPY(from, to)                                                                             \
+    "mov x2, #272\n1: ldr x3, [" from ", x2]; str x3, [" to ", x2]; subs x2, x2, #8; b.pl 1b\n"
+__asm__(
+    ".text\ncall_with:\n"
+    "sub sp, sp, #256\n" EACH_REGISTER("str") "sub sp, sp, #288\n" COPY(
+        "x0",
+        "sp") "ldp d7, d31, [sp, #256]; ldr x1, [sp, #272]; str x1, [sp, #-8]\n"
+              "ldr x1, [sp, #248]; msr nzcv, x1\n" EACH_REGISTER("ldr") "svc #0\n" EACH_REGISTER(
+                  "str") "mrs x1, nzcv; str x1, [sp, #248]; stp d7, d31, [sp, #256]\n"
+                         "ldr x1, [sp, #-8]; str x1, [sp, #272]; ldr x0, [sp, #288]\n" COPY(
+                             "sp", "x0") "add sp, sp, #288\n" EACH_REGISTER("ldr") "add sp, sp, "
+                                                                                   "#256; ret\n");
+
+static long checked_call(struct pair *pair, long number, const long arguments[6])
+{
+    uint64_t before[35], after[35];
+    for (size_t i = 0; i < COUNT(before); i++)
+        before[i] = (uint64_t)rand_r(&pair->seeds[0]) * 0x9e3779b97f4a7c15;
+    memcpy(before, arguments, 6 * sizeof *arguments);
+    before[8] = (uint64_t)number;
+    before[31] &= 0xf0000000;
+    memcpy(after, before, sizeof after);
+    call_with(after);
+    pair->last_result = (long)after[0];
+    /* The kernel itself leaves this after any stop of such a sleep. */
+    if (after[8] == SYS_restart_syscall &&
+        (number == SYS_nanosleep || number == SYS_clock_nanosleep || number == SYS_futex))
+        after[8] = before[8];
+    REQUIRE(memcmp(before + 1, after + 1, sizeof after - sizeof *after) == 0);
+    return (long)after[0];
+}
+
+/* It has only their successors. */
+#define SYS_epoll_wait SYS_epoll_pwait
+#endif
 
 static long some(struct pair *pair, int side, long most)
 {
@@ -258,7 +302,7 @@ static bool time_out(struct pair *pair, long which, int epoll)
     int word = 0;
     switch (which) {
     case 0:
-        return CALL(epoll_wait, epoll, (long)&event, 1, WAIT_MS, 5, 6) == 0;
+        return CALL(epoll_wait, epoll, (long)&event, 1, WAIT_MS, 0, 6) == 0;
     case 1:
         return CALL(epoll_pwait, epoll, (long)&event, 1, WAIT_MS, (long)&signals, 8) == 0;
     case 2:
@@ -266,12 +310,19 @@ static bool time_out(struct pair *pair, long which, int epoll)
                span.tv_nsec == left.tv_nsec;
     case 3:
         return CALL(rt_sigtimedwait, (long)&signals, 0, (long)&span, 8) == -EAGAIN;
+#ifdef SYS_poll
     case 4:
         return CALL(poll, 0, 0, WAIT_MS) == 0;
-    case 5:
-        return CALL(ppoll, 0, 0, (long)&left, 0, 8) == 0;
     case 6:
         return CALL(select, 0, 0, 0, 0, (long)&short_span) == 0;
+#else
+    case 4:
+        return CALL(clock_nanosleep, CLOCK_MONOTONIC, 0, (long)&span) == 0;
+    case 6:
+        return CALL(pselect6, 0, 0, 0, 0, (long)&left) == 0;
+#endif
+    case 5:
+        return CALL(ppoll, 0, 0, (long)&left, 0, 8) == 0;
     case 7:
         return CALL(nanosleep, (long)&span) == 0;
     case 8:

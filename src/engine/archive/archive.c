@@ -31,6 +31,11 @@ void summary_visit(struct codec *codec, struct archive_summary *summary)
     /* Any other archive stays one that an older deltabox reads. */
     if (codec->reading ? codec_record_goes_on(codec) : summary->has_image_workspace)
         codec_bool(codec, &summary->has_image_workspace);
+    /* An archive of x86-64 does not say so, and released versions can read it. */
+    if (codec->reading ? codec_record_goes_on(codec) : strcmp(summary->architecture, "amd64") != 0)
+        codec_text(codec, summary->architecture);
+    else
+        strcpy(summary->architecture, "amd64");
     codec_require(codec, summary->home && summary->repository && summary->workspace &&
                              summary->image && summary->fingerprint);
 }

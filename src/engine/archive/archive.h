@@ -23,7 +23,8 @@ struct archive_summary {
     struct clocks clocks;
     VEC(struct mapped_file) host_files;
     bool is_past_format_1;
-    bool nests_volumes;       /* else they are flat; see struct view */
+    bool nests_volumes; /* else they are flat; see struct view */
+    char architecture[16];
     bool has_image_workspace; /* its snapshot is then empty, as the receiver has the image */
 };
 

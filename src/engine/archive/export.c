@@ -108,6 +108,7 @@ static int describe(const struct exporter *exporter, const struct sandbox *sandb
         .since_objects = exporter->count,
         .clocks = clocks_now(),
         .nests_volumes = !volumes->view.is_flat,
+        .architecture = ARCH_NAME,
         .has_image_workspace = *volumes->view.image_workspace != 0};
     format_into(summary.since, sizeof summary.since, "%s", since);
     auto_fd int root = open_at(AT_FDCWD, "/", O_PATH);

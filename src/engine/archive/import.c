@@ -114,7 +114,7 @@ static int adopt(struct sandbox *sandbox, struct archive_summary *summary,
     TRY(adopt_labels(&sandbox->history, checkpoint));
     if (!image->processes.count)
         return 0;
-    TRY(arch_check_machine(&image->machine));
+    TRY(machine_check(&image->machine));
     TRY(host_files_adopt(&sandbox->volumes, checkpoint));
     TRY(host_files_each_uncopied(&sandbox->volumes, checkpoint, adopt_host_file, summary));
     return adopt_clocks(&sandbox->history, summary->clocks);

@@ -131,6 +131,17 @@ static int check_size(const struct store *store, uint64_t before, uint64_t limit
     return 0;
 }
 
+static int check_architecture(const struct archive_summary *summary)
+{
+    if (strcmp(summary->architecture, ARCH_NAME) == 0)
+        return 0;
+    auto_free char *name = printable(summary->architecture);
+    return fail(-ENOTSUP,
+                "its processes ran on %s, and this machine is " ARCH_NAME
+                ". Export a checkpoint that was taken with --files-only",
+                name);
+}
+
 int unpack_contents(struct stream_end *stream, const struct archive_summary *summary,
                     struct checkpoint *since, struct store *store, uint64_t size_limit,
                     struct archive_contents *contents)
@@ -147,6 +158,8 @@ int unpack_contents(struct stream_end *stream, const struct archive_summary *sum
         unpacker.next = (struct unpacked){.depth = 1, .weight = 1};
         TRY(check_size(store, before, size_limit));
         TRY(unpacker.objects.count > WEIGHT_MAX ? damaged() : stream_get(stream, &codec));
+        /* Only processes have layouts, which come before their registers. */
+        TRY(codec.type == RECORD_LAYOUT ? check_architecture(summary) : 0);
         if (codec.type != RECORD_PART) {
             TRY(codec.type == RECORD_DATA ? write_piece(&unpacker, &codec)
                                           : read_object(&unpacker, &codec));

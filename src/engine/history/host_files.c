@@ -234,7 +234,7 @@ int host_files_check(const struct volume_set *volumes, const struct checkpoint *
 {
     if (!checkpoint->image.processes.count)
         return 0;
-    int result = arch_check_machine(&checkpoint->image.machine);
+    int result = machine_check(&checkpoint->image.machine);
     if (result == 0)
         result =
             host_files_each_uncopied(volumes, checkpoint, check_stamp, &(struct check){root, ""});

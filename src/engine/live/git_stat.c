@@ -97,7 +97,7 @@ static void note_move(struct instance *live, const char *from, const char *to)
 static void note_rename(struct instance *live, const struct reported_call *call)
 {
     const __u64 *arguments = call->data.args;
-    bool at = call->data.nr != SYS_link && call->data.nr != SYS_rename;
+    bool at = call_takes_directories(call->data.nr);
     auto_free char *source =
         call_path(call->task, at ? (int)arguments[0] : AT_FDCWD, arguments[at]);
     auto_free char *target =

@@ -2,6 +2,7 @@
 
 #include <sys/stat.h>
 
+#include "base/arch.h"
 #include "base/fields.h"
 #include "base/io.h"
 
@@ -31,7 +32,7 @@ static const json_t *choose(const json_t *manifests)
 {
     for (size_t i = 0; i < json_array_size(manifests); i++) {
         const json_t *platform = json_object_get(json_array_get(manifests, i), "platform");
-        if (!platform || (strcmp(field_text(platform, "architecture"), "amd64") == 0 &&
+        if (!platform || (strcmp(field_text(platform, "architecture"), ARCH_NAME) == 0 &&
                           strcmp(field_text(platform, "os"), "linux") == 0))
             return json_array_get(manifests, i);
     }
@@ -45,7 +46,7 @@ static int read_layout(int dir, string_list *layers, char **config)
     for (int depth = 0; json_object_get(manifest, "manifests"); depth++) {
         const json_t *chosen = choose(json_object_get(manifest, "manifests"));
         if (!chosen || depth == INDEX_DEPTH_MAX)
-            return fail(-ENOTSUP, "it has no image for linux/amd64");
+            return fail(-ENOTSUP, "it has no image for linux/" ARCH_NAME);
         auto_free char *path = blob_path(chosen);
         TRY(load(dir, path, &manifest));
     }
@@ -85,8 +86,8 @@ int oci_read(int dir, string_list *layers, json_t *record)
     TRY((is_layout ? read_layout : read_saved)(dir, layers, &path));
     TRY(load(dir, path, &config));
     const char *architecture = field_text(config, "architecture");
-    if (*architecture && strcmp(architecture, "amd64") != 0)
-        return fail(-ENOTSUP, "it is for %.40s, and not amd64", architecture);
+    if (*architecture && strcmp(architecture, ARCH_NAME) != 0)
+        return fail(-ENOTSUP, "it is for %.40s, and not " ARCH_NAME, architecture);
     const json_t *settings = json_object_get(config, "config");
     json_auto_t *wanted =
         json_pack("{sO* ss ss}", "env", json_object_get(settings, "Env"), "user",

@@ -11,8 +11,22 @@
 #define CONTINUATION_EXPIRED 140
 #define CONTINUATION_LIMIT 144
 #define CONTINUATION_DONE 232
+#define CONTINUATION_ARGUMENTS 240
 #define CONTINUATION_SIZE 312
+
+#if defined(__x86_64__)
 #define RED_ZONE 128
+#else
+/* The ABI has none, but Go keeps a word there. With this size the stack stays aligned. */
+#define RED_ZONE 136
+/* The kernel's struct rt_sigframe. */
+#define SIGNAL_FRAME_STACK 144
+#define SIGNAL_FRAME_REGISTERS 312
+#define SIGNAL_FRAME_RECORDS 592
+#define SIGNAL_FRAME_SIZE 4688
+/* In the upper half of an argument that the kernel takes the lower half of. */
+#define OUR_MARK 0x64626f78
+#endif
 
 #ifndef __ASSEMBLER__
 #include <poll.h>

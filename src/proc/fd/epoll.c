@@ -7,9 +7,10 @@
 
 struct entry {
     int32_t fd;
-    int32_t via;   /* the number that its file has now */
-    int32_t flags; /* of another file that has its number, or -1 */
-    struct epoll_event event;
+    int32_t via;     /* the number that its file has now */
+    int32_t flags;   /* of another file that has its number, or -1 */
+    uint32_t events; /* not a struct epoll_event, which has padding on arm64 */
+    uint64_t data;
 };
 
 static bool epoll_matches(const struct description *description)
@@ -56,8 +57,8 @@ static int read_entries(const struct fd_context *context, const struct fd_table 
 
     for (char *at = description->info; (at = strstr(at, "\ntfd:"));) {
         struct entry entry = {.fd = (int)strtol(at + strlen("\ntfd:"), &at, 10)};
-        entry.event.events = (uint32_t)strtoul(at + strlen(" events:"), &at, 16);
-        entry.event.data.u64 = strtoull(at + strlen(" data:"), &at, 16);
+        entry.events = (uint32_t)strtoul(at + strlen(" events:"), &at, 16);
+        entry.data = strtoull(at + strlen(" data:"), &at, 16);
         TRY(locate(context, table, description, &entry));
         buffer_add(&description->state, &entry, sizeof entry);
     }
@@ -84,7 +85,7 @@ static bool epoll_equal(const struct fd_context *context, const struct fd_table 
         return false;
     auto_free struct entry *entries = copy_bytes(saved->state.at, size);
     for (size_t i = 0; i < count; i++)
-        if (entries[i].via != entries[i].fd || entries[i].event.events & EPOLLEXCLUSIVE)
+        if (entries[i].via != entries[i].fd || entries[i].events & EPOLLEXCLUSIVE)
             return false;
     if (!count)
         return true;
@@ -101,14 +102,20 @@ static int epoll_make(const struct fd_context *context, const struct fd_table *t
     return fd < 0 ? fail_errno("make it") : fd;
 }
 
+static remote_address plan_event(struct plan *plan, const struct entry *entry)
+{
+    struct epoll_event event = {entry->events, {.u64 = entry->data}};
+    return plan_data(plan, &event, sizeof event);
+}
+
 static void plan_entry(struct plan *plan, int epoll, const struct entry *entry)
 {
     bool moved = entry->via != entry->fd, taken = moved && entry->flags >= 0;
-    remote_address event = plan_data(plan, &entry->event, sizeof entry->event);
+    remote_address event = plan_event(plan, entry);
     if (taken)
         plan_add_with(plan, CALL_KEEP, dup, entry->fd);
     if (moved)
-        plan_add(plan, dup2, entry->via, entry->fd);
+        plan_add(plan, dup3, entry->via, entry->fd, 0);
     plan_add_with(plan, taken && epoll == entry->fd ? CALL_USE(0) : 0, epoll_ctl, epoll,
                   EPOLL_CTL_ADD, entry->fd, event);
     if (taken)
@@ -120,7 +127,7 @@ static void plan_entry(struct plan *plan, int epoll, const struct entry *entry)
 /* An edge that was waiting at the checkpoint may have been taken since. */
 static void plan_new_edge(struct plan *plan, int epoll, const struct entry *entry)
 {
-    remote_address event = plan_data(plan, &entry->event, sizeof entry->event);
+    remote_address event = plan_event(plan, entry);
     plan_add(plan, epoll_ctl, epoll, EPOLL_CTL_MOD, entry->fd, event);
 }
 
@@ -130,7 +137,7 @@ static void epoll_plan(struct plan *plan, const struct description *description,
     for (size_t i = 0; i < description->state.count / sizeof *entries; i++) {
         if (!is_kept)
             plan_entry(plan, description->fd, &entries[i]);
-        else if (entries[i].event.events & EPOLLET)
+        else if (entries[i].events & EPOLLET)
             plan_new_edge(plan, description->fd, &entries[i]);
     }
 }

@@ -6,7 +6,7 @@
 #include "proc/fd/pairing.h"
 
 /* What does not tell one description from another. */
-enum { OPENING_FLAGS = 0100000 /* O_LARGEFILE */ | O_NOFOLLOW | O_DIRECTORY };
+enum { OPENING_FLAGS = KERNEL_O_LARGEFILE | O_NOFOLLOW | O_DIRECTORY };
 
 static bool same_object(const struct fd_restore *restore, struct pairing *channels,
                         const struct description *saved, const struct description *live)

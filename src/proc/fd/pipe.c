@@ -58,11 +58,10 @@ static int channel_create(const struct fd_context *context, const struct fd_tabl
             fchmod(*anchor, description->mode & ALLPERMS);
         }
     }
-    /* An end that is opened by name has this flag too. */
-    enum { LARGE_FILE = 0100000 };
+    /* An end that is opened by name has O_LARGEFILE too. */
     int access = description->flags & O_ACCMODE;
     int *own = &context->pipe_ends[2 * description->channel + (access == O_WRONLY)];
-    bool is_own = *own >= 0 && access != O_RDWR && !(description->flags & LARGE_FILE);
+    bool is_own = *own >= 0 && access != O_RDWR && !(description->flags & KERNEL_O_LARGEFILE);
     return is_own ? take_fd(own) : reopen(*anchor, access | O_NONBLOCK);
 }
 

@@ -27,9 +27,10 @@ static int open_socket(struct process *process, int control)
     remote_address ends = plan_data(&plan, NULL, 2 * sizeof(int));
     plan_add(&plan, close_range, 0, UINT_MAX, 0);
     plan_add(&plan, socketpair, AF_UNIX, SOCK_SEQPACKET, 0, ends);
-    plan_add(&plan, dup2, 1, control);
-    if (control != 1)
+    if (control != 1) {
+        plan_add(&plan, dup3, 1, control, 0);
         plan_add(&plan, close, 1);
+    }
     TRY(plan_run(&plan, process->tasks.at));
     int ours = pidfd_getfd(process->pidfd, 0, 0);
     return ours < 0 ? fail_errno("take its socket") : ours;

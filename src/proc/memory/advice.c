@@ -14,7 +14,8 @@ static const struct {
              {" hg ", MADV_HUGEPAGE},   {" nh ", MADV_NOHUGEPAGE},
              {" sr ", MADV_SEQUENTIAL}, {" rr ", MADV_RANDOM},
              {" mg ", MADV_MERGEABLE},  {" lo ", LOCK},
-             {" gd ", BY_MMAP},         {" lf ", LOCK_ON_FAULT}};
+             {" gd ", BY_MMAP},         {" lf ", LOCK_ON_FAULT},
+             {" bt ", BY_MMAP}};
 
 /* What mmap sets with no report. MAP_STACK means no huge pages. */
 enum { UNREPORTED = ADVICE_RESERVED | 2 << 3, LOCKS_ON_FAULT = 2 << 9 };

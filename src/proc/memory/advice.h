@@ -9,11 +9,18 @@ enum {
     ADVICE_RESERVED = 1, /* it is known to have been mapped without MAP_NORESERVE */
     ADVICE_NOT_FORKED = 1 << 1,
     ADVICE_GROWS_DOWN = 1 << 9,
+    ADVICE_GUARDED = 1 << 11, /* arm64: an indirect branch must land on a marked instruction */
 };
 
 static inline bool area_grows_down(const struct area *area)
 {
     return area->kind == AREA_STACK || area->advice & ADVICE_GROWS_DOWN;
+}
+
+/* As mmap and mprotect take it. */
+static inline int area_protection(const struct area *area)
+{
+    return area->protection | (area->advice & ADVICE_GUARDED ? PROT_GUARDED : 0);
 }
 
 void advice_carry_over(const struct layout *from, struct layout *to);

@@ -73,15 +73,15 @@ static int plan_segment(struct mapper *mapper, const struct area *from, const st
         return pages_clear(pages, start, end), 0;
     }
     if (from && to && same_backing(from, to)) {
-        if (from->protection != to->protection)
-            plan_add(mapper->plan, mprotect, start, end - start, to->protection);
+        if (area_protection(from) != area_protection(to))
+            plan_add(mapper->plan, mprotect, start, end - start, area_protection(to));
         advice_plan(mapper->plan, to->advice & ~from->advice, start, end);
         return 0;
     }
     if ((from && from->kind == AREA_KERNEL) || (to && to->kind == AREA_KERNEL))
         return fail(-ENOTSUP, "it has moved its vdso");
     if (to) {
-        plan_map(mapper, to, start, start - to->start, end - start, to->protection);
+        plan_map(mapper, to, start, start - to->start, end - start, area_protection(to));
         advice_plan(mapper->plan, to->advice, start, end);
     } else if (from) {
         plan_add(mapper->plan, munmap, start, end - start);

@@ -205,9 +205,10 @@ int tracker_scan(const struct tracker *tracker, const struct layout *layout, boo
             TRY((area_is_anonymous(area) ? scan_anonymous : scan_code)(tracker, request, area,
                                                                        pages));
         } else {
-            /* A run of other private areas takes one call. */
+            /* A run of other private areas takes one call, unless the stub lies within it. */
             while (last + 1 < layout->areas.count && area_is_private(&areas[last + 1]) &&
-                   !is_separate(&areas[last + 1], *pages))
+                   !is_separate(&areas[last + 1], *pages) &&
+                   (areas[last].end > STUB_START || areas[last + 1].start < STUB_END))
                 last++;
             TRY(scan_range(tracker, request, area->start, areas[last].end, pages));
         }

@@ -40,12 +40,15 @@ static const struct timed {
     int argument;
     enum { IN_MILLISECONDS, IN_TIMESPEC, LEFT_IN_TIMESPEC, LEFT_IN_TIMEVAL } form;
 } timed_calls[] = {
-    {SYS_epoll_wait, 3, IN_MILLISECONDS},  {SYS_epoll_pwait, 3, IN_MILLISECONDS},
-    {SYS_epoll_pwait2, 3, IN_TIMESPEC},    {SYS_semtimedop, 3, IN_TIMESPEC},
-    {SYS_rt_sigtimedwait, 2, IN_TIMESPEC}, {SYS_io_getevents, 4, IN_TIMESPEC},
-    {SYS_io_pgetevents, 4, IN_TIMESPEC},   {SYS_ppoll, 2, LEFT_IN_TIMESPEC},
-    {SYS_pselect6, 4, LEFT_IN_TIMESPEC},   {SYS_select, 4, LEFT_IN_TIMEVAL},
-};
+    {SYS_epoll_pwait, 3, IN_MILLISECONDS},
+    {SYS_epoll_pwait2, 3, IN_TIMESPEC},
+    {SYS_semtimedop, 3, IN_TIMESPEC},
+    {SYS_rt_sigtimedwait, 2, IN_TIMESPEC},
+    {SYS_io_getevents, 4, IN_TIMESPEC},
+    {SYS_io_pgetevents, 4, IN_TIMESPEC},
+    {SYS_ppoll, 2, LEFT_IN_TIMESPEC},
+    {SYS_pselect6, 4, LEFT_IN_TIMESPEC},
+    IF_OLD_CALLS({SYS_epoll_wait, 3, IN_MILLISECONDS}, {SYS_select, 4, LEFT_IN_TIMEVAL})};
 
 /* One call, on its way to being continued. */
 struct mending {
@@ -333,6 +336,21 @@ bool interrupted_may_continue(const struct task *task)
            (transfer || (timed && timed->form <= IN_TIMESPEC));
 }
 
+bool interrupted_is_in_doubt(const struct task *task)
+{
+    return ARCH_FORGETS_CALLS && arch_is_in_doubt(&task->stop) &&
+           (arch_call_result(&task->regs) < 0 || interrupted_may_continue(task));
+}
+
+void interrupted_settle(struct task *task)
+{
+    auto_plan struct plan plan = {0};
+    remote_address answer = plan_data(&plan, NULL, sizeof(stack_t));
+    plan_add(&plan, sigaltstack, 0, answer);
+    if (ARCH_FORGETS_CALLS && plan_run(&plan, task) == 0)
+        arch_settle_doubt(task->host, &task->regs, &task->stop, plan_local(&plan, answer));
+}
+
 void interrupted_continue(const struct process *process, struct task *task)
 {
     registers regs = task->regs;
@@ -345,7 +363,7 @@ void interrupted_continue(const struct process *process, struct task *task)
         arch_stopped_call(&regs, &mending.call);
     }
     const struct call *call = &mending.call;
-    mending.at = arch_continuation_address(&regs);
+    mending.at = continuation_address(&regs);
     mending.rest.deadline = earlier.deadline;
     mending.rest.done = call->result > 0 ? call->result : 0;
     mending.rest.steps[0] = (struct call_step){.number = call->number, .whole = -1};

@@ -18,6 +18,10 @@
 bool interrupted_may_time_out(uint64_t number);
 /* Whether a held task is at a call that may have to be continued. */
 bool interrupted_may_continue(const struct task *task);
+/* Whether it may only look so, being back from a signal handler. The second finds out, in a process
+ * that has the stub. */
+bool interrupted_is_in_doubt(const struct task *task);
+void interrupted_settle(struct task *task);
 /* Continues it if need be. The process has the stub. */
 void interrupted_continue(const struct process *process, struct task *task);
 /* Before a task runs again: counts the pause towards a timeout that the kernel keeps as time left.

@@ -6,9 +6,6 @@
 #include <sys/wait.h>
 
 #include "base/io.h"
-#include "jail/filter.h"
-
-_Static_assert((int)STUB_START == FILTER_STUB_PAGE, "");
 
 enum { CALLS_AT_ONCE = (STUB_DATA - STUB_CALLS) / sizeof(struct call) };
 
@@ -42,7 +39,7 @@ size_t plan_push(struct plan *plan, const char *name, struct call call)
 static int transfer(struct plan *plan, pid_t pid, size_t first, size_t count, bool out)
 {
     if (plan->data.count > STUB_END - STUB_DATA)
-        return fail(-E2BIG, "its state needs more than %d KiB of arguments",
+        return fail(-E2BIG, "its state needs more than %lu KiB of arguments",
                     (STUB_END - STUB_DATA) >> 10);
     struct iovec local[] = {{plan->calls.at + first, count * sizeof(struct call)},
                             {plan->data.at, plan->data.count}};
@@ -54,31 +51,6 @@ static int transfer(struct plan *plan, pid_t pid, size_t first, size_t count, bo
     return (size_t)done == local[0].iov_len + local[1].iov_len
                ? 0
                : fail(-EFAULT, "it has unmapped deltabox's page");
-}
-
-/* Waits for a stop with the given signal. Signals that cannot be blocked are kept for later. */
-static int await_stop(struct task *task, int wanted, int request, registers *regs)
-{
-    for (;;) {
-        int status = task_wait(task);
-        TRY(status);
-        if (task->state == TASK_DEAD)
-            return fail(-ESRCH, "it was killed");
-        int event = status >> 16, signal = WSTOPSIG(status);
-        unsigned long child;
-        if (!event && signal == wanted)
-            return ptrace(PTRACE_GETREGS, task->host, 0, regs) < 0 ? fail_errno("read registers")
-                                                                   : 0;
-        if (!event && signal != SIGSTOP && signal != SIGTRAP)
-            return fail(-EFAULT, "deltabox's code in it met SIG%s", sigabbrev_np(signal));
-        if (!event)
-            task->owed |= signal_bit(signal);
-        else if (event == PTRACE_EVENT_STOP)
-            task->stop_signal = signal == SIGTRAP ? task->stop_signal : signal;
-        else if (!ptrace(PTRACE_GETEVENTMSG, task->host, 0, &child))
-            task->newborn = (pid_t)child;
-        ptrace(request, task->host, 0, 0);
-    }
 }
 
 static int start_calls(struct task *task, size_t skip, size_t count, uint64_t kept)
@@ -94,7 +66,7 @@ static int await_calls(struct task *task, uint64_t *kept)
     for (;;) {
         registers regs;
         size_t left;
-        TRY(await_stop(task, SIGTRAP, PTRACE_CONT, &regs));
+        TRY(task_await_stop(task, SIGTRAP, PTRACE_CONT, &regs));
         if (arch_stub_ended(&regs, &left, kept))
             return (int)(left < CALLS_AT_ONCE ? left : CALLS_AT_ONCE);
         task->owed |= signal_bit(SIGTRAP);
@@ -187,7 +159,7 @@ int stub_stop_job(struct task *task, int signal)
     uint64_t blocked = ~(signal_bit(SIGTRAP) | signal_bit(signal));
     arch_enter_stub(&regs, 0, 0, 0);
     if (ptrace(PTRACE_SETSIGMASK, task->host, sizeof blocked, &blocked) < 0 ||
-        ptrace(PTRACE_SETREGS, task->host, 0, &regs) < 0 ||
+        arch_write_registers(task->host, &regs) < 0 ||
         ptrace(PTRACE_CONT, task->host, 0, signal) < 0)
         return fail_errno("stop it");
     return await_calls(task, &(uint64_t){0});
@@ -208,9 +180,10 @@ int call_without_stub(struct task *task, remote_address vdso, const struct call 
     registers regs = task->regs;
     TRY(arch_enter_call(&regs, vdso, call));
     TRY(task_run(task, &regs, PTRACE_SYSCALL));
-    TRY(await_stop(task, SIGTRAP | 0x80, PTRACE_SYSCALL, &regs));
-    ptrace(PTRACE_SYSCALL, task->host, 0, 0);
-    TRY(await_stop(task, SIGTRAP | 0x80, PTRACE_SYSCALL, &regs));
+    TRY(task_await_stop(task, CALL_STOP, PTRACE_SYSCALL, &regs));
+    TRY(task_next_call_stop(task, &regs));
+    if (ARCH_FORGETS_CALLS)
+        arch_forget_call(task->host);
     errno = (int)-arch_call_result(&regs);
     return arch_call_result(&regs) < 0 ? fail_errno("system call %lu", call->number) : 0;
 }
@@ -227,10 +200,10 @@ int stub_install(struct task *task, remote_address vdso, bool may_replace)
         SYS_mprotect, {STUB_CALLS, STUB_END - STUB_CALLS, PROT_READ | PROT_WRITE}, 0, 0};
     int result = call_without_stub(task, vdso, &map);
     if (result == -EEXIST)
-        return fail(-ENOTSUP, "it uses the addresses from %#x to %#x, which deltabox needs",
+        return fail(-ENOTSUP, "it uses the addresses from %#lx to %#lx, which deltabox needs",
                     STUB_START, STUB_END);
     if (result < 0)
-        return fail_context(result, "map deltabox's page at %#x", STUB_START);
+        return fail_context(result, "map deltabox's page at %#lx", STUB_START);
     TRY(call_without_stub(task, vdso, &unlock));
     auto_fd int memory = open_at(AT_FDCWD, SHORT_TEXT("/proc/%d/mem", task->host), O_WRONLY);
     TRY(memory);

@@ -27,6 +27,7 @@ int task_seize(struct task *task, bool follow)
     long options = ALWAYS;
     if (follow)
         options |= PTRACE_O_TRACEFORK | PTRACE_O_TRACECLONE | PTRACE_O_TRACEEXEC;
+    arch_before_stop(task->host, &task->stop);
     if (ptrace(PTRACE_SEIZE, task->host, 0, options) < 0)
         return fail_errno("attach");
     index_remove(&reaped, (uint64_t)task->host);
@@ -73,11 +74,12 @@ static void rseq_abort_section(struct task *task)
 static int hold(struct task *task, int signal)
 {
     /* If these fail it was killed, and its end is the next status. */
-    if (ptrace(PTRACE_GETREGS, task->host, 0, &task->regs) < 0 ||
+    if (arch_hold(task->host, &task->regs, &task->stop) < 0 ||
         ptrace(PTRACE_GETSIGMASK, task->host, sizeof task->blocked, &task->blocked) < 0)
         return errno == ESRCH ? 0 : fail_errno("read registers");
     registers found = task->regs;
     arch_hide_interruption(&task->regs, &task->sleep);
+    sleep_memo_note(&task->sleep, &task->regs);
     restart_if_reported(&task->regs);
     rseq_abort_section(task);
     task->asleep_since = task->held_at = monotonic_ns();
@@ -145,12 +147,54 @@ int task_await(struct task *task)
     return task->state == TASK_HELD ? 0 : fail(-ESRCH, "it was killed");
 }
 
+int task_await_stop(struct task *task, int wanted, int request, registers *regs)
+{
+    for (;;) {
+        int status = task_wait(task);
+        TRY(status);
+        if (task->state == TASK_DEAD)
+            return fail(-ESRCH, "it was killed");
+        int event = status >> 16, signal = WSTOPSIG(status);
+        unsigned long child;
+        if (!event && signal == wanted)
+            return arch_read_registers(task->host, regs) < 0 ? fail_errno("read registers") : 0;
+        if (!event && signal != SIGSTOP && signal != SIGTRAP)
+            return fail(-EFAULT, "deltabox's code in it met SIG%s", sigabbrev_np(signal));
+        if (!event)
+            task->owed |= signal_bit(signal);
+        else if (event == PTRACE_EVENT_STOP)
+            task->stop_signal = signal == SIGTRAP ? task->stop_signal : signal;
+        else if (!ptrace(PTRACE_GETEVENTMSG, task->host, 0, &child))
+            task->newborn = (pid_t)child;
+        ptrace(request, task->host, 0, 0);
+    }
+}
+
+int task_next_call_stop(struct task *task, registers *regs)
+{
+    ptrace(PTRACE_SYSCALL, task->host, 0, 0);
+    return task_await_stop(task, CALL_STOP, PTRACE_SYSCALL, regs);
+}
+
+/* Lets the kernel make the task's call again, as far as its start. */
+static int probe_restart(struct task *task, bool must_end)
+{
+    registers regs;
+    TRY(task_next_call_stop(task, &regs));
+    arch_note_probe(&task->regs, &regs);
+    arch_forget_call(task->host);
+    return must_end ? task_next_call_stop(task, &regs) : 0;
+}
+
 int task_run(struct task *task, const registers *regs, int request)
 {
     uint64_t blocked = ~signal_bit(SIGTRAP);
     task->altered = true;
-    if (ptrace(PTRACE_SETSIGMASK, task->host, sizeof blocked, &blocked) < 0 ||
-        ptrace(PTRACE_SETREGS, task->host, 0, regs) < 0 || ptrace(request, task->host, 0, 0) < 0)
+    if (ptrace(PTRACE_SETSIGMASK, task->host, sizeof blocked, &blocked) < 0)
+        return fail_errno("run a call");
+    if (ARCH_FORGETS_CALLS && arch_must_probe(&task->regs, &task->stop))
+        TRY(probe_restart(task, request == PTRACE_SYSCALL));
+    if (arch_write_registers(task->host, regs) < 0 || ptrace(request, task->host, 0, 0) < 0)
         return fail_errno("run a call");
     return 0;
 }
@@ -165,12 +209,37 @@ bool task_write(const struct task *task, remote_address address, const void *fro
     return write_remote(task->host, address, from, size);
 }
 
-void task_release(struct task *task)
+static bool is_interrupted(const registers *regs)
+{
+    struct call call;
+    return arch_stopped_call(regs, &call) && arch_is_interruption(call.result);
+}
+
+/* A signal that comes during the pause must find the task in its call. So the task is taken to the
+ * call's start, from where the kernel answers such a signal as it would have. A stopped job must
+ * not go on with it, and nothing may end one that is RESTART_ALWAYS, so theirs is skipped. */
+static void enter_call_again(struct task *task)
+{
+    registers regs;
+    if (task_run(task, &task->regs, PTRACE_SYSCALL) < 0 ||
+        task_await_stop(task, CALL_STOP, PTRACE_SYSCALL, &regs) < 0 ||
+        (!task->stop_signal && arch_call_result(&task->regs) != RESTART_ALWAYS))
+        return;
+    arch_forget_call(task->host);
+    if (task_next_call_stop(task, &regs) == 0)
+        arch_interrupt_call(task->host, &task->regs);
+}
+
+static void release(struct task *task, bool may_wait)
 {
     if (task->state == TASK_HELD) {
-        arch_note_call(&task->regs, &task->sleep);
+        sleep_memo_note(&task->sleep, &task->regs);
         if (task->altered) {
-            ptrace(PTRACE_SETREGS, task->host, 0, &task->regs);
+            if (ARCH_FORGETS_CALLS && may_wait && is_interrupted(&task->regs))
+                CLEAN_UP(enter_call_again(task));
+            else
+                arch_write_registers(task->host, &task->regs);
+            arch_release(task->host, &task->stop);
             ptrace(PTRACE_SETSIGMASK, task->host, sizeof task->blocked, &task->blocked);
         }
         for (int signal = 1; task->owed; signal++, task->owed >>= 1)
@@ -181,6 +250,11 @@ void task_release(struct task *task)
     }
     if (task->state != TASK_DEAD)
         task->state = TASK_FREE;
+}
+
+void task_release(struct task *task)
+{
+    release(task, true);
 }
 
 void task_kill(struct task *task)
@@ -212,7 +286,7 @@ static void let_go(pid_t pid, int status)
 {
     struct task late = {.host = pid};
     if (status >> 16 == PTRACE_EVENT_STOP && hold(&late, WSTOPSIG(status)) == 0)
-        task_release(&late);
+        release(&late, false);
     else if (WIFSTOPPED(status))
         ptrace(PTRACE_DETACH, pid, 0, status >> 16 ? 0 : WSTOPSIG(status));
 }

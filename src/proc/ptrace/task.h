@@ -22,6 +22,7 @@ struct task {
     int stop_signal; /* of a job that is stopped, by SIGSTOP or its kin; else 0 */
     uint64_t owed;   /* signals that arrived while it ran our code */
     struct sleep_memo sleep;
+    struct stop stop;
     /* Monotonic times. Its call began no later than the first. The second is 0 once it has other
      * registers than it was stopped with. */
     int64_t asleep_since, held_at;
@@ -49,6 +50,12 @@ int task_note(struct task *task, int status);
 int task_await(struct task *task);
 /* Waits for the next stop or the end, and returns its status. */
 int task_wait(struct task *task);
+/* For a running task: waits for a stop with the given signal, and goes on from others by the given
+ * ptrace request. Signals that cannot be blocked are kept for later. */
+int task_await_stop(struct task *task, int wanted, int request, registers *regs);
+enum { CALL_STOP = SIGTRAP | 0x80 };
+/* Runs to the next start or end of a call. */
+int task_next_call_stop(struct task *task, registers *regs);
 /* Runs from `regs` with every signal but SIGTRAP blocked, by the given ptrace request. */
 int task_run(struct task *task, const registers *regs, int request);
 bool task_read(const struct task *task, remote_address address, void *into, size_t size);

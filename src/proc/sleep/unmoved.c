@@ -7,7 +7,6 @@
 
 enum {
     SETTLING_NS = 5000000, /* for a thread that was let go to get back into its call */
-    FRAME_MAX = 256,       /* of the function of libc that makes the call */
     RSEQ_LEAST = 32,
 };
 
@@ -103,12 +102,20 @@ static int check_written(void *context, uint64_t address, page_id id)
     return has_rseq && memcmp(now, was, sizeof now) == 0 ? 0 : -1;
 }
 
+/* Whether the program's own code cannot come back here without writing to its stack. */
+static bool waits_in_libc(const struct process *process, const struct layout *layout,
+                          const registers *regs)
+{
+    remote_address caller = arch_unpushed_return(process->host, regs);
+    return is_in_libc(layout, arch_place(regs)) && (!caller || is_in_libc(layout, caller));
+}
+
 /* Only deltabox puts a thread into the stub. */
 static bool waits_are_known(const struct process *process, const struct process_image *saved)
 {
     vec_each(thread, &saved->threads)
         if (!(arch_is_continued(&thread->regs) ||
-              is_in_libc(saved->layout, arch_place(&thread->regs))) ||
+              waits_in_libc(process, saved->layout, &thread->regs)) ||
             !wait_can_go_on(process, &thread->regs))
             return false;
     return true;

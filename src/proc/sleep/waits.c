@@ -11,29 +11,25 @@ static const struct wait {
     uint64_t number;
     enum { UNTIMED, IN_MILLISECONDS, IN_SECONDS_FIRST } form;
     int argument;
-} waits[] = {
-    {SYS_read, UNTIMED, 0},
-    {SYS_readv, UNTIMED, 0},
-    {SYS_recvfrom, UNTIMED, 0},
-    {SYS_recvmsg, UNTIMED, 0},
-    {SYS_accept, UNTIMED, 0},
-    {SYS_accept4, UNTIMED, 0},
-    {SYS_wait4, UNTIMED, 0},
-    {SYS_waitid, UNTIMED, 0},
-    {SYS_pause, UNTIMED, 0},
-    {SYS_rt_sigsuspend, UNTIMED, 0},
-    {SYS_poll, IN_MILLISECONDS, 2},
-    {SYS_epoll_wait, IN_MILLISECONDS, 3},
-    {SYS_epoll_pwait, IN_MILLISECONDS, 3},
-    {SYS_epoll_pwait2, IN_SECONDS_FIRST, 3},
-    {SYS_ppoll, IN_SECONDS_FIRST, 2},
-    {SYS_select, IN_SECONDS_FIRST, 4},
-    {SYS_pselect6, IN_SECONDS_FIRST, 4},
-    {SYS_rt_sigtimedwait, IN_SECONDS_FIRST, 2},
-    {SYS_nanosleep, IN_SECONDS_FIRST, 0},
-    {SYS_clock_nanosleep, IN_SECONDS_FIRST, 2},
-    {SYS_futex, IN_SECONDS_FIRST, 3},
-};
+} waits[] = {{SYS_read, UNTIMED, 0},
+             {SYS_readv, UNTIMED, 0},
+             {SYS_recvfrom, UNTIMED, 0},
+             {SYS_recvmsg, UNTIMED, 0},
+             {SYS_accept, UNTIMED, 0},
+             {SYS_accept4, UNTIMED, 0},
+             {SYS_wait4, UNTIMED, 0},
+             {SYS_waitid, UNTIMED, 0},
+             {SYS_rt_sigsuspend, UNTIMED, 0},
+             {SYS_epoll_pwait, IN_MILLISECONDS, 3},
+             {SYS_epoll_pwait2, IN_SECONDS_FIRST, 3},
+             {SYS_ppoll, IN_SECONDS_FIRST, 2},
+             {SYS_pselect6, IN_SECONDS_FIRST, 4},
+             {SYS_rt_sigtimedwait, IN_SECONDS_FIRST, 2},
+             {SYS_nanosleep, IN_SECONDS_FIRST, 0},
+             {SYS_clock_nanosleep, IN_SECONDS_FIRST, 2},
+             {SYS_futex, IN_SECONDS_FIRST, 3},
+             IF_OLD_CALLS({SYS_pause, UNTIMED, 0}, {SYS_poll, IN_MILLISECONDS, 2},
+                          {SYS_epoll_wait, IN_MILLISECONDS, 3}, {SYS_select, IN_SECONDS_FIRST, 4})};
 
 static int futex_command(const struct call *call)
 {

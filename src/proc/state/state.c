@@ -16,7 +16,7 @@ static int read_from_outside(const struct task *task, struct thread_image *threa
     thread->regs = task->regs;
     thread->blocked = task->blocked;
     arch_detach_from_sleep(&thread->regs, &task->sleep);
-    TRY(arch_read_vectors(task->host, &thread->vectors));
+    TRY(arch_read_vectors(task->host, &task->stop, &thread->vectors));
     TRY(signals_peek(task, false, &thread->pending));
     if (syscall(SYS_get_robust_list, task->host, &thread->robust_list, &thread->robust_size) < 0)
         return fail_errno("read its robust futexes");
@@ -299,7 +299,7 @@ static int finish_thread(struct task *task, const struct process_image *image,
     task->held_at = 0;
     task->is_mended = true;
     task->owed = signals_owed(image, thread);
-    return arch_write_vectors(task->host, &thread->vectors);
+    return arch_write_vectors(task->host, &task->stop, &thread->vectors);
 }
 
 static int restore_limits(const struct process *process, const struct process_image *image)

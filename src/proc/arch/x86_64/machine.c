@@ -1,13 +1,9 @@
-/* Saved processes can run only on a machine like their own. A program chooses its code by the
- * processor's features once, at its start, and it keeps addresses within the kernel's vdso. So a
- * checkpoint notes both, and a machine that would not do is refused. */
+/* What programs choose their code by on x86-64. */
 #include <cpuid.h>
-#include <elf.h>
-#include <sys/auxv.h>
 
 #include "base/error.h"
 #include "proc/arch/arch.h"
-#include "store/hash.h"
+#include "proc/arch/vdso.h"
 
 /* The instructions that programs choose code by. The words are those of struct machine. */
 static const struct {
@@ -34,18 +30,6 @@ static const struct {
     {3, 23, "AVX512FP16"},   {3, 24, "AMX"},
 };
 
-/* Programs hold the addresses of its functions, so the symbols matter, and not the code. */
-static uint64_t hash_vdso(void)
-{
-    const char *base = (const char *)getauxval(AT_SYSINFO_EHDR);
-    const Elf64_Ehdr *header = (const Elf64_Ehdr *)base;
-    const Elf64_Shdr *sections = base ? (const Elf64_Shdr *)(base + header->e_shoff) : NULL;
-    for (size_t i = 0; sections && i < header->e_shnum; i++)
-        if (sections[i].sh_type == SHT_DYNSYM)
-            return checksum(base + sections[i].sh_offset, sections[i].sh_size, header->e_shoff);
-    return 0;
-}
-
 /* cpuid is slow in a virtual machine. */
 const struct machine *arch_machine(void)
 {
@@ -55,23 +39,18 @@ const struct machine *arch_machine(void)
         __cpuid(1, ignored, ignored, own.features[0], ignored);
         __cpuid_count(7, 0, ignored, own.features[1], own.features[2], own.features[3]);
         __cpuid_count(0xd, 0, ignored, own.vector_bytes, ignored, ignored);
-        own.vdso = hash_vdso();
+        own.vdso = vdso_hash();
     }
     return &own;
 }
 
-int arch_check_machine(const struct machine *saved)
+int arch_check_processor(const struct machine *saved)
 {
     const struct machine *own = arch_machine();
     for (size_t i = 0; i < COUNT(features); i++)
         if ((saved->features[features[i].word] & ~own->features[features[i].word]) >>
                 features[i].bit &
             1)
-            return fail(-ENOTSUP, "its processes ran on a processor with %s, which this one lacks",
-                        features[i].name);
-    if (saved->vector_bytes != own->vector_bytes)
-        return fail(-ENOTSUP, "its processes ran on a processor with other vector registers");
-    if (saved->vdso != own->vdso)
-        return fail(-ENOTSUP, "its processes ran on a kernel with another vdso");
+            return machine_lacks(features[i].name);
     return 0;
 }

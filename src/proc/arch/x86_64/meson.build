@@ -1,0 +1,1 @@
+server_sources += files('calls.c', 'machine.c', 'registers.c', 'stub.S')
