@@ -318,7 +318,8 @@ struct deltabox_cell {
 };
 
 /* Runs a cell in a kernel. The default kernel is started if there is none. `*json` has `stdout`,
- * `stderr`, `results`, `error` or null, `execution_count`, `timed_out` and `truncated`. */
+ * `stderr`, `results`, `error` or null, `execution_count`, `timed_out`, `truncated`,
+ * `duration` and `cpu_time`. */
 int deltabox_code_run(deltabox *sandbox, const char *name, const struct deltabox_cell *cell,
                       char **json);
 
@@ -334,6 +335,8 @@ int deltabox_code_finish(deltabox_eval *eval, char **json);
 /* From any thread or a signal handler. It never ends another caller's command: if its own has not
  * begun, finish gives -ECONNABORTED. */
 void deltabox_eval_interrupt(deltabox_eval *eval);
+/* Once it has finished. The CPU time is in ticks of 10 ms, and the peak memory is not known. */
+void deltabox_eval_cost(const deltabox_eval *eval, struct deltabox_cost *cost);
 void deltabox_eval_free(deltabox_eval *eval);
 
 /* Tasks, for an event loop. A task runs a function that makes ordinary calls of this library, on a

@@ -3,6 +3,7 @@
 import json
 import os
 import subprocess
+from base64 import b64decode
 
 import pytest
 
@@ -26,6 +27,12 @@ CALLS = [
     ("log", {}),
     ("sync", {"paths": ["a"]}),
     ("status", {}),
+    ("shell", {"command": "cd dir; x=1"}),
+    ("shell", {"command": "echo $x; ls"}),
+    ("run_code", {"code": "", "name": "no/name"}),
+    ("stat", {"path": "a"}),
+    ("list_dir", {"path": "dir"}),
+    ("signal", {"pid": 2, "signal": "SIGCONT"}),
 ]
 
 
@@ -41,11 +48,14 @@ def test_an_official_client_drives_every_tool(workspace, runner, suffix, mode, v
         env=os.environ | {"NODE_PATH": str(CLIENTS / "node_modules")},
     )
     tools, agreed, *results = json.loads(output)
-    assert (set(tools), agreed) == ({name for name, _ in CALLS}, version) and all(results)
+    assert (set(tools), agreed) == ({name for name, _ in CALLS}, version)
+    assert [number for number, result in enumerate(results) if not result] == [16]
     assert "+é" in results[3]["patch"] and results[7]["stdout"] == "first\n1\n"
     assert results[8] == {"content": "é\n"} and (workspace / "a").read_text() == "é\n"
     assert [row["tags"] for row in results[11]["checkpoints"] if row["current"]] == [["good"]]
     assert results[12]["written"] == ["a"] and results[13]["files"] == []
+    assert results[15]["stdout"].startswith("1\nb\n") and results[17]["size"] == 3
+    assert results[18]["entries"][0]["path"] == f"{workspace}/dir/b"
     assert len(json.loads(ok("ls", "--json"))) == 1
 
 
@@ -111,6 +121,35 @@ def test_output_is_bounded(server, sb):
         pages.append(call(server, "read_file", path="big", offset=pages[-1]["next_offset"]))
     assert (len(pages), "".join(page["content"] for page in pages)) == (3, content)
     assert len(call(server, "diff")["patch"].encode()) < 12100
+
+
+def test_a_model_sees_images(server, sb):
+    def content(name, **arguments):
+        send(server, "tools/call", {"name": name, "arguments": arguments}, id=1)
+        text, *images = json.loads(server.stdout.readline())["result"]["content"]
+        return json.loads(text["text"]), [(i["mimeType"], b64decode(i["data"])) for i in images]
+
+    sb.write_file("picture", png := b"\x89PNG\r\n\x1a\n" + os.urandom(50000))
+    assert content("read_file", path="picture")[1] == [("image/png", png)]
+    code = "from IPython.display import Image; print(1); display(Image(open('picture', 'rb').read())); 1/0"
+    result, images = content("run_code", code=code)
+    assert images == [("image/png", png)] and result["stdout"] == "1\n"
+    assert result["error"]["name"] == "ZeroDivisionError"
+    sb.write_file("picture", png * 80)
+    assert "scale it down" in call(server, "read_file", path="picture")
+
+
+def test_a_model_interrupts_and_restarts(server, sb):
+    pid = call(server, "exec", command="sleep 300; :", background=True)["pid"]
+    assert "no signal" in call(server, "signal", pid=pid, signal="NONE")
+    call(server, "signal", pid=pid)
+    eventually(lambda: not sb.ps())
+    send(server, "tools/call", {"name": "shell", "arguments": {"command": "x=1; sleep 300"}}, id=7)
+    eventually(lambda: "sleep 300" in commands(sb))
+    send(server, "notifications/cancelled", {"requestId": 7})
+    assert call(server, "shell", command="exit $x")["exit_code"] == 1
+    assert "has ended" in call(server, "shell", command="true")
+    assert call(server, "shell", command="echo $x", restart=True)["stdout"] == "\n"
 
 
 def test_a_call_is_cancelled_while_others_go_on(server, sb):

@@ -170,6 +170,7 @@ lib.deltabox_error.restype = lib.deltabox_name.restype = c_char_p
 lib.deltabox_close.restype = lib.deltabox_run_cost.restype = lib.deltabox_run_free.restype = None
 lib.deltabox_task_cancel.restype = lib.deltabox_task_free.restype = None
 lib.deltabox_eval_interrupt.restype = lib.deltabox_eval_free.restype = None
+lib.deltabox_eval_cost.restype = None
 lib.deltabox_task_step.restype = c_bool
 lib.deltabox_rollback_with.argtypes = [c_void_p, c_char_p, c_uint, c_void_p, c_void_p]
 lib.deltabox_write_file.argtypes = [c_void_p, c_char_p, c_char_p, c_size_t]

@@ -53,11 +53,13 @@ class Repl:
         into: object,
         discard: Callable[[], object],
         failures: list[BaseException],
-    ) -> Steps[None]:
-        running = c_void_p()
+    ) -> Steps[native.Cost]:
+        running, cost = c_void_p(), native.Cost()
         try:
             yield from call(start, self._handle, string(self.name), *arguments, byref(running))
             yield from wait(finish, running, into)
+            lib.deltabox_eval_cost(running, byref(cost))
+            return cost
         except Error:
             if failures:
                 raise failures[0] from None
@@ -111,7 +113,7 @@ class Shell(Repl):
             handler = native.streaming(on_output, failures)
             io.output = ctypes.cast(handler, c_void_p)
         start = time.perf_counter()
-        yield from self._evaluate(
+        cost = yield from self._evaluate(
             lib.deltabox_shell_start,
             (string(command), ctypes.c_double(native.seconds(timeout)), byref(io)),
             lib.deltabox_shell_finish,
@@ -119,7 +121,7 @@ class Shell(Repl):
             lambda: lib.deltabox_result_free(byref(result)),
             failures,
         )
-        return result.take(time.perf_counter() - start)
+        return result.take(cost.duration, cost.cpu_time, cost.peak_memory)
 
 
 class Kernel(Repl):

@@ -124,6 +124,8 @@ class CodeResult:
     timed_out: bool
     truncated: bool
     """Whether output or results past `max_output` were left out."""
+    duration: float = field(compare=False)
+    cpu_time: float = field(compare=False)
 
     @property
     def text(self) -> str | None:

@@ -33,3 +33,15 @@ json_t *excerpt_json(const struct excerpt *excerpt)
     buffer_add(&text, excerpt->kept + EXCERPT_HALF, oldest - EXCERPT_HALF);
     return bytes_json(text.at, text.count);
 }
+
+int excerpts_collect(void *excerpts, int stream, const void *data, size_t size)
+{
+    return excerpt_add((struct excerpt *)excerpts + stream - 1, data, size), 0;
+}
+
+json_t *excerpts_result(const struct excerpt *excerpts, const struct deltabox_result *result)
+{
+    return json_pack("{si sb so so}", "exit_code", result->exit_code, "timed_out",
+                     result->timed_out, "stdout", excerpt_json(&excerpts[0]), "stderr",
+                     excerpt_json(&excerpts[1]));
+}

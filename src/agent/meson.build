@@ -13,6 +13,8 @@ cli_sources += files(
   'mcp.c',
   'provide.c',
   'recall.c',
+  'repl_tools.c',
   'stand_in.c',
+  'tool_images.c',
   'tools.c',
 )

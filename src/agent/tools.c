@@ -1,23 +1,19 @@
 #include "agent/tools.h"
 
+#include <signal.h>
 #include <sys/mman.h>
 
 #include "agent/excerpt.h"
 #include "agent/hook.h"
+#include "agent/repl_tools.h"
+#include "agent/tool_images.h"
 #include "base/fields.h"
 #include "base/io.h"
 #include "base/text.h"
 #include "review/patch.h"
 #include "review/report.h"
 
-enum {
-    FORKS_MOST = 64,
-    PAGE = 24000,
-    LOG_SHOWN = 50,
-    PATHS_SHOWN = 200,
-    SECONDS = 120,
-    SECONDS_MOST = 3000
-};
+enum { FORKS_MOST = 64, PAGE = 24000, LOG_SHOWN = 50, PATHS_SHOWN = 200 };
 
 struct parameter {
     const char *name, *type, *description;
@@ -44,11 +40,6 @@ static const char *text_of(const struct tool_call *call, const char *name)
     return json_string_value(json_object_get(call->arguments, name));
 }
 
-static int collect(void *excerpts, int stream, const void *data, size_t size)
-{
-    return excerpt_add((struct excerpt *)excerpts + stream - 1, data, size), 0;
-}
-
 static int run_command(struct tool_call *call, const struct deltabox_command *command,
                        const struct deltabox_io *io, struct deltabox_result *result)
 {
@@ -69,11 +60,17 @@ void tool_cancel(struct tool_call *call)
     int pid = call->pid;
     if (pid)
         deltabox_process_kill(call->sandbox, pid);
+    /* Without an eval yet, the call sees the flag. Its lock may be held while a sandbox is made. */
+    if (!call->eval)
+        return;
+    pthread_mutex_lock(&call->tools->lock);
+    if (call->eval)
+        deltabox_eval_interrupt(call->eval);
+    pthread_mutex_unlock(&call->tools->lock);
 }
 
 static int run_exec(struct tool_call *call)
 {
-    double timeout = field_number(call->arguments, "timeout");
     struct deltabox_command command = {
         (const char *[]){"/bin/sh", "-c", text_of(call, "command"), NULL},
         .cwd = text_of(call, "cwd")};
@@ -82,35 +79,54 @@ static int run_exec(struct tool_call *call)
         call->result = json_pack("{si}", "pid", pid);
         return pid;
     }
-    command.timeout = timeout > SECONDS_MOST ? SECONDS_MOST : timeout ? timeout : SECONDS;
+    command.timeout = tool_timeout(call);
     auto_free struct excerpt *streams = allocate(2, sizeof *streams);
     scoped(deltabox_result_free) struct deltabox_result result = {0};
-    TRY(run_command(call, &command, &(struct deltabox_io){.output = collect, .context = streams},
+    TRY(run_command(call, &command,
+                    &(struct deltabox_io){.output = excerpts_collect, .context = streams},
                     &result));
-    call->result =
-        json_pack("{si sb so so}", "exit_code", result.exit_code, "timed_out", result.timed_out,
-                  "stdout", excerpt_json(&streams[0]), "stderr", excerpt_json(&streams[1]));
+    call->result = excerpts_result(streams, &result);
     return 0;
 }
 
-static int run_read(struct tool_call *call)
+static int read_part(struct tool_call *call, json_int_t offset, size_t size,
+                     struct deltabox_result *result)
 {
     static const char script[] = "[ -f \"$1\" ] || { echo \"there is no file $1\" >&2; exit 1; }; "
                                  "exec <\"$1\"; tail -c +$2 | head -c $3";
-    json_int_t offset = (json_int_t)field_number(call->arguments, "offset");
     const char *argv[] = {"/bin/sh",
                           "-c",
                           script,
                           "sh",
                           text_of(call, "path"),
                           SHORT_TEXT("%lld", offset + 1),
-                          SHORT_TEXT("%d", PAGE + 1),
+                          SHORT_TEXT("%zu", size),
                           NULL};
+    TRY(run_command(call, &(struct deltabox_command){argv, .timeout = TOOL_SECONDS},
+                    &(struct deltabox_io){.limit = size}, result));
+    return result->exit_code
+               ? fail(-EIO, "%.*s", (int)strcspn(result->err.data, "\n"), result->err.data)
+               : 0;
+}
+
+static int read_image(struct tool_call *call)
+{
     scoped(deltabox_result_free) struct deltabox_result result = {0};
-    TRY(run_command(call, &(struct deltabox_command){argv, .timeout = SECONDS},
-                    &(struct deltabox_io){.limit = PAGE + 1}, &result));
-    if (result.exit_code)
-        return fail(-EIO, "%.*s", (int)strcspn(result.err.data, "\n"), result.err.data);
+    TRY(read_part(call, 0, IMAGE_MOST + 1, &result));
+    if (!tool_add_image(call, result.out.data, result.out.size))
+        return fail(-EFBIG, "an image may have up to %d bytes; scale it down", IMAGE_MOST);
+    call->result = json_pack("{ss sI}", "image", image_type(result.out.data, result.out.size),
+                             "bytes", (json_int_t)result.out.size);
+    return 0;
+}
+
+static int run_read(struct tool_call *call)
+{
+    json_int_t offset = (json_int_t)field_number(call->arguments, "offset");
+    scoped(deltabox_result_free) struct deltabox_result result = {0};
+    TRY(read_part(call, offset, PAGE + 1, &result));
+    if (!offset && image_type(result.out.data, result.out.size))
+        return read_image(call);
     size_t size = result.out.size < PAGE ? result.out.size : PAGE;
     while (size > PAGE - 3 && (result.out.data[size] & 0xc0) == 0x80)
         size--;
@@ -126,6 +142,57 @@ static int run_write(struct tool_call *call)
     call->result = json_pack("{sI}", "bytes", (json_int_t)size);
     return deltabox_write_file(call->sandbox, text_of(call, "path"), text_of(call, "content"),
                                size);
+}
+
+static int run_stat(struct tool_call *call)
+{
+    auto_free char *text = NULL;
+    TRY(deltabox_stat(call->sandbox, text_of(call, "path"), &text));
+    call->result = json_loads(text, JSON_ALLOW_NUL, NULL);
+    return 0;
+}
+
+static int run_list_dir(struct tool_call *call)
+{
+    auto_free char *text = NULL;
+    double depth = field_number(call->arguments, "depth");
+    TRY(deltabox_list_dir(call->sandbox, text_of(call, "path") ? text_of(call, "path") : ".",
+                          depth > INT_MAX ? INT_MAX
+                          : depth < 1     ? 1
+                                          : (int)depth,
+                          &text));
+    json_auto_t *all = json_loads(text, JSON_ALLOW_NUL, NULL);
+    json_t *shown = json_array();
+    for (size_t i = (size_t)field_number(call->arguments, "skip");
+         i < json_array_size(all) && json_array_size(shown) < PATHS_SHOWN; i++) {
+        const json_t *row = json_array_get(all, i);
+        json_array_append_new(shown, json_pack("{sO sO sO}", "path", json_object_get(row, "path"),
+                                               "type", json_object_get(row, "type"), "size",
+                                               json_object_get(row, "size")));
+    }
+    call->result =
+        json_pack("{sI so}", "total", (json_int_t)json_array_size(all), "entries", shown);
+    return 0;
+}
+
+static int signal_number(const char *name)
+{
+    name += strncasecmp(name, "SIG", 3) == 0 ? 3 : 0;
+    for (int number = 1; number < NSIG; number++)
+        if (strcmp(name, SHORT_TEXT("%d", number)) == 0 ||
+            (sigabbrev_np(number) && strcasecmp(name, sigabbrev_np(number)) == 0))
+            return number;
+    return fail(-EINVAL, "there is no signal \"%.80s\"", name);
+}
+
+static int run_signal(struct tool_call *call)
+{
+    double pid = field_number(call->arguments, "pid");
+    int signal = signal_number(text_of(call, "signal") ? text_of(call, "signal") : "TERM");
+    TRY(signal);
+    call->result = json_pack("{si}", "sent", signal);
+    /* The command is a shell's child, if that did not exec it. */
+    return deltabox_process_signal(call->sandbox, pid > INT_MAX ? -INT_MAX : -(int)pid, signal);
 }
 
 static int run_checkpoint(struct tool_call *call)
@@ -308,6 +375,9 @@ static int run_log(struct tool_call *call)
     }
 // clang-format off
 #define PATHS {"paths", "array", "Only these files and directories.", false}
+#define TIMEOUT {"timeout", "number", "Seconds. Default: 120.", false}
+#define REPL TIMEOUT, {"name", "string", "To keep several apart.", false}, \
+    {"restart", "boolean", "First replace it with a new one, as after it has ended.", false}, SANDBOX
 #define IGNORED {"ignored", "boolean", "Also the files that git ignores.", false}
 #define MERGING PATHS, IGNORED, {"exclude", "array", "Paths to leave out.", false}, \
     {"conflicts", "string", "markers, host or sandbox: mark conflicts, or keep that side. Default: write nothing.", false}
@@ -315,10 +385,23 @@ static const struct tool all_tools[] = {
     {"exec", "Run a shell command in the sandbox. Long output keeps its beginning and end.", run_exec, false,
      {{"command", "string", "Run by /bin/sh.", true},
       {"cwd", "string", "Default: the project's directory.", false},
-      {"timeout", "number", "Seconds. Default: 120.", false},
+      TIMEOUT,
       {"background", "boolean", "Return its pid at once. Redirect its output to a file to keep it.", false},
       SANDBOX}},
-    {"read_file", "Read a file as text, 24,000 bytes at a time.", run_read, true,
+    {"shell", "Run commands in a bash that keeps its directory, variables and functions, also through rollback and fork. A timeout ends only the command.", run_shell_tool, false,
+     {{"command", "string", "It has no input.", true}, REPL}},
+    {"run_code", "Run Python in an IPython kernel that keeps its variables, also through rollback and fork. Plots come back as images.", run_code_tool, false,
+     {{"code", "string", "A cell.", true}, REPL}},
+    {"signal", "Send a signal to a background command and its process group.", run_signal, false,
+     {{"pid", "integer", "What exec gave.", true},
+      {"signal", "string", "Such as INT or KILL. Default: TERM.", false}, SANDBOX}},
+    {"stat", "Give the type, size, mode, owner and time of a path.", run_stat, true,
+     {{"path", "string", "Absolute, or relative to the project.", true}, SANDBOX}},
+    {"list_dir", "List a directory, 200 entries at a time.", run_list_dir, true,
+     {{"path", "string", "Default: the project's directory.", false},
+      {"depth", "integer", "How many levels. Default: 1.", false},
+      {"skip", "integer", "How many entries to leave out.", false}, SANDBOX}},
+    {"read_file", "Read a file as text, 24,000 bytes at a time, or look at a PNG, JPEG, GIF or WebP image.", run_read, true,
      {{"path", "string", "Absolute, or relative to the project.", true},
       {"offset", "integer", "Where to start; the next_offset of the last read.", false}, SANDBOX}},
     {"write_file", "Write a whole file, making its directories.", run_write, false,
@@ -449,9 +532,13 @@ json_t *tool_run(struct tool_call *call)
     json_auto_t *result = call->result;
     auto_free char *text =
         failed ? copy_string(deltabox_error()) : must(json_dumps(result, JSON_COMPACT));
-    return json_pack("{s[{ss so}] sO* sb}", "content", "type", "text", "text",
-                     bytes_json(text, strlen(text)), "structuredContent", failed ? NULL : result,
-                     "isError", failed);
+    json_auto_t *images = call->images;
+    json_t *content =
+        json_pack("[{ss so}]", "type", "text", "text", bytes_json(text, strlen(text)));
+    json_array_extend(content, images);
+    /* A client that finds a structured result may show the model nothing else. */
+    return json_pack("{so sO* sb}", "content", content, "structuredContent",
+                     failed || images ? NULL : result, "isError", failed);
 }
 
 struct toolbox toolbox_new(deltabox *own)

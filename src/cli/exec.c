@@ -36,6 +36,15 @@ static void print_result_json(const struct deltabox_result *result,
     print_json(all);
 }
 
+int print_outcome(const struct invocation *call, const struct deltabox_result *result, const struct deltabox_cost *cost, double timeout)
+{
+    if (call->json)
+        print_result_json(result, cost);
+    else if (result->timed_out && timeout)
+        fprintf(stderr, "deltabox: the command timed out after %gs\n", timeout);
+    return result->exit_code;
+}
+
 static int attach(const struct invocation *call, const struct deltabox_command *command)
 {
     /* Without -t a terminal stays the caller's: a prompt inside reads end of file. */
@@ -45,11 +54,7 @@ static int attach(const struct invocation *call, const struct deltabox_command *
     struct deltabox_cost cost = {0};
     TRY(command->columns ? console_exec(call->sandbox, command, &io, &result)
                          : deltabox_exec_with(call->sandbox, command, &io, &result, &cost));
-    if (call->json)
-        print_result_json(&result, command->columns ? NULL : &cost);
-    else if (result.timed_out && command->timeout)
-        fprintf(stderr, "deltabox: the command timed out after %gs\n", command->timeout);
-    return result.exit_code;
+    return print_outcome(call, &result, command->columns ? NULL : &cost, command->timeout);
 }
 
 /* Where --cwd says. With `is_here` that starts from the current directory, which is the default

@@ -15,6 +15,7 @@ cli_sources += files(
   'picker.c',
   'policy.c',
   'print.c',
+  'repls.c',
   'reports.c',
   'review.c',
   'run.c',

@@ -67,6 +67,9 @@ int run_info(const struct invocation *call);
 int run_daemon(const struct invocation *call);
 int run_exec(const struct invocation *call);
 int run_shell(const struct invocation *call);
+int run_eval(const struct invocation *call);
+int run_code(const struct invocation *call);
+int run_repls(const struct invocation *call);
 int run_run(const struct invocation *call);
 int run_resume(const struct invocation *call);
 int run_job(const struct invocation *call);
@@ -98,5 +101,7 @@ void draw_processes(const json_t *list);
 void draw_hidden(const json_t *list);
 int create_and_print(const struct invocation *call, const char *name, int archive);
 int print_result(const struct invocation *call, const char *key, const char *value);
+/* Of a command. Returns its exit code. `cost` may be NULL. */
+int print_outcome(const struct invocation *call, const struct deltabox_result *result, const struct deltabox_cost *cost, double timeout);
 /* Takes over the value. */
 int print_json(json_t *value);

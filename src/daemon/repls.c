@@ -137,6 +137,23 @@ static int note_earlier(const struct request *request, const struct job *job)
     return repl_record_write(root_of(request), key_of(request), record);
 }
 
+/* With that of the children that it has waited for. */
+static int64_t cpu_us_of(const struct request *request, const struct job *job)
+{
+    enum { FIELDS_BEFORE = 12, TIMES = 4 };
+    auto_fd int proc = open_proc(request);
+    auto_vec buffer text = {0};
+    if (job->facts.exited || read_file(proc, SHORT_TEXT("%d/stat", job->facts.pid), &text) < 0)
+        return job->exit.cpu_us;
+    char *at = strrchr(text.at, ')');
+    int64_t ticks = 0;
+    for (int i = 0; at && i < FIELDS_BEFORE; i++)
+        at = strchr(at + 1, ' ');
+    for (int i = 0; at && i < TIMES; i++)
+        ticks += strtoll(at, &at, 10);
+    return ticks * 1000000 / sysconf(_SC_CLK_TCK);
+}
+
 /* The keeper writes the line that starts the command, so that no rollback can come just before. */
 static int step_begin(struct request *request)
 {
@@ -144,7 +161,8 @@ static int step_begin(struct request *request)
     TRY(find_locked(request, &job));
     note_earlier(request, job);
     job->serial = request->sandbox->confinement.refusals.serial;
-    job->lock->has_begun = true;
+    job->lock->began_at = monotonic_ns();
+    job->lock->cpu_us_before = cpu_us_of(request, job);
     if (job->facts.exited)
         return 0;
     return write_all(job->pipes[0], request->in.bytes.at, request->in.bytes.count);
@@ -171,19 +189,30 @@ static int step_signal(struct request *request)
     return 0;
 }
 
-/* A command that the REPL's exit did not end has the exit code that the client saw. */
+/* It is described as if it were a job. Unless the REPL has exited, the client knows its exit code. */
+static json_t *describe_command(const struct request *request, const struct job *job)
+{
+    const json_t *body = request->in.body, *exit_code = json_object_get(body, "exit_code");
+    int64_t cpu_us = cpu_us_of(request, job) - job->lock->cpu_us_before;
+    struct job command = {.facts = job->facts,
+                          .serial = job->serial,
+                          .is_capped = field_flag(body, "capped"),
+                          .started_at = job->lock->began_at,
+                          .ended_at = monotonic_ns(),
+                          .exit.cpu_us = cpu_us > 0 ? cpu_us : 0};
+    if (exit_code)
+        command.facts.exit_code = (int)json_integer_value(exit_code);
+    command.facts.timed_out = field_flag(body, "timed_out");
+    return request_describe_exit(request->sandbox, &command);
+}
+
 static int step_unlock(struct request *request)
 {
     const json_t *body = request->in.body;
     struct job *job = NULL;
     int result = find_locked(request, &job);
     if (result == 0) {
-        struct job command = *job;
-        if (json_object_get(body, "exit_code"))
-            command.facts.exit_code = (int)json_integer_value(json_object_get(body, "exit_code"));
-        command.facts.timed_out = field_flag(body, "timed_out");
-        command.is_capped = field_flag(body, "capped");
-        request->out.body = request_describe_exit(request->sandbox, &command);
+        request->out.body = describe_command(request, job);
         job->is_abandoned = field_flag(body, "abandoned");
         if (field_flag(body, "kill_rest"))
             foreground_kill_rest(&job->lock->foreground);
@@ -202,7 +231,7 @@ void request_abandon_repl(struct request *request)
         return;
     if (job->lock->is_unnamed) {
         job_kill(job, &request->sandbox->live->jail);
-    } else if (job->lock->has_begun && !job->lock->is_rolled_back) {
+    } else if (job->lock->began_at && !job->lock->is_rolled_back) {
         interrupt(request, job, SIGINT);
         job->is_abandoned = true;
     }

@@ -364,6 +364,8 @@ static int unlock(deltabox_eval *eval)
     outcome->exit_code =
         outcome->timed_out ? TIMED_OUT : (int)field_number(reply.body, "exit_code");
     outcome->out_of_memory = field_flag(reply.body, "out_of_memory");
+    outcome->cost.duration = field_number(reply.body, "duration");
+    outcome->cost.cpu_time = field_number(reply.body, "cpu_time");
     if (eval->handlers)
         tell_refusals(json_object_get(reply.body, "refusals"));
     return 0;
@@ -450,6 +452,11 @@ const char *eval_complaint(const deltabox_eval *eval)
 void deltabox_eval_interrupt(deltabox_eval *eval)
 {
     eventfd_write(eval->wake, 1);
+}
+
+void deltabox_eval_cost(const deltabox_eval *eval, struct deltabox_cost *cost)
+{
+    *cost = eval->outcome.cost;
 }
 
 void deltabox_eval_free(deltabox_eval *eval)

@@ -22,6 +22,7 @@ struct eval_handlers {
 struct eval_outcome {
     int exit_code;
     bool timed_out, out_of_memory;
+    struct deltabox_cost cost;
     bool has_exited; /* the REPL, whose exit code it then is */
 };
 

@@ -55,6 +55,15 @@ def to_json(value):
     return text.encode(errors="replace")
 
 
+def encode_bundle(bundle):
+    """Some versions end base64 with a newline."""
+    binary = ("image/png", "image/jpeg", "image/gif", "image/webp", "application/pdf")
+    return {
+        kind: value.strip() if kind in binary and isinstance(value, str) else value
+        for kind, value in json_clean(encode_images(bundle)).items()
+    }
+
+
 class Wire:
     """Our own copies of the three streams, which a cell may close or redirect."""
 
@@ -104,7 +113,7 @@ class PipeSession(Session):
         if kind in ("execute_result", "display_data", "update_display_data"):
             wire.event(
                 type="result",
-                data=json_clean(encode_images(content["data"])),
+                data=encode_bundle(content["data"]),
                 metadata=content.get("metadata") or {},
                 main=kind == "execute_result",
             )

@@ -16,8 +16,10 @@ static const struct dialect dialects[] = {
         {.kind = "shell",
          .launcher = "found=$(command -v \"${1:-bash}\") || found=${1:-/bin/sh}\n"
                      "[ -x \"$found\" ] || { echo \"there is no $found\" >&2; exit 127; }\n"
-                     "case ${found##*/} in bash*) set -- --norc --noediting ;; *) set -- ;; esac\n"
-                     "exec \"$found\" \"$@\" -i 8>&1 9>&2 >/dev/null 2>&1",
+                     /* On its standard input, BusyBox takes any signal for the end of the file. */
+                     "set -- -i /dev/stdin\n"
+                     "case ${found##*/} in bash*) set -- --norc --noediting -i; esac\n"
+                     "exec \"$found\" \"$@\" 8>&1 9>&2 >/dev/null 2>&1",
          .source = shell_source,
          .boot = "eval \"$DELTABOX_PROGRAM\"\n",
          .piece = {"\\__deltabox_add '", "'\n"},

@@ -11,7 +11,8 @@ struct repl_lock {
     int notices;
     int release[2]; /* those who wait get the second; -1 until there is one */
     bool is_unnamed, is_rolled_back;
-    bool has_begun; /* the holder's command */
+    int64_t began_at;      /* the holder's command; monotonic, or 0 */
+    int64_t cpu_us_before; /* what the REPL had used by then */
     struct foreground foreground;
 };
 
