@@ -13,6 +13,7 @@ import forks
 import large
 import measure
 import real
+import repls
 import report
 import scaling
 import workloads
@@ -31,6 +32,7 @@ BENCHMARKS: dict[str, Callable[[Sheet], None]] = {
     "rebuild": forks.rebuild,
     "fan-out": forks.fan_out,
     "commands": commands.commands,
+    "repls": repls.repls,
     "verbs": commands.verbs,
     "download": commands.download,
     "build": commands.build,

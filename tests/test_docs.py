@@ -33,7 +33,7 @@ BOX = (
 CHECKS = {
     "deltabox rollback": "deltabox exec box -- test -e worker.py; deltabox ps box | grep worker.py",
     "sb.speculate(": "    assert passed and sb.exec('test -e fix').exit_code == 1",
-    "sb.rollback(": "    repl.write(b'step\\n'); assert repl.readline() == b'0\\n'",
+    "sb.rollback(saved, discard": "    repl.write(b'step\\n'); assert repl.readline() == b'0\\n'",
 }
 
 

@@ -7,7 +7,8 @@ import pytest
 from deltabox import Ended, NotFound, Sandbox, remove_template
 from helpers import cli, ok, sh
 
-DRAW = "print(random.random(), numpy.random.rand())"
+SETTING = "import numpy, random; x, a, b = 1, random.Random(1), numpy.random.default_rng(1)"
+DRAW = "print(random.random(), numpy.random.rand(), a.random(), b.random())"
 
 
 def test_cells(sb, workspace, tmp_path):
@@ -69,7 +70,7 @@ def test_a_fork_reseeds_and_a_rollback_does_not(sb):
     def draw(sandbox, **options):
         return tuple(sandbox.run_code(DRAW, **options).stdout.split())
 
-    sb.run_code("import numpy, random; x = 1")
+    sb.run_code(SETTING)
     saved = sb.checkpoint()
     drawn = [draw(sb)]
     sb.run_code("x = 2")
@@ -87,13 +88,13 @@ def test_a_fork_reseeds_and_a_rollback_does_not(sb):
         with Sandbox.create(template="warm", name="same-name") as made:
             drawn.append(draw(made))
     remove_template("warm")
-    assert len({number for pair in drawn for number in pair}) == 12
+    assert len({number for pair in drawn for number in pair}) == 24
 
 
 @pytest.mark.long
 def test_a_named_kernel(sb, workspace):
     kernel = sb.kernel("named", cwd="dir", reseed=False)
-    kernel.run("import numpy, random; x = 1")
+    kernel.run(SETTING)
     assert sb.fork()[0].kernel("named").run(DRAW).stdout == kernel.run(DRAW).stdout
     kernel.restart()
     assert kernel.run("%pwd").text == repr(f"{workspace}/dir")

@@ -5,7 +5,6 @@ from __future__ import annotations
 import ctypes
 import json
 from asyncio import CancelledError
-import time
 from collections.abc import Callable, Mapping
 from ctypes import byref, c_char_p, c_void_p
 from typing import Any, ClassVar
@@ -112,7 +111,6 @@ class Shell(Repl):
         if on_output:
             handler = native.streaming(on_output, failures)
             io.output = ctypes.cast(handler, c_void_p)
-        start = time.perf_counter()
         cost = yield from self._evaluate(
             lib.deltabox_shell_start,
             (string(command), ctypes.c_double(native.seconds(timeout)), byref(io)),
@@ -121,7 +119,7 @@ class Shell(Repl):
             lambda: lib.deltabox_result_free(byref(result)),
             failures,
         )
-        return result.take(cost.duration, cost.cpu_time, cost.peak_memory)
+        return result.take(cost.duration, cost.cpu_time)
 
 
 class Kernel(Repl):

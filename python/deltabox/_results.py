@@ -71,9 +71,9 @@ class ExecResult:
     out_of_memory: bool
     duration: float = field(default=0.0, compare=False)
     cpu_time: float | None = field(default=None, compare=False)
-    """Seconds, with those of the descendants that were waited for. None for a shell's command."""
+    """Seconds, with those of the descendants that were waited for."""
     peak_memory: int | None = field(default=None, compare=False)
-    """The resident bytes of the largest of those processes."""
+    """The resident bytes of the largest of those processes. None for a shell's command."""
 
     @property
     def stdout(self) -> str:

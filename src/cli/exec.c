@@ -36,7 +36,8 @@ static void print_result_json(const struct deltabox_result *result,
     print_json(all);
 }
 
-int print_outcome(const struct invocation *call, const struct deltabox_result *result, const struct deltabox_cost *cost, double timeout)
+int print_outcome(const struct invocation *call, const struct deltabox_result *result,
+                  const struct deltabox_cost *cost, double timeout)
 {
     if (call->json)
         print_result_json(result, cost);

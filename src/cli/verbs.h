@@ -102,6 +102,7 @@ void draw_hidden(const json_t *list);
 int create_and_print(const struct invocation *call, const char *name, int archive);
 int print_result(const struct invocation *call, const char *key, const char *value);
 /* Of a command. Returns its exit code. `cost` may be NULL. */
-int print_outcome(const struct invocation *call, const struct deltabox_result *result, const struct deltabox_cost *cost, double timeout);
+int print_outcome(const struct invocation *call, const struct deltabox_result *result,
+                  const struct deltabox_cost *cost, double timeout);
 /* Takes over the value. */
 int print_json(json_t *value);

@@ -137,21 +137,11 @@ static int note_earlier(const struct request *request, const struct job *job)
     return repl_record_write(root_of(request), key_of(request), record);
 }
 
-/* With that of the children that it has waited for. */
 static int64_t cpu_us_of(const struct request *request, const struct job *job)
 {
-    enum { FIELDS_BEFORE = 12, TIMES = 4 };
-    auto_fd int proc = open_proc(request);
-    auto_vec buffer text = {0};
-    if (job->facts.exited || read_file(proc, SHORT_TEXT("%d/stat", job->facts.pid), &text) < 0)
-        return job->exit.cpu_us;
-    char *at = strrchr(text.at, ')');
-    int64_t ticks = 0;
-    for (int i = 0; at && i < FIELDS_BEFORE; i++)
-        at = strchr(at + 1, ' ');
-    for (int i = 0; at && i < TIMES; i++)
-        ticks += strtoll(at, &at, 10);
-    return ticks * 1000000 / sysconf(_SC_CLK_TCK);
+    auto_fd int process =
+        open_in_root(root_of(request), SHORT_TEXT("/proc/%d", job->facts.pid), O_DIRECTORY);
+    return job->facts.exited ? job->exit.cpu_us : status_cpu_us(process);
 }
 
 /* The keeper writes the line that starts the command, so that no rollback can come just before. */
@@ -189,7 +179,8 @@ static int step_signal(struct request *request)
     return 0;
 }
 
-/* It is described as if it were a job. Unless the REPL has exited, the client knows its exit code. */
+/* It is described as if it were a job. Unless the REPL has exited, the client knows its exit code.
+ */
 static json_t *describe_command(const struct request *request, const struct job *job)
 {
     const json_t *body = request->in.body, *exit_code = json_object_get(body, "exit_code");

@@ -234,7 +234,10 @@ int deltabox_code_finish(deltabox_eval *eval, char **json)
                                           : SHORT_TEXT("with exit code %d", outcome.exit_code));
     json_object_set_new(run->summary, "stdout", take_stream(run, 1));
     json_object_set_new(run->summary, "stderr", take_stream(run, 2));
-    json_object_update_new(run->summary, json_pack("{sb sb sf sf}", "timed_out", outcome.timed_out, "truncated", run->truncated, "duration", outcome.cost.duration, "cpu_time", outcome.cost.cpu_time));
+    json_object_update_new(run->summary,
+                           json_pack("{sb sb sf sf}", "timed_out", outcome.timed_out, "truncated",
+                                     run->truncated, "duration", outcome.cost.duration, "cpu_time",
+                                     outcome.cost.cpu_time));
     *json = must(json_dumps(run->summary, JSON_COMPACT));
     return 0;
 }

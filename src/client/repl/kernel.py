@@ -122,16 +122,28 @@ class PipeSession(Session):
         return message
 
 
-def reseed(sandbox):
+def reseed(sandbox, variables):
     """The new seeds follow from the old state, so a rollback within the fork repeats them."""
 
     def mix(old):
         return hashlib.sha256(sandbox.encode() + old).digest()
 
-    random.seed(mix(b"%d" % random.getrandbits(256)))
-    numpy_random = sys.modules.get("numpy.random")
-    if numpy_random:
-        numpy_random.seed(list(mix(numpy_random.bytes(32))))
+    def of_type(kind):  # isinstance would wake a lazy proxy
+        return [each for each in variables if type(each) is kind]
+
+    for each in (random, *of_type(random.Random)):
+        each.seed(mix(b"%d" % each.getrandbits(256)))
+    numpy = sys.modules.get("numpy.random")
+    if not numpy:
+        return
+    for each in (numpy, *of_type(numpy.RandomState)):
+        # Only a RandomState on the Mersenne Twister can be seeded.
+        with suppress(TypeError):
+            each.seed(list(mix(each.bytes(32))))
+    for each in of_type(getattr(numpy, "Generator", None)):
+        with suppress(TypeError):
+            bits = each.bit_generator
+            bits.state = type(bits)(list(mix(each.bytes(32)))).state
 
 
 def set_variables(values):
@@ -254,7 +266,7 @@ class Driver:
         cell = json.loads(b"".join(self.pieces))
         self.pieces = []
         if self.sandbox != cell["sandbox"] and not cell["keep_seeds"]:
-            reseed(cell["sandbox"])
+            reseed(cell["sandbox"], list(self.shell.user_ns.values()))
         self.sandbox = cell["sandbox"]
         wire.renew_streams()
         before = set_variables(dict(each.split("=", 1) for each in cell["env"]))

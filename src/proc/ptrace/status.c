@@ -100,6 +100,16 @@ int status_last_cpu(int proc_dir, pid_t host_id)
     return (int)fields[PROCESSOR];
 }
 
+int64_t status_cpu_us(int proc_dir)
+{
+    enum { USER = 14, SYSTEM, CHILDREN_USER, CHILDREN_SYSTEM };
+    uint64_t fields[STAT_FIELDS];
+    TRY(stat_read(proc_dir, "stat", fields));
+    uint64_t ticks =
+        fields[USER] + fields[SYSTEM] + fields[CHILDREN_USER] + fields[CHILDREN_SYSTEM];
+    return (int64_t)ticks * 1000000 / sysconf(_SC_CLK_TCK);
+}
+
 int status_terminal(int proc_dir)
 {
     enum { TERMINAL = 7 };

@@ -40,6 +40,8 @@ struct exec_facts {
 
 /* The CPU on which one of its threads last ran. */
 int status_last_cpu(int proc_dir, pid_t host_id);
+/* With that of the children that it has waited for. */
+int64_t status_cpu_us(int proc_dir);
 /* The device of its controlling terminal, or 0. */
 int status_terminal(int proc_dir);
 int exec_facts_read(int proc_dir, struct exec_facts *facts, int *exit_signal);
