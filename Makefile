@@ -16,10 +16,12 @@ FROM_BUILD = PATH="$(abspath $(BUILD)):$$PATH" \
 all: $(BUILD)/build.ninja
 	@ninja -C $(BUILD)
 
-$(BUILD)/build.ninja:
+$(BUILD)/build.ninja: | $(CROSS:%=sysroot-%)
 	@scripts/install-deps build
-	$(CROSS:%=@scripts/make-sysroot %)
 	meson setup $(BUILD) --libdir=lib $(CROSS:%=--cross-file=build-sysroot/%.ini) $(MESON_FLAGS)
+
+sysroot-%:
+	@scripts/make-sysroot $*
 
 # Only shows that the source compiles and links for arm64, at the least cost.
 cross:
