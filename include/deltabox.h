@@ -378,6 +378,23 @@ int deltabox_task_new_call(const struct deltabox_call *call, deltabox_task **tas
 int deltabox_image_import(const char *path, const char *image);
 int deltabox_image_remove(const char *image);
 
+struct deltabox_build_options {
+    const char *dockerfile;       /* NULL: "Dockerfile" in the directory */
+    const char *const *arguments; /* "K=V" for its ARGs; ends with NULL, and may be NULL */
+    const char *target;           /* the stage; NULL for the last */
+    bool verbose; /* buildah writes to our standard error; else an error ends with its last words */
+};
+
+/* Builds a Dockerfile with buildah. FROM may name an image of the store. If the caller ends first,
+ * so does the build, and nothing of it is left. `options` may be NULL. */
+int deltabox_image_build(const char *directory, const char *image,
+                         const struct deltabox_build_options *options);
+/* Makes an image of the files at a checkpoint, or with NULL of the present, workspace included.
+ * A sandbox that was not made from an image gives -ENOTSUP. */
+int deltabox_image_commit(deltabox *sandbox, const char *checkpoint, const char *image);
+/* Writes the tar of an OCI layout. */
+int deltabox_image_export(const char *image, int fd);
+
 /* Reports, in the JSON that the command line prints with --json. */
 
 int deltabox_list(char **json);

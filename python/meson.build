@@ -2,6 +2,8 @@ python.install_sources(
   'deltabox/__init__.py',
   'deltabox/_async.py',
   'deltabox/_errors.py',
+  'deltabox/_files.py',
+  'deltabox/_images.py',
   'deltabox/_linux_only.py',
   'deltabox/_native.py',
   'deltabox/_process.py',

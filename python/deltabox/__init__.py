@@ -3,6 +3,7 @@
 from . import _linux_only, aio  # noqa: F401
 from ._async import AsyncKernel, AsyncProcess, AsyncSandbox, AsyncShell
 from ._errors import Conflict, Ended, Error, NotFound, RolledBack, Timeout, Unsupported
+from ._images import build_image, export_image, images, import_image, remove_image
 from ._process import Process
 from ._repl import Kernel, Shell
 from ._results import (
@@ -44,8 +45,13 @@ __all__ = [
     "Timeout",
     "Unsupported",
     "aio",
+    "build_image",
+    "export_image",
     "gc_bases",
     "gc_undo",
+    "images",
+    "import_image",
+    "remove_image",
     "remove_template",
     "templates",
     "usage",

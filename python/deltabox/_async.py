@@ -199,6 +199,7 @@ class AsyncSandbox(_Twin[Sandbox]):
     checkpoint = _twin(Sandbox.checkpoint)
     rollback = _twin(Sandbox.rollback)
     save_template = _twin(Sandbox.save_template)
+    commit_image = _twin(Sandbox.commit_image)
     renew = _twin(Sandbox.renew)
     own = _twin(Sandbox.own)
     info = _twin(Sandbox.info)

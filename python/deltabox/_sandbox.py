@@ -6,7 +6,6 @@ import ctypes
 import errno
 import json
 import os
-import tempfile
 import time
 import warnings
 from asyncio import CancelledError
@@ -17,6 +16,7 @@ from typing import Any, Literal
 
 from . import _native as native
 from ._errors import Conflict, Error, NotFound, Unsupported
+from ._files import replacing
 from ._native import Handle, StrPath, check, lib, string
 from ._process import Process
 from ._repl import Kernel, Shell
@@ -102,7 +102,8 @@ class Sandbox:
 
         The other keywords are `config`, `store_limit`, and the keys of a policy file: `image`,
         `allow`, `publish`, `proxy`, `ro`, `hide`, `env`, `user`, `memory`, `cpus`, `pids`, `disk`,
-        `timeout`, `landlock`, `secret`, `ssh_agent`, `ttl`, `labels` and `owned`.
+        `timeout`, `landlock`, `secret`, `ssh_agent`, `ttl`, `labels`, `owned`, `image_workspace` and
+        `template`.
         """
         pointer, options = c_void_p(), _options(name, workspace, **policy)
         yield from call(lib.deltabox_create, byref(options), byref(pointer))
@@ -136,13 +137,9 @@ class Sandbox:
     ) -> Steps[Checkpoint]:
         """Writes a checkpoint, by default a new one, whole or as a delta on `since`."""
         into = ctypes.create_string_buffer(native.ID_SIZE)
-        directory = os.path.dirname(os.path.abspath(os.fsdecode(path)))
-        with tempfile.TemporaryDirectory(dir=directory) as scratch:
-            draft = os.path.join(scratch, "archive")
-            with open(draft, "wb", opener=lambda name, flags: os.open(name, flags, 0o600)) as file:
-                names = _name(checkpoint), _name(since)
-                yield from call(lib.deltabox_export, self._handle, *names, file.fileno(), into)
-            os.replace(draft, path)
+        with replacing(path) as descriptor:
+            names = _name(checkpoint), _name(since)
+            yield from call(lib.deltabox_export, self._handle, *names, descriptor, into)
         return Checkpoint(into.value.decode())
 
     @blocking
@@ -438,6 +435,11 @@ class Sandbox:
     def save_template(self, name: str, checkpoint: Checkpoint | str | None = None) -> Steps[None]:
         """Keeps a checkpoint, by default a new one, for `Sandbox.create(template=name)`."""
         yield from call(lib.deltabox_template_save, self._handle, _name(checkpoint), string(name))
+
+    @blocking
+    def commit_image(self, name: str, checkpoint: Checkpoint | str | None = None) -> Steps[None]:
+        """Makes an image of the files at a checkpoint, by default of the present."""
+        yield from call(lib.deltabox_image_commit, self._handle, _name(checkpoint), string(name))
 
     @blocking
     def status(self, *, ignored: bool = False) -> Steps[dict[str, Any]]:

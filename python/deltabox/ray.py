@@ -8,18 +8,24 @@ from collections import deque
 from collections.abc import Callable, Iterable
 from contextlib import suppress
 from dataclasses import dataclass, field
+from itertools import chain
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import IO, Any, TypeVar
 
 import ray
 from ray.exceptions import ActorUnschedulableError, RayActorError
 from ray.util.scheduling_strategies import NodeAffinitySchedulingStrategy
 
-from . import Checkpoint, Error, Sandbox
+from . import Checkpoint, Error, Sandbox, export_image, images, import_image
 
 Item = TypeVar("Item")
 Result = TypeVar("Result")
 _LOST = (RayActorError, ActorUnschedulableError)
+_PIECE = 64 << 20
+
+
+def _fingerprint(image: str) -> str | None:
+    return next((row["fingerprint"] for row in images() if row["name"] == image), None)
 
 
 class _Worker:
@@ -28,6 +34,20 @@ class _Worker:
             os.environ["DELTABOX_HOME"] = store
         self.policy = policy
         self.sandboxes: dict[str, Sandbox] = {}
+        self.image: IO[bytes] | None = None
+
+    def has_image(self, name: str, fingerprint: str) -> bool:
+        return _fingerprint(name) == fingerprint
+
+    def receive_image(self, name: str, piece: bytes) -> None:
+        """An empty piece is the end."""
+        self.image = self.image or tempfile.TemporaryFile()  # noqa: SIM115
+        self.image.write(piece)
+        if not piece:
+            file, self.image = self.image, None
+            with file:
+                file.flush()
+                import_image(f"/proc/self/fd/{file.fileno()}", name)
 
     def load(self, checkpoint: str, archive: bytes, is_delta: bool) -> None:
         with tempfile.NamedTemporaryFile() as file:
@@ -76,7 +96,38 @@ class Pool:
                 worker = kind.remote(store and store.replace("{node}", node["NodeID"][:12]), policy)
                 self._nodes.append(_Node(worker, slots))
 
+    def _gather(self, calls: dict[_Node, Any]) -> dict[_Node, Any]:
+        """The results, less those of the nodes that were lost."""
+        results = {}
+        for node, call in calls.items():
+            try:
+                results[node] = ray.get(call)
+            except _LOST:
+                self._nodes.remove(node)
+        return results
+
+    def _send_image(self, name: str) -> None:
+        """In pieces, since it may be larger than Ray's object store."""
+        if not (fingerprint := _fingerprint(name)):
+            return  # it was removed here, and the nodes may still have it
+        new = [node for node in self._nodes if not node.checkpoints]
+        asked = {node: node.worker.has_image.remote(name, fingerprint) for node in new}
+        if not (lacking := [node for node, has in self._gather(asked).items() if not has]):
+            return
+        with tempfile.TemporaryDirectory() as scratch:
+            export_image(name, path := Path(scratch, "image"))
+            with path.open("rb") as file:
+                for piece in chain(iter(lambda: file.read(_PIECE), b""), [b""]):
+                    shared = ray.put(piece)
+                    sent = {
+                        node: node.worker.receive_image.remote(name, shared) for node in lacking
+                    }
+                    self.bytes_sent += len(piece) * len(sent)
+                    lacking = list(self._gather(sent))
+
     def _send(self, checkpoint: str) -> None:
+        if image := self.sandbox.policy().get("image"):
+            self._send_image(image)
         parents = {row["id"]: row["parent"] for row in self.sandbox.log()}
         archives: dict[str | None, tuple[Any, int]] = {}
         loads = {}
@@ -92,12 +143,8 @@ class Pool:
                     archives[since] = ray.put(path.read_bytes()), path.stat().st_size
             loads[node] = node.worker.load.remote(checkpoint, archives[since][0], bool(since))
             self.bytes_sent += archives[since][1]
-        for node, load in loads.items():
-            try:
-                ray.get(load)
-                node.checkpoints.add(checkpoint)
-            except _LOST:
-                self._nodes.remove(node)
+        for node in self._gather(loads):
+            node.checkpoints.add(checkpoint)
 
     def map(
         self,

@@ -70,6 +70,7 @@ struct request_type {
     REQUEST(revive, "bring back the processes of", NEEDS_FILES) \
     REQUEST(find, "look in", NEEDS_NOTHING) \
     REQUEST(export, "export", NEEDS_FILES) \
+    REQUEST(commit_image, "make an image of", NEEDS_FILES) \
     REQUEST(import, "import a delta on", NEEDS_FILES) \
     REQUEST(stop, "stop", NEEDS_NOTHING) \
     REQUEST(remove, "remove", NEEDS_NOTHING) \

@@ -4,6 +4,7 @@
 #include "cli/terminal.h"
 #include "cli/verbs.h"
 #include "client/launch.h"
+#include "daemon/build/builder.h"
 #include "daemon/daemon.h"
 
 static int complain(int exit_code)
@@ -48,6 +49,9 @@ int main(int argc, char **argv)
         return print_overview(stderr, verbs), EXIT_USAGE;
     if (argc == 3 && strcmp(argv[1], DAEMON_VERB) == 0)
         return daemon_launch(argv[2], STDIN_FILENO, argv) < 0 ? complain(EXIT_FAILURE) : 0;
+    if (argc == 4 && strcmp(argv[1], BUILD_VERB) == 0)
+        return builder_launch(argv[2], argv[3], STDIN_FILENO, argv) < 0 ? complain(EXIT_FAILURE)
+                                                                        : 0;
     if (!strcmp(argv[1], "--help") || !strcmp(argv[1], "-h") || !strcmp(argv[1], "help"))
         return print_overview(stdout, verbs), 0;
     if (strcmp(argv[1], "--version") == 0)

@@ -11,6 +11,7 @@ cli_sources += files(
   'main.c',
   'manual.c',
   'naming.c',
+  'output.c',
   'parse.c',
   'picker.c',
   'policy.c',

@@ -4,6 +4,8 @@
 
 /* The hidden verb by which the program becomes a daemon: DAEMON_VERB STORE, with a socket on 0. */
 #define DAEMON_VERB "--serve"
+/* Likewise a builder of an image: BUILD_VERB STORE ORDER. */
+#define BUILD_VERB "--build-image"
 
 /* Set by the command line, which is its own daemon. The library looks beside itself. */
 extern const char *daemon_program;

@@ -7,6 +7,7 @@ client_sources += files(
   'forks.c',
   'entries.c',
   'handle.c',
+  'images.c',
   'launch.c',
   'origin.c',
   'paths.c',

@@ -202,6 +202,8 @@ static int serve(struct daemon *daemon, int client, struct message *reply)
         return start_keeper(daemon, client, -1, &request);
     if (strcmp(verb, "image") == 0)
         return answer_in_child(client, &request, serve_image);
+    if (strcmp(verb, "image_export") == 0)
+        return answer_in_child(client, &request, serve_image_export);
     if (strcmp(verb, "list") == 0)
         return end_leases(daemon), sweep(daemon), answer_in_child(client, &request, serve_list);
     if (strcmp(verb, "info") == 0)

@@ -4,3 +4,4 @@
 #include "base/message.h"
 
 int serve_image(const struct message *request, struct message *reply);
+int serve_image_export(const struct message *request, struct message *reply);

@@ -1,4 +1,7 @@
 server_sources += files(
+  'build/bases.c',
+  'build/buildah.c',
+  'build/builder.c',
   'checkpoints.c',
   'commands.c',
   'creation.c',

@@ -37,6 +37,7 @@ server_sources += files(
   'ops/entries.c',
   'ops/fork.c',
   'ops/gc.c',
+  'ops/image_commit.c',
   'ops/recycle.c',
   'ops/remove.c',
   'ops/resume.c',

@@ -1,5 +1,6 @@
-/* OpenSSL, which only a server loads, or a proxy once it has TLS to speak. Its macros work too, as
- * in `ssl.SSL_CTX_set_mode(...)`, since each begins with the name of a function. */
+/* OpenSSL, which is loaded only by what needs it: a server, an export of an image, or a proxy once
+ * it has TLS to speak. Its macros work too, as in `ssl.SSL_CTX_set_mode(...)`, since each begins
+ * with the name of a function. */
 #pragma once
 
 #include <openssl/err.h>

@@ -66,6 +66,10 @@ void sandbox_gc_delete(const struct sandbox *sandbox);
  * `dropped`, counts as the oldest checkpoint's. */
 void sandbox_gc_recount(struct sandbox *sandbox, uint64_t dropped);
 
+/* For a sandbox of an image. It is long work, for a child. */
+int sandbox_commit_image(const struct sandbox *sandbox, const struct checkpoint *checkpoint,
+                         const char *name);
+
 /* These two are in engine/archive. */
 int sandbox_export(const struct sandbox *sandbox, struct checkpoint *checkpoint,
                    struct checkpoint *since, int fd);

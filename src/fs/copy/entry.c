@@ -44,17 +44,11 @@ int entry_create_from(int dir, const struct node *node, int source)
 
 static int each_xattr(const char *path, const buffer *xattrs, bool set)
 {
-    for (size_t at = 0; at < xattrs->count;) {
-        const char *key = xattrs->at + at;
-        uint32_t size;
-        at += strlen(key) + 1;
-        memcpy(&size, xattrs->at + at, sizeof size);
-        at += sizeof size;
-        if (set ? lsetxattr(path, key, xattrs->at + at, size, 0) < 0
-                : lremovexattr(path, key) < 0 && errno != ENODATA)
-            return fail_errno("set attribute %s", key);
-        at += size;
-    }
+    struct xattr each;
+    for (size_t at = 0; xattrs_next(xattrs, &at, &each);)
+        if (set ? lsetxattr(path, each.key, each.value, each.size, 0) < 0
+                : lremovexattr(path, each.key) < 0 && errno != ENODATA)
+            return fail_errno("set attribute %s", each.key);
     return 0;
 }
 

@@ -36,6 +36,17 @@ static int name_directory(const char *name, char directory[NAME_MAX])
     return 0;
 }
 
+int image_name_check(const char *name)
+{
+    return name_directory(name, (char[NAME_MAX]){0});
+}
+
+/* What is imported. At most one of the last two is set. */
+struct source {
+    int fd;
+    const json_t *known, *parent;
+};
+
 struct import {
     int images, holder;
     uint64_t seed, fingerprint;
@@ -121,6 +132,39 @@ static int add_layer(struct import *import, int fd, struct unpacked *unpacked)
     return put_on_top(import, sum);
 }
 
+static int put_named_on_top(struct import *import, const char *layer)
+{
+    return put_on_top(import, strtoull(layer + strcspn(layer, "-") + 1, NULL, 16));
+}
+
+static int add_blob(struct import *import, int dir, const char *path, const char *known_as)
+{
+    struct stat status;
+    scoped(unpacked_release) struct unpacked layer = {0};
+    auto_fd int blob = open_following(dir, path, O_RDONLY | O_NONBLOCK);
+    TRY(blob);
+    if (fstat(blob, &status) < 0 || !S_ISREG(status.st_mode))
+        return fail(-EBADMSG, "it is not a file");
+    if (!*known_as)
+        return add_layer(import, blob, &layer);
+    TRY(digest_file(blob, &import->fingerprint));
+    return put_named_on_top(import, known_as);
+}
+
+static int add_to_parent(struct import *import, const struct source *source, json_t *record)
+{
+    scoped(unpacked_release) struct unpacked layer = {0};
+    auto_strings string_list below = {0};
+    field_list(source->parent, "layers", &below);
+    if (below.count >= LAYERS_MOST)
+        return fail(-E2BIG, "an image has up to %d layers", LAYERS_MOST);
+    for (size_t i = below.count; i-- > 0;)
+        TRY(put_named_on_top(import, below.at[i]));
+    import->fingerprint = strtoull(field_text(source->parent, "fingerprint"), NULL, 16);
+    json_object_update_missing(record, (json_t *)source->parent);
+    return add_layer(import, source->fd, &layer);
+}
+
 /* A tar is read more than once, so one from a pipe is kept in a file that has no name. */
 static int open_seekable(const struct import *import, int fd)
 {
@@ -143,12 +187,12 @@ static int open_seekable(const struct import *import, int fd)
                                         : fail(-EBADMSG, "nothing came through the pipe");
 }
 
-static int add_layers(struct import *import, int given, json_t *record)
+static int add_layers(struct import *import, const struct source *source, json_t *record)
 {
     struct stat status;
     scoped(unpacked_release) struct unpacked outer = {0};
     auto_strings string_list paths = {0};
-    auto_fd int fd = open_seekable(import, given);
+    auto_fd int fd = open_seekable(import, source->fd);
     TRY(fd);
     if (fstat(fd, &status) == 0 && S_ISREG(status.st_mode))
         TRY(unpack(import, fd, &outer));
@@ -161,19 +205,24 @@ static int add_layers(struct import *import, int given, json_t *record)
     if (!paths.count || paths.count > LAYERS_MOST)
         return fail(-E2BIG, "an image has from 1 to %d layers", LAYERS_MOST);
     vec_each(path, &paths) {
-        scoped(unpacked_release) struct unpacked layer = {0};
-        auto_fd int blob = open_following(dir, *path, O_RDONLY | O_NONBLOCK);
-        int result = blob < 0 ? blob
-                     : fstat(blob, &status) < 0 || !S_ISREG(status.st_mode)
-                         ? fail(-EBADMSG, "it is not a file")
-                         : add_layer(import, blob, &layer);
+        int result = add_blob(import, dir, *path, field_text(source->known, *path));
         if (result < 0)
             return fail_context(result, "layer %zu", (size_t)(path - paths.at) + 1);
     }
     return 0;
 }
 
-static int import_as(int fd, const char *name, const char *directory)
+static void set_fingerprint(json_t *record, uint64_t found)
+{
+    uint64_t fingerprint = found;
+    char *rest;
+    if (strtoull(field_text(record, OCI_FINGERPRINT), &rest, 16) == found && *rest == '=')
+        fingerprint = strtoull(rest + 1, NULL, 16);
+    json_object_del(record, OCI_FINGERPRINT);
+    json_object_set_new(record, "fingerprint", json_string(SHORT_TEXT("%016lx", fingerprint)));
+}
+
+static int import_as(const struct source *source, const char *name, const char *directory)
 {
     auto_fd int images = layers_open();
     auto_blob_dir struct blob_dir *draft = NULL;
@@ -183,9 +232,8 @@ static int import_as(int fd, const char *name, const char *directory)
     struct import import = {images, draft->dir, .layers = json_array()};
     json_auto_t *record = json_pack("{ss so}", "name", name, "layers", import.layers);
     TRY(read_seed(&import));
-    TRY(add_layers(&import, fd, record));
-    json_object_set_new(record, "fingerprint",
-                        json_string(SHORT_TEXT("%016lx", import.fingerprint)));
+    TRY((source->parent ? add_to_parent : add_layers)(&import, source, record));
+    set_fingerprint(record, import.fingerprint);
     auto_fd int file = open_at(draft->dir, RECORD, O_WRONLY | O_CREAT);
     if (json_dumpfd(record, file, 0) < 0 || syncfs(file) < 0 ||
         (renameat2(images, draft->name, images, directory, RENAME_EXCHANGE) < 0 &&
@@ -194,13 +242,28 @@ static int import_as(int fd, const char *name, const char *directory)
     return remove_tree(images, draft->name);
 }
 
-int image_import(int fd, const char *name)
+static int import_from(const struct source *source, const char *name)
 {
     char directory[NAME_MAX];
     TRY(name_directory(name, directory));
-    int result = import_as(fd, name, directory);
+    int result = import_as(source, name, directory);
     CLEAN_UP(image_sweep());
     return result < 0 ? fail_context(result, "cannot import %s", name) : 0;
+}
+
+int image_import(int fd, const char *name)
+{
+    return import_from(&(struct source){.fd = fd}, name);
+}
+
+int image_import_with(int fd, const char *name, const json_t *known)
+{
+    return import_from(&(struct source){.fd = fd, .known = known}, name);
+}
+
+int image_import_layer(const json_t *parent, int fd, const char *name)
+{
+    return import_from(&(struct source){.fd = fd, .parent = parent}, name);
 }
 
 static json_t *read_record(int images, const char *directory)

@@ -12,6 +12,13 @@ int layers_open(void)
     return make_dir(store, HOME_IMAGES);
 }
 
+int layers_make_scratch(struct blob_dir **scratch)
+{
+    auto_fd int images = layers_open();
+    TRY(images);
+    return blob_dir_create_scratch(images, scratch);
+}
+
 int layer_publish(int images, const struct blob_dir *draft, const char *name)
 {
     if (syncfs(draft->dir) < 0 || mknodat(draft->dir, HOLD_MARK, 0600, 0) < 0 ||

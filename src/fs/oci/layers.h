@@ -11,6 +11,8 @@
 
 /* The store's directory of images and layers, which is made if it is missing. */
 int layers_open(void);
+/* A directory there, which the first sweep after its release deletes. */
+int layers_make_scratch(struct blob_dir **scratch);
 /* Syncs a scratch blob directory and gives it its name, unless another has taken that. */
 int layer_publish(int images, const struct blob_dir *draft, const char *name);
 /* Keeps it for as long as the directory `holder` is there. */

@@ -20,7 +20,7 @@ static int load(int dir, const char *path, json_t **value)
     return (*value = json_loadfd(fd, 0, &error)) ? 0 : fail(-EBADMSG, "%s: %s", path, error.text);
 }
 
-static char *blob_path(const json_t *descriptor)
+char *oci_blob_path(const json_t *descriptor)
 {
     char *path = format_string("blobs/%s", field_text(descriptor, "digest"));
     if (strchr(path, ':'))
@@ -39,7 +39,7 @@ static const json_t *choose(const json_t *manifests)
     return NULL;
 }
 
-static int read_layout(int dir, string_list *layers, char **config)
+static int read_layout(int dir, string_list *layers, char **config, json_t *record)
 {
     json_auto_t *manifest = NULL;
     TRY(load(dir, "index.json", &manifest));
@@ -47,13 +47,15 @@ static int read_layout(int dir, string_list *layers, char **config)
         const json_t *chosen = choose(json_object_get(manifest, "manifests"));
         if (!chosen || depth == INDEX_DEPTH_MAX)
             return fail(-ENOTSUP, "it has no image for linux/" ARCH_NAME);
-        auto_free char *path = blob_path(chosen);
+        auto_free char *path = oci_blob_path(chosen);
         TRY(load(dir, path, &manifest));
     }
     const json_t *list = json_object_get(manifest, "layers");
     for (size_t i = 0; i < json_array_size(list); i++)
-        vec_push(layers, blob_path(json_array_get(list, i)));
-    *config = blob_path(json_object_get(manifest, "config"));
+        vec_push(layers, oci_blob_path(json_array_get(list, i)));
+    *config = oci_blob_path(json_object_get(manifest, "config"));
+    json_object_set(record, OCI_FINGERPRINT,
+                    json_object_get(json_object_get(manifest, "annotations"), OCI_FINGERPRINT));
     return 0;
 }
 
@@ -68,11 +70,44 @@ static int read_saved(int dir, string_list *layers, char **config)
     return 0;
 }
 
+/* Those that a record has under names of its own. Its "other" has the rest. */
+static const struct setting {
+    const char *ours, *theirs;
+    json_type type;
+} known_settings[] = {{"env", "Env", JSON_ARRAY},
+                      {"user", "User", JSON_STRING},
+                      {"cwd", "WorkingDir", JSON_STRING},
+                      {"entrypoint", "Entrypoint", JSON_ARRAY},
+                      {"cmd", "Cmd", JSON_ARRAY}};
+
 /* Docker writes null for none. */
-static json_t *list_of(const json_t *settings, const char *key)
+static void read_settings(json_t *settings, json_t *record)
 {
-    json_t *list = json_object_get(settings, key);
-    return json_is_array(list) ? json_incref(list) : json_array();
+    json_auto_t *other = json_is_object(settings) ? json_copy(settings) : json_object();
+    for (const struct setting *each = known_settings; each < known_settings + COUNT(known_settings);
+         each++) {
+        json_t *value = json_object_get(other, each->theirs);
+        json_object_set_new(record, each->ours,
+                            value && json_typeof(value) == each->type ? json_incref(value)
+                            : each->type == JSON_ARRAY                ? json_array()
+                                                                      : json_string(""));
+        json_object_del(other, each->theirs);
+    }
+    if (json_object_size(other))
+        json_object_set(record, "other", other);
+}
+
+json_t *oci_settings_of(const json_t *record)
+{
+    json_t *settings = json_object();
+    json_object_update(settings, json_object_get(record, "other"));
+    for (const struct setting *each = known_settings; each < known_settings + COUNT(known_settings);
+         each++) {
+        json_t *value = json_object_get(record, each->ours);
+        if (json_array_size(value) || json_string_length(value))
+            json_object_set(settings, each->theirs, value);
+    }
+    return settings;
 }
 
 int oci_read(int dir, string_list *layers, json_t *record)
@@ -83,17 +118,11 @@ int oci_read(int dir, string_list *layers, json_t *record)
         return 0;
     auto_free char *path = NULL;
     json_auto_t *config = NULL;
-    TRY((is_layout ? read_layout : read_saved)(dir, layers, &path));
+    TRY(is_layout ? read_layout(dir, layers, &path, record) : read_saved(dir, layers, &path));
     TRY(load(dir, path, &config));
     const char *architecture = field_text(config, "architecture");
     if (*architecture && strcmp(architecture, ARCH_NAME) != 0)
         return fail(-ENOTSUP, "it is for %.40s, and not " ARCH_NAME, architecture);
-    const json_t *settings = json_object_get(config, "config");
-    json_auto_t *wanted =
-        json_pack("{sO* ss ss}", "env", json_object_get(settings, "Env"), "user",
-                  field_text(settings, "User"), "cwd", field_text(settings, "WorkingDir"));
-    json_object_update(record, wanted);
-    json_object_set_new(record, "entrypoint", list_of(settings, "Entrypoint"));
-    json_object_set_new(record, "cmd", list_of(settings, "Cmd"));
+    read_settings(json_object_get(config, "config"), record);
     return 1;
 }

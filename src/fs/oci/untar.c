@@ -1,47 +1,13 @@
 #include "fs/oci/untar.h"
 
-#include <archive.h>
-#include <archive_entry.h>
-#include <dlfcn.h>
-
 #include "base/host.h"
 #include "base/io.h"
-#include "base/library.h"
 #include "fs/copy/entry.h"
+#include "fs/oci/libarchive.h"
 #include "fs/oci/tar_parents.h"
 
-#define WHITEOUT ".wh."
-#define OPAQUE ".wh..wh..opq"
 #define UNPACKED_MAX ((uint64_t)256 << 30)
 enum { ENTRIES_MAX = 10000000 };
-
-/* libarchive loads a dozen more libraries, which no other command should wait for. */
-#define FUNCTIONS(each)                                                                            \
-    each(archive_read_new) each(archive_read_support_format_tar)                                   \
-        each(archive_read_support_filter_gzip) each(archive_read_support_filter_zstd)              \
-            each(archive_read_support_filter_xz) each(archive_read_support_filter_bzip2)           \
-                each(archive_read_open_fd) each(archive_read_next_header)                          \
-                    each(archive_read_data_into_fd) each(archive_read_free)                        \
-                        each(archive_error_string) each(archive_entry_pathname)                    \
-                            each(archive_entry_hardlink) each(archive_entry_symlink)               \
-                                each(archive_entry_stat) each(archive_entry_xattr_reset)           \
-                                    each(archive_entry_xattr_next)
-#define DECLARE(name) __typeof__(name) *name;
-#define FIND(name) found &= (lib.name = dlsym(handle, #name)) != NULL;
-
-static struct {
-    FUNCTIONS(DECLARE)
-} lib;
-
-static int load_library(void)
-{
-    void *handle = library_open("libarchive.so.13");
-    bool found = handle;
-    if (handle) {
-        FUNCTIONS(FIND)
-    }
-    return found ? 0 : fail(-ELIBACC, "images need libarchive (the package libarchive13)");
-}
 
 struct unpacking {
     struct archive *reader;
@@ -51,7 +17,7 @@ struct unpacking {
 
 static void unpacking_free(struct unpacking *unpacking)
 {
-    lib.archive_read_free(unpacking->reader);
+    libarchive.archive_read_free(unpacking->reader);
     vec_each(dir, &unpacking->layer.dirs)
         free(dir->path);
     vec_free(&unpacking->layer.dirs);
@@ -59,7 +25,7 @@ static void unpacking_free(struct unpacking *unpacking)
 
 static int bad_tar(const struct unpacking *unpacking)
 {
-    const char *why = lib.archive_error_string(unpacking->reader);
+    const char *why = libarchive.archive_error_string(unpacking->reader);
     return fail(-EBADMSG, "it is not a whole tar file: %s", why ? why : "it stops short");
 }
 
@@ -84,8 +50,8 @@ static const char *last_name(const char *path)
 
 static struct node *describe(struct archive_entry *entry, const char *name)
 {
-    const struct stat *status = lib.archive_entry_stat(entry);
-    const char *target = lib.archive_entry_symlink(entry), *key;
+    const struct stat *status = libarchive.archive_entry_stat(entry);
+    const char *target = libarchive.archive_entry_symlink(entry), *key;
     struct node *node = node_new(name, status->st_mode);
     node->uid = status->st_uid;
     node->gid = status->st_gid;
@@ -95,8 +61,8 @@ static struct node *describe(struct archive_entry *entry, const char *name)
     size_t size;
     /* Where all files belong to root, an ACL can name nobody else. */
     bool has_others = host.privileged || host.spare_ids;
-    for (lib.archive_entry_xattr_reset(entry);
-         lib.archive_entry_xattr_next(entry, &key, &value, &size) == ARCHIVE_OK;)
+    for (libarchive.archive_entry_xattr_reset(entry);
+         libarchive.archive_entry_xattr_next(entry, &key, &value, &size) == ARCHIVE_OK;)
         if (xattr_is_saved(key) && (has_others || !strstr(key, "system.posix_acl_")))
             xattrs_add(&node->xattrs, key, value, size);
     return node;
@@ -117,15 +83,15 @@ static int make_entry(struct unpacking *unpacking, struct archive_entry *entry, 
     const char *name = last_name(path);
     auto_node struct node *node = describe(entry, name);
     auto_fd int old_dir = node_is_dir(node) ? open_dir(parent, name) : -1;
-    off_t size = lib.archive_entry_stat(entry)->st_size;
+    off_t size = libarchive.archive_entry_stat(entry)->st_size;
     if ((unpacking->bytes += (uint64_t)size) > UNPACKED_MAX || ++unpacking->entries > ENTRIES_MAX)
         return fail(-EFBIG, "a layer has at most 256 GiB and ten million entries");
     /* A whiteout, or a file, has taken away what the layers below have there. */
     bool is_replaced = old_dir < 0 && faccessat(parent, name, F_OK, AT_SYMLINK_NOFOLLOW) == 0;
     if (old_dir < 0)
         TRY(*path ? remove_tree(parent, name) : fail(-EBADMSG, "the top is not a directory"));
-    if (lib.archive_entry_hardlink(entry))
-        return make_link(unpacking, lib.archive_entry_hardlink(entry), parent, name);
+    if (libarchive.archive_entry_hardlink(entry))
+        return make_link(unpacking, libarchive.archive_entry_hardlink(entry), parent, name);
     if (S_ISCHR(node->mode) || S_ISBLK(node->mode))
         return 0;
     if (node_is_dir(node))
@@ -136,8 +102,9 @@ static int make_entry(struct unpacking *unpacking, struct archive_entry *entry, 
     TRY(node_is_dir(node) || S_ISREG(node->mode) ? fd : entry_create(parent, node));
     if (node_is_dir(node) && is_replaced)
         TRY(tar_make_opaque(fd));
-    if (S_ISREG(node->mode) && (lib.archive_read_data_into_fd(unpacking->reader, fd) < ARCHIVE_OK ||
-                                ftruncate(fd, size) < 0))
+    if (S_ISREG(node->mode) &&
+        (libarchive.archive_read_data_into_fd(unpacking->reader, fd) < ARCHIVE_OK ||
+         ftruncate(fd, size) < 0))
         return bad_tar(unpacking);
     return entry_finish(parent, NULL, node);
 }
@@ -156,39 +123,39 @@ static int make_whiteout(int parent, const char *name)
 
 static int unpack_entry(struct unpacking *unpacking, struct archive_entry *entry)
 {
-    auto_free char *path = clean_path(lib.archive_entry_pathname(entry));
+    auto_free char *path = clean_path(libarchive.archive_entry_pathname(entry));
     if (!path)
         return fail(-EBADMSG, "its path leads outside");
     auto_fd int parent = tar_layer_open_parent(&unpacking->layer, &path);
     TRY(parent);
     const char *name = last_name(path);
-    if (strcmp(name, OPAQUE) == 0)
+    if (strcmp(name, TAR_OPAQUE) == 0)
         return tar_make_opaque(parent);
-    if (strncmp(name, WHITEOUT, strlen(WHITEOUT)) == 0)
-        return make_whiteout(parent, name + strlen(WHITEOUT));
+    if (strncmp(name, TAR_WHITEOUT, strlen(TAR_WHITEOUT)) == 0)
+        return make_whiteout(parent, name + strlen(TAR_WHITEOUT));
     return make_entry(unpacking, entry, parent, path);
 }
 
 int untar_layer(int fd, int dir, int lower)
 {
-    TRY(load_library());
-    scoped(unpacking_free) struct unpacking unpacking = {.reader = must(lib.archive_read_new()),
-                                                         .layer = {.dir = dir, .lower = lower}};
-    lib.archive_read_support_format_tar(unpacking.reader);
-    lib.archive_read_support_filter_gzip(unpacking.reader);
-    lib.archive_read_support_filter_zstd(unpacking.reader);
-    lib.archive_read_support_filter_xz(unpacking.reader);
-    lib.archive_read_support_filter_bzip2(unpacking.reader);
+    TRY(libarchive_load());
+    scoped(unpacking_free) struct unpacking unpacking = {
+        .reader = must(libarchive.archive_read_new()), .layer = {.dir = dir, .lower = lower}};
+    libarchive.archive_read_support_format_tar(unpacking.reader);
+    libarchive.archive_read_support_filter_gzip(unpacking.reader);
+    libarchive.archive_read_support_filter_zstd(unpacking.reader);
+    libarchive.archive_read_support_filter_xz(unpacking.reader);
+    libarchive.archive_read_support_filter_bzip2(unpacking.reader);
     fchmod(dir, 0755);
-    int state = lib.archive_read_open_fd(unpacking.reader, fd, 1 << 18);
+    int state = libarchive.archive_read_open_fd(unpacking.reader, fd, 1 << 18);
     for (struct archive_entry *entry;
          state >= ARCHIVE_WARN &&
-         (state = lib.archive_read_next_header(unpacking.reader, &entry)) != ARCHIVE_EOF;) {
+         (state = libarchive.archive_read_next_header(unpacking.reader, &entry)) != ARCHIVE_EOF;) {
         if (state != ARCHIVE_OK && state != ARCHIVE_WARN)
             return bad_tar(&unpacking);
         int result = unpack_entry(&unpacking, entry);
         if (result < 0)
-            return fail_context(result, "%.200s", lib.archive_entry_pathname(entry));
+            return fail_context(result, "%.200s", libarchive.archive_entry_pathname(entry));
     }
     vec_each(each, &unpacking.layer.dirs) {
         auto_fd int made = open_in_root(dir, each->path, O_DIRECTORY);

@@ -49,3 +49,15 @@ int xattrs_read(int dir, const char *name, buffer *xattrs)
     }
     return 0;
 }
+
+bool xattrs_next(const buffer *xattrs, size_t *at, struct xattr *xattr)
+{
+    if (*at >= xattrs->count)
+        return false;
+    xattr->key = xattrs->at + *at;
+    *at += strlen(xattr->key) + 1;
+    memcpy(&xattr->size, xattrs->at + *at, sizeof xattr->size);
+    xattr->value = xattrs->at + *at + sizeof xattr->size;
+    *at += sizeof xattr->size + xattr->size;
+    return true;
+}
