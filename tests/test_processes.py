@@ -20,6 +20,7 @@ from helpers import (
     commands,
     eventually,
     family_tree,
+    how_many,
     in_and_out_of_home,
     ok,
     program,
@@ -43,7 +44,7 @@ def test_server_counts_on_from_the_checkpoint(sb):
 def test_memory_log_and_mapped_file_agree(sb, restore):
     counter = Counter(sb)
     first = sb.checkpoint()
-    for cycle in range(50):
+    for cycle in range(how_many("CYCLES", quick=20, full=50)):
         saved = sb.checkpoint()
         assert counter.count(sb) == cycle + 2
         sb.rollback(saved, discard=True, rebuild=cycle % 10 == 9)
