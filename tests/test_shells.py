@@ -151,22 +151,32 @@ def test_a_checkpoint_in_the_middle_of_a_command(sb, pool, restore):
         sb.rollback(saved)
     with pytest.raises(RolledBack):
         running.result()
-    with pytest.raises(Timeout, match="nothing was run"):
-        second.shell().run("x=early", timeout=0.01)
     sh(second, "touch go")
     assert outcome(second.shell().run("echo $x")) == (0, "done\n", "")
     first.shell().interrupt()
     assert first.shell().run("echo $x").stdout == "\n" and "sleep 300" in commands(first)
 
 
+@pytest.mark.long
+def test_a_command_waits_for_one_that_nobody_attends(sb, pool):
+    start(pool, sb, "until [ -e go ]; do sleep 0.01; done; x=${x}late")
+    fork = sb.fork()[0]
+    sb.shell().interrupt()
+    with pytest.raises(Timeout, match="nothing was run"):
+        fork.shell().run("x=early", timeout=0.01)
+    sh(fork, "touch go")
+    assert fork.shell().run("echo $x").stdout == "late\n"
+
+
 def test_a_client_that_is_killed_takes_its_command_along(sb, tmp_path):
     shell = f"import deltabox; deltabox.Sandbox.connect('{sb.name}').shell()"
-    (tmp_path / "client.py").write_text(shell + ".run('x=1; sleep 300; x=2')")
+    (tmp_path / "client.py").write_text(shell + ".run('x=1; sleep 301 & sleep 300; x=2')")
     with python_client(tmp_path / "client.py") as client:
         eventually(lambda: "sleep 300" in commands(sb))
         client.kill()
     eventually(lambda: "sleep 300" not in commands(sb))
     assert outcome(sb.shell().run("echo $x")) == (0, "1\n", "")
+    eventually(lambda: "sleep 301" not in commands(sb))
 
 
 def test_a_result_has_the_cost_of_its_command(sb):

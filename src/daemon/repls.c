@@ -125,6 +125,8 @@ static int note_earlier(const struct request *request, const struct job *job)
 {
     struct foreground *foreground = &job->lock->foreground;
     auto_fd int proc = open_proc(request);
+    if (field_flag(request->in.body, "kill_rest"))
+        foreground_signal(foreground, proc, job->facts.pid, SIGKILL);
     foreground_begin(foreground, proc, job->facts.pid);
     json_auto_t *record = NULL;
     json_auto_t *earlier = json_array();
@@ -150,6 +152,7 @@ static int step_begin(struct request *request)
     struct job *job = NULL;
     TRY(find_locked(request, &job));
     note_earlier(request, job);
+    job->is_abandoned = false;
     job->serial = request->sandbox->confinement.refusals.serial;
     job->lock->began_at = monotonic_ns();
     job->lock->cpu_us_before = cpu_us_of(request, job);
@@ -167,8 +170,13 @@ static int step_check(struct request *request)
 static void interrupt(const struct request *request, struct job *job, int signal)
 {
     auto_fd int proc = open_proc(request);
-    if (!job->facts.exited)
-        foreground_signal(&job->lock->foreground, proc, job->facts.pid, signal);
+    if (job->facts.exited)
+        return;
+    /* First, so that it does not go on to its next command when this one dies. */
+    foreground_tell_repl(proc, job->facts.pid, REPL_SIGNAL);
+    if (signal == SIGKILL)
+        foreground_tell_repl(proc, job->facts.pid, SIGCONT);
+    foreground_signal(&job->lock->foreground, proc, job->facts.pid, signal);
 }
 
 static int step_signal(struct request *request)
@@ -205,8 +213,6 @@ static int step_unlock(struct request *request)
     if (result == 0) {
         request->out.body = describe_command(request, job);
         job->is_abandoned = field_flag(body, "abandoned");
-        if (field_flag(body, "kill_rest"))
-            foreground_kill_rest(&job->lock->foreground);
         if (!job->is_abandoned && !job->facts.exited)
             note_earlier(request, job);
     }

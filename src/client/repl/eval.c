@@ -14,6 +14,8 @@ enum { CHUNK = 65536, COMPLAINT_MAX = 1500, TIMED_OUT = 124 };
 /* From the start of an interrupt: when it turns to force, and when the caller stops waiting. */
 #define FORCE_NS SECOND_NS
 #define GIVE_UP_NS (5 * SECOND_NS)
+/* However short the timeout, a REPL that nobody else has locked has this long to get ready. */
+#define READY_NS (2 * SECOND_NS)
 #define REPEAT_NS (SECOND_NS / 4)
 
 enum phase { LOCKING, SYNCING, LOADING, RUNNING, FINISHED };
@@ -106,7 +108,8 @@ static int take_grant(deltabox_eval *eval, struct message *grant)
         eval->streams[i].fd = take_fd(&grant->fds[i]);
     eval->phase = SYNCING;
     queue_mark(eval, TAG_READY);
-    if (eval->clears_the_way || field_flag(grant->body, "abandoned"))
+    eval->has_signalled = field_flag(grant->body, "abandoned");
+    if (eval->clears_the_way || eval->has_signalled)
         interrupt_earlier(eval);
     if (!eval->handlers)
         return 0;
@@ -116,6 +119,8 @@ static int take_grant(deltabox_eval *eval, struct message *grant)
         eval->timeout = longest;
         start_clock(eval);
     }
+    if (eval->deadline && eval->deadline < monotonic_ns() + READY_NS)
+        eval->deadline = monotonic_ns() + READY_NS;
     eval->text = eval->handlers->text(eval->context, grant->body);
     return 0;
 }
@@ -135,13 +140,21 @@ int eval_adopt(deltabox_eval *eval, int socket, json_t *options)
     return take_grant(eval, &grant);
 }
 
+/* Whether what is left of an interrupted command is to be killed now. */
+static bool take_kill_rest(deltabox_eval *eval)
+{
+    bool is_due = eval->has_signalled && eval->dialect->kills_the_rest;
+    eval->has_signalled = false;
+    return is_due;
+}
+
 /* `last` is the command's last piece, if that is still to be sent. */
 static int begin(deltabox_eval *eval, buffer *last)
 {
     dialect_add(last, eval->dialect->run, eval->nonce);
     eval->phase = RUNNING;
     start_clock(eval);
-    return ask(eval, "begin", NULL, last->at, NULL);
+    return ask(eval, "begin", json_pack("{sb}", "kill_rest", take_kill_rest(eval)), last->at, NULL);
 }
 
 static int on_ready(deltabox_eval *eval)
@@ -272,9 +285,9 @@ static int on_deadline(deltabox_eval *eval)
     eval->deadline = 0;
     if (eval->phase != RUNNING)
         return fail(-ETIMEDOUT,
-                    "the %s \"%s\" of \"%s\" was busy for %g s, so nothing was run; wait, or "
+                    "the %s \"%s\" of \"%s\" is still busy, so nothing was run; wait, or "
                     "interrupt or restart it",
-                    eval->dialect->kind, eval->name, eval->sandbox->name, eval->timeout);
+                    eval->dialect->kind, eval->name, eval->sandbox->name);
     eval->outcome.timed_out = true;
     start_interrupt(eval, 0);
     return 0;
@@ -354,11 +367,10 @@ static int unlock(deltabox_eval *eval)
 {
     struct eval_outcome *outcome = &eval->outcome;
     auto_message struct message reply = {0};
-    json_t *fields =
-        json_pack("{so* sb sb sb sb}", "exit_code",
-                  outcome->has_exited ? NULL : json_integer(outcome->exit_code), "timed_out",
-                  outcome->timed_out, "capped", eval->is_capped, "abandoned", eval->is_abandoned,
-                  "kill_rest", eval->has_signalled && eval->dialect->kills_the_rest);
+    json_t *fields = json_pack("{so* sb sb sb sb}", "exit_code",
+                               outcome->has_exited ? NULL : json_integer(outcome->exit_code),
+                               "timed_out", outcome->timed_out, "capped", eval->is_capped,
+                               "abandoned", eval->is_abandoned, "kill_rest", take_kill_rest(eval));
     TRY(ask(eval, "unlock", fields, NULL, &reply));
     handle_return_connection(eval->sandbox, take_fd(&eval->socket));
     outcome->exit_code =

@@ -4,7 +4,6 @@
 #include <sys/pidfd.h>
 
 #include "base/io.h"
-#include "base/repl.h"
 #include "proc/memory/holder.h"
 
 /* Each takes a descriptor. Any others get their signal all the same. */
@@ -48,24 +47,13 @@ static bool is_spared(const struct foreground *foreground, pid_t pid, int proces
     return read_file(process, "comm", &name) < 0 || strcmp(name.at, HOLDER_NAME "\n") == 0;
 }
 
-static void signal_all(const fd_list *processes, int signal)
-{
-    vec_each(process, processes)
-        pidfd_send_signal(*process, signal, NULL, 0);
-}
-
 void foreground_signal(struct foreground *foreground, int proc, pid_t repl, int signal)
 {
     auto_fd int leader = open_process(proc, repl);
     auto_vec pids found = {0};
-    /* First, so that it does not go on to the next command when this one dies. */
-    pidfd_send_signal(leader, REPL_SIGNAL, NULL, 0);
     add_children(leader, &found);
-    if (signal == SIGKILL) {
-        pidfd_send_signal(leader, SIGCONT, NULL, 0);
-        vec_each(process, &foreground->signalled)
-            add_children(*process, &found);
-    }
+    vec_each(process, &foreground->signalled)
+        add_children(*process, &found);
     size_t before = foreground->signalled.count;
     for (size_t i = 0; i < found.count && i < WALKED_MAX; i++) {
         auto_fd int process = open_process(proc, found.at[i]);
@@ -76,12 +64,14 @@ void foreground_signal(struct foreground *foreground, int proc, pid_t repl, int 
         if (foreground->signalled.count < REMEMBERED_MAX)
             vec_push(&foreground->signalled, take_fd(&process));
     }
-    signal_all(&(fd_list){foreground->signalled.at, before, 0}, signal);
+    for (size_t i = 0; i < before; i++)
+        pidfd_send_signal(foreground->signalled.at[i], signal, NULL, 0);
 }
 
-void foreground_kill_rest(const struct foreground *foreground)
+void foreground_tell_repl(int proc, pid_t repl, int signal)
 {
-    signal_all(&foreground->signalled, SIGKILL);
+    auto_fd int process = open_process(proc, repl);
+    pidfd_send_signal(process, signal, NULL, 0);
 }
 
 void foreground_free(struct foreground *foreground)

@@ -13,9 +13,7 @@ struct foreground {
 
 /* `proc` is the sandbox's /proc, and pids are those inside. */
 void foreground_begin(struct foreground *foreground, int proc, pid_t repl);
-/* Tells the REPL to end the command, and signals the command's processes. That includes those of an
- * earlier call, which may have lost their parents since. */
+/* That includes the processes of an earlier call, which may have lost their parents since. */
 void foreground_signal(struct foreground *foreground, int proc, pid_t repl, int signal);
-/* Kills what is left of those that were signalled. */
-void foreground_kill_rest(const struct foreground *foreground);
+void foreground_tell_repl(int proc, pid_t repl, int signal);
 void foreground_free(struct foreground *foreground);
