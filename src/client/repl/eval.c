@@ -298,6 +298,10 @@ static int send_signal(deltabox_eval *eval, int64_t now)
 {
     int64_t spent = now - eval->interrupted_at;
     bool is_first = eval->signal_at == eval->interrupted_at;
+    /* Its start brings the signal, and two in quick succession can make bash exit. */
+    if (is_first && eval->phase == RUNNING && eval->streams[1].tag != TAG_STARTED &&
+        eval->streams[1].tag != TAG_ENDED)
+        return eval->signal_at = now + FORCE_NS, 0;
     if (eval->phase == RUNNING && spent >= GIVE_UP_NS && !is_first) {
         eval->is_abandoned = true;
         eval->phase = FINISHED;
