@@ -131,7 +131,7 @@ def count(what):
 
 def test_a_thousand_waiting_calls_take_no_thread(sb):
     async def main(box):
-        threads = count("task")
+        threads, descriptors = count("task"), count("fd")
         cat = await box.spawn(["cat"])
         waits = [asyncio.ensure_future(cat.wait()) for _ in range(1000)]
         flood = asyncio.ensure_future(box.exec(["yes"], max_output=1))
@@ -139,6 +139,7 @@ def test_a_thousand_waiting_calls_take_no_thread(sb):
         assert count("task") == threads and not any(each.done() for each in (flood, *waits))
         await cat.close_stdin()
         assert await asyncio.gather(*waits) == [0] * 1000
+        assert count("fd") < descriptors + 50
 
     with descriptors_up_to(2048):
         asyncio.run(main(AsyncSandbox(sb)))
@@ -182,6 +183,8 @@ def test_callbacks_run_on_the_loop(sb):
         assert seen == [(*here, deltabox.AsyncProcess), (*here, 1, b"out\n")]
         with pytest.raises(ZeroDivisionError):
             await box.exec("echo; sleep 300", on_output=lambda *_: 1 / 0)
+        with pytest.raises(TypeError, match="ordinary function"):
+            await box.exec("echo", on_output=lambda *_: asyncio.sleep(0))
 
     asyncio.run(main(AsyncSandbox(sb)))
 
@@ -220,6 +223,20 @@ def test_cancelling_leaves_nothing(workspace, use_store):
         asyncio.run(main(AsyncSandbox(sb)))
     del sb
     assert count("fd") == descriptors
+
+
+def test_a_shell_lives_through_cancelling(sb):
+    async def main(box):
+        shell, started = await box.shell(), asyncio.Event()
+        busy = shell.run("x=1; echo; sleep 300", on_output=lambda *_: started.set())
+        busy = asyncio.ensure_future(busy)
+        await started.wait()
+        assert (await cancel_after(10, shell.run("x=2"))).cancelled()
+        assert (await cancel_after(0, busy)).cancelled()
+        results = await asyncio.gather(*(shell.run(f"echo $x {n}") for n in range(10)))
+        assert [each.stdout for each in results] == [f"1 {n}\n" for n in range(10)]
+
+    asyncio.run(main(AsyncSandbox(sb)))
 
 
 def test_a_cancelled_read_takes_no_output(sb):

@@ -18,11 +18,12 @@ from ._steps import P, Steps, T, steps_of
 from ._tasks import run
 
 S = TypeVar("S")
+S_co = TypeVar("S_co", covariant=True)
 U = TypeVar("U")
 
 
-class _Twin(Generic[S]):
-    def __init__(self, sync: S) -> None:
+class _Twin(Generic[S_co]):
+    def __init__(self, sync: S_co) -> None:
         self.sync = sync
 
 

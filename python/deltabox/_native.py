@@ -8,6 +8,7 @@ import os
 from collections.abc import Callable, Mapping, Sequence
 from ctypes import c_bool, c_char, c_char_p, c_double, c_int, c_size_t, c_uint, c_void_p
 from pathlib import Path
+from types import CoroutineType
 from typing import Any
 
 from ._errors import BY_ERRNO, Error
@@ -248,12 +249,19 @@ def output_limit(max_output: int) -> int:
     return max_output
 
 
+def check_called(returned: object) -> None:
+    """Nothing would await what an `async def` handler returns, and the output would be lost."""
+    if isinstance(returned, CoroutineType):
+        returned.close()
+        raise TypeError("a handler is an ordinary function; it may fill a queue or create a task")
+
+
 def guarded(handler: Callable[..., object], failures: list[BaseException]) -> Callable[..., int]:
     """An exception cannot pass through C, so it ends the command and waits in `failures`."""
 
     def deliver(*arguments: object) -> int:
         try:
-            handler(*arguments)
+            check_called(handler(*arguments))
         except BaseException as failure:
             failures.append(failure)
         return -errno.EPIPE if failures else 0
@@ -262,7 +270,7 @@ def guarded(handler: Callable[..., object], failures: list[BaseException]) -> Ca
 
 
 def streaming(handler: Callable[[int, bytes], object], failures: list[BaseException]) -> Any:
-    def deliver(_: int, stream: int, data: int, size: int) -> None:
-        handler(stream, ctypes.string_at(data, size))
+    def deliver(_: int, stream: int, data: int, size: int) -> object:
+        return handler(stream, ctypes.string_at(data, size))
 
     return OutputHandler(guarded(deliver, failures))

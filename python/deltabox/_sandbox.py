@@ -217,7 +217,7 @@ class Sandbox:
                 lib.deltabox_run_start, self._handle, byref(wanted), byref(io), byref(run)
             )
             if on_start:
-                on_start(self.process(lib.deltabox_run_pid(run)))
+                native.check_called(on_start(self.process(lib.deltabox_run_pid(run))))
             yield from wait(lib.deltabox_run_finish, run, byref(result))
             lib.deltabox_run_cost(run, byref(cost))
         except Error:

@@ -113,9 +113,13 @@ int handle_take_connection(deltabox *sandbox)
 
 void handle_return_connection(deltabox *sandbox, int socket)
 {
+    /* The keeper polls each in every round, so those of a burst of calls must not stay. */
+    enum { IDLE_MAX = 32 };
     pthread_mutex_lock(&sandbox->lock);
-    vec_push(&sandbox->idle, socket);
+    if (sandbox->idle.count < IDLE_MAX)
+        vec_push(&sandbox->idle, take_fd(&socket));
     pthread_mutex_unlock(&sandbox->lock);
+    close_fd(&socket);
 }
 
 int handle_send(deltabox *sandbox, const struct message *request)
