@@ -68,7 +68,7 @@ deb: all
 test-adapters: all
 	@scripts/install-deps test
 	$(PYTHON) -m venv $(ADAPTERS)
-	$(ADAPTERS)/bin/python -m pip install -q pytest hypothesis harbor inspect-ai langgraph mini-swe-agent ray
+	$(ADAPTERS)/bin/python -m pip install -q pytest hypothesis harbor inspect-ai langgraph mini-swe-agent ray swe-rex
 	@PYTHON=$(ADAPTERS)/bin/python tests/run $(BUILD) -W ignore tests/adapters/test_*.py $(PYTEST_FLAGS)
 
 clean:

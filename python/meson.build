@@ -20,6 +20,7 @@ python.install_sources(
   'deltabox/mini_swe_agent.py',
   'deltabox/py.typed',
   'deltabox/ray.py',
+  'deltabox/swerex.py',
   subdir: 'deltabox',
 )
 

@@ -1,10 +1,14 @@
-"""A sandbox for Inspect AI: `Task(sandbox="deltabox")`, or `("deltabox", "policy.json")`."""
+"""A sandbox for Inspect AI: `Task(sandbox="deltabox")`, or `("deltabox", CONFIG)` with a `Config` or
+the path of a policy file."""
 
 from __future__ import annotations
 
 import errno
+import json
 import os
 import tempfile
+from contextlib import suppress
+from pathlib import Path
 from typing import Any
 
 from inspect_ai.util import (
@@ -15,11 +19,51 @@ from inspect_ai.util import (
     SandboxUserUnsupportedError,
     sandboxenv,
 )
+from pydantic import BaseModel
 
-from . import AsyncSandbox, Error
+from . import AsyncSandbox, Error, NotFound
 from . import ExecResult as Result
 
 _CAUSES = (errno.EACCES, errno.EISDIR, errno.ENOTDIR, errno.ENOENT)
+_LABEL = "inspect"
+_running: set[AsyncSandbox] = set()
+
+
+class Config(BaseModel, frozen=True):  # type: ignore[call-arg]
+    """For samples that each have an image of their own."""
+
+    image: str | None = None
+    image_workspace: str | None = None
+    policy_file: str | None = None
+
+
+def _has_workspace(config: Config) -> bool:
+    """Whether an image or a template brings one. A bad policy file is left for `create` to report."""
+    with suppress(OSError, ValueError, AttributeError):
+        policy = json.loads(Path(config.policy_file).read_bytes()) if config.policy_file else {}
+        return bool(
+            config.image_workspace or policy.get("image_workspace") or policy.get("template")
+        )
+    return False
+
+
+async def _create(config: Config, task_name: str) -> AsyncSandbox:
+    with tempfile.TemporaryDirectory(prefix="inspect-") as empty:
+        os.chmod(empty, 0o755)  # for commands of other users
+        return await AsyncSandbox.create(
+            None if _has_workspace(config) else empty,
+            config=config.policy_file,
+            image=config.image,
+            image_workspace=config.image_workspace,
+            labels={_LABEL: task_name},
+            owned=True,
+        )
+
+
+async def _destroy(sandbox: AsyncSandbox) -> None:
+    _running.discard(sandbox)
+    with suppress(NotFound):
+        await sandbox.destroy()
 
 
 def _raise_if_failed(result: Result, path: str) -> None:
@@ -38,16 +82,29 @@ class Environment(SandboxEnvironment):
     async def sample_init(
         cls, task_name: str, config: Any, metadata: dict[str, str]
     ) -> dict[str, Environment]:
-        with tempfile.TemporaryDirectory(prefix="inspect-") as empty:
-            os.chmod(empty, 0o755)  # for commands of other users
-            return {"default": cls(await AsyncSandbox.create(empty, config=config))}
+        given = config if isinstance(config, Config) else Config(policy_file=config)
+        sandbox = await _create(given, task_name)
+        _running.add(sandbox)
+        return {"default": cls(sandbox)}
 
     @classmethod
     async def sample_cleanup(
         cls, task_name: str, config: Any, environments: dict[str, Any], interrupted: bool
     ) -> None:
         for environment in environments.values():
-            await environment.as_type(cls).sandbox.destroy()
+            await _destroy(environment.as_type(cls).sandbox)
+
+    @classmethod
+    async def task_cleanup(cls, task_name: str, config: Any, cleanup: bool) -> None:
+        """With --no-sandbox-cleanup, the sandboxes outlive a run that ends in order."""
+        while _running:
+            sandbox = _running.pop()
+            with suppress(NotFound):
+                await (sandbox.destroy() if cleanup else sandbox.policy(owned=False))
+
+    @classmethod
+    def config_deserialize(cls, config: dict[str, Any]) -> Config:
+        return Config(**config)
 
     async def _run(self, command: list[str], user: str | None, **options: Any) -> Result:
         try:

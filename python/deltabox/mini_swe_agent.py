@@ -12,18 +12,18 @@ from . import Sandbox
 class Config(LocalEnvironmentConfig):
     workspace: str | None = None  # by default the current directory, or with an image none
     image: str | None = None
+    image_workspace: str | None = None
     policy: dict[str, Any] = Field(default_factory=dict)
 
 
 class Environment(LocalEnvironment):
-    """Its `sandbox` outlives it, until `cleanup`."""
+    """Its `sandbox` lasts until `cleanup`. One that it has made also ends with this process."""
 
     def __init__(self, *, sandbox: Sandbox | None = None, **settings: Any) -> None:
         super().__init__(config_class=Config, **settings)
         config = self.config
-        self.sandbox = sandbox or Sandbox.create(
-            config.workspace, image=config.image, **config.policy
-        )
+        policy = {"image": config.image, "image_workspace": config.image_workspace, "owned": True}
+        self.sandbox = sandbox or Sandbox.create(config.workspace, **policy | config.policy)
 
     def execute(
         self, action: dict[str, Any], cwd: str = "", *, timeout: int | None = None

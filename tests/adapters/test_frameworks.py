@@ -1,12 +1,8 @@
-"""LangGraph, mini-swe-agent and Harbor, as their users call them."""
+"""LangGraph and mini-swe-agent, as their users call them."""
 
 import asyncio
 import json
 import operator
-import os
-import subprocess
-import sys
-from pathlib import Path
 from typing import Annotated, TypedDict
 
 import pytest
@@ -15,7 +11,7 @@ from langgraph.graph import StateGraph
 
 import deltabox
 from deltabox.langgraph import SandboxSaver, tools
-from helpers import Repl, ok, on_host
+from helpers import Repl
 
 
 class State(TypedDict):
@@ -77,37 +73,31 @@ def test_a_mini_swe_agent_episode(workspace):
     assert "timed out" in json.dumps(agent.messages) and (workspace / "a").read_text() == "first\n"
 
 
-@pytest.mark.parametrize(("agent", "reward"), [("oracle", 1), ("nop", 0)])
-def test_a_harbor_task(tmp_path, use_store, agent, reward):
-    use_store("own")
-    on_host(
-        tmp_path,
-        """mkdir -p root/{bin,etc} task/{environment,solution,tests}; cp /bin/busybox root/bin
-        for name in $(busybox --list); do [ $name = busybox ] || ln -s busybox root/bin/$name; done
-        cp --parents -L $(ldd /bin/bash | grep -o '/[^ ]*') /bin/bash root
-        echo root:x:0:0::/root:/bin/sh > root/etc/passwd; tar -C root -cf root.tar .; cd task
-        printf '[environment]\\ndocker_image = "tiny"\\nworkdir = "/app"\\nnetwork_mode = "no-network"\\n' > task.toml
-        echo Copy the greeting. > instruction.md; echo hello > environment/greeting
-        printf '#!/bin/bash\\ncp greeting copy\\n' > solution/solve.sh
-        printf '#!/bin/bash\\ncat /app/copy | grep -c hello > /logs/verifier/reward.txt\\n' > tests/test.sh""",
-    )
-    ok("image", "import", tmp_path / "root.tar", "tiny")
-    command = [
-        "trial",
-        "start",
-        "--path",
-        "task",
-        "--agent",
-        agent,
-        "--env",
-        "deltabox.harbor:Environment",
-    ]
-    subprocess.run(
-        [Path(sys.executable).with_name("harbor"), *command],
-        cwd=tmp_path,
-        env=os.environ | {"HARBOR_TELEMETRY": "0"},
-        check=True,
-    )
-    result = json.loads(next(tmp_path.glob("trials/*/result.json")).read_text())
-    assert result["exception_info"] is None
-    assert result["verifier_result"]["rewards"] == {"reward": reward} and ok("ls", "--json") == "[]"
+@pytest.mark.parametrize("cleanup", [True, False])
+def test_an_inspect_run(tmp_path, cleanup):
+    import inspect_ai
+    from inspect_ai.dataset import Sample
+    from inspect_ai.log import read_eval_log
+    from inspect_ai.solver import solver
+    from inspect_ai.util import sandbox
+
+    from deltabox.inspect_ai import Config
+
+    @solver
+    def read():
+        async def solve(state, generate):
+            state.output.completion = (await sandbox().exec(["sh", "-c", "cat f; echo $X"])).stdout
+            return state
+
+        return solve
+
+    (policy := tmp_path / "policy.json").write_text('{"env": ["X=x"]}')
+    chosen = ("deltabox", Config(policy_file=str(policy)))
+    samples = [Sample(input="", files={"f": f"{n} "}, sandbox=chosen) for n in (1, 2)]
+    task = inspect_ai.Task(dataset=samples, solver=read())
+    options = {"log_dir": str(tmp_path), "display": "none", "sandbox_cleanup": cleanup}
+    (log,) = inspect_ai.eval(task, model="mockllm/model", **options)
+    outputs = [each.output.completion for each in read_eval_log(log.location).samples]
+    assert outputs == ["1 x\n", "2 x\n"]
+    left = [deltabox.Sandbox.connect(row.name).policy() for row in deltabox.Sandbox.list()]
+    assert len(left) == (0 if cleanup else 2) and not any(each.get("owned") for each in left)
