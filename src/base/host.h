@@ -12,6 +12,7 @@ struct host {
     gid_t gid;
     unsigned spare_ids; /* rootless: the subordinate ids that follow 0 in our user namespace */
     bool root_inside;   /* this keeper's sandbox has an image, so its user is root whoever we are */
+    bool allows_setuid; /* its processes may gain privileges inside, by the policy's "setuid" */
     const char *store;
     uint64_t memory; /* of the machine */
     /* Changes when the store's page cache may have been lost: with a boot, or a disk attached anew.

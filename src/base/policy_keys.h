@@ -45,6 +45,7 @@ enum policy_kind {
     OPTION("ttl", POLICY_DURATION, 0, "ttl", 0, "T", "remove it after T (30, 5m, 1h, 7d), unless it is renewed") \
     OPTION("labels", POLICY_LABELS, 0, "label", 0, "K=V", "label it, for ls and rm; may be repeated") \
     KEY("owned", POLICY_FLAG, 0) \
+    OPTION("setuid", POLICY_FLAG, 0, "setuid", 0, NULL, "let the image's sudo and su become root inside") \
     KEY("timeout", POLICY_DURATION, 0.001) \
     KEY("image", POLICY_TEXT, 0) \
     KEY("template", POLICY_TEXT, 0) \

@@ -37,3 +37,6 @@ static inline bool view_hides_top(const string_list *hidden, const char *name)
             return true;
     return false;
 }
+
+/* If a sandbox has this file when it is mounted, it shows that as the id of the kernel's boot. */
+#define VIEW_BOOT_ID "/run/deltabox-boot-id"

@@ -25,6 +25,7 @@ static const struct key {
     double least;
 } keys[] = {POLICY_KEYS(AS_KEY, AS_KEY)};
 
+static const char *const widening_flags[] = {"ssh_agent", "setuid", NULL};
 static const char *const lease_keys[] = {"ttl", "labels", "owned", NULL};
 
 /* What a text of policy is read for. */
@@ -247,7 +248,7 @@ static void tighten(json_t *policy, const json_t *other, const char *path)
             json_array_extend(own, value);
         } else if (json_is_number(value)
                        ? !own || json_number_value(value) < json_number_value(own)
-                       : json_is_true(value) && strcmp(key->name, "ssh_agent") != 0) {
+                       : json_is_true(value) && !is_among(key->name, widening_flags)) {
             json_object_set(policy, key->name, value);
         } else if (!json_is_number(value)) {
             if (key->kind == POLICY_HOSTS)

@@ -162,7 +162,7 @@ void filter_prepare(void)
 
 int filter_load(void)
 {
-    int result = prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0);
+    int result = host.allows_setuid ? 0 : prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0);
     if (result == 0)
         result = (int)syscall(SYS_seccomp, SECCOMP_SET_MODE_FILTER, FILTER_FLAGS, &program);
     return result < 0 ? fail_errno("load a seccomp filter") : result;

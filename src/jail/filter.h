@@ -7,7 +7,8 @@
 
 /* Compiles the filter, once, for this process and its children to load. */
 void filter_prepare(void);
-/* Also sets no_new_privs. Returns the listener for the calls of calls.h. */
+/* Also sets no_new_privs, or else needs CAP_SYS_ADMIN. Returns the listener for the calls of
+ * calls.h. */
 int filter_load(void);
 const struct sock_fprog *filter_program(void);
 enum { FILTER_FLAGS = SECCOMP_FILTER_FLAG_SPEC_ALLOW | SECCOMP_FILTER_FLAG_NEW_LISTENER };

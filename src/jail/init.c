@@ -133,7 +133,7 @@ static int confine(const struct jail_spec *spec, struct message *ready)
     TRY(ready->fds[ready->fd_count++] = filter_load());
     if (spec->landlock)
         ready->fds[ready->fd_count++] = take_fd(&rules);
-    return 0;
+    return setup_drop_capabilities();
 }
 
 static int start(int control, const struct jail_spec *spec, const struct cgroup *cgroup)

@@ -73,6 +73,16 @@ static int mask_proc(int root)
     return 0;
 }
 
+static int show_boot_id(int root)
+{
+    struct stat status;
+    auto_fd int file = open_in_root(root, VIEW_BOOT_ID, O_PATH | O_NOFOLLOW);
+    return file >= 0 && fstat(file, &status) == 0 && S_ISREG(status.st_mode)
+               ? mount_bind_read_only(root, VIEW_BOOT_ID + 1, root,
+                                      "/proc/sys/kernel/random/boot_id")
+               : 0;
+}
+
 static int mount_kernel_views(int root, const struct jail_spec *spec)
 {
     TRY(mount_dev(root));
@@ -91,6 +101,7 @@ static int mount_kernel_views(int root, const struct jail_spec *spec)
     if (spec->last_pid)
         TRY(write_file(root, "proc/sys/kernel/ns_last_pid", SHORT_TEXT("%d", spec->last_pid)));
     TRY(guard_proc(root));
+    TRY(show_boot_id(root));
     return mask_proc(root);
 }
 
@@ -167,7 +178,7 @@ int setup_network(void)
     return 0;
 }
 
-static int drop_capabilities(void)
+int setup_drop_capabilities(void)
 {
     uint64_t keep = capabilities_allowed();
     for (int capability = 0; capability < 64; capability++)
@@ -197,5 +208,5 @@ int setup_jail(const struct jail_spec *spec, const int *mounts, int *bare)
     /* Init's memory is a copy of the keeper's, which nothing inside may read. */
     if (prctl(PR_SET_DUMPABLE, 0) < 0 || prctl(PR_SET_NAME, "deltabox-init") < 0 || setsid() < 0)
         return fail_errno("set up init");
-    return drop_capabilities();
+    return 0;
 }

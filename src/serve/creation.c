@@ -78,6 +78,9 @@ static void plan_fresh(const struct server *server, const char *image, struct or
     json_object_set_new(order->policy, "impersonal", json_true());
     json_object_set_new(order->policy, "image", json_string(image));
     json_object_set_new(order->record, "hasImage", json_boolean(image));
+    /* A client could run its commands as root anyway. */
+    if (image && !json_object_get(order->policy, "user") && !field_flag(order->policy, "landlock"))
+        json_object_set_new(order->policy, "setuid", json_true());
     if (!image && geteuid() == 0 && !json_object_get(order->policy, "user"))
         json_object_set_new(order->policy, "user", json_string(NOBODY));
 }

@@ -4,6 +4,7 @@
 
 #include "base/fields.h"
 #include "base/io.h"
+#include "base/view.h"
 #include "serve/handlers.h"
 #include "serve/network.h"
 #include "serve/watchers.h"
@@ -83,6 +84,22 @@ static int revive(struct guest *guest, bool was_stopped_whole)
     return 0;
 }
 
+/* Programs tell by the boot's id that the pids in their lock files mean nothing any more. */
+static int reboot(struct guest *guest)
+{
+    struct deltabox_command renewal = {
+        .argv = (const char *[]){"/bin/sh", "-c", "cat /proc/sys/kernel/random/uuid >" VIEW_BOOT_ID,
+                                 NULL},
+        .cwd = "/",
+        .user = geteuid() == 0 || field_flag(guest->record, "hasImage") ? "0" : NULL};
+    scoped(deltabox_result_free) struct deltabox_result result = {0};
+    char id[DELTABOX_ID_SIZE];
+    TRY(deltabox_exec(guest->sandbox, &renewal, NULL, &result));
+    TRY(deltabox_checkpoint(
+        guest->sandbox, &(struct deltabox_checkpoint_options){"reboot", .files_only = true}, id));
+    return deltabox_rollback(guest->sandbox, id, DELTABOX_REBUILD | DELTABOX_DISCARD, NULL);
+}
+
 static int resume_guest(struct guest *guest, double ends, bool with_memory)
 {
     json_auto_t *record = guest_record(guest);
@@ -93,7 +110,7 @@ static int resume_guest(struct guest *guest, double ends, bool with_memory)
     deltabox_close(resumed);
     int result = with_memory && (!was_paused || field_flag(record, "withMemory"))
                      ? revive(guest, was_paused)
-                     : 0;
+                     : reboot(guest);
     scoped(error_clear) struct error failure = {0};
     error_keep(&failure, result);
     TRY(guest_update(guest, json_pack("{sb sf}", "paused", false, "ends", ends)));

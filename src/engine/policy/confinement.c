@@ -13,6 +13,9 @@ int confinement_start(struct confinement *confinement, struct volume_set *volume
 {
     json_t *record = NULL, *policy = confinement->policy;
     json_object_del(confinement->policy, "from");
+    if (field_flag(policy, "setuid") &&
+        (!*field_text(policy, "image") || field_flag(policy, "landlock")))
+        return fail(-EINVAL, "--setuid needs --image, and does not go with --landlock");
     if (*field_text(policy, "image")) {
         TRY(image_find_record(field_text(policy, "image"), &record));
         json_object_set_new(policy, "from", record);
@@ -51,6 +54,7 @@ void confinement_set_view(const json_t *policy, struct view *view)
     view->image_start = field_text(json_object_get(policy, "from"), "cwd");
     view->image_workspace = field_text(policy, "image_workspace");
     host.root_inside = view->image.count;
+    host.allows_setuid = field_flag(policy, "setuid");
     confinement_hide_sockets(&view->read_only, &view->hidden);
 }
 

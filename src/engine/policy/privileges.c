@@ -28,9 +28,10 @@ void privileges_serve(struct refusals *refusals, struct reported_call *call)
         call_refuse(call, EPERM);
         return;
     }
-    if (is_set_user_id(call->task))
+    if (!host.allows_setuid && is_set_user_id(call->task))
         note(refusals, call->task, "cannot become root",
-             host_has_all_ids() ? "exec --user root" : "--image, in which you are root");
+             host_has_all_ids() ? "exec --user root, or an image and --setuid"
+                                : "--image, in which you are root");
     call_allow(call);
 }
 

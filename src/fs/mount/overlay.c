@@ -46,7 +46,8 @@ static int finish(int context)
     if (fsconfig(context, FSCONFIG_CMD_CREATE, NULL, NULL, 0) < 0)
         return fail_errno("mount an overlay (the store must be on a filesystem such as ext4, XFS, "
                           "btrfs or tmpfs; set DELTABOX_HOME)");
-    int fd = fsmount(context, FSMOUNT_CLOEXEC, MOUNT_ATTR_NODEV | MOUNT_ATTR_NOSUID);
+    int fd = fsmount(context, FSMOUNT_CLOEXEC,
+                     MOUNT_ATTR_NODEV | (host.allows_setuid ? 0 : MOUNT_ATTR_NOSUID));
     return fd < 0 ? fail_errno("mount an overlay") : fd;
 }
 

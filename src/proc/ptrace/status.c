@@ -62,6 +62,7 @@ int status_read(int status_fd, struct status *status)
     credentials->effective = number(&at, "\nCapEff:", 16);
     credentials->bounding = number(&at, "\nCapBnd:", 16);
     credentials->ambient = number(&at, "\nCapAmb:", 16);
+    status->no_new_privs = number(&at, "\nNoNewPrivs:", 10);
     status->seccomp_filters = (unsigned)number(&at, "\nSeccomp_filters:", 10);
     return 0;
 }

@@ -22,6 +22,7 @@ struct status {
     pid_t parent; /* as seen by the /proc that was read */
     pid_t pid, session, process_group;
     unsigned threads, umask, seccomp_filters;
+    bool no_new_privs;
     uint64_t resident_kilobytes; /* of anonymous memory */
     uint64_t ignored, caught;
     struct credentials credentials;

@@ -4,6 +4,7 @@
 #include <sys/pidfd.h>
 #include <sys/prctl.h>
 
+#include "base/host.h"
 #include "base/io.h"
 #include "jail/calls.h"
 #include "jail/filter.h"
@@ -230,7 +231,8 @@ static int load_filter(struct jail *jail, struct task *entrant)
     struct sock_fprog program = *filter_program();
     program.filter = (void *)plan_data(&load, program.filter, program.len * sizeof *program.filter);
     remote_address at = plan_data(&load, &program, sizeof program);
-    plan_add(&load, prctl, PR_SET_NO_NEW_PRIVS, 1);
+    if (!host.allows_setuid)
+        plan_add(&load, prctl, PR_SET_NO_NEW_PRIVS, 1);
     plan_add(&load, seccomp, SECCOMP_SET_MODE_FILTER, FILTER_FLAGS, at);
     TRY(plan_run(&load, entrant));
     auto_fd int pidfd = pidfd_open(entrant->host, 0);

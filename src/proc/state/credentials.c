@@ -71,8 +71,10 @@ void credentials_plan(struct plan *plan, const struct credentials *from,
     for (unsigned capability = 0; capability < 64; capability++)
         if (to->ambient >> capability & 1)
             plan_add(plan, prctl, PR_CAP_AMBIENT, PR_CAP_AMBIENT_RAISE, capability);
-    if (secure_bits)
-        plan_add(plan, prctl, PR_SET_SECUREBITS, secure_bits);
+    if (secure_bits & ~SECURE_NO_NEW_PRIVS)
+        plan_add(plan, prctl, PR_SET_SECUREBITS, secure_bits & ~SECURE_NO_NEW_PRIVS);
+    if (secure_bits & SECURE_NO_NEW_PRIVS)
+        plan_add(plan, prctl, PR_SET_NO_NEW_PRIVS, 1);
     plan_capset(plan, to->effective, to->permitted, to->inheritable);
 }
 

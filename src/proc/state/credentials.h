@@ -6,6 +6,9 @@
 #include "proc/ptrace/plan.h"
 #include "proc/ptrace/status.h"
 
+/* A thread's no_new_privs is saved beside the kernel's 32 secure bits. */
+#define SECURE_NO_NEW_PRIVS (1LL << 32)
+
 struct capabilities {
     uint32_t sets[6];
 };

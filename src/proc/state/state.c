@@ -3,6 +3,7 @@
 #include <linux/kcmp.h>
 #include <sys/prctl.h>
 
+#include "base/host.h"
 #include "base/io.h"
 #include "proc/ptrace/rseq.h"
 #include "proc/state/credentials.h"
@@ -79,6 +80,16 @@ static int ask(struct process *process, struct process_image *image, struct ques
     return plan_start(&questions->plan);
 }
 
+/* In other sandboxes every task has it from the start, and it is not saved. */
+static int64_t no_new_privs_of(const struct process *process, const struct task *task)
+{
+    struct status status;
+    return host.allows_setuid && process_task_status(process, task->host, &status) == 0 &&
+                   status.no_new_privs
+               ? SECURE_NO_NEW_PRIVS
+               : 0;
+}
+
 static int take_thread(const struct process *process, const struct questions *questions,
                        size_t index, struct thread_image *thread)
 {
@@ -88,6 +99,7 @@ static int take_thread(const struct process *process, const struct questions *qu
     memcpy(&thread->answers, plan_local(plan, asked->answers), sizeof thread->answers);
     thread->personality = (uint64_t)plan_result(plan, asked->personality);
     TRY(settings_take_thread(plan, asked->settings, task, &thread->settings));
+    thread->settings.secure_bits |= no_new_privs_of(process, task);
     thread->nice = thread->settings.scheduling.nice;
     signals_add_owed(task, &thread->pending);
     if (!asked->identity ||
@@ -165,6 +177,8 @@ static bool same_threads(const struct process *process, const struct process_ima
         const struct task *task = process_task(process, thread->id, i);
         struct rseq_area rseq;
         if (!task || task_read_rseq(task, &rseq) < 0 || rseq.address != thread->rseq.address ||
+            no_new_privs_of(process, task) !=
+                (thread->settings.secure_bits & SECURE_NO_NEW_PRIVS) ||
             thread->credentials || !settings_same_scheduling(task, thread->nice, &thread->settings))
             return false;
     }
