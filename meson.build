@@ -68,6 +68,12 @@ server = static_library(
   dependencies: server_needs,
 )
 
+serve = static_library(
+  'serve', serve_sources,
+  include_directories: includes,
+  dependencies: server_needs,
+)
+
 # In a wheel, the command and the library live inside the Python package.
 wheel = get_option('wheel')
 if wheel
@@ -78,7 +84,7 @@ endif
 program = executable(
   'deltabox', cli_sources,
   include_directories: includes,
-  link_with: [server, client],
+  link_with: [serve, server, client],
   dependencies: server_needs,
   install: true,
 )

@@ -5,12 +5,12 @@ foreach name : ['eviction', 'pages', 'rules']
              link_with: [server, client], dependencies: server_needs)
 endforeach
 
-foreach target : ['archive', 'manifest', 'proxy', 'request']
+foreach target : ['archive', 'manifest', 'proxy', 'request', 'serve']
   executable(
     'fuzz-' + target, 'fuzz' / target + '.c', 'fuzz/scratch.c',
     get_option('fuzz') ? [] : 'fuzz/replay.c',
     include_directories: includes,
-    link_with: [server, client],
+    link_with: [serve, server, client],
     dependencies: server_needs,
     link_args: get_option('fuzz') ? '-fsanitize=fuzzer' : [],
   )

@@ -1,4 +1,4 @@
-cli_sources += files(
+serve_sources = files(
   'access.c',
   'checkpoints.c',
   'code.c',
