@@ -43,6 +43,9 @@ bench: all
 soak: all
 	@$(FROM_BUILD) $(PYTHON) bench/soak.py --build $(BUILD) $(SOAK_FLAGS)
 
+episodes: all
+	@$(FROM_BUILD) $(PYTHON) bench/episodes.py --build $(BUILD) $(EPISODES_FLAGS)
+
 test-qemu: all
 	@ARCH=$(ARCH) tests/in-qemu $(BUILD) $(PYTEST_FLAGS)
 
@@ -74,4 +77,4 @@ test-adapters: all
 clean:
 	rm -rf $(BUILD)
 
-.PHONY: all cross demo test test-qemu test-adapters wheel deb bench soak fuzz lint install clean
+.PHONY: all cross demo test test-qemu test-adapters wheel deb bench soak episodes fuzz lint install clean

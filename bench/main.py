@@ -13,6 +13,7 @@ import forks
 import large
 import measure
 import real
+import remote
 import repls
 import report
 import scaling
@@ -34,6 +35,7 @@ BENCHMARKS: dict[str, Callable[[Sheet], None]] = {
     "commands": commands.commands,
     "repls": repls.repls,
     "verbs": commands.verbs,
+    "serve": remote.serve,
     "download": commands.download,
     "build": commands.build,
     "search": commands.search,

@@ -12,9 +12,9 @@ from pathlib import Path
 import pytest
 
 from deltabox import Sandbox
-from e2b_server import Server, envelope, messages, output_of
-from helpers import CLIENTS, IS_ROOT, SOURCE, cli, eventually, ok
+from helpers import CLIENTS, DELTABOX, IS_ROOT, SOURCE, cli, eventually, ok
 from https_mock import make_certificates
+from served import Server, envelope, messages, output_of
 from test_images import images  # noqa: F401
 from test_network import server  # noqa: F401
 
@@ -26,16 +26,17 @@ def serve():
     started = []
 
     def start(*options, **settings):
-        started.append(Server(*options, **settings))
+        started.append(Server(DELTABOX, *options, **settings))
         return started[-1]
 
     yield start
     for each in started:
-        each.stop()
+        assert each.stop() in (0, -9)
 
 
 def seen_by(runner, suffix, served):
-    variables = os.environ | served.variables | {"NODE_PATH": str(CLIENTS / "node_modules")}
+    variables = os.environ | {"NODE_PATH": str(CLIENTS / "node_modules"), "E2B_API_KEY": served.key}
+    variables |= {"E2B_API_URL": served.url, "E2B_SANDBOX_URL": served.url}
     program = SOURCE / f"tests/programs/e2b_client.{suffix}"
     return json.loads(subprocess.check_output([runner, program], env=variables))
 
@@ -73,11 +74,7 @@ def test_the_javascript_sdk(serve):
 
 
 def count(guest, pid):
-    with guest.stream("Connect", process={"pid": pid}) as response:
-        events = messages(response)
-        next(events)
-        guest.rpc("SendInput", process={"pid": pid}, input={"stdin": "Cg=="})
-        return int(output_of(next(events)))
+    return int(guest.converse(pid))
 
 
 def test_checkpoint_and_rollback(serve):
@@ -95,6 +92,9 @@ def test_checkpoint_and_rollback(serve):
     assert (count(guest, pid), guest.run("ls")) == (2, "")
     assert count(guest.fork(checkpointID=saved), pid) == 2
     assert ["one"] in [row["tags"] for row in guest.control("checkpoints", "GET")]
+    guest.control("checkpoints")
+    guest.control("checkpoints")
+    assert guest.control("gc", last=1)["dropped"] == 1
     # A pause replaces the mounts that the watcher was on.
     guest.control("pause")
     guest.control("connect")
@@ -130,7 +130,10 @@ def test_a_later_server_takes_over(serve):
         assert other.ask("GET", "/sandboxes") == (200, [])
     running.server = paused.server = serve()
     rows = running.server.ask("GET", "/sandboxes")[1]
-    assert [(row["state"], row["metadata"]) for row in rows] == [("paused", {}), ("running", {"k": "v"})]
+    assert [(row["state"], row["metadata"]) for row in rows] == [
+        ("paused", {}),
+        ("running", {"k": "v"}),
+    ]
     assert (count(running, pids[0]), paused.health()) == (1, 502)
     paused.control("connect")
     assert count(paused, pids[1]) == 2
@@ -187,7 +190,11 @@ def test_nothing_of_the_host_shows(serve, workspace):
         assert guest.file("GET", str(path))[0] in (403, 404)
     as_root = {"Authorization": "Basic " + base64.b64encode(b"root:").decode()}
     assert guest.run("id", headers=as_root)["code"] == "permission_denied"
-    for fields in ({"templateID": str(workspace)}, {"templateID": "../x"}, {"envVars": {"A=B": ""}}):
+    for fields in (
+        {"templateID": str(workspace)},
+        {"templateID": "../x"},
+        {"envVars": {"A=B": ""}},
+    ):
         assert served.ask("POST", "/sandboxes", {"templateID": "base"} | fields)[0] in (400, 404)
     (Path.home() / "diary").unlink()
 
@@ -210,7 +217,9 @@ def test_a_client_narrows_the_network_and_cannot_widen_it(serve, server):  # noq
     closed.control("network", "PUT", denyOut=["127.0.0.2"])
     assert not reaches(closed)
     for wider, status in (("example.com", 403), ("127.0.0.2:1", 403), ("10.0.0.0/8", 501)):
-        assert served.ask("PUT", f"/sandboxes/{closed.id}/network", {"allowOut": [wider]})[0] == status
+        assert (
+            served.ask("PUT", f"/sandboxes/{closed.id}/network", {"allowOut": [wider]})[0] == status
+        )
     assert not reaches(closed)
 
 
@@ -221,7 +230,10 @@ def test_a_bad_upload_changes_nothing(serve):
     for damaged in (packed[:-1], b"plain", packed[:-5] + b"12345"):
         assert guest.file("POST", "a", damaged, **{"Content-Encoding": "gzip"})[0] == 400
     form = b'--b\r\nContent-Disposition: form-data; name="file"; filename="a"\r\n\r\ncut'
-    assert guest.file("POST", "a", form, **{"Content-Type": "multipart/form-data; boundary=b"})[0] == 400
+    assert (
+        guest.file("POST", "a", form, **{"Content-Type": "multipart/form-data; boundary=b"})[0]
+        == 400
+    )
     connection = guest.server.connection()
     connection.request("POST", "/files?path=a", b"half", guest.headers | {"Content-Length": "8"})
     connection.sock.shutdown(socket.SHUT_WR)
@@ -249,7 +261,12 @@ def test_limits_and_what_is_not_supported(serve):
         ("POST", "/sandboxes", {"templateID": "base", "volumeMounts": [{}]}, None),
         ("GET", "/", None, guest.headers | {"E2b-Sandbox-Port": "8000"}),
         ("POST", "/execute", {"code": "1", "language": "r"}, guest.headers),
-        ("POST", "/process.Process/List", b"", guest.headers | {"Content-Type": "application/proto"}),
+        (
+            "POST",
+            "/process.Process/List",
+            b"",
+            guest.headers | {"Content-Type": "application/proto"},
+        ),
     ):
         status, answer = served.ask(method, path, body, headers)
         assert status == 501 and "deltabox" in answer["message"]
@@ -264,7 +281,10 @@ def test_off_loopback_it_needs_tls(serve, tmp_path):
     assert "needs TLS" in cli("serve", "--listen", "0.0.0.0:0").stderr
     make_certificates(tmp_path)
     certificate = ["--tls-cert", tmp_path / "server.pem", "--tls-key"]
-    assert "belong together" in cli("serve", "--listen", "127.0.0.1:0", *certificate, tmp_path / "ca.key").stderr
+    assert (
+        "belong together"
+        in cli("serve", "--listen", "127.0.0.1:0", *certificate, tmp_path / "ca.key").stderr
+    )
     tls = ssl.create_default_context(cafile=tmp_path / "ca.pem")
     served = serve("--listen", "127.0.0.2:0", *certificate, tmp_path / "server.key", tls=tls)
     assert served.create().run("echo safe") == "safe"
@@ -288,6 +308,9 @@ def test_an_image_is_served(serve, images, use_store):  # noqa: F811
     assert serve("--template", "warm").create("warm").run("cat version") == "two"
     if IS_ROOT:
         guest = serve().create("web")
-        guest.run("for tool in mkdir chown id; do busybox ln -s busybox /bin/$tool; done", headers={"Authorization": "Basic cm9vdDo="})
+        guest.run(
+            "for tool in mkdir chown id; do busybox ln -s busybox /bin/$tool; done",
+            headers={"Authorization": "Basic cm9vdDo="},
+        )
         assert guest.file("POST", "/new/dir/file", b"x")[0] == 200
         assert guest.run("stat -c %U /new /new/dir/file") == "web\nweb"

@@ -22,7 +22,9 @@ int main(void) {
 
 def with_program(images, tmp_path, **policy):  # noqa: F811
     ok("image", "import", images / "app", "app")
-    subprocess.run(["cc", "-static", "-xc", "-o", tmp_path / "who", "-"], input=PROGRAM.encode(), check=True)
+    subprocess.run(
+        ["cc", "-static", "-xc", "-o", tmp_path / "who", "-"], input=PROGRAM.encode(), check=True
+    )
     sandbox = Sandbox.create(image="app", **policy)
     sandbox.copy_in(tmp_path / "who", "/bin/who")
     run(sandbox, "busybox chmod 4755 /bin/who")

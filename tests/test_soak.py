@@ -17,3 +17,12 @@ def test_mixed_operations_are_right_and_leave_nothing():
     # A keeper's threads start at their first need, each with a descriptor.
     assert last["descriptors"] <= first["descriptors"] + 12
     assert last["disk_mb"] <= first["disk_mb"] * 1.5
+
+
+def test_episodes_through_the_server_are_right_and_leave_nothing():
+    size = "--episodes 32 --clients 8 --stages 2"
+    with python_client(SOURCE / "bench/episodes.py", "--build", BUILD, *size.split()) as run:
+        first, last = map(json.loads, run.stdout)
+    assert run.returncode == 0
+    for kind in ("processes", "mounts", "server_threads"):
+        assert first[kind] == last[kind]

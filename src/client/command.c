@@ -66,7 +66,7 @@ int command_start(deltabox *sandbox, const struct deltabox_command *command, con
     buffer_add_string(&request.bytes, command->cwd ? command->cwd : "");
     buffer_add_string(&request.bytes, command->user ? command->user : "");
     json_int_t count = (json_int_t)pack_strings(&request.bytes, command->argv);
-    int settings = pack_environment(&request.bytes, command->env, !sandbox->is_impersonal);
+    int settings = pack_environment(&request.bytes, command->env, !sandbox->is_served);
     TRY(settings);
     secrets_conceal(sandbox, &request.bytes, (size_t)(2 + count + settings));
     request.body = json_pack(

@@ -12,8 +12,10 @@ struct deltabox {
     pthread_mutex_t lock;
     pid_t owner; /* connections do not pass to a forked child */
     fd_list idle;
-    bool as_found;        /* one that has no keeper is not resumed */
-    bool is_impersonal;   /* its commands get none of this process's variables */
+    bool as_found; /* one that has no keeper is not resumed */
+    /* It is a server's, for others. Its commands get none of this process's variables. A
+     * checkpoint whose id the others never learn, as that of a fork, is an automatic one. */
+    bool is_served;
     int (*connect)(void); /* another way to the keeper, or NULL */
 };
 

@@ -67,8 +67,10 @@ static int create_anew(const struct deltabox_options *options, deltabox **sandbo
 int deltabox_create(const struct deltabox_options *options, deltabox **sandbox)
 {
     json_auto_t *given = NULL;
-    if (options)
-        TRY(policy_as_given(options->policy, options->config, &given));
+    json_auto_t *extended = json_object();
+    /* A policy may take keys away from a template's, as from a parent's, and from nothing else. */
+    if (options && policy_as_given(options->policy, options->config, &given) < 0)
+        policy_for_fork(options->policy, options->config, given, extended);
     return json_object_get(given, "template") ? saved_template_create(options, given, sandbox)
                                               : create_anew(options, sandbox);
 }

@@ -50,7 +50,8 @@ int serve_export(struct request *request)
     if (since_name)
         TRY(history_find(&sandbox->history, since_name, &since));
     const char *since_id = SHORT_TEXT("%s", since ? since->id : "");
-    TRY(sandbox_open_checkpoint(sandbox, name, "export", &checkpoint));
+    TRY(sandbox_open_checkpoint(sandbox, name, &(struct checkpoint_options){.message = "export"},
+                                &checkpoint));
     if (since)
         TRY(history_open(&sandbox->history, since_id, &since));
     request->out.body = json_pack("{ss}", "id", checkpoint->id);

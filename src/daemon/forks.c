@@ -217,6 +217,15 @@ static int read_order(const struct request *request, struct order *order)
                        request->client->socket, &order->terms);
 }
 
+/* Without a name it takes a checkpoint, which need not be kept if the client says so. */
+static int open_start(const struct request *request, const char *name, const char *message,
+                      struct order *order)
+{
+    struct checkpoint_options options = {message,
+                                         .automatic = field_flag(request->in.body, "automatic")};
+    return sandbox_open_checkpoint(request->sandbox, name, &options, &order->checkpoint);
+}
+
 /* If the reply has "lacks_proxy", the client asks again and brings one. */
 int serve_fork(struct request *request)
 {
@@ -229,7 +238,7 @@ int serve_fork(struct request *request)
         return request->out.body = json_pack("{so}", "lacks_proxy", lacking), 0;
     if (is_saved_template(request->sandbox->location.name))
         name = request->sandbox->history.head->id;
-    TRY(sandbox_open_checkpoint(request->sandbox, name, "fork", &order.checkpoint));
+    TRY(open_start(request, name, "fork", &order));
     TRY(sandbox_prepare_fork(request->sandbox, order.checkpoint));
     return make_forks(request, &order);
 }
@@ -242,7 +251,7 @@ int serve_save_template(struct request *request)
     const char *name = NULL, *template;
     TRY(message_unpack(&request->in, "{s?s ss}", "checkpoint", &name, "template", &template));
     TRY(saved_template_name_check(template));
-    TRY(sandbox_open_checkpoint(sandbox, name, "template", &order.checkpoint));
+    TRY(open_start(request, name, "template", &order));
     TRY(sandbox_prepare_fork(sandbox, order.checkpoint));
     json_auto_t *record =
         saved_template_describe(sandbox, order.checkpoint, template,

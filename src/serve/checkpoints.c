@@ -36,3 +36,12 @@ int answer_rollback(struct rpc *rpc)
                                 *result.undo ? result.undo : NULL, "warning",
                                 *result.warning ? result.warning : NULL));
 }
+
+int answer_gc(struct rpc *rpc)
+{
+    int last = 0;
+    TRY(unpack_given(rpc->in, "{s?i}", "last", &last));
+    TRY(guest_check_running(rpc->guest));
+    int dropped = deltabox_gc_with(rpc->guest->sandbox, NULL, last > 0 ? (size_t)last : 0);
+    return dropped < 0 ? dropped : reply_json(rpc, 200, json_pack("{si}", "dropped", dropped));
+}

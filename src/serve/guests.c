@@ -46,7 +46,7 @@ struct guest *guest_add(struct server *server, deltabox *sandbox, json_t *record
                             .samples = json_array(),
                             .taps_lock = PTHREAD_MUTEX_INITIALIZER,
                             .watchers_lock = PTHREAD_MUTEX_INITIALIZER};
-    sandbox->as_found = sandbox->is_impersonal = true;
+    sandbox->as_found = sandbox->is_served = true;
     access_token_of(server, guest->id, guest->token);
     auto_locked(&server->lock);
     size_t place = place_of(server, guest->id, &(bool){false});
@@ -220,6 +220,18 @@ int guest_check_running(struct guest *guest)
                     "run; connect to it",
                     guest->id);
     return state == GUEST_GONE ? fail_as_gone(-EHOSTDOWN, guest->id) : 0;
+}
+
+int guest_checkpoint(struct guest *guest, const char *message, bool with_memory,
+                     char id[DELTABOX_ID_SIZE])
+{
+    auto_message struct message reply = {0};
+    TRY(handle_call(guest->sandbox,
+                    json_pack("{ss ss sb sb}", "verb", "checkpoint", "message", message,
+                              "files_only", !with_memory, "automatic", true),
+                    &reply));
+    format_into(id, DELTABOX_ID_SIZE, "%s", field_text(reply.body, "id"));
+    return 0;
 }
 
 /* The second try is on a new connection, which tells a stopped sandbox from a removed one. */

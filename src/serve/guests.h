@@ -64,6 +64,9 @@ json_t *guest_record_from(const struct server *server, json_t *labels);
 /* The ttl that the engine is given for a record. */
 double guest_ttl(const json_t *record);
 
+/* Takes a checkpoint for the server's own use. Only the last few such are kept. */
+int guest_checkpoint(struct guest *guest, const char *message, bool with_memory,
+                     char id[DELTABOX_ID_SIZE]);
 /* Asks the keeper, since the host's user may have removed or stopped it. */
 enum guest_state guest_probe(struct guest *guest);
 /* Returns 0 if it runs, and else -EHOSTDOWN. */

@@ -15,7 +15,7 @@ handler answer_info, answer_list, answer_metrics;
 /* snapshots.c */
 handler answer_snapshot, answer_snapshots, answer_snapshot_delete;
 /* checkpoints.c */
-handler answer_checkpoint, answer_checkpoints, answer_rollback;
+handler answer_checkpoint, answer_checkpoints, answer_rollback, answer_gc;
 /* processes.c */
 handler answer_start, answer_attach, answer_processes, answer_resize, answer_signal;
 handler answer_input, answer_input_end, answer_close_input;

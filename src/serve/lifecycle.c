@@ -59,8 +59,7 @@ static int pause_guest(struct guest *guest, bool with_memory, bool must_be_whole
 {
     char id[DELTABOX_ID_SIZE];
     if (with_memory && must_be_whole)
-        TRY(deltabox_checkpoint(guest->sandbox,
-                                &(struct deltabox_checkpoint_options){.message = "pause"}, id));
+        TRY(guest_checkpoint(guest, "pause", true, id));
     TRY(guest_update(guest, json_pack("{sb sb sf}", "paused", true, "withMemory", with_memory,
                                       "pausedAt", wall_seconds())));
     guest_set_state(guest, GUEST_PAUSED);
@@ -95,8 +94,7 @@ static int reboot(struct guest *guest)
     scoped(deltabox_result_free) struct deltabox_result result = {0};
     char id[DELTABOX_ID_SIZE];
     TRY(deltabox_exec(guest->sandbox, &renewal, NULL, &result));
-    TRY(deltabox_checkpoint(
-        guest->sandbox, &(struct deltabox_checkpoint_options){"reboot", .files_only = true}, id));
+    TRY(guest_checkpoint(guest, "reboot", false, id));
     return deltabox_rollback(guest->sandbox, id, DELTABOX_REBUILD | DELTABOX_DISCARD, NULL);
 }
 

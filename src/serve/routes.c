@@ -66,6 +66,7 @@ static const struct route routes[] = {
     ROUTE("POST", "/sandboxes/*/checkpoints", CONTROL_SANDBOX, answer_checkpoint, .remounts = true),
     ROUTE("GET", "/sandboxes/*/checkpoints", CONTROL_SANDBOX, answer_checkpoints),
     ROUTE("POST", "/sandboxes/*/rollback", CONTROL_SANDBOX, answer_rollback, .remounts = true),
+    ROUTE("POST", "/sandboxes/*/gc", CONTROL_SANDBOX, answer_gc),
     ROUTE("GET", "/snapshots", CONTROL, answer_snapshots),
     ROUTE("DELETE", "/templates/*", CONTROL, answer_snapshot_delete),
 };

@@ -38,9 +38,7 @@ int answer_snapshot(struct rpc *rpc)
     auto_free char *name = snapshot_stored_name(rpc->server, id);
     TRY(guest_check_running(rpc->guest));
     if (!with_memory)
-        TRY(deltabox_checkpoint(
-            sandbox, &(struct deltabox_checkpoint_options){"snapshot", .files_only = true},
-            checkpoint));
+        TRY(guest_checkpoint(rpc->guest, "snapshot", false, checkpoint));
     TRY(deltabox_template_save(sandbox, with_memory ? NULL : checkpoint, name));
     return reply_json(rpc, 201, snapshot_json(id));
 }

@@ -21,8 +21,8 @@ static void start(void)
     signal(SIGPIPE, SIG_IGN);
     server = (struct server){.key = "key",
                              .store = copy_string(host.store),
-                             .policy = json_pack("{s[sss] sf}", "allow", "*.example.org", "[::1]:80",
-                                                 "example.com:22", "disk", 1e6),
+                             .policy = json_pack("{s[sss] sf}", "allow", "*.example.org",
+                                                 "[::1]:80", "example.com:22", "disk", 1e6),
                              .longest_life = 1000,
                              .requests = allowance_new(1e9),
                              .strangers = allowance_new(1e9),
@@ -34,7 +34,8 @@ static void start(void)
 
 static int connect_to_server(void)
 {
-    struct sockaddr_in address = {AF_INET, htons((uint16_t)strtol(strrchr(http.url, ':') + 1, NULL, 10)),
+    struct sockaddr_in address = {AF_INET,
+                                  htons((uint16_t)strtol(strrchr(http.url, ':') + 1, NULL, 10)),
                                   .sin_addr.s_addr = htonl(INADDR_LOOPBACK)};
     int fd = socket(AF_INET, SOCK_STREAM, 0);
     /* No port is held afterwards. */
@@ -48,8 +49,10 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 {
     if (!http.url)
         start();
-    json_auto_t *record = json_pack("{ss s{ss} s{} sb}", "nonce", "1", "metadata", "a", "b", "network", "hasImage", true);
-    scoped(guest_release) struct guest *guest = guest_add(&server, handle_new(server.store, "box"), record);
+    json_auto_t *record = json_pack("{ss s{ss} s{} sb}", "nonce", "1", "metadata", "a", "b",
+                                    "network", "hasImage", true);
+    scoped(guest_release) struct guest *guest =
+        guest_add(&server, handle_new(server.store, "box"), record);
     auto_free char *headers = format_string(
         "X-API-Key: key\r\nE2b-Sandbox-Id: box-1\r\nX-Access-Token: %s\r\n", guest->token);
     const uint8_t *newline = memchr(data, '\n', size);

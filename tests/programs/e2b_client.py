@@ -40,7 +40,9 @@ box.pty.stream_input(terminal.pid, [b"stty ", b"size; exit\n"])
 terminal.wait(on_pty=screen.append)
 seen["terminal"] = b"30 99" in b"".join(screen)
 
-cell = box.run_code("n = 41; print('set')\nfrom IPython.display import HTML\nHTML('<b>\\u2028</b>')")
+cell = box.run_code(
+    "n = 41; print('set')\nfrom IPython.display import HTML\nHTML('<b>\\u2028</b>')"
+)
 seen["cell"] = [cell.logs.stdout, cell.results[0].html, box.run_code("1 / 0").error.name]
 snapshot = box.create_snapshot()
 (fork,) = box.fork()

@@ -114,12 +114,14 @@ int sandbox_finish_whole(struct sandbox *sandbox, const struct checkpoint *check
                                 : 0;
 }
 
-int sandbox_open_checkpoint(struct sandbox *sandbox, const char *name, const char *message,
-                            struct checkpoint **ret)
+int sandbox_open_checkpoint(struct sandbox *sandbox, const char *name,
+                            const struct checkpoint_options *options, struct checkpoint **ret)
 {
+    char id[ID_LENGTH + 1];
     if (!name) {
-        TRY(sandbox_checkpoint(sandbox, &(struct checkpoint_options){.message = message}, ret));
+        TRY(sandbox_checkpoint(sandbox, options, ret));
         TRY(sandbox_finish_whole(sandbox, *ret));
+        name = memcpy(id, (*ret)->id, sizeof id);
     }
     sandbox_settle(sandbox, SETTLE_MEMORY);
     return history_open(&sandbox->history, name, ret);

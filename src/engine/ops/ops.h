@@ -29,9 +29,9 @@ int sandbox_checkpoint(struct sandbox *sandbox, const struct checkpoint_options 
                        struct checkpoint **ret);
 /* Waits for the memory of the newest checkpoint, and fails if that has lost its processes. */
 int sandbox_finish_whole(struct sandbox *sandbox, const struct checkpoint *checkpoint);
-/* Makes a checkpoint ready to be read. With no name, takes a whole one that has this message. */
-int sandbox_open_checkpoint(struct sandbox *sandbox, const char *name, const char *message,
-                            struct checkpoint **ret);
+/* Makes a checkpoint ready to be read. With no name, takes a whole one with these options. */
+int sandbox_open_checkpoint(struct sandbox *sandbox, const char *name,
+                            const struct checkpoint_options *options, struct checkpoint **ret);
 
 struct rollback {
     struct checkpoint *target;
