@@ -3,6 +3,7 @@
 import contextlib
 import json
 import os
+import select
 import signal
 import socket
 import struct
@@ -88,13 +89,33 @@ def keeper_of(store, name):
         return struct.unpack("3i", client.getsockopt(socket.SOL_SOCKET, socket.SO_PEERCRED, 12))[0]
 
 
-def test_a_template_survives_its_keeper(workspace, own_store):
+def test_a_template_survives_a_power_cut(workspace, own_store):
     sb, pid = warm(workspace)
     sb.save_template("t")
     sb.destroy()
-    os.kill(keeper := keeper_of(own_store, "@t"), signal.SIGKILL)
-    eventually(lambda: not os.path.exists(f"/proc/{keeper}/fd/0"))
+    with open(os.pidfd_open(keeper_of(own_store, "@t"))) as keeper:
+        signal.pidfd_send_signal(keeper.fileno(), signal.SIGKILL)
+        select.select([keeper], [], [])
+    for name in "manifest", "ledger":  # what a power cut may take
+        (own_store / "sandboxes/@t" / name).unlink()
     assert state(Sandbox.create(template="t"), pid) == ("1", 1)
+    deltabox.remove_template("t")
+
+
+def test_a_template_and_its_sandboxes_have_lives_and_policies_of_their_own(workspace):
+    sb, pid = warm(workspace, labels={"job": "x"}, ttl=600, owned=True, allow=["example.org"])
+    sb.save_template("t")
+    sb.renew(0.001)
+    eventually(lambda: not Sandbox.list())
+    assert deltabox.templates()[0]["labels"] == {"job": "x"}
+    plain = Sandbox.create(template="t")
+    own = Sandbox.create(template="t", name="own", ttl=500, labels={"a": "b"}, allow=[])
+    assert (own.name, state(own, pid), state(plain, pid)) == ("own", ("1", 1), ("1", 1))
+    assert [row["name"] for row in Sandbox.list(labels={"a": "b"})] == ["own"]
+    assert own.policy()["allow"] == [] != plain.policy()["allow"]
+    assert own.policy()["ttl"] == 500 and not {"ttl", "owned"} & set(plain.policy())
+    ok("rm", "--all")
+    assert Sandbox.list() == [] and state(Sandbox.create(template="t"), pid) == ("1", 1)
     deltabox.remove_template("t")
 
 

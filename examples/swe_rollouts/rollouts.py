@@ -29,13 +29,8 @@ source = pathlib.Path("src/cachetools/__init__.py")
 def passes():
     return pytest.main(["-qx", "tests/test_lru.py", "tests/test_cache.py"]) == 0
 """
-BUG = "__order.move_to_end(key, last=False)"
-EDITS = [
-    "__order.move_to_end(key)",
-    "__order.move_to_end(key, False)",
-    "__order.pop(key)",
-    "__order.get(key)",
-]
+BUG = "move_to_end(key, False)"
+EDITS = ["move_to_end(key)", "move_to_end(key, 0)", "pop(key)", "get(key)"]
 
 
 def clean_up() -> None:

@@ -18,8 +18,9 @@ json_t *saved_template_describe(const struct sandbox *source, const struct check
 static void keep_only(struct history *history, struct checkpoint *checkpoint)
 {
     history->head = checkpoint;
-    while (checkpoint->parent)
-        history_drop(history, checkpoint->parent);
+    /* It has most of what its ancestors added. */
+    for (const struct checkpoint *each = checkpoint->parent; each; each = each->parent)
+        history_grow(history, checkpoint, each->size);
     vec_each(each, &history->all)
         (*each)->reached = *each == checkpoint;
     history_drop_unreached(history);
