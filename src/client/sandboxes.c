@@ -102,6 +102,13 @@ int deltabox_destroy(deltabox *sandbox)
     return result == -ECONNREFUSED ? daemon_call(sandbox->store, &request, &reply) : result;
 }
 
+int deltabox_template_remove(const char *name)
+{
+    auto_handle deltabox *template = NULL;
+    TRY(saved_template_find(name, &template));
+    return deltabox_destroy(template);
+}
+
 int deltabox_remove(const char *name)
 {
     auto_free char *store = NULL;

@@ -1,6 +1,6 @@
 """Groups of offline rollouts on a repository in an image, each from a warm kernel.
 
-    python3 rollouts.py [--base IMAGE] [--groups N] [--size N]
+    python3 train.py [--base IMAGE] [--groups N] [--size N]
 
 The Dockerfile beside this makes the task: cachetools, with a bug in its LRU cache. `--base` names an
 image with python3, its venv module and git, which may be one of the store. The policy is a table of
