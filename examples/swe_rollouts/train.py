@@ -16,12 +16,13 @@ import statistics
 import time
 from contextlib import suppress
 from pathlib import Path
+from typing import Any
 
 import deltabox
 from deltabox import AsyncSandbox, Sandbox
 
 JOB = f"swe-rollouts-{os.urandom(3).hex()}"  # names the image and the template
-OWN = {"owned": True, "labels": {"job": JOB}}  # these sandboxes end with this process
+OWN: dict[str, Any] = {"owned": True, "labels": {"job": JOB}}  # they end with this process
 
 WARM_UP = """
 import pathlib, pytest

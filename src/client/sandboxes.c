@@ -105,7 +105,7 @@ int deltabox_destroy(deltabox *sandbox)
 int deltabox_template_remove(const char *name)
 {
     auto_handle deltabox *template = NULL;
-    TRY(saved_template_find(name, &template));
+    TRY(saved_template_open(name, &template));
     return deltabox_destroy(template);
 }
 

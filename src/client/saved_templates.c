@@ -12,7 +12,7 @@ int deltabox_template_save(deltabox *sandbox, const char *checkpoint, const char
     return handle_call(sandbox, with_text(body, "checkpoint", checkpoint), NULL);
 }
 
-int saved_template_find(const char *name, deltabox **template)
+int saved_template_open(const char *name, deltabox **template)
 {
     auto_free char *store = NULL;
     TRY(saved_template_name_check(name));
@@ -26,7 +26,7 @@ int saved_template_create(const struct deltabox_options *options, json_t *given,
     auto_handle deltabox *template = NULL;
     if (options->workspace)
         return fail(-EINVAL, "a sandbox made from a template has the template's workspace");
-    TRY(saved_template_find(field_text(given, "template"), &template));
+    TRY(saved_template_open(field_text(given, "template"), &template));
     return deltabox_fork_with(template, NULL, 1, options, sandbox);
 }
 
@@ -40,7 +40,7 @@ static json_t *read_record(const deltabox *template)
 json_t *saved_template_find(const char *name)
 {
     auto_handle deltabox *template = NULL;
-    return find(name, &template) < 0 ? NULL : read_record(template);
+    return saved_template_open(name, &template) < 0 ? NULL : read_record(template);
 }
 
 int deltabox_template_list(char **json)

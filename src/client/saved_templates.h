@@ -4,7 +4,7 @@
 #include "client/handle.h"
 
 /* A handle on its keeper. Whether there is such a template shows at the first request. */
-int saved_template_find(const char *name, deltabox **template);
+int saved_template_open(const char *name, deltabox **template);
 /* Makes a sandbox from the template that `given`, a policy as its user gave it, names. */
 int saved_template_create(const struct deltabox_options *options, json_t *given,
                           deltabox **sandbox);
