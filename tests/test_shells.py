@@ -52,6 +52,11 @@ def test_state_is_kept_whatever_a_command_does(shell, workspace):
     assert shell.run("pwd; echo $X $1 a!b; f 2").stdout == f"{workspace}/dir\n1 p a!b\nf2\n"
 
 
+def test_the_hooks_of_a_prompt_do_not_run(sb):
+    sb.shell().run("PROMPT_COMMAND='touch hook'; PS1='$(touch prompt)' PS0=$PS1")
+    assert sb.shell().run("ls hook prompt").stdout == ""
+
+
 def test_any_bytes_go_in_and_come_out(shell, sb):
     data = os.urandom(300000) + b"\x1e" + b"0" * 24 + b"e0\x1f\x1e"
     sb.write_file("data", data)

@@ -107,7 +107,8 @@ bool frames_next(struct frame_reader *reader, const char *nonce, bool is_last, s
         return false;
     const char *at = reader->held.at + reader->used;
     *frame = (struct frame){0, at, (size_t)(find_frame(at, at + size, nonce) - at)};
-    const char *close = frame->size ? NULL : memchr(at, FRAME_END, size);
+    const char *close =
+        frame->size ? NULL : memchr(at, FRAME_END, size < PIPE_BUF ? size : PIPE_BUF);
     if (close && close - at >= NONCE_SIZE + 2 && at[NONCE_SIZE + 1]) {
         const char *text = at + NONCE_SIZE + 2;
         *frame = (struct frame){text[-1], text, (size_t)(close - text)};

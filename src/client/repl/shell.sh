@@ -45,12 +45,20 @@ __deltabox_forget() {
     __deltabox_pieces=''
 }
 
+# There is a prompt before each request, and hooks such as pyenv's take a long time at each.
+__deltabox_quiet_prompt() {
+    case ${BASH_VERSION-} in '') return 0 ;; esac
+    command shopt -u promptvars
+    command unset PROMPT_COMMAND || :
+}
+
 # A trap runs once the foreground process has ended, and between the commands of a loop.
 __deltabox_interrupt() {
     case $__deltabox_running in '') return 0 ;; esac
     case $- in *e*) __deltabox_errexit=1 ;; esac
     command set +e
     __deltabox_running=interrupted
+    __deltabox_quiet_prompt
     command trap - INT
     command kill -INT $$
 }
@@ -76,6 +84,7 @@ __deltabox_end() {
     interrupted) __deltabox_status=130 ;;
     esac
     __deltabox_running=''
+    __deltabox_quiet_prompt
     case $__deltabox_errexit in 1) command set -e ;; esac
     __deltabox_errexit=''
 }
@@ -90,5 +99,5 @@ __deltabox_mark() {
 trap '\__deltabox_interrupt' 63
 if [ -n "${BASH_VERSION-}" ]; then
     readonly -f __deltabox_say __deltabox_add __deltabox_forget __deltabox_interrupt \
-        __deltabox_begin __deltabox_end __deltabox_mark
+        __deltabox_begin __deltabox_end __deltabox_mark __deltabox_quiet_prompt
 fi
