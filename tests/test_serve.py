@@ -314,3 +314,18 @@ def test_an_image_is_served(serve, images, use_store):  # noqa: F811
         )
         assert guest.file("POST", "/new/dir/file", b"x")[0] == 200
         assert guest.run("stat -c %U /new /new/dir/file") == "web\nweb"
+
+
+def test_forks_leave_no_trail_in_their_parent(serve, store):
+    guest = serve().create()
+    guest.run("echo 0 > n")
+    kept = guest.control("checkpoints")["checkpointID"]
+    for number in range(16):
+        if number == 8:
+            guest.run("echo 1 > n")
+        fork = guest.fork()
+        assert fork.run("cat n") == str(number // 8)
+        fork.kill()
+    ids = [row["id"] for row in guest.control("checkpoints", "GET")]
+    assert kept in ids and len(ids) <= 12
+    assert len(list(store.glob("families/*/stash-*"))) < 8

@@ -45,7 +45,7 @@ static int add_options(const deltabox *sandbox, const struct deltabox_options *o
 int deltabox_fork_with(deltabox *sandbox, const char *checkpoint, size_t count,
                        const struct deltabox_options *options, deltabox **forks)
 {
-    json_t *body = json_pack("{ss sI sb}", "verb", "fork", "count", (json_int_t)count, "automatic",
+    json_t *body = json_pack("{ss sI sb}", "verb", "fork", "count", (json_int_t)count, "expires",
                              sandbox->is_served);
     auto_message struct message request = {.body = with_text(body, "checkpoint", checkpoint)};
     auto_message struct message reply = {0};

@@ -7,7 +7,7 @@
 int deltabox_template_save(deltabox *sandbox, const char *checkpoint, const char *name)
 {
     TRY(saved_template_name_check(name));
-    json_t *body = json_pack("{ss ss sb}", "verb", "save_template", "template", name, "automatic",
+    json_t *body = json_pack("{ss ss sb}", "verb", "save_template", "template", name, "expires",
                              sandbox->is_served);
     return handle_call(sandbox, with_text(body, "checkpoint", checkpoint), NULL);
 }

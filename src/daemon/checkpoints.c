@@ -36,7 +36,7 @@ int serve_checkpoint(struct request *request)
     TRY(message_unpack(&request->in, "{s?b s?s s?s s?b}", "durable", &durable, "message",
                        &options.message, "tag", &options.tag, "files_only", &files_only));
     options.files_only = files_only;
-    options.automatic = field_flag(request->in.body, "automatic");
+    options.expires = field_flag(request->in.body, "expires");
     options.partial = field_flag(request->in.body, "partial");
     if (options.partial)
         note_step(request->sandbox);

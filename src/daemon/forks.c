@@ -222,7 +222,7 @@ static int open_start(const struct request *request, const char *name, const cha
                       struct order *order)
 {
     struct checkpoint_options options = {message,
-                                         .automatic = field_flag(request->in.body, "automatic")};
+                                         .expires = field_flag(request->in.body, "expires")};
     return sandbox_open_checkpoint(request->sandbox, name, &options, &order->checkpoint);
 }
 

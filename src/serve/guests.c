@@ -228,7 +228,7 @@ int guest_checkpoint(struct guest *guest, const char *message, bool with_memory,
     auto_message struct message reply = {0};
     TRY(handle_call(guest->sandbox,
                     json_pack("{ss ss sb sb}", "verb", "checkpoint", "message", message,
-                              "files_only", !with_memory, "automatic", true),
+                              "files_only", !with_memory, "expires", true),
                     &reply));
     format_into(id, DELTABOX_ID_SIZE, "%s", field_text(reply.body, "id"));
     return 0;

@@ -5,7 +5,7 @@
 #include "fs/tree/stored.h"
 #include "store/dump.h"
 
-enum { AUTOMATIC_KEPT = 10, TEMPLATES_MAX = 16, LOADED_LEAST = 3 };
+enum { LAYERS_GUESS = 1 << 20, AUTOMATIC_KEPT = 10, TEMPLATES_MAX = 16, LOADED_LEAST = 3 };
 
 struct checkpoint *checkpoint_new(const char *message)
 {
@@ -111,6 +111,7 @@ static void discard(struct history *history, struct checkpoint *checkpoint)
     history->size -= checkpoint->size;
     history->garbage +=
         checkpoint->place || checkpoint->journal_place ? checkpoint->size + PAGE_BYTES : 0;
+    history->garbage += checkpoint->was_forked ? LAYERS_GUESS : 0;
     take_out(&history->automatic, checkpoint);
     take_out(&history->warm, checkpoint);
     take_out(&history->loaded, checkpoint);

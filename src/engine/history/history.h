@@ -19,6 +19,7 @@ struct checkpoint {
     string_list tags;
     time_t time;
     bool automatic, files_only;
+    bool was_forked;             /* so it may have layers that `size` does not count */
     bool reached;                /* for gc */
     uint64_t size;               /* what taking it added */
     struct blob_dir *unmeasured; /* a layer that `size` does not count yet */

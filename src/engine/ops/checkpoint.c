@@ -79,13 +79,17 @@ int sandbox_checkpoint(struct sandbox *sandbox, const struct checkpoint_options 
         TRY(tag_check(options->tag));
     if (options->message && strlen(options->message) > MESSAGE_MAX)
         return fail(-EINVAL, "a message has up to %d KiB", MESSAGE_MAX >> 10);
+    if (options->expires) {
+        drain_finish(&sandbox->deferred.drain, &sandbox->history);
+        history_prune(&sandbox->history);
+    }
     drain_finish_if_short(&sandbox->deferred.drain, &sandbox->history);
     if (!options->automatic)
         TRY(check_room(sandbox));
     uint64_t before = history_bytes_loaded(sandbox->store);
     struct checkpoint *checkpoint = checkpoint_new(options->message);
     checkpoint->files_only = options->files_only;
-    checkpoint->automatic = options->automatic;
+    checkpoint->automatic = options->automatic || options->expires;
     if (options->tag)
         vec_push(&checkpoint->tags, copy_string(options->tag));
     int result = capture(sandbox, checkpoint, options->partial);
@@ -99,6 +103,8 @@ int sandbox_checkpoint(struct sandbox *sandbox, const struct checkpoint_options 
     drain_add(&sandbox->deferred.drain, checkpoint);
     checkpoint->size = history_growth_by(sandbox->store, checkpoint, before);
     history_add(&sandbox->history, checkpoint);
+    if (options->expires)
+        sandbox->history.head = checkpoint;
     saver_note(&sandbox->saver, SAVE_SOON);
     sandbox_note_target(sandbox, sandbox->deferred.seal.checkpoint);
     drain_expect(&sandbox->deferred.drain, sandbox->store, checkpoint);
@@ -117,11 +123,9 @@ int sandbox_finish_whole(struct sandbox *sandbox, const struct checkpoint *check
 int sandbox_open_checkpoint(struct sandbox *sandbox, const char *name,
                             const struct checkpoint_options *options, struct checkpoint **ret)
 {
-    char id[ID_LENGTH + 1];
     if (!name) {
         TRY(sandbox_checkpoint(sandbox, options, ret));
         TRY(sandbox_finish_whole(sandbox, *ret));
-        name = memcpy(id, (*ret)->id, sizeof id);
     }
     sandbox_settle(sandbox, SETTLE_MEMORY);
     return history_open(&sandbox->history, name, ret);

@@ -6,12 +6,31 @@
 #include "engine/live/restore.h"
 #include "engine/ops/ops.h"
 
+/* A sandbox that is forked again and again writes a volume's layer only when that has changed. */
+static void take_over_layers(const struct history *history, struct checkpoint *checkpoint)
+{
+    struct file_state *own = &checkpoint->files;
+    size_t last = history->loaded.count;
+    while (last > 0 && !history->loaded.at[last - 1]->was_forked)
+        last--;
+    for (size_t i = 0; last && !checkpoint->was_forked && i < VOLUME_MAX; i++) {
+        struct layer *layer = history->loaded.at[last - 1]->files.layers[i];
+        if (layer && layer->tree == own->trees[i] && layer != own->layers[i]) {
+            layer_release(&own->layers[i]);
+            own->layers[i] = layer_hold(layer);
+        }
+    }
+    checkpoint->was_forked = true;
+}
+
 int sandbox_prepare_fork(struct sandbox *sandbox, struct checkpoint *checkpoint)
 {
     drain_finish(&sandbox->deferred.drain, &sandbox->history);
     saver_hurry(sandbox);
-    if (checkpoint)
+    if (checkpoint) {
+        take_over_layers(&sandbox->history, checkpoint);
         TRY(file_state_reach(&checkpoint->files, &sandbox->volumes));
+    }
     if (checkpoint && checkpoint->image.processes.count) {
         TRY(template_ensure(sandbox->store, &checkpoint->template, &checkpoint->image));
         history_touch(&sandbox->history, checkpoint);

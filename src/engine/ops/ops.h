@@ -24,6 +24,7 @@ struct checkpoint_options {
     const char *message, *tag;
     bool files_only, automatic;
     bool partial; /* what cannot be saved is left out, and named in the checkpoint */
+    bool expires; /* it becomes the current one, and is later dropped as automatic ones are */
 };
 int sandbox_checkpoint(struct sandbox *sandbox, const struct checkpoint_options *options,
                        struct checkpoint **ret);
