@@ -1,38 +1,11 @@
 #include "serve/access.h"
 
-#include <stdio.h>
-
 #include "base/fields.h"
 #include "base/io.h"
 #include "net/base64.h"
 #include "net/openssl.h"
 #include "serve/guests.h"
-
-enum { DIGEST_SIZE = 32 };
-
-static void sign(const char *key, const char *text, char to[DIGEST_TEXT_SIZE])
-{
-    unsigned char digest[DIGEST_SIZE];
-    must(ssl.HMAC(ssl.EVP_sha256(), key, (int)strlen(key), (const unsigned char *)text,
-                  strlen(text), digest, NULL));
-    for (size_t i = 0; i < DIGEST_SIZE; i++)
-        snprintf(to + 2 * i, 3, "%02x", digest[i]);
-}
-
-int access_start(struct server *server)
-{
-    TRY(openssl_load());
-    auto_free char *policy = must(json_dumps(server->policy, JSON_SORT_KEYS));
-    sign(server->key, policy, server->identity);
-    server->identity[16] = 0;
-    return 0;
-}
-
-void access_token_of(const struct server *server, const char *id, char token[DIGEST_TEXT_SIZE])
-{
-    auto_free char *text = format_string("token %s", id);
-    sign(server->key, text, token);
-}
+#include "serve/tokens.h"
 
 /* In a time that does not tell where they differ. */
 static bool is_same_secret(const char *given, const char *right)
@@ -55,7 +28,7 @@ static bool has_signed(const struct rpc *rpc, const char *token)
         format_string("%s:%s:%s:%s%s%s", field_text(query, "path"),
                       strcmp(rpc->method, "GET") == 0 ? "read" : "write",
                       field_text(query, "username"), token, *expiry ? ":" : "", expiry);
-    unsigned char digest[DIGEST_SIZE];
+    unsigned char digest[SHA256_DIGEST_LENGTH];
     auto_vec buffer signature = {0};
     must(ssl.SHA256((const unsigned char *)text, strlen(text), digest));
     buffer_add(&signature, "v1_", 3);
@@ -87,7 +60,7 @@ int access_check_token(const struct rpc *rpc, char **id)
     char token[DIGEST_TEXT_SIZE];
     if (!*named && *field_text(rpc->query, "signature") && !strcmp(rpc->path, "/files"))
         return check_signature(rpc, id);
-    access_token_of(rpc->server, named, token);
+    token_of(rpc->server, named, token);
     if (!is_same_secret(field_text(rpc->headers, "x-access-token"), token) &&
         !is_same_secret(field_text(rpc->headers, "e2b-traffic-access-token"), token))
         return fail(-EKEYREJECTED, "the sandbox's access token is missing or wrong");

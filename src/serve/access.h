@@ -1,12 +1,7 @@
-/* Who may ask, and how often. A sandbox's token is derived from the key and its id, so none is
- * stored, and it is good for no other sandbox. */
+/* Who may ask, and how often. */
 #pragma once
 
 #include "serve/rpc.h"
-
-/* Sets the server's identity. */
-int access_start(struct server *server);
-void access_token_of(const struct server *server, const char *id, char token[DIGEST_TEXT_SIZE]);
 
 struct allowance allowance_new(double rate);
 

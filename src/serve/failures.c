@@ -2,8 +2,6 @@
 
 #include <deltabox.h>
 
-#include "serve/connect.h"
-
 static const struct failure {
     int status;
     const char *code;
@@ -40,19 +38,7 @@ json_t *failure_json(int result)
     return json_pack("{ss ss}", "code", find(result)->code, "message", deltabox_error());
 }
 
-/* A stream's errors are in its last envelope, and its status is always 200. */
-void failure_reply(struct rpc *rpc, int result)
+int failure_status(int result)
 {
-    enum route_kind kind = rpc->route ? rpc->route->kind : CONTROL;
-    int status = find(result)->status;
-    if (result == -EUSERS)
-        reply_header(rpc, "Retry-After", "1");
-    rpc->reply.type = kind == RPC_STREAM ? CONNECT_STREAM_TYPE : NULL;
-    rpc->reply.bytes.count = 0;
-    if (kind == RPC_STREAM)
-        envelope_add_end(&rpc->reply.bytes, result);
-    else if (kind == RPC)
-        reply_json(rpc, status, failure_json(result));
-    else
-        reply_json(rpc, status, json_pack("{si ss}", "code", status, "message", deltabox_error()));
+    return find(result)->status;
 }

@@ -4,6 +4,6 @@
 
 #include "serve/rpc.h"
 
-void failure_reply(struct rpc *rpc, int result);
+int failure_status(int result);
 /* As Connect has it. */
 json_t *failure_json(int result);

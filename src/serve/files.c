@@ -1,71 +1,17 @@
-#include "serve/files.h"
-
+/* E2B's service of files, and downloads. */
 #include "base/fields.h"
 #include "base/io.h"
 #include "client/entries.h"
+#include "serve/entries.h"
+#include "serve/guests.h"
 #include "serve/handlers.h"
 #include "serve/scripts.h"
 #include "serve/stream.h"
 
-static json_t *metadata_of(const json_t *row)
-{
-    json_t *metadata = json_object(), *value;
-    const char *name;
-    json_object_foreach(json_object_get(row, "attributes"), name, value)
-        if (strncmp(name, METADATA_PREFIX, strlen(METADATA_PREFIX)) == 0)
-            json_object_set(metadata, name + strlen(METADATA_PREFIX), value);
-    return metadata;
-}
-
-static json_t *permissions_of(const char *type, int mode)
-{
-    char text[] = "-rwxrwxrwx";
-    *text = strcmp(type, "directory") == 0 ? 'd' : strcmp(type, "symlink") == 0 ? 'L' : '-';
-    for (int bit = 0; bit < 9; bit++)
-        if (!(mode & 0400 >> bit))
-            text[1 + bit] = '-';
-    return json_string(text);
-}
-
-/* A symlink has the type of what it leads to. */
-json_t *entry_json(const json_t *row)
-{
-    const char *own = field_text(row, "type"), *real = field_text(row, "real_type");
-    const char *type = *real ? real : own;
-    int mode = (int)field_number(row, "mode");
-    return json_pack(
-        "{sO ss sO sO si so sO sO so sO* so}", "name", json_object_get(row, "name"), "type",
-        strcmp(type, "directory") == 0 ? "FILE_TYPE_DIRECTORY"
-        : strcmp(type, "symlink") == 0 ? "FILE_TYPE_SYMLINK"
-                                       : "FILE_TYPE_FILE",
-        "path", json_object_get(row, "path"), "size", json_object_get(row, "size"), "mode",
-        mode & 0777, "permissions", permissions_of(own, mode), "owner",
-        json_object_get(row, "owner"), "group", json_object_get(row, "group"), "modifiedTime",
-        time_json(field_number(row, "mtime_ns") / 1e9), "symlinkTarget",
-        json_object_get(row, *real ? "real_path" : "target"), "metadata", metadata_of(row));
-}
-
-int entry_find(struct guest *guest, const char *path, json_t **entry)
-{
-    json_auto_t *rows = NULL;
-    int result = entries_ask(guest->sandbox, path, json_pack("{si}", "depth", 0), -1, &rows);
-    TRY(result == -ENOTDIR ? -ENOENT : result);
-    *entry = entry_json(json_array_get(rows, 0));
-    return 0;
-}
-
-int rpc_path(struct rpc *rpc, const json_t *holder, const char *key, char **path)
-{
-    const json_t *given = json_object_get(holder, key);
-    if (given && (!json_is_string(given) || json_string_length(given) >= PATH_MAX))
-        return fail(-EINVAL, "bad request: %s is a path of less than %d bytes", key, PATH_MAX);
-    return path_expand(rpc, *field_text(holder, key) ? field_text(holder, key) : ".", path);
-}
-
 static int reply_entry(struct rpc *rpc, const char *path)
 {
     json_t *entry = NULL;
-    TRY(entry_find(rpc->guest, path, &entry));
+    TRY(entry_find(rpc->guest->sandbox, path, &entry));
     return reply_json(rpc, 200, json_pack("{so}", "entry", entry));
 }
 
@@ -114,7 +60,7 @@ int answer_move(struct rpc *rpc)
     json_auto_t *found = NULL;
     TRY(named_path(rpc, "source", &source));
     TRY(named_path(rpc, "destination", &destination));
-    TRY(entry_find(rpc->guest, source, &found));
+    TRY(entry_find(rpc->guest->sandbox, source, &found));
     TRY(script_run(rpc, "parents \"$2\" && exec mv -fT -- \"$1\" \"$2\"", source, destination,
                    NULL));
     return reply_entry(rpc, destination);

@@ -2,8 +2,8 @@
 
 #include "base/fields.h"
 #include "base/io.h"
-#include "serve/access.h"
-#include "serve/watchers.h"
+#include "serve/tokens.h"
+#include "serve/watcher.h"
 
 /* The server ends a guest on time, and the engine only if there is no server. */
 enum { GRACE_SECONDS = 2 };
@@ -47,7 +47,7 @@ struct guest *guest_add(struct server *server, deltabox *sandbox, json_t *record
                             .taps_lock = PTHREAD_MUTEX_INITIALIZER,
                             .watchers_lock = PTHREAD_MUTEX_INITIALIZER};
     sandbox->as_found = sandbox->is_served = true;
-    access_token_of(server, guest->id, guest->token);
+    token_of(server, guest->id, guest->token);
     auto_locked(&server->lock);
     size_t place = place_of(server, guest->id, &(bool){false});
     vec_insert(&server->guests, place, guest);
@@ -117,7 +117,9 @@ void guest_release(struct guest **pointer)
     *pointer = NULL;
     if (!guest || --guest->holders)
         return;
-    watchers_free(guest);
+    vec_each(watcher, &guest->watchers)
+        watcher_free(*watcher);
+    vec_free(&guest->watchers);
     vec_free(&guest->taps);
     deltabox_close(guest->sandbox);
     json_decref(guest->record);
@@ -251,4 +253,11 @@ int guest_explain(struct guest *guest, int result)
 {
     bool is_doubtful = result == -ENOENT || result == -ECONNRESET || result == -ECONNREFUSED;
     return is_doubtful && guest_probe(guest) != GUEST_RUNNING ? guest_check_running(guest) : result;
+}
+
+void guest_renew_watchers(struct guest *guest)
+{
+    auto_locked(&guest->watchers_lock);
+    vec_each(watcher, &guest->watchers)
+        watcher_renew(*watcher);
 }

@@ -73,3 +73,5 @@ enum guest_state guest_probe(struct guest *guest);
 int guest_check_running(struct guest *guest);
 /* After a failure: returns -EHOSTDOWN if the sandbox does not run, and else `result`. */
 int guest_explain(struct guest *guest, int result);
+/* After what may have replaced its mounts. */
+void guest_renew_watchers(struct guest *guest);

@@ -7,7 +7,6 @@
 #include "base/view.h"
 #include "serve/handlers.h"
 #include "serve/network.h"
-#include "serve/watchers.h"
 
 /* The SDKs choose what they ask for by the version of E2B's daemon, envd. */
 #define ENVD_VERSION "0.6.4"
@@ -113,7 +112,7 @@ static int resume_guest(struct guest *guest, double ends, bool with_memory)
     error_keep(&failure, result);
     TRY(guest_update(guest, json_pack("{sb sf}", "paused", false, "ends", ends)));
     guest_set_state(guest, GUEST_RUNNING);
-    watchers_renew(guest);
+    guest_renew_watchers(guest);
     return error_raise(&failure);
 }
 

@@ -4,6 +4,7 @@ serve_sources = files(
   'code.c',
   'connect.c',
   'creation.c',
+  'entries.c',
   'failures.c',
   'files.c',
   'guests.c',
@@ -21,6 +22,8 @@ serve_sources = files(
   'snapshots.c',
   'stream.c',
   'taps.c',
+  'tokens.c',
   'uploads.c',
+  'watcher.c',
   'watchers.c',
 )

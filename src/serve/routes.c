@@ -12,7 +12,6 @@
 #include "serve/handlers.h"
 #include "serve/lifecycle.h"
 #include "serve/stream.h"
-#include "serve/watchers.h"
 
 #define UPLOAD_MAX (8ULL << 30)
 #define PROCESS(name) "POST", "/process.Process/" name
@@ -175,7 +174,7 @@ static int handle(struct rpc *rpc)
     TRY(read_body(rpc));
     int result = rpc->route->handle(rpc);
     if (rpc->route->remounts)
-        CLEAN_UP(watchers_renew(rpc->guest));
+        CLEAN_UP(guest_renew_watchers(rpc->guest));
     return result;
 }
 
@@ -189,13 +188,30 @@ static int explain(struct rpc *rpc, int result)
     return guest_state(rpc->guest) == GUEST_PAUSED ? -EBUSY : -ENOENT;
 }
 
+/* A stream's errors are in its last envelope, and its status is always 200. */
+static void reply_failure(struct rpc *rpc, int result)
+{
+    enum route_kind kind = rpc->route ? rpc->route->kind : CONTROL;
+    int status = failure_status(result);
+    if (result == -EUSERS)
+        reply_header(rpc, "Retry-After", "1");
+    rpc->reply.type = kind == RPC_STREAM ? CONNECT_STREAM_TYPE : NULL;
+    rpc->reply.bytes.count = 0;
+    if (kind == RPC_STREAM)
+        envelope_add_end(&rpc->reply.bytes, result);
+    else if (kind == RPC)
+        reply_json(rpc, status, failure_json(result));
+    else
+        reply_json(rpc, status, json_pack("{si ss}", "code", status, "message", deltabox_error()));
+}
+
 void rpc_answer(struct rpc *rpc)
 {
     struct reply *reply = &rpc->reply;
     int result = handle(rpc);
     if (result < 0) {
         stream_end(reply);
-        failure_reply(rpc, explain(rpc, result));
+        reply_failure(rpc, explain(rpc, result));
     }
     if (!reply->json && !reply->type && rpc->route->kind == RPC)
         reply->json = json_object();

@@ -2,6 +2,7 @@
 
 #include <signal.h>
 
+#include "base/fields.h"
 #include "base/io.h"
 #include "base/text.h"
 #include "serve/guests.h"
@@ -103,4 +104,12 @@ int path_expand(struct rpc *rpc, const char *given, char **path)
     TRY(try(rpc, &home));
     *path = format_string("%s%s", home.output.at, given + 1);
     return 0;
+}
+
+int rpc_path(struct rpc *rpc, const json_t *holder, const char *key, char **path)
+{
+    const json_t *given = json_object_get(holder, key);
+    if (given && (!json_is_string(given) || json_string_length(given) >= PATH_MAX))
+        return fail(-EINVAL, "bad request: %s is a path of less than %d bytes", key, PATH_MAX);
+    return path_expand(rpc, *field_text(holder, key) ? field_text(holder, key) : ".", path);
 }

@@ -17,6 +17,8 @@ int script_run(struct rpc *rpc, const char *script, const char *path, const char
                const struct deltabox_io *io);
 /* Replaces a leading "~" by the user's home. The caller frees the result. */
 int path_expand(struct rpc *rpc, const char *given, char **path);
+/* The same for a field of the request, which stands for "." if it is missing. */
+int rpc_path(struct rpc *rpc, const json_t *holder, const char *key, char **path);
 
 /* A script with numbers in it, in a string that lives until the end of the enclosing block. */
 #define SCRIPT(...) format_into((char[256]){0}, 256, __VA_ARGS__)

@@ -6,6 +6,7 @@
 #include "client/policy.h"
 #include "serve/access.h"
 #include "serve/guests.h"
+#include "serve/tokens.h"
 
 enum { DAY = 24 * 3600, STRANGERS_RATE = 100 };
 
@@ -36,6 +37,6 @@ int server_open(struct server *server, const struct server_settings *settings)
         vec_push(&server->offered, copy_string(*name));
     server->image = json_string_value(json_object_get(server->policy, "image"));
     server->longest_life = field_number(server->policy, "ttl") ?: DAY;
-    TRY(access_start(server));
+    TRY(tokens_start(server));
     return guests_adopt(server);
 }

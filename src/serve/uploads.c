@@ -6,7 +6,8 @@
 #include "base/io.h"
 #include "base/text.h"
 #include "client/entries.h"
-#include "serve/files.h"
+#include "serve/entries.h"
+#include "serve/guests.h"
 #include "serve/handlers.h"
 #include "serve/libraries.h"
 #include "serve/scripts.h"
@@ -201,7 +202,7 @@ static int write_part(struct rpc *rpc, const struct part *part, const char *cont
         path, NULL,
         &(struct deltabox_io){.input = content + part->offset, .input_size = part->size}));
     TRY(entries_set_attributes(rpc->guest->sandbox, path, METADATA_PREFIX, metadata));
-    TRY(entry_find(rpc->guest, path, &entry));
+    TRY(entry_find(rpc->guest->sandbox, path, &entry));
     return json_array_append_new(
         written, json_pack("{sO sO ss sO*}", "name", json_object_get(entry, "name"), "path",
                            json_object_get(entry, "path"), "type", "file", "metadata",

@@ -11,6 +11,7 @@
 #include "serve/guests.h"
 #include "serve/http.h"
 #include "serve/stream.h"
+#include "serve/tokens.h"
 
 static struct server server;
 static struct http http;
@@ -27,7 +28,7 @@ static void start(void)
                              .requests = allowance_new(1e9),
                              .strangers = allowance_new(1e9),
                              .lock = PTHREAD_MUTEX_INITIALIZER};
-    if (rules_of_policy(server.policy, &server.rules) < 0 || access_start(&server) < 0 ||
+    if (rules_of_policy(server.policy, &server.rules) < 0 || tokens_start(&server) < 0 ||
         http_start(&http, &server, &(struct http_settings){.address = "127.0.0.1:0"}) < 0)
         abort();
 }

@@ -16,7 +16,7 @@ int sandbox_stop(struct sandbox *sandbox);
  * the user. */
 int sandbox_resume(struct sandbox *sandbox, char **notice);
 /* Readies it for an agent that comes back: brings back the processes that it had when it stopped,
- * if no file has changed since. `notice` may get a text for the user. Returns 1 if they are lost.
+ * if no file has changed since. `notice` may get a text for the user. Returns 1 if any are lost.
  */
 int sandbox_revive(struct sandbox *sandbox, char **notice);
 

@@ -44,19 +44,25 @@ int sandbox_revive(struct sandbox *sandbox, char **notice)
     bool has_stopped = sandbox->agent.stopped_at;
     if (jobs_agent(&sandbox->jobs))
         return fail(-EBUSY, "an agent runs in it already");
-    vec_each(each, &sandbox->history.all)
-        if ((*each)->number == sandbox->agent.stopped_at)
-            format_into(id, sizeof id, "%s", (*each)->id);
+    auto_free char *left_out = NULL;
+    vec_each(each, &sandbox->history.all) {
+        if ((*each)->number != sandbox->agent.stopped_at)
+            continue;
+        format_into(id, sizeof id, "%s", (*each)->id);
+        left_out = (*each)->left_out ? copy_string((*each)->left_out) : NULL;
+        break;
+    }
     sandbox->agent.stopped_at = 0;
     int result = *id           ? bring_back(sandbox, id)
                  : has_stopped ? fail(-ENOENT, "their checkpoint has been dropped")
                                : 0;
     if (has_stopped)
         *notice = result < 0 ? format_string("its processes are not back: %s", error_text())
+                  : left_out ? format_string("its processes are back, but for: %s", left_out)
                              : copy_string("its processes are back");
     agent_note(&sandbox->agent,
                result < 0 ? "The sandbox was resumed with its files, and without its services.\n"
                           : "The sandbox was resumed. Its services run on, but their earlier tasks "
                             "or sessions neither show their output nor stop them.\n");
-    return result < 0;
+    return result < 0 || left_out;
 }
