@@ -3,6 +3,7 @@
 import json
 import subprocess
 from contextlib import contextmanager
+from pathlib import Path
 
 import pytest
 
@@ -39,9 +40,10 @@ def test_a_ttl_ends_a_sandbox_and_its_processes(workspace, store, sb):
     doomed = Sandbox.create(workspace, ttl=1000)
     doomed.spawn("sleep 1000")
     keeper = doomed.info()["pid"]
+    view = Path(ok("view", doomed.name))
     doomed.fork(2, ttl=0.01)
     doomed.renew(0.01)
-    eventually(lambda: on_disk(store) == {sb.name} and is_gone(keeper))
+    eventually(lambda: on_disk(store) == {sb.name} and is_gone(keeper) and not view.exists())
     with pytest.raises(NotFound):
         doomed.renew()
 

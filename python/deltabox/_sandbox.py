@@ -47,6 +47,8 @@ def _options(
     policy = {key: value for key, value in policy.items() if value is not None}
     if isinstance(policy.get("env"), Mapping):
         policy["env"] = [f"{key}={value}" for key, value in policy["env"].items()]
+    if isinstance(policy.get("labels"), Mapping):
+        policy["labels"] = dict(policy["labels"])
     text = json.dumps(policy, default=os.fsdecode).encode() if policy else None
     return native.Options(string(name), string(workspace), store_limit, text, string(config))
 

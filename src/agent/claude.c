@@ -9,7 +9,7 @@
 #include "base/home.h"
 #include "base/io.h"
 #include "base/secret.h"
-#include "fs/tree/paths.h"
+#include "base/text.h"
 
 #define HOOK PROGRAM_INSIDE " hook claude"
 #define BASE_URL "ANTHROPIC_BASE_URL"
@@ -181,7 +181,7 @@ static int check_is_new(const string_list *command)
 {
     static const char *const flags[] = {"-c", "--continue", "-r", "--resume", NULL};
     for (size_t i = 1; i < command->count && strcmp(command->at[i], "--") != 0; i++)
-        if (name_is_one_of(command->at[i], flags) || strncmp(command->at[i], "--resume=", 9) == 0)
+        if (is_among(command->at[i], flags) || strncmp(command->at[i], "--resume=", 9) == 0)
             return fail(-EINVAL,
                         "a new sandbox has no conversation for claude %.20s; `deltabox "
                         "resume` goes on with the last one, among its own files",

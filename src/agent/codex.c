@@ -15,6 +15,7 @@
 #include "agent/provide.h"
 #include "base/home.h"
 #include "base/io.h"
+#include "base/text.h"
 #include "fs/tree/paths.h"
 #include "store/hash.h"
 
@@ -175,7 +176,7 @@ static bool is_own_program(const char *path)
 
 static bool is_our_command(const string_list *argv)
 {
-    return argv->count == 3 && name_is_one_of(argv->at[1], SHELL_FLAGS) &&
+    return argv->count == 3 && is_among(argv->at[1], SHELL_FLAGS) &&
            (strcmp(argv->at[2], HOOK_COMMAND) == 0 || strcmp(argv->at[2], SERVER_COMMAND) == 0);
 }
 
@@ -183,14 +184,14 @@ static bool is_our_command(const string_list *argv)
  * has another way. */
 static enum exec_verdict judge_git(const string_list *argv)
 {
-    static const char *const valued[] = {"-c", NULL};
+    static const char *const valued[] = {"-c", "-C", NULL};
     static const char *const questions[] = {"rev-parse", "rev-list",     "merge-base", "show-ref",
                                             "remote",    "for-each-ref", "branch",     "log",
                                             "ls-files",  "symbolic-ref", NULL};
     size_t at = 1;
     while (at < argv->count && *argv->at[at] == '-')
-        at += name_is_one_of(argv->at[at], valued) ? 2 : 1;
-    return at < argv->count && name_is_one_of(argv->at[at], questions) ? EXEC_NEEDED : EXEC_SPARED;
+        at += is_among(argv->at[at], valued) ? 2 : 1;
+    return at < argv->count && is_among(argv->at[at], questions) ? EXEC_NEEDED : EXEC_SPARED;
 }
 
 /* The user opens it with a key, for a draft of a prompt. */

@@ -1,7 +1,7 @@
 #include "agent/codex_flags.h"
 
 #include "base/io.h"
-#include "fs/tree/paths.h"
+#include "base/text.h"
 
 #define ELSEWHERE "its commands would run outside the sandbox"
 #define NO_HOOKS "deltabox needs its hooks for the checkpoints"
@@ -60,9 +60,8 @@ static const char *objection_at(const string_list *argv, size_t at)
             return flags[i].why;
     const char *feature = value_at(argv, at, "--disable"), *setting = value_at(argv, at, "-c");
     setting = setting ? setting : value_at(argv, at, "--config");
-    return (feature && name_is_one_of(feature, hooks)) || (setting && replaces_hooks(setting))
-               ? NO_HOOKS
-               : NULL;
+    return (feature && is_among(feature, hooks)) || (setting && replaces_hooks(setting)) ? NO_HOOKS
+                                                                                         : NULL;
 }
 
 int codex_check_arguments(const string_list *argv)
@@ -73,11 +72,10 @@ int codex_check_arguments(const string_list *argv)
     bool has_verb = false;
     for (size_t at = 1; at < argv->count && strcmp(argv->at[at], "--") != 0; at++) {
         const char *word = argv->at[at];
-        const char *why =
-            !has_verb && name_is_one_of(word, servers) ? ELSEWHERE : objection_at(argv, at);
+        const char *why = !has_verb && is_among(word, servers) ? ELSEWHERE : objection_at(argv, at);
         if (why)
             return fail(-EINVAL, "codex is not started with this %.80s: %s", word, why);
-        has_verb |= name_is_one_of(word, sessions);
+        has_verb |= is_among(word, sessions);
     }
     return 0;
 }

@@ -11,7 +11,7 @@
 #include "base/fields.h"
 #include "base/home.h"
 #include "base/io.h"
-#include "fs/tree/paths.h"
+#include "base/text.h"
 
 struct steps {
     deltabox *sandbox;
@@ -35,7 +35,7 @@ static char *find_unsaved_step(struct steps *steps, const json_t *request)
     const json_t *params = json_object_get(request, "params");
     const json_t *argv = json_object_get(params, "argv");
     bool is_command = starts_command(request);
-    if (!is_command && !name_is_one_of(method, edits))
+    if (!is_command && !is_among(method, edits))
         return NULL;
     off_t marks = hook_marks_count(steps->sandbox);
     bool is_saved = marks > steps->used;

@@ -8,8 +8,8 @@
 #include <sys/syscall.h>
 
 #include "base/io.h"
+#include "base/text.h"
 #include "client/launch.h"
-#include "fs/tree/paths.h"
 
 enum { ARGUMENTS_READ = 32, REFUSALS_TOLD = 20, PAGE = 4096 };
 
@@ -89,7 +89,7 @@ static char *find_program(pid_t task, uint64_t address)
  */
 static char *name_of(const string_list *argv)
 {
-    bool is_shell = argv->count == 3 && name_is_one_of(argv->at[1], SHELL_FLAGS);
+    bool is_shell = argv->count == 3 && is_among(argv->at[1], SHELL_FLAGS);
     const char *text = argv->count ? argv->at[is_shell ? 2 : 0] : "";
     auto_free char *word = must(strndup(text, is_shell ? strcspn(text, " \t\n") : strlen(text)));
     return copy_string(basename(word));

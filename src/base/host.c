@@ -72,6 +72,13 @@ static void find_epoch(void)
     format_into(host.boot, sizeof host.boot, "%.36s", boot.count ? boot.at : "");
 }
 
+int host_open_in_store(const char *name, int (*how)(int dir, const char *name))
+{
+    auto_fd int store = open_dir(AT_FDCWD, host.store);
+    TRY(store);
+    return how(store, name);
+}
+
 int host_enter(const char *store, char *const argv[])
 {
     host.store = store;

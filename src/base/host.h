@@ -27,6 +27,8 @@ extern struct host host;
 /* Gives this process the capabilities and the mount namespace from which sandboxes are made.
  * Rootless, it runs the program again with `argv`, and returns when that calls it in turn. */
 int host_enter(const char *store, char *const argv[]);
+/* A directory of the store. `how` is open_dir or make_dir. */
+int host_open_in_store(const char *name, int (*how)(int dir, const char *name));
 /* Whether the processes of this keeper's sandbox can change user. */
 static inline bool host_has_all_ids(void)
 {

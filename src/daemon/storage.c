@@ -12,13 +12,6 @@
 #include "fs/volume/kept_bases.h"
 #include "fs/volume/volume_set.h"
 
-static int open_in_store(const char *name)
-{
-    auto_fd int store = open_dir(AT_FDCWD, host.store);
-    TRY(store);
-    return open_dir(store, name);
-}
-
 static json_int_t measure(int dir, const char *name)
 {
     scoped(index_free) struct index seen = {0};
@@ -28,7 +21,7 @@ static json_int_t measure(int dir, const char *name)
 /* With the kept bases that it links to. */
 static json_int_t measure_volume_set(const char *id)
 {
-    auto_fd int volume_sets = open_in_store(HOME_VOLUME_SETS);
+    auto_fd int volume_sets = host_open_in_store(HOME_VOLUME_SETS, open_dir);
     json_int_t bytes = measure(volume_sets, id);
     for (size_t i = 1; i < VOLUME_MAX; i++) {
         char target[PATH_MAX];
@@ -80,7 +73,7 @@ static json_t *describe(int dir, const char *name, const json_t *wanted, json_t 
 
 int serve_list(const struct message *request, struct message *reply)
 {
-    auto_fd int sandboxes = open_in_store(HOME_SANDBOXES);
+    auto_fd int sandboxes = host_open_in_store(HOME_SANDBOXES, open_dir);
     auto_strings string_list names = {0};
     json_auto_t *volume_sets = json_object();
     TRY(sandboxes);
@@ -110,7 +103,7 @@ int serve_info(const struct message *request, struct message *reply)
 {
     const char *name;
     TRY(message_unpack(request, "{ss}", "name", &name));
-    auto_fd int sandboxes = open_in_store(HOME_SANDBOXES);
+    auto_fd int sandboxes = host_open_in_store(HOME_SANDBOXES, open_dir);
     auto_fd int dir = sandbox_dir_open(sandboxes, name);
     json_auto_t *volume_sets = json_object();
     TRY(dir);
@@ -137,7 +130,7 @@ static void add_to(json_t *object, const char *key, uint64_t bytes)
 static int add_kept_bases(json_t *usage)
 {
     auto_vec kept_base_list list = {0};
-    auto_fd int all = open_in_store(HOME_KEPT_BASES);
+    auto_fd int all = host_open_in_store(HOME_KEPT_BASES, open_dir);
     TRY(all < 0 ? all : kept_bases_list(all, 0, &list));
     vec_each(base, &list) {
         uint64_t bytes = (uint64_t)measure(all, base->name);
@@ -153,7 +146,7 @@ static void set_templates_apart(json_t *usage)
     scoped(index_free) struct index seen = {0};
     json_auto_t *volume_sets = json_object();
     auto_strings string_list names = {0};
-    auto_fd int sandboxes = open_in_store(HOME_SANDBOXES);
+    auto_fd int sandboxes = host_open_in_store(HOME_SANDBOXES, open_dir);
     uint64_t bytes = 0, all = (uint64_t)field_number(usage, "sandboxes");
     list_dir(sandboxes, &names);
     vec_each(name, &names) {
@@ -177,7 +170,7 @@ int serve_usage(const struct message *request, struct message *reply)
     (void)request;
     scoped(index_free) struct index seen = {0};
     auto_strings string_list names = {0};
-    auto_fd int store = open_in_store(".");
+    auto_fd int store = host_open_in_store(".", open_dir);
     TRY(store);
     TRY(list_dir(store, &names));
     reply->body = json_pack("{si si si si si si}", "total", 0, "sandboxes", 0, "bases", 0, "images",
@@ -234,7 +227,7 @@ int serve_expire(const struct message *request, struct message *reply)
     auto_strings string_list names = {0};
     TRY(message_unpack(request, "{s?s sF}", "name", &only, "age", &age));
     reply->body = json_pack("{si si}", "records", 0, "bytes", 0);
-    auto_fd int all = open_in_store(HOME_COMMITS);
+    auto_fd int all = host_open_in_store(HOME_COMMITS, open_dir);
     if (all == -ENOENT)
         return 0;
     TRY(all);

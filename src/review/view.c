@@ -112,7 +112,7 @@ static int follow(struct follower *follower)
     return 0;
 }
 
-static _Noreturn void become_follower(struct follower *follower)
+static _Noreturn void become_follower(struct follower *follower, const deltabox *sandbox)
 {
     const struct view_mirror *mirror = &follower->mirror;
     int null = open("/dev/null", O_RDWR);
@@ -123,7 +123,12 @@ static _Noreturn void become_follower(struct follower *follower)
         5);
     prctl(PR_SET_NAME, "deltabox-view");
     signal(SIGPIPE, SIG_IGN);
-    _exit(setsid() < 0 || chdir("/") < 0 || follow(follower) < 0);
+    bool has_failed = setsid() < 0 || chdir("/") < 0 || follow(follower) < 0;
+    follower_free(follower);
+    /* No client closes the view of a sandbox that ends with its lease. */
+    if (handle_open_dir(sandbox) == -ENOENT)
+        view_close(sandbox);
+    _exit(has_failed);
 }
 
 static int prepare(struct follower *follower, const deltabox *sandbox, int dir)
@@ -189,7 +194,7 @@ int view_open(deltabox *sandbox)
     TRY(make_marker(&follower, dir, keeper));
     pid_t pid = fork();
     if (pid == 0)
-        become_follower(&follower);
+        become_follower(&follower, sandbox);
     return pid < 0 ? fail_errno("fork") : 0;
 }
 

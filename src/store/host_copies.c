@@ -14,8 +14,7 @@
 
 static int open_directory(void)
 {
-    auto_fd int store_dir = open_dir(AT_FDCWD, host.store);
-    return store_dir < 0 ? store_dir : make_dir(store_dir, DIRECTORY);
+    return host_open_in_store(DIRECTORY, make_dir);
 }
 
 static int copy_content(int fd, const struct stat *status, int copy)

@@ -7,9 +7,7 @@
 
 int layers_open(void)
 {
-    auto_fd int store = open_dir(AT_FDCWD, host.store);
-    TRY(store);
-    return make_dir(store, HOME_IMAGES);
+    return host_open_in_store(HOME_IMAGES, make_dir);
 }
 
 int layers_make_scratch(struct blob_dir **scratch)

@@ -29,16 +29,9 @@ static uint64_t present_epoch(void)
     return checksum(host.epoch, strlen(host.epoch), 0);
 }
 
-static int open_in_store(const char *name, int (*how)(int dir, const char *name))
-{
-    auto_fd int store = open_dir(AT_FDCWD, host.store);
-    TRY(store);
-    return how(store, name);
-}
-
 int kept_bases_open(void)
 {
-    return open_in_store(HOME_KEPT_BASES, make_dir);
+    return host_open_in_store(HOME_KEPT_BASES, make_dir);
 }
 
 static uint64_t key_of(const char *name)
@@ -91,7 +84,7 @@ static int note_uses(void *context, int volume_sets, const struct dirent64 *entr
 
 static int find_uses(kept_base_list *list)
 {
-    auto_fd int volume_sets = open_in_store(HOME_VOLUME_SETS, open_dir);
+    auto_fd int volume_sets = host_open_in_store(HOME_VOLUME_SETS, open_dir);
     return volume_sets < 0 ? volume_sets : each_name(volume_sets, note_uses, list);
 }
 
@@ -196,7 +189,7 @@ static bool find_room(struct room *room, const struct kept_base *base)
 uint64_t kept_bases_sweep(bool keeps_none)
 {
     auto_vec kept_base_list list = {0};
-    auto_fd int all = open_in_store(HOME_KEPT_BASES, open_dir);
+    auto_fd int all = host_open_in_store(HOME_KEPT_BASES, open_dir);
     struct statvfs disk;
     if (all < 0 || fstatvfs(all, &disk) < 0 || kept_bases_list(all, 0, &list) < 0)
         return 0;

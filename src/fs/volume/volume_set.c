@@ -59,9 +59,7 @@ int workspace_check(const char *workspace)
 
 static int open_volume_sets(void)
 {
-    auto_fd int store_dir = open_dir(AT_FDCWD, host.store);
-    TRY(store_dir);
-    return make_dir(store_dir, HOME_VOLUME_SETS);
+    return host_open_in_store(HOME_VOLUME_SETS, make_dir);
 }
 
 int volumes_join(struct volume_set *volumes, int other_sandbox, int sandbox_dir)
