@@ -5,7 +5,15 @@ import subprocess
 from pathlib import Path
 
 from deltabox import Sandbox
-from helpers import Repl, cli, ok, sh
+from helpers import Repl, cli, eventually, is_gone, ok, sh
+
+
+def remove(sandbox):
+    """Waits until it is deleted. One that has taken a checkpoint does not wait to be recycled."""
+    keeper = sandbox.info()["pid"]
+    sandbox.checkpoint(files_only=True)
+    sandbox.destroy()
+    eventually(lambda: is_gone(keeper))
 
 
 def test_a_long_episode_stays_flat_and_right(sb, workspace, store, tmp_path):
@@ -16,12 +24,16 @@ def test_a_long_episode_stays_flat_and_right(sb, workspace, store, tmp_path):
         return int(disk.stdout.split()[-2]), row["size"], resident
 
     repl = Repl(sb, "import zlib; data = bytearray(1 << 20)")
-    steps, sizes = [], []
+    steps, sizes, forks = [], [], []
     for n in range(48):
         repl("data[:] = os.urandom(len(data)); _ = open('big', 'wb').write(os.urandom(1 << 19))")
         sb.write_file("a", f"{n}\n")
         state = repl("zlib.crc32(data)"), repl("zlib.crc32(open('big', 'rb').read())")
         steps.append((sb.checkpoint(tag="early" if n == 2 else None), state))
+        if n % 8 == 6:  # there is always a fork that shares its packs
+            forks.append(sb.fork(1, steps[-1][0])[0])
+            if len(forks) > 1:
+                remove(forks.pop(0))
         if n % 8 == 7:
             sb.gc(last=2)
             sizes.append(taken())
@@ -41,6 +53,7 @@ def test_a_long_episode_stays_flat_and_right(sb, workspace, store, tmp_path):
 
     sb.export(tmp_path / "archive", kept[1])
     check(Sandbox.import_archive(tmp_path / "archive"), 46)
+    check(forks[0], 46)
     check(sb.fork(1, "early")[0], 2)
     sb.rollback(kept[1], discard=True)
     check(sb, 46)

@@ -104,7 +104,46 @@ static void punch_holes(const struct store *store, uint64_t number, const place_
     }
 }
 
-int store_collect(struct store *store, const place_list *roots)
+static int copy_used(int from, int to, const place_list *bits, off_t size)
+{
+    char block[PAGE_BYTES];
+    if (ftruncate(to, size) < 0)
+        return fail_errno("copy a pack");
+    for (off_t at = 0; at < size; at += PAGE_BYTES) {
+        ssize_t length = size - at < (off_t)PAGE_BYTES ? size - at : (off_t)PAGE_BYTES;
+        if (block_is_used(bits, (uint64_t)at / PAGE_BYTES) &&
+            (pread(from, block, (size_t)length, at) != length ||
+             pwrite(to, block, (size_t)length, at) != length))
+            return fail_errno("copy a pack");
+    }
+    return 0;
+}
+
+static bool is_mostly_garbage(const struct stat *pack, const place_list *bits)
+{
+    enum { LEAST = 4 << 20 };
+    uint64_t used = 0;
+    for (uint64_t block = 0; 2 * block < bits->count; block++)
+        used += block_is_used(bits, block) ? PAGE_BYTES : 0;
+    return (uint64_t)pack->st_blocks * 512 > 2 * used + LEAST;
+}
+
+/* A failure, as on a full disk, leaves the pack as it is. */
+static void unshare_pack(struct store *store, uint64_t number, const place_list *bits)
+{
+    static const char draft[] = "copy-of-pack.draft";
+    struct stat status;
+    auto_fd int fd = open_at(store->sandbox_dir, PACK_NAME(number), O_RDONLY);
+    if (fd < 0 || fstat(fd, &status) < 0 || status.st_nlink == 1 ||
+        !is_mostly_garbage(&status, bits) || flock(fd, LOCK_EX | LOCK_NB) < 0)
+        return;
+    auto_fd int copy = open_at(store->sandbox_dir, draft, O_RDWR | O_CREAT | O_TRUNC);
+    if (copy < 0 || copy_used(fd, copy, bits, status.st_size) < 0 ||
+        packs_replace(store, number, draft, copy) < 0)
+        unlinkat(store->sandbox_dir, draft, 0);
+}
+
+int store_collect(struct store *store, const place_list *roots, bool unshares)
 {
     scoped(marks_free) struct marks marks = {
         store, .packs = allocate(store->packs.last + 1, sizeof *marks.packs)};
@@ -113,6 +152,8 @@ int store_collect(struct store *store, const place_list *roots)
     TRY(reach_all(&marks));
     for (uint64_t number = 1; number <= store->packs.last; number++) {
         fault_point("amid-collection");
+        if (marks.packs[number].count && unshares && number > store->packs.last_found)
+            unshare_pack(store, number, &marks.packs[number]);
         if (marks.packs[number].count)
             punch_holes(store, number, &marks.packs[number]);
         else

@@ -8,5 +8,10 @@
 
 #include "store/packs.h"
 
-/* No dump or sync may be under way. */
-int store_collect(struct store *store, const place_list *roots);
+/* No dump or sync may be under way.
+ *
+ * A sandbox that always has some fork would never get a pack back of which a record is left. With
+ * `unshares`, such a pack that is mostly garbage is replaced by a copy of the rest, which costs
+ * less than it frees once those forks are gone. Only the pack's writer does so, and not each fork.
+ */
+int store_collect(struct store *store, const place_list *roots, bool unshares);

@@ -1,5 +1,6 @@
 #include "store/packs.h"
 
+#include <stdio.h>
 #include <sys/file.h>
 #include <sys/stat.h>
 
@@ -37,12 +38,14 @@ int packs_open(struct store *store)
     TRY(list_dir(store->sandbox_dir, &names));
     vec_each(name, &names)
         packs->last = pack_number(*name) > packs->last ? pack_number(*name) : packs->last;
+    packs->last_found = packs->last;
     return 0;
 }
 
 void packs_become_fork(struct packs *packs)
 {
     memset(packs->tails, 0, sizeof packs->tails);
+    packs->last_found = packs->last;
 }
 
 void packs_free(struct packs *packs)
@@ -102,6 +105,15 @@ int packs_tail(struct store *store, enum lane lane, uint64_t *number, uint64_t *
 void packs_set_end(struct store *store, enum lane lane, uint64_t end)
 {
     store->packs.tails[lane].end = end;
+}
+
+int packs_replace(struct store *store, uint64_t number, const char *draft, int copy)
+{
+    int dir = store->sandbox_dir, old = fd_of(&store->packs, number);
+    if (fsync(copy) < 0 || renameat(dir, draft, dir, PACK_NAME(number)) < 0 ||
+        (old >= 0 && dup3(copy, old, O_CLOEXEC) < 0) || fsync(dir) < 0)
+        return fail_errno("replace %s", PACK_NAME(number));
+    return 0;
 }
 
 static int add_bytes(void *bytes, int dir, const struct dirent64 *entry)

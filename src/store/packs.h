@@ -30,8 +30,9 @@ enum lane { LANE_BACKGROUND, LANE_DIRECT, LANES };
 #define PACK_NAME(number) SHORT_TEXT(PACK_PREFIX "%lu", number)
 
 struct packs {
-    struct index open; /* descriptors, plus one, by number */
-    uint64_t last;     /* the highest number so far */
+    struct index open;   /* descriptors, plus one, by number */
+    uint64_t last;       /* the highest number so far */
+    uint64_t last_found; /* of those that this keeper did not start */
     struct pack_tail {
         uint64_t number, end; /* the number is 0 for none */
     } tails[LANES];
@@ -52,6 +53,8 @@ uint64_t packs_first_growing(const struct store *store);
 /* Returns the pack to append to, which stays ours, and its end. */
 int packs_tail(struct store *store, enum lane lane, uint64_t *number, uint64_t *end);
 void packs_set_end(struct store *store, enum lane lane, uint64_t end);
+/* Puts a synced copy with the same places in a pack's stead. `copy` is open on the file `draft`. */
+int packs_replace(struct store *store, uint64_t number, const char *draft, int copy);
 /* What they take on the disk. */
 uint64_t packs_bytes(const struct store *store);
 void packs_remove(struct store *store, uint64_t number);

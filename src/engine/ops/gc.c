@@ -43,9 +43,9 @@ void sandbox_gc_recount(struct sandbox *sandbox, uint64_t dropped)
         history_grow(history, history->all.at[0], uncounted < dropped ? uncounted : dropped);
 }
 
-int sandbox_gc_collect(struct sandbox *sandbox)
+int sandbox_gc_collect(struct sandbox *sandbox, bool unshares)
 {
-    TRY(saver_collect(sandbox));
+    TRY(saver_collect(sandbox, unshares));
     pages_trim(sandbox->store);
     malloc_trim(0);
     return 0;

@@ -58,5 +58,5 @@ int sandbox_start_as_saved_template(struct sandbox *sandbox, struct checkpoint *
     TRY(write_file(sandbox->location.dir, SANDBOX_WORKSPACE, sandbox->volumes.workspace));
     saver_note(&sandbox->saver, SAVE_AT_ONCE);
     TRY(saver_sync(sandbox));
-    return sandbox_gc_collect(sandbox);
+    return sandbox_gc_collect(sandbox, false);
 }

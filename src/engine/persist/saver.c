@@ -157,12 +157,12 @@ void saver_quiesce(struct sandbox *sandbox)
     finish_sync(sandbox);
 }
 
-static int collect(struct sandbox *sandbox)
+static int collect(struct sandbox *sandbox, bool unshares)
 {
     auto_vec place_list entries = {0};
     sandbox->history.garbage = 0;
     TRY(journal_publish(&sandbox->history, NULL, &entries));
-    return store_collect(sandbox->store, &entries);
+    return store_collect(sandbox->store, &entries, unshares);
 }
 
 void saver_start_sync(struct sandbox *sandbox)
@@ -173,7 +173,7 @@ void saver_start_sync(struct sandbox *sandbox)
     set_earlier(&sandbox->saver.sync_at, SAVE_AT_ONCE);
 }
 
-int saver_collect(struct sandbox *sandbox)
+int saver_collect(struct sandbox *sandbox, bool unshares)
 {
     /* A full disk may have room for a manifest, if not for the newest checkpoints. */
     if (saver_write(sandbox) < 0) {
@@ -181,7 +181,7 @@ int saver_collect(struct sandbox *sandbox)
         finish_dump(sandbox);
     }
     sync_written(sandbox);
-    return collect(sandbox);
+    return collect(sandbox, unshares);
 }
 
 /* The dump that is under way is often enough. */
@@ -257,7 +257,7 @@ int64_t saver_step(struct sandbox *sandbox)
     if (saver->is_syncing && has_ended(durable_event(sandbox->store)) &&
         finish_sync(sandbox) == 0 && history->garbage > GARBAGE_LEAST + history->size / 2) {
         finish_dump(sandbox);
-        collect(sandbox);
+        collect(sandbox, false);
     }
     start_what_is_due(sandbox);
     cache_trim(history);

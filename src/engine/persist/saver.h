@@ -43,7 +43,7 @@ int saver_sync(struct sandbox *sandbox);
 /* Begins to make all durable, in the background. */
 void saver_start_sync(struct sandbox *sandbox);
 /* After that, gives back the disk that dropped checkpoints took. It waits for what is left. */
-int saver_collect(struct sandbox *sandbox);
+int saver_collect(struct sandbox *sandbox, bool unshares);
 /* Makes room in memory for another checkpoint, and waits for the disk if that is far behind. */
 int saver_make_room(struct sandbox *sandbox);
 
