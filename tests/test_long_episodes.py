@@ -41,7 +41,9 @@ def test_a_long_episode_stays_flat_and_right(sb, workspace, store, tmp_path):
     assert all(late - early < 12 << 20 for early, late in zip(sizes[1], sizes[-1], strict=True))
     assert sizes[-1][1] > 4 << 20
     kept = [steps[n][0].id for n in (2, 46, 47)]
-    assert [(row["parent"], row["id"]) for row in sb.log()] == list(zip([None, *kept], kept))
+    assert [(row["parent"], row["id"]) for row in sb.log()] == list(
+        zip([None, *kept[:2]], kept, strict=True)
+    )
     assert b"-2\n+46\n" in sb.diff("early", kept[1]) and b"-first\n+47\n" in sb.diff()
 
     def check(sandbox, n):

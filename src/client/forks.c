@@ -4,6 +4,7 @@
 #include "base/io.h"
 #include "client/handle.h"
 #include "client/policy.h"
+#include "client/revision.h"
 #include "client/secrets.h"
 
 static int check_options(const struct deltabox_options *options)

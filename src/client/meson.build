@@ -20,6 +20,7 @@ client_sources += files(
   'repl/shell.c',
   'requests.c',
   'review.c',
+  'revision.c',
   'run.c',
   'sandboxes.c',
   'saved_templates.c',

@@ -3,8 +3,7 @@
 #pragma once
 
 #include <jansson.h>
-
-#include "client/handle.h"
+#include <stdbool.h>
 
 #define WORKSPACE_POLICY ".deltabox.json"
 
@@ -17,8 +16,8 @@ int policy_for_fork(const char *given, const char *config, json_t *policy, json_
 /* Moves "ttl", "labels" and "owned" to an object of their own; see engine/policy/lease.h. */
 json_t *policy_take_lease(json_t *policy);
 bool policy_is_only_lease(const char *given, const char *config);
-/* As handle_exchange. If the keeper lacks a proxy for it, asks again and brings one. */
-int policy_exchange(deltabox *sandbox, struct message *request, struct message *reply);
+/* Reads a change for a sandbox that runs. */
+int policy_read_change(json_t *change, const char *text);
 /* The list of that key, which is added if it is missing. */
 json_t *policy_list(json_t *policy, const char *key);
 /* What the user gave alone, with nothing of the host or of a workspace added. */

@@ -3,6 +3,7 @@
 #include "base/fields.h"
 #include "base/io.h"
 #include "client/policy.h"
+#include "client/revision.h"
 
 #define EVERYTHING "0.0.0.0/0"
 
