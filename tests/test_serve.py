@@ -12,7 +12,7 @@ from pathlib import Path
 import pytest
 
 from deltabox import Sandbox
-from helpers import CLIENTS, DELTABOX, IS_ROOT, SOURCE, cli, eventually, ok
+from helpers import CLIENTS, DELTABOX, IS_ROOT, PYTHON, SOURCE, cli, eventually, ok
 from https_mock import make_certificates
 from served import Server, envelope, messages, output_of
 from test_images import images  # noqa: F401
@@ -69,7 +69,7 @@ def test_the_javascript_sdk(serve):
         "read": ["é", ""],
         "fork": ["in the fork", ["cat"]],
         "cell": "(42, ['a', 'empty'])",
-        "ended": [[], True, True, False],
+        "ended": [["default"], True, True, False],
     }
 
 
@@ -329,3 +329,17 @@ def test_forks_leave_no_trail_in_their_parent(serve, store):
     ids = [row["id"] for row in guest.control("checkpoints", "GET")]
     assert kept in ids and len(ids) <= 12
     assert len(list(store.glob("families/*/stash-*"))) < 8
+
+
+def test_a_process_that_cannot_be_saved_is_never_lost_in_silence(serve):
+    guest = serve().create(autoPause=True)
+    tracer = "import ctypes, os; os.fork() or ctypes.CDLL(None).ptrace(0, 0, 0, 0) or open('traced', 'w'); input()"
+    guest.leave_running([PYTHON, "-c", tracer])
+    eventually(lambda: guest.run("ls") == "traced")
+    status, answer = guest.server.ask("POST", f"/sandboxes/{guest.id}/pause")
+    assert status == 501 and "python3" in answer["message"] and guest.health() == 204
+    guest.control("timeout", timeout=0)
+    eventually(lambda: guest.health() == 502)
+    status, answer = guest.server.ask("POST", f"/sandboxes/{guest.id}/connect")
+    assert status == 409 and "python3" in answer["message"]
+    assert guest.run("ls") == "traced"

@@ -6,6 +6,9 @@
 #include "serve/scripts.h"
 #include "serve/stream.h"
 
+/* It is always listed, and starts with its first cell. */
+#define DEFAULT_CONTEXT "default"
+
 static const char *const formats[][2] = {
     {"text/plain", "text"},        {"text/html", "html"},
     {"text/markdown", "markdown"}, {"image/svg+xml", "svg"},
@@ -22,6 +25,15 @@ static int check_language(const json_t *in)
                       language);
 }
 
+/* E2B gives a string without the quotes of its repr. */
+static void unquote(json_t *result)
+{
+    const char *text = field_text(result, "text");
+    size_t size = json_string_length(json_object_get(result, "text"));
+    if (size >= 2 && (*text == '\'' || *text == '"') && text[size - 1] == *text)
+        json_object_set_new(result, "text", json_stringn(text + 1, size - 2));
+}
+
 static json_t *result_json(const json_t *event)
 {
     json_t *extra = json_copy(json_object_get(event, "data"));
@@ -32,6 +44,7 @@ static json_t *result_json(const json_t *event)
         json_object_del(extra, formats[i][0]);
     }
     json_object_set_new(result, "extra", extra);
+    unquote(result);
     return result;
 }
 
@@ -123,10 +136,11 @@ int answer_contexts(struct rpc *rpc)
     auto_free char *text = NULL;
     TRY(deltabox_repl_list(rpc->guest->sandbox, &text));
     json_auto_t *rows = json_loads(text, 0, NULL);
-    json_t *list = json_array();
+    json_t *list = json_pack("[o]", context_json(DEFAULT_CONTEXT, ""));
     for (size_t i = 0; i < json_array_size(rows); i++) {
         const json_t *row = json_array_get(rows, i);
-        if (strcmp(field_text(row, "kind"), "kernel") == 0)
+        if (strcmp(field_text(row, "kind"), "kernel") == 0 &&
+            strcmp(field_text(row, "name"), DEFAULT_CONTEXT) != 0)
             json_array_append_new(list,
                                   context_json(field_text(row, "name"), field_text(row, "cwd")));
     }
@@ -135,7 +149,8 @@ int answer_contexts(struct rpc *rpc)
 
 int answer_context_restart(struct rpc *rpc)
 {
-    return deltabox_repl_restart(rpc->guest->sandbox, DELTABOX_KERNEL, rpc->argument);
+    int result = deltabox_repl_restart(rpc->guest->sandbox, DELTABOX_KERNEL, rpc->argument);
+    return result == -ENOENT && strcmp(rpc->argument, DEFAULT_CONTEXT) == 0 ? 0 : result;
 }
 
 int answer_context_remove(struct rpc *rpc)

@@ -13,7 +13,7 @@ static const struct failure {
     {403, "permission_denied", {EPERM, EACCES, EROFS}},
     {404, "not_found", {ENOENT, ESRCH, ELIBACC}},
     {409, "already_exists", {EEXIST}},
-    {409, "aborted", {ECANCELED, EBUSY, ESTALE}},
+    {409, "aborted", {ECANCELED, EBUSY, ESTALE, EOWNERDEAD}},
     {413, "out_of_range", {EMSGSIZE, E2BIG}},
     {429, "resource_exhausted", {EUSERS}},
     {501, "unimplemented", {ENOTSUP}},

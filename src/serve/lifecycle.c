@@ -174,7 +174,7 @@ int answer_pause(struct rpc *rpc)
     TRY(guest_check_running(rpc->guest));
     int result = pause_guest(rpc->guest, with_memory, true);
     /* The SDKs take a conflict to mean that it is paused already. */
-    return result == -EBUSY || result == -ESTALE ? -EIO : result;
+    return result == -EBUSY || result == -ESTALE ? -ENOTSUP : result;
 }
 
 /* It only ever adds time. */

@@ -32,7 +32,7 @@ async function main() {
   await box.connect();
   seen.cell = (await box.runCode("n + 1, sorted(os.listdir())", { context })).text;
   await box.removeCodeContext(context);
-  seen.ended = [await box.listCodeContexts(), await Sandbox.kill(fork.sandboxId), await box.kill(), await box.isRunning()];
+  seen.ended = [(await box.listCodeContexts()).map((each) => each.id), await Sandbox.kill(fork.sandboxId), await box.kill(), await box.isRunning()];
   console.log(JSON.stringify(seen));
 }
 

@@ -50,7 +50,7 @@ box.run_code("n = 0")
 box.pause()
 seen["paused"] = [box.is_running(), box.get_info().state.value]
 with Sandbox.create(snapshot.snapshot_id) as again, fork, box.connect():
-    seen["kept"] = [each.run_code("n + 1").text for each in (box, fork, again)]
+    seen["kept"] = [each.run_code("str(n + 1)").text for each in (box, fork, again)]
     seen["metrics"] = box.get_metrics()[-1].mem_used > 1 << 20
 seen["deleted"] = [Sandbox.delete_snapshot(snapshot.snapshot_id), box.is_running(), box.kill()]
 

@@ -192,7 +192,7 @@ int sandbox_resume(struct sandbox *sandbox, char **notice)
     TRY(sandbox_start_instance(sandbox, &resumption.lower, &sandbox->live));
     TRY(confinement_enter(&sandbox->confinement, &sandbox->location, sandbox->live));
     const struct checkpoint *last = resumption.is_warm ? sandbox->history.head : resumption.start;
-    sandbox->agent.stopped_at = last && last->process_count ? last->number : 0;
+    sandbox->agent.stopped_at = last && (last->process_count || last->left_out) ? last->number : 0;
     *notice = describe(&resumption, has_aside ? aside : NULL);
     /* The resume record must not vouch for a manifest of the last epoch. */
     struct checkpoint lower = {0};

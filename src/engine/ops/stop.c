@@ -11,7 +11,7 @@ static int checkpoint_present(struct sandbox *sandbox)
     memcpy(sandbox->saver.stopped_at, present->id, sizeof sandbox->saver.stopped_at);
     sandbox_settle(sandbox, SETTLE_MEMORY);
     int result = history_find(&sandbox->history, sandbox->saver.stopped_at, &present);
-    if (result == 0 && head && !present->process_count &&
+    if (result == 0 && head && !present->process_count && !present->left_out &&
         memcmp(head->files.trees, present->files.trees, sizeof head->files.trees) == 0) {
         history_drop(&sandbox->history, present);
         memcpy(sandbox->saver.stopped_at, head->id, sizeof sandbox->saver.stopped_at);
