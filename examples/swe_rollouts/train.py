@@ -79,7 +79,7 @@ async def rollout(edit: str) -> tuple[float, bytes]:
 
 async def train(groups: int, size: int) -> bytes:
     """Returns the patch of the best rollout."""
-    logits, generator, best = dict.fromkeys(EDITS, 0.0), random.Random(0), (-1.0, b"")
+    logits, generator, best = dict.fromkeys(EDITS, 0.0), random.Random(1), (-1.0, b"")
     for group in range(groups):
         edits = generator.choices(EDITS, [math.exp(logits[each]) for each in EDITS], k=size)
         start = time.monotonic()
