@@ -25,6 +25,7 @@ PATIENCE = int(os.environ.get("DELTABOX_TEST_PATIENCE", "300"))  # seconds for o
 SUITE = os.environ.get("DELTABOX_TEST_SUITE", "all")
 assert SUITE in ("quick", "all"), f"the suite is `quick` or `all`, not `{SUITE}`"
 QUICK = SUITE == "quick"
+IS_ARM64 = os.uname().machine == "aarch64"
 IS_ROOT = os.geteuid() == 0
 # Runs a program of the host with no network but loopback.
 OFFLINE = ["unshare", *([] if IS_ROOT else ["-c", "--keep-caps"]), "-n", "sh", "-c"]

@@ -7,7 +7,7 @@ import subprocess
 import pytest
 
 from deltabox import Sandbox
-from helpers import DELTABOX, IS_ROOT, SOURCE, Repl, cli, eventually, manifest, ok, on_host, sh
+from helpers import DELTABOX, IS_ARM64, IS_ROOT, SOURCE, Repl, cli, eventually, manifest, ok, on_host, sh
 
 
 def test_redis_moves_to_an_empty_store_and_back(made, use_store, tmp_path, store, monkeypatch):
@@ -112,8 +112,9 @@ def test_clocks_of_a_machine_that_was_up_longer(tmp_path, workspace, use_store):
     assert repl.inside(there.fork()[0])("time.monotonic()") > later
 
 
-@pytest.mark.parametrize("version", [1, 2])
+@pytest.mark.parametrize("version", [1, 2, "2-arm64"])
 def test_the_stored_sample_opens(version):
+    """These have only files, so they open on either architecture."""
     kinds = ["root", "rootless"] if IS_ROOT else ["rootless", "root"]
     own, foreign = (SOURCE / f"tests/samples/archive-{version}-{kind}.zst" for kind in kinds)
     sb = Sandbox.import_archive(own)
@@ -122,6 +123,14 @@ def test_the_stored_sample_opens(version):
         == "third\ndir/b\n2 640\n9000"
     )
     assert "must be imported so" in cli("import", foreign).stderr
+
+
+def test_processes_of_another_architecture_are_refused_by_name(store):
+    own, other = ("arm64", "amd64") if IS_ARM64 else ("amd64", "arm64")
+    kind = "root" if IS_ROOT else "rootless"
+    result = cli("import", SOURCE / f"tests/samples/running-2-{other}-{kind}.zst")
+    assert f"its processes ran on {other}, and this machine is {own}" in result.stderr
+    assert result.returncode == 1 and not list(store.glob("sandboxes/[!.]*"))
 
 
 def test_a_store_whose_daemon_has_a_lower_priority(sb, tmp_path, use_store):

@@ -75,8 +75,9 @@ near.setsockopt(socket.SOL_SOCKET, socket.SO_RCVTIMEO, struct.pack('ll', 900, 0)
 def start(call):
     global caller
     (caller := threading.Thread(target=lambda: results.append([call(), ctypes.get_errno()]))).start()
+futex = '98' if os.uname().machine == 'aarch64' else '202'
 def sleeps():
-    return open(f'/proc/self/task/{caller.native_id}/syscall').read().split()[0] not in ('running', '202')
+    return open(f'/proc/self/task/{caller.native_id}/syscall').read().split()[0] not in ('running', futex)
 """
 
 

@@ -67,6 +67,16 @@ def test_so_does_a_store_on_an_overlay(refusal, verb):
     assert "is on an overlay" in message and all(option in message for option in DOCKER)
 
 
+@pytest.mark.plain
+@pytest.mark.parametrize(
+    ("kernel", "words"),
+    [("PAGE=16384", "pages of 16 KiB, and deltabox needs"), ("BITS=39", "addresses of 39 bits")],
+)
+def test_another_page_size_or_address_space_is_named(refusal, kernel, words):
+    build = f"cc -shared -fPIC -D_GNU_SOURCE -o ../other.so {SOURCE}/tests/programs/other_pages.c"
+    assert words in refusal(build, under=f"env LD_PRELOAD=$PWD/../other.so {kernel}")
+
+
 def test_no_overlayfs(refusal):
     message = refusal(deny=("fsopen", ENODEV))
     assert "no overlayfs" in message and "Docker" not in message

@@ -5,7 +5,6 @@
 #include <sys/stat.h>
 #include <sys/sysmacros.h>
 
-#include "base/arch.h"
 #include "base/io.h"
 #include "base/resources.h"
 #include "base/subordinate.h"
@@ -82,7 +81,6 @@ int host_open_in_store(const char *name, int (*how)(int dir, const char *name))
 int host_enter(const char *store, char *const argv[])
 {
     host.store = store;
-    TRY(arch_check_kernel());
     int result = enter_namespaces(argv);
     if (result < 0)
         return system_blame_namespaces(result);

@@ -6,6 +6,7 @@
 #include <spawn.h>
 #include <sys/socket.h>
 
+#include "base/arch.h"
 #include "base/home.h"
 #include "base/io.h"
 #include "base/message.h"
@@ -101,6 +102,7 @@ static int daemon_connect_or_start(const char *store)
         int socket = daemon_connect(store);
         if (socket != -ENOENT && socket != -ECONNREFUSED)
             return socket;
+        TRY(arch_check_kernel());
         /* Busy: another client's daemon is starting, or an old one is stopping. */
         int result = start(store);
         if (result < 0 && (result != -EBUSY || monotonic_ns() > end))

@@ -11,7 +11,7 @@ import socket
 import termios
 import threading
 
-KCMP = 312
+KCMP = 272 if os.uname().machine == "aarch64" else 312
 libc = ctypes.CDLL(None)
 fds, workers = [], []
 door = socket.create_server(("127.0.0.1", 7000))

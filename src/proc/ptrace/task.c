@@ -215,15 +215,14 @@ static bool is_interrupted(const registers *regs)
     return arch_stopped_call(regs, &call) && arch_is_interruption(call.result);
 }
 
-/* A signal that comes during the pause must find the task in its call. So the task is taken to the
- * call's start, from where the kernel answers such a signal as it would have. A stopped job must
- * not go on with it, and nothing may end one that is RESTART_ALWAYS, so theirs is skipped. */
+/* A signal that comes during the pause must find the task in its call. So the task enters the call,
+ * which is skipped, and ends with its interruption. To let it go at the call's start would not do:
+ * a detach acts like a signal, and would cut the call short. */
 static void enter_call_again(struct task *task)
 {
     registers regs;
     if (task_run(task, &task->regs, PTRACE_SYSCALL) < 0 ||
-        task_await_stop(task, CALL_STOP, PTRACE_SYSCALL, &regs) < 0 ||
-        (!task->stop_signal && arch_call_result(&task->regs) != RESTART_ALWAYS))
+        task_await_stop(task, CALL_STOP, PTRACE_SYSCALL, &regs) < 0)
         return;
     arch_forget_call(task->host);
     if (task_next_call_stop(task, &regs) == 0)

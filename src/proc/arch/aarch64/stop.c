@@ -10,9 +10,9 @@
  *                  or rt_sigreturn, which leaves a frame with these very registers.
  *
  * A frame may be an old one, so it is not looked for if the thread was just seen asleep in the
- * call. Which kind of interruption the call had is inferred from its number. That is seldom needed,
- * since a thread is let go from within its call, and the kernel then decides anew. */
+ * call. Which kind of interruption the call had is told by its number. */
 #include <elf.h>
+#include <linux/futex.h>
 #include <signal.h>
 #include <sys/ptrace.h>
 #include <sys/syscall.h>
@@ -94,28 +94,39 @@ static int read_first_argument(pid_t task, uint64_t *first)
     return info.op == PTRACE_SYSCALL_INFO_SECCOMP ? 0 : (errno = ENOTSUP, -1);
 }
 
-static int64_t interruption_of(int64_t number)
+static bool is_among(int64_t number, const short *numbers, size_t count)
 {
-    switch (number) {
-    case SYS_restart_syscall:
+    for (size_t i = 0; i < count; i++)
+        if (numbers[i] == number)
+            return true;
+    return false;
+}
+
+/* A call that signal(7) has no rule for never fails for a handler. Nor does a futex with priority
+ * inheritance. */
+static int64_t interruption_of(const registers *regs)
+{
+    // clang-format off
+    static const short unless_handled[] = {
+        SYS_ppoll, SYS_pselect6, SYS_rt_sigsuspend, SYS_nanosleep, SYS_clock_nanosleep, SYS_msgrcv,
+        SYS_msgsnd, SYS_io_pgetevents, SYS_epoll_pwait, SYS_epoll_pwait2, SYS_rt_sigtimedwait,
+        SYS_semop, SYS_semtimedop, SYS_io_getevents};
+    static const short if_asked[] = {
+        SYS_read, SYS_readv, SYS_pread64, SYS_preadv, SYS_preadv2, SYS_write, SYS_writev,
+        SYS_pwrite64, SYS_pwritev, SYS_pwritev2, SYS_sendfile, SYS_splice, SYS_tee, SYS_vmsplice,
+        SYS_accept, SYS_accept4, SYS_connect, SYS_recvfrom, SYS_recvmsg, SYS_recvmmsg, SYS_sendto,
+        SYS_sendmsg, SYS_sendmmsg, SYS_ioctl, SYS_fcntl, SYS_flock, SYS_openat, SYS_openat2,
+        SYS_wait4, SYS_waitid, SYS_mq_timedsend, SYS_mq_timedreceive, SYS_getrandom,
+        449 /* futex_waitv */, 455 /* futex_wait */};
+    // clang-format on
+    int command = (int)regs->x[1] & FUTEX_CMD_MASK;
+    if (regs->number == SYS_restart_syscall)
         return RESTART_BY_BLOCK;
-    case SYS_clone:
-    case SYS_clone3:
-    case SYS_execve:
-    case SYS_execveat:
-        return RESTART_ALWAYS;
-    case SYS_ppoll:
-    case SYS_pselect6:
-    case SYS_rt_sigsuspend:
-    case SYS_nanosleep:
-    case SYS_clock_nanosleep:
-    case SYS_msgrcv:
-    case SYS_msgsnd:
-    case SYS_io_pgetevents:
+    if (regs->number == SYS_futex && (command == FUTEX_WAIT || command == FUTEX_WAIT_BITSET))
+        return regs->x[3] ? RESTART_UNLESS_HANDLED : RESTART_IF_ASKED;
+    if (is_among(regs->number, unless_handled, COUNT(unless_handled)))
         return RESTART_UNLESS_HANDLED;
-    default:
-        return RESTART_IF_ASKED;
-    }
+    return is_among(regs->number, if_asked, COUNT(if_asked)) ? RESTART_IF_ASKED : RESTART_ALWAYS;
 }
 
 static bool may_restart_by_block(const registers *regs)
@@ -168,7 +179,7 @@ static int find_call(pid_t task, registers *regs, struct stop *stop)
     regs->first = first;
     if (is_before) {
         regs->pc += CALL_SIZE;
-        regs->x[0] = (uint64_t)interruption_of(regs->number);
+        regs->x[0] = (uint64_t)interruption_of(regs);
         stop->unprobed_at = may_restart_by_block(regs) ? regs->pc : 0;
     }
     return 0;
