@@ -1,11 +1,13 @@
 """State that only arm64 has. `make test-qemu ARCH=arm64` runs these."""
 
+import contextlib
 import errno
 import re
 from pathlib import Path
 
 import pytest
 
+from deltabox import Error
 from helpers import IS_ARM64, Repl, compiled, how_many
 
 pytestmark = pytest.mark.skipif(not IS_ARM64, reason="this is not arm64")
@@ -17,7 +19,8 @@ def needs(feature):
 
 
 def ask(process, line=""):
-    process.write(f"{line}\n".encode())
+    with contextlib.suppress(Error):
+        process.write(f"{line}\n".encode())
     answer = process.readline(timeout=60).decode()
     assert "=" in answer, answer
     return dict(word.split("=") for word in answer.split())

@@ -28,7 +28,7 @@ struct wide_vectors {
 struct stop {
     struct {
         uint64_t first, sp, pc;
-    } seen;               /* the call that it slept in just before, or zeros */
+    } seen;               /* the call that it was last seen asleep in, or zeros */
     int64_t doubted;      /* its call's result, if it may be back from a handler instead; or 0 */
     uint64_t unprobed_at; /* where it sleeps in a call that the kernel may have a record of; or 0 */
     struct wide_vectors wide;

@@ -9,7 +9,7 @@
  *   after an svc   unless the last svc was another. That can be one of ours, which mark the copy,
  *                  or rt_sigreturn, which leaves a frame with these very registers.
  *
- * A frame may be an old one, so it is not looked for if the thread was just seen asleep in the
+ * A frame may be an old one, so it is not looked for if the thread was last seen asleep in this
  * call. Which kind of interruption the call had is told by its number. */
 #include <elf.h>
 #include <linux/futex.h>
@@ -31,7 +31,8 @@ void arch_before_stop(pid_t task, struct stop *stop)
         for (size_t i = 0; i < COUNT(words); i++)
             words[i] = strtoull(at, &at, 0);
     }
-    stop->seen = (typeof(stop->seen)){words[1], words[7], words[8]};
+    if (words[8])
+        stop->seen = (typeof(stop->seen)){words[1], words[7], words[8]};
 }
 
 int arch_read_registers(pid_t task, registers *regs)
