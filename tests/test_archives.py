@@ -7,7 +7,19 @@ import subprocess
 import pytest
 
 from deltabox import Sandbox
-from helpers import DELTABOX, IS_ARM64, IS_ROOT, SOURCE, Repl, cli, eventually, manifest, ok, on_host, sh
+from helpers import (
+    DELTABOX,
+    IS_ARM64,
+    IS_ROOT,
+    SOURCE,
+    Repl,
+    cli,
+    eventually,
+    manifest,
+    ok,
+    on_host,
+    sh,
+)
 
 
 def test_redis_moves_to_an_empty_store_and_back(made, use_store, tmp_path, store, monkeypatch):

@@ -35,7 +35,9 @@ def test_vectors_tls_and_keys_come_back(sb, restore, kind):
     saved = sb.checkpoint()
     assert ask(process) == before
     after = ask(process, 2)
-    changed = {"vectors", "tls", "rounding"} | ({"keys", "enabled"} if "paca" in FEATURES else set())
+    changed = {"vectors", "tls", "rounding"} | (
+        {"keys", "enabled"} if "paca" in FEATURES else set()
+    )
     assert {key for key in before if before[key] != after[key]} == changed
     assert ask(restore(sb, saved).process(process.pid)) == before
 
@@ -74,7 +76,12 @@ def test_generated_code_and_its_guard_come_back(sb, restore):
 
 def test_tags_shadow_stacks_and_other_vector_lengths_are_absent(sb):
     repl = Repl(sb, CODE)
-    controls = {"SVE_SET_VL": 50, "SET_TAGGED_ADDR_CTRL": 55, "SME_SET_VL": 63, "SET_SHADOW_STACK": 75}
+    controls = {
+        "SVE_SET_VL": 50,
+        "SET_TAGGED_ADDR_CTRL": 55,
+        "SME_SET_VL": 63,
+        "SET_SHADOW_STACK": 75,
+    }
     for control, value in zip(controls.values(), (16, 1, 16, 1), strict=True):
         assert repl(f"failure(libc.prctl({control}, {value}, 0, 0, 0))") == errno.EINVAL
     assert repl("protect(3 | 0x20)") == errno.EINVAL
