@@ -28,14 +28,16 @@ void summary_visit(struct codec *codec, struct archive_summary *summary)
         codec_bool(codec, &summary->is_past_format_1);
     if (codec_record_goes_on(codec))
         codec_bool(codec, &summary->nests_volumes);
-    /* Any other archive stays one that an older deltabox reads. */
-    if (codec->reading ? codec_record_goes_on(codec) : summary->has_image_workspace)
-        codec_bool(codec, &summary->has_image_workspace);
-    /* An archive of x86-64 does not say so, and released versions can read it. */
-    if (codec->reading ? codec_record_goes_on(codec) : strcmp(summary->architecture, "amd64") != 0)
-        codec_text(codec, summary->architecture);
-    else
+    /* An archive of x86-64 says neither unless it must, and stays one that an older deltabox reads.
+     */
+    if (codec->reading)
         strcpy(summary->architecture, "amd64");
+    bool names_architecture = strcmp(summary->architecture, "amd64") != 0;
+    if (codec->reading ? codec_record_goes_on(codec)
+                       : summary->has_image_workspace || names_architecture)
+        codec_bool(codec, &summary->has_image_workspace);
+    if (codec->reading ? codec_record_goes_on(codec) : names_architecture)
+        codec_text(codec, summary->architecture);
     codec_require(codec, summary->home && summary->repository && summary->workspace &&
                              summary->image && summary->fingerprint);
 }
