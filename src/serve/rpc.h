@@ -21,11 +21,11 @@ struct route {
     const char *method;
     const char *path; /* "*" stands for one name */
     enum route_kind kind;
+    bool remounts; /* the sandbox may have new mounts afterwards */
     int (*handle)(struct rpc *rpc);
     /* Takes the body in pieces. Without it, the body is JSON and becomes `in`. */
     int (*receive)(struct rpc *rpc, const char *data, size_t size);
     uint64_t most; /* bytes of the body, if not BODY_MAX */
-    bool remounts; /* the sandbox may have new mounts afterwards */
 };
 
 struct reply {

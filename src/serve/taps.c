@@ -34,7 +34,8 @@ static void broadcast(struct tap *tap, const buffer *bytes)
     auto_vec fd_list listeners = {0};
     {
         auto_locked(&tap->guest->taps_lock);
-        vec_assign(&listeners, &tap->listeners);
+        vec_each(listener, &tap->listeners)
+            vec_push(&listeners, *listener);
     }
     vec_each(listener, &listeners)
         stream_write(*listener, bytes->at, bytes->count);

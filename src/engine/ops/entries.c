@@ -88,14 +88,13 @@ static json_t *name_of(const json_t *names, unsigned id, unsigned own)
 static json_t *describe(const struct listing *listing, int fd, const char *path,
                         const struct stat *status)
 {
+    uint64_t changed = (uint64_t)status->st_mtim.tv_sec * 1000000000 + status->st_mtim.tv_nsec;
     json_t *row = json_pack(
         "{so so ss sI si so so sI so}", "name", text_json(strrchr(path, '/') + 1), "path",
         text_json(path), "type", type_name(status->st_mode), "size", (json_int_t)status->st_size,
         "mode", status->st_mode & 07777, "owner", name_of(listing->users, status->st_uid, host.uid),
         "group", name_of(listing->groups, status->st_gid, host.gid), "mtime_ns",
-        (json_int_t)((uint64_t)status->st_mtim.tv_sec * 1000000000 +
-                     (uint64_t)status->st_mtim.tv_nsec),
-        "attributes", attributes_of(fd));
+        (json_int_t)changed, "attributes", attributes_of(fd));
     if (S_ISLNK(status->st_mode))
         describe_link(listing->query->root, fd, path, row);
     return row;
