@@ -176,9 +176,9 @@ def test_shared_memory_is_shared_again(sb, restore):
 import mmap, tempfile
 anonymous, file = mmap.mmap(-1, 1 << 20), tempfile.TemporaryFile()
 file.truncate(9); backed = mmap.mmap(file.fileno(), 9)
-open('gone', 'w').write('orphan'); orphan = libc.mmap(0, 6, 1, 0x42, fd := os.open('gone', 0), 0); os.close(fd)
+libc.mmap.restype = libc.shmat.restype = ctypes.c_void_p
+open('gone', 'w').write('orphan'); orphan = libc.mmap(0, 6, 1, 2, fd := os.open('gone', 0), 0); os.close(fd)
 os.unlink('gone')
-libc.shmat.restype = ctypes.c_void_p
 segment = libc.shmget(77, 9, 0o1600); attached = (ctypes.c_char * 9).from_address(libc.shmat(segment, 0, 0))
 semaphores = libc.semget(78, 2, 0o1600); libc.semctl(semaphores, 1, 16, 5)
 all = anonymous, backed, attached
