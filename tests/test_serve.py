@@ -308,12 +308,14 @@ def test_an_image_is_served(serve, images, use_store):  # noqa: F811
     assert serve("--template", "warm").create("warm").run("cat version") == "two"
     if IS_ROOT:
         guest = serve().create("web")
-        guest.run(
-            "for tool in mkdir chown id; do busybox ln -s busybox /bin/$tool; done",
-            headers={"Authorization": "Basic cm9vdDo="},
-        )
+        as_root = {"Authorization": "Basic cm9vdDo="}
+        links = "for tool in mkdir chown id; do busybox ln -s busybox /bin/$tool; done"
+        guest.run(links, headers=as_root)
         assert guest.file("POST", "/new/dir/file", b"x")[0] == 200
         assert guest.run("stat -c %U /new /new/dir/file") == "web\nweb"
+        home = guest.run("echo $HOME", headers=as_root)
+        written = guest.file("POST", "mine", b"x", **as_root)[1][0]["path"]
+        assert written == os.path.join(home, "mine") != guest.run("echo $PWD/mine")
 
 
 def test_forks_leave_no_trail_in_their_parent(serve, store):

@@ -97,12 +97,13 @@ int script_run(struct rpc *rpc, const char *script, const char *path, const char
 int path_expand(struct rpc *rpc, const char *given, char **path)
 {
     auto_free char *user = NULL;
-    if (!path_below(given, "~"))
-        return *path = copy_string(given), 0;
+    bool has_tilde = path_below(given, "~");
     TRY(rpc_user(rpc, &user));
+    if (!has_tilde && !(user && *given && *given != '/'))
+        return *path = copy_string(given), 0;
     scoped(attempt_free) struct attempt home = {"printf %s \"$HOME\"", "", .user = user};
     TRY(try(rpc, &home));
-    *path = format_string("%s%s", home.output.at, given + 1);
+    *path = format_string(has_tilde ? "%s%s" : "%s/%s", home.output.at, given + has_tilde);
     return 0;
 }
 
@@ -111,5 +112,7 @@ int rpc_path(struct rpc *rpc, const json_t *holder, const char *key, char **path
     const json_t *given = json_object_get(holder, key);
     if (given && (!json_is_string(given) || json_string_length(given) >= PATH_MAX))
         return fail(-EINVAL, "bad request: %s is a path of less than %d bytes", key, PATH_MAX);
-    return path_expand(rpc, *field_text(holder, key) ? field_text(holder, key) : ".", path);
+    if (!*field_text(holder, key))
+        return *path = copy_string("."), 0;
+    return path_expand(rpc, field_text(holder, key), path);
 }

@@ -15,7 +15,8 @@
  *   refuse CODE TEXT   fails with that errno */
 int script_run(struct rpc *rpc, const char *script, const char *path, const char *other,
                const struct deltabox_io *io);
-/* Replaces a leading "~" by the user's home. The caller frees the result. */
+/* Replaces a leading "~" by the user's home, where a relative path also starts if the request names
+ * a user. The caller frees the result. */
 int path_expand(struct rpc *rpc, const char *given, char **path);
 /* The same for a field of the request, which stands for "." if it is missing. */
 int rpc_path(struct rpc *rpc, const json_t *holder, const char *key, char **path);
