@@ -5,7 +5,7 @@ foreach name : ['eviction', 'pages', 'rules']
              link_with: [server, client], dependencies: server_needs)
 endforeach
 
-foreach target : ['archive', 'manifest', 'proxy', 'request', 'serve']
+foreach target : ['archive', 'frames', 'manifest', 'proxy', 'request', 'serve']
   executable(
     'fuzz-' + target, 'fuzz' / target + '.c', 'fuzz/scratch.c',
     get_option('fuzz') ? [] : 'fuzz/replay.c',

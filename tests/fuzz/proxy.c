@@ -10,12 +10,6 @@
 static const secret_list secrets = {
     (struct secret[]){{"T", "deltabox-T-placeholder", {SECRET_HOST, 0}, VALUE, NULL}}, 1, 0};
 
-static void require(bool condition)
-{
-    if (!condition)
-        abort();
-}
-
 static bool has_value(const void *data, size_t size)
 {
     return size && memmem(data, size, VALUE, strlen(VALUE));

@@ -16,6 +16,15 @@
 static struct server server;
 static struct http http;
 
+/* One block of OpenSSL's is lost in a run, however many requests that has. */
+// NOLINTBEGIN(bugprone-reserved-identifier)
+__attribute__((visibility("default"))) const char *__lsan_default_suppressions(void);
+const char *__lsan_default_suppressions(void)
+{
+    return "leak:CRYPTO_zalloc";
+}
+// NOLINTEND(bugprone-reserved-identifier)
+
 static void start(void)
 {
     fuzz_scratch();
