@@ -41,8 +41,10 @@ int arch_read_registers(pid_t task, registers *regs);
 int arch_write_registers(pid_t task, const registers *regs);
 
 /* Only for ARCH_FORGETS_CALLS, where no registers can put a thread in a call, or tell all about the
- * one that it is in; see aarch64/stop.c. The first two are for a thread at a system call stop: its
- * call is skipped or has no sequel, or it ends with the interruption that `regs` have. */
+ * one that it is in; see aarch64/stop.c. Elsewhere they do not exist, so a function that only calls
+ * them must be inline for a build without optimization to link. The first two are for a thread at a
+ * system call stop: its call is skipped or has no sequel, or it ends with the interruption that
+ * `regs` have. */
 void arch_forget_call(pid_t task);
 void arch_interrupt_call(pid_t task, const registers *regs);
 /* Whether only the kernel's own restart can show that its call is RESTART_BY_BLOCK. It asks once.

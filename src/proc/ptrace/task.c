@@ -177,7 +177,7 @@ int task_next_call_stop(struct task *task, registers *regs)
 }
 
 /* Lets the kernel make the task's call again, as far as its start. */
-static int probe_restart(struct task *task, bool must_end)
+static inline int probe_restart(struct task *task, bool must_end)
 {
     registers regs;
     TRY(task_next_call_stop(task, &regs));
@@ -218,7 +218,7 @@ static bool is_interrupted(const registers *regs)
 /* A signal that comes during the pause must find the task in its call. So the task enters the call,
  * which is skipped, and ends with its interruption. To let it go at the call's start would not do:
  * a detach acts like a signal, and would cut the call short. */
-static void enter_call_again(struct task *task)
+static inline void enter_call_again(struct task *task)
 {
     registers regs;
     if (task_run(task, &task->regs, PTRACE_SYSCALL) < 0 ||
