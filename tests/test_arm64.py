@@ -42,6 +42,15 @@ def test_vectors_tls_and_keys_come_back(sb, restore, kind):
     assert ask(restore(sb, saved).process(process.pid)) == before
 
 
+@needs("sme")
+def test_a_thread_enters_and_leaves_the_modes_of_sme_with_its_checkpoint(sb):
+    process = sb.spawn([compiled(sb, "arm64"), "either"])
+    states = [(ask(process, number), sb.checkpoint()) for number in (1, 2)]
+    for before, saved in states * 2:
+        sb.rollback(saved, discard=True)
+        assert ask(sb.process(process.pid)) == before
+
+
 def test_a_thread_that_is_back_from_a_handler_is_not_taken_to_be_in_its_call(sb):
     process = sb.spawn([compiled(sb, "arm64"), "signals"])
     before = ask(process)

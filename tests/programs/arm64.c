@@ -2,6 +2,7 @@
  *
  * arm64 simd|sve|sme   A thread spins with values in such registers. A line with a number gives it
  *                      new ones, and after each line it prints what it has.
+ * arm64 either         The same, with those of SME for an even number and of SIMD for an odd one.
  * arm64 signals        Handlers keep ending the calls of two threads, one on a signal stack. After
  *                      each line it prints how many calls have ended, or what was wrong. */
 #if defined(__aarch64__)
@@ -44,6 +45,11 @@ static atomic_int asked, is_holding;
 static char memory[MEMORY];
 static __thread int own;
 
+static void hold_either(char *into, atomic_int *request, atomic_int *flag)
+{
+    (own % 2 ? hold_simd : hold_sme)(into, request, flag);
+}
+
 static void change(int number)
 {
     for (size_t i = 0; i < sizeof memory; i++)
@@ -57,10 +63,13 @@ static void change(int number)
 
 static void describe(void)
 {
-    uint64_t hash = 0, rounding, signatures[2] = {0}, returns[2] = {0};
+    uint64_t hash = 0, rounding, modes = 0, signatures[2] = {0}, returns[2] = {0};
     for (size_t i = 0; i < sizeof memory; i++)
         hash = hash * 1000003 + (unsigned char)memory[i];
     __asm__ volatile("mrs %0, fpcr" : "=r"(rounding));
+    if (getauxval(AT_HWCAP2) & 1UL << 23) /* SME */
+        __asm__ volatile("mrs %0, svcr" : "=r"(modes));
+    printf("modes=%lx ", modes);
     if (getauxval(AT_HWCAP) & HWCAP_PACA)
         __asm__ volatile("pacda %0, %4; pacga %1, %4, %4; pacia %2, %4; pacib %3, %4"
                          : "+r"(signatures[0]), "+r"(signatures[1]), "+r"(returns[0]),
@@ -158,6 +167,8 @@ int main(int count, char **arguments)
     const char *kind = arguments[count - 1];
     if (strcmp(kind, "signals") == 0)
         serve_signals();
+    else if (strcmp(kind, "either") == 0)
+        serve_registers(hold_either);
     else
         serve_registers(strcmp(kind, "sve") == 0   ? hold_sve
                         : strcmp(kind, "sme") == 0 ? hold_sme

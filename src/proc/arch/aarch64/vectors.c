@@ -14,20 +14,20 @@ enum { HAS_SME = 23, HAS_SME2 = 37, HAS_FPMR = 48, HAS_POE = 63 };
 /* In the order in which they are written: writing ZT turns ZA on. */
 static const struct regset {
     unsigned type;
-    unsigned long word, feature; /* of the auxiliary vector */
     bool is_wide;
+    unsigned long word, feature; /* of the auxiliary vector */
 } regsets[] = {
-    {NT_ARM_TLS, AT_HWCAP, HWCAP_FP, false},
-    {NT_PRFPREG, AT_HWCAP, HWCAP_FP, false},
-    {NT_ARM_PACA_KEYS, AT_HWCAP, HWCAP_PACA, false},
-    {NT_ARM_PAC_ENABLED_KEYS, AT_HWCAP, HWCAP_PACA, false},
-    {NT_ARM_PACG_KEYS, AT_HWCAP, HWCAP_PACG, false},
-    {ZT, AT_HWCAP2, 1UL << HAS_SME2, false},
-    {ZA, AT_HWCAP2, 1UL << HAS_SME, false},
-    {FPMR, AT_HWCAP2, 1UL << HAS_FPMR, false},
-    {POE, AT_HWCAP2, 1UL << HAS_POE, false},
-    {NT_ARM_SVE, AT_HWCAP, HWCAP_SVE, true},
-    {STREAMING_SVE, AT_HWCAP2, 1UL << HAS_SME, true},
+    {NT_ARM_TLS, false, AT_HWCAP, HWCAP_FP},
+    {NT_PRFPREG, false, AT_HWCAP, HWCAP_FP},
+    {NT_ARM_PACA_KEYS, false, AT_HWCAP, HWCAP_PACA},
+    {NT_ARM_PAC_ENABLED_KEYS, false, AT_HWCAP, HWCAP_PACA},
+    {NT_ARM_PACG_KEYS, false, AT_HWCAP, HWCAP_PACG},
+    {ZT, false, AT_HWCAP2, 1UL << HAS_SME2},
+    {ZA, false, AT_HWCAP2, 1UL << HAS_SME},
+    {FPMR, false, AT_HWCAP2, 1UL << HAS_FPMR},
+    {POE, false, AT_HWCAP2, 1UL << HAS_POE},
+    {NT_ARM_SVE, true, AT_HWCAP, HWCAP_SVE},
+    {STREAMING_SVE, true, AT_HWCAP2, 1UL << HAS_SME},
 };
 
 struct heading {
@@ -73,6 +73,14 @@ static void add_regset(buffer *state, uint32_t type, const void *bytes, size_t s
     buffer_add(state, bytes, size);
 }
 
+/* Only that of its header, if ZA is off. */
+static uint32_t matrix_size(const char *bytes)
+{
+    struct scalable header;
+    memcpy(&header, bytes, sizeof header);
+    return header.size;
+}
+
 int arch_read_vectors(pid_t task, const struct stop *stop, buffer *state)
 {
     char bytes[8192]; /* ZA with vectors of 512 bits takes half */
@@ -82,7 +90,9 @@ int arch_read_vectors(pid_t task, const struct stop *stop, buffer *state)
         ssize_t size = regset_read(task, each->type, bytes, sizeof bytes);
         if (size < 0)
             return fail_errno("read its registers of type %#x", each->type);
-        if (size == sizeof bytes)
+        if (each->type == ZA) /* ptrace says that it filled the buffer, whatever it wrote */
+            size = matrix_size(bytes);
+        if (size > (ssize_t)sizeof bytes)
             return fail(-ENOTSUP, "it uses SME with vectors of more than 512 bits");
         add_regset(state, each->type, bytes, (size_t)size);
     }
