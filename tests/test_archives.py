@@ -1,5 +1,6 @@
 """Export and import."""
 
+import os
 import random
 import shutil
 import subprocess
@@ -134,6 +135,9 @@ def test_the_stored_sample_opens(version):
         sh(sb, "cat a; readlink link; stat -c '%h %a' dir/b; wc -l < long")
         == "third\ndir/b\n2 640\n9000"
     )
+    fork = sb.fork()[0]
+    shared = [path for path in ("/lib64", "/opt", "/srv") if os.path.exists(path)]
+    assert all(fork.exec(["test", "-d", path]).exit_code == 0 for path in shared)
     assert "must be imported so" in cli("import", foreign).stderr
 
 

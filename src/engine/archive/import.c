@@ -8,6 +8,7 @@
 #include "engine/policy/confinement.h"
 #include "fs/hide/mask.h"
 #include "fs/tree/walk.h"
+#include "fs/volume/skeleton.h"
 #include "fs/volume/snapshot.h"
 
 static int begin_volumes(struct sandbox *sandbox, const char *name,
@@ -52,6 +53,7 @@ static int add_snapshots(struct sandbox *sandbox, const struct archive_summary *
     for (int i = !contents->snapshots[0]; i < 2 && !summary->has_image_workspace; i++)
         TRY(snapshot_add(&sandbox->volumes, i ? summary->workspace : summary->repository,
                          contents->snapshots[i], &ground));
+    TRY(skeleton_complete(&sandbox->volumes, contents->checkpoint->files.trees[0]));
     file_state_assign(&sandbox->commits.base, &contents->base);
     file_state_ground(&sandbox->commits.base, &ground);
     return mask_volumes(&sandbox->volumes);

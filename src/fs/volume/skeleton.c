@@ -57,6 +57,25 @@ static int add_host_entries(struct node *root, const string_list *hidden)
     return 0;
 }
 
+/* They go in the base, since a delta needs the tree to stay as it came. A missing symlink may be
+ * one that the sandbox removed, but no program starts without those to the libraries. */
+int skeleton_complete(const struct volume_set *volumes, const struct node *tree)
+{
+    if (!volumes_share_system(volumes))
+        return 0;
+    auto_node struct node *hosts = node_new(".", S_IFDIR);
+    TRY(add_host_entries(hosts, &volumes->view.hidden));
+    int base = volumes->bases[0].blob_dir->dir;
+    vec_each(child, &hosts->children) {
+        const char *name = (*child)->name, *target = (*child)->target;
+        if ((tree && node_child(tree, name)) || (target && strncmp(name, "lib", 3) != 0))
+            continue;
+        if ((target ? symlinkat(target, base, name) : mkdirat(base, name, 0755)) < 0)
+            return fail_errno("add /%s", name);
+    }
+    return 0;
+}
+
 static int add_directory(struct node *root, int base, const char *path, struct node **ret)
 {
     auto_free char *parts = copy_string(path + 1);

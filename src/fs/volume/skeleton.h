@@ -5,3 +5,5 @@
 
 int skeleton_build(const struct volume_set *volumes, const struct origin *origin,
                    struct node **tree);
+/* Gives a root that was built on another host the top-level entries that only this one has. */
+int skeleton_complete(const struct volume_set *volumes, const struct node *tree);
