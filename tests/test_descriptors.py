@@ -254,7 +254,7 @@ def test_a_blocked_write_is_not_cut_short(sb, restore, pair):
     repl("(writer := threading.Thread(target=lambda: put.append(os.write(into, data)))).start()")
     repl("got = b''")
     for _ in range(3):
-        repl("got += os.read(out, 1 << 20); time.sleep(0.01)")
+        repl("got += os.read(out, 1 << 19); time.sleep(0.01)")
         saved = sb.checkpoint()
     repl = repl.inside(restore(sb, saved))
     assert repl("put") == []
