@@ -5,6 +5,7 @@
 #include <sys/resource.h>
 #include <sys/signalfd.h>
 #include <sys/syscall.h>
+#include <sys/time.h>
 #include <sys/wait.h>
 
 #include "base/host.h"
@@ -156,6 +157,18 @@ static int start(int control, const struct jail_spec *spec, const struct cgroup 
     return result;
 }
 
+static void do_nothing(int signal)
+{
+    (void)signal;
+}
+
+/* An allocator may give advice that the filter reports, such as to use huge pages, while the keeper
+ * waits for init and so cannot answer. A signal makes that call fail, which allocators ignore. */
+static void interrupt_every(suseconds_t microseconds)
+{
+    setitimer(ITIMER_REAL, &(struct itimerval){{0, microseconds}, {0, microseconds}}, NULL);
+}
+
 _Noreturn void init_main(int control, const struct jail_spec *spec, const struct cgroup *cgroup)
 {
     sigset_t all, child;
@@ -167,16 +180,21 @@ _Noreturn void init_main(int control, const struct jail_spec *spec, const struct
     for (int signal = 1; signal < NSIG; signal++)
         sigaction(signal, &(struct sigaction){.sa_handler = SIG_DFL}, NULL);
     int result = start(control, spec, cgroup);
+    sigaction(SIGALRM, &(struct sigaction){.sa_handler = do_nothing}, NULL);
+    sigdelset(&all, SIGALRM);
+    sigprocmask(SIG_SETMASK, &all, NULL);
     struct pollfd events[] = {{.fd = control, .events = POLLIN},
                               {.fd = signalfd(-1, &child, SFD_CLOEXEC), .events = POLLIN}};
     while (result >= 0) {
         struct signalfd_siginfo info;
         if (poll(events, COUNT(events), -1) < 0)
             continue;
+        interrupt_every(10000);
         if (events[1].revents && read(events[1].fd, &info, sizeof info) > 0)
             result = reap(control);
         if (events[0].revents)
             result = serve(control);
+        interrupt_every(0);
     }
     _exit(0);
 }

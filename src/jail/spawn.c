@@ -99,7 +99,7 @@ int spawn_command(const struct spawn_setting *setting, const struct command *com
     if (pid < 0)
         return fail_errno("start a process");
     if (start.error)
-        waitpid(pid, NULL, 0);
+        TEMP_FAILURE_RETRY(waitpid(pid, NULL, 0));
     errno = *exec_error = start.error;
     if (start.failed)
         return fail_errno(start.failed == start.directory ? "cannot start in %s" : "%s",
