@@ -98,6 +98,7 @@ def test_a_word_that_could_be_a_name_is_one(sb, workspace, monkeypatch):
         ("diff -- dir base now --", 1, 'no sandbox named "dir"'),
         ("tag echo", 2, "usage: deltabox tag"),
         ("rm", 2, "usage: deltabox rm"),
+        ("template rm", 2, "usage: deltabox template"),
     ]:
         result = cli(*line.split())
         assert (result.returncode, message in result.stderr) == (code, True), line

@@ -11,14 +11,14 @@ from helpers import BUILD, OFFLINE, PYTHON, SOURCE, ok, on_host, python_client
 from test_agents import CODEX, project  # noqa: F401
 from test_images import images  # noqa: F401
 
-# .ci/run has those that call make, and tests/adapters the one that needs Ray.
+# .ci/run has those that call make, tests/adapters the one that needs Ray, and test_serve.py its own.
 BLOCKS = {
     f"{page.stem}-{number}": (language, text)
     for page in (SOURCE / "README.md", *sorted(SOURCE.glob("docs/*.md")))
     for number, (language, text) in enumerate(
         re.findall(r"```(\w+)\n(.*?)```", page.read_text(), re.S)
     )
-    if not re.match(r"make |from deltabox.ray", text)
+    if not re.match(r"make |from deltabox.ray", text) and page.stem != "serve"
 }
 # What the examples take for granted.
 SETTING = """

@@ -4,6 +4,7 @@ import base64
 import gzip
 import json
 import os
+import re
 import socket
 import ssl
 import subprocess
@@ -34,11 +35,28 @@ def serve():
         assert each.stop() in (0, -9)
 
 
-def seen_by(runner, suffix, served):
+def run_client(served, *command):
     variables = os.environ | {"NODE_PATH": str(CLIENTS / "node_modules"), "E2B_API_KEY": served.key}
     variables |= {"E2B_API_URL": served.url, "E2B_SANDBOX_URL": served.url}
-    program = SOURCE / f"tests/programs/e2b_client.{suffix}"
-    return json.loads(subprocess.check_output([runner, program], env=variables))
+    return subprocess.check_output(command, env=variables, text=True)
+
+
+def seen_by(runner, suffix, served):
+    return json.loads(run_client(served, runner, SOURCE / f"tests/programs/e2b_client.{suffix}"))
+
+
+@pytest.mark.long
+def test_the_manuals_examples(serve):
+    served, page = serve(), (SOURCE / "docs/serve.md").read_text()
+    forks, rollback = re.findall(r"```python\n(.*?)```", page, re.S)
+    program = f"""{forks}
+import httpx
+url, key, box = {served.url!r}, {served.key!r}, Sandbox.create()
+box.files.write("src", "back")
+{rollback}
+print(box.files.read("src"))"""
+    output = run_client(served, CLIENTS / "python/bin/python", "-c", program)
+    assert output.split() == ["42"] * 8 + ["back"]
 
 
 def test_the_python_sdk(serve):

@@ -98,6 +98,6 @@ int run_image(const struct invocation *call)
     else if (strcmp(words[0], "rm") == 0 && count == 2)
         TRY(deltabox_image_remove(words[1]));
     else
-        return fail(-EINVAL, "usage: deltabox image %s", call->verb->operands);
+        return refuse_usage(call, call->verb->operands);
     return print_result(call, "image", words[count - 1]);
 }

@@ -62,7 +62,7 @@ int run_completion(const struct invocation *call)
     if (strcmp(shell, "zsh") == 0)
         puts("autoload -U +X bashcompinit && bashcompinit");
     else if (strcmp(shell, "bash") != 0)
-        return fail(-EINVAL, "usage: deltabox completion bash|zsh|fish");
+        return refuse_usage(call, "bash|zsh|fish");
     return print_bash(call), 0;
 }
 

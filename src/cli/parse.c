@@ -82,6 +82,12 @@ int invocation_parse(struct invocation *call, int argc, char **argv)
     return 0;
 }
 
+int refuse_usage(const struct invocation *call, const char *operands)
+{
+    fprintf(stderr, "deltabox: usage: deltabox %s %s\n", call->verb->name, operands);
+    return EXIT_USAGE;
+}
+
 void invocation_free(struct invocation *call)
 {
     vec_free(&call->operands);

@@ -65,7 +65,7 @@ int run_rm(const struct invocation *call)
     auto_strings string_list listed = {0};
     bool is_named = call->operands.count, has_failed = false;
     if (is_named + !!option_value(call, "all") + !!option_value(call, "label") != 1)
-        return fail(-EINVAL, "usage: deltabox rm NAME... | --all | --label K=V");
+        return refuse_usage(call, "NAME... | --all | --label K=V");
     if (!is_named)
         TRY(find_listed(call, &listed));
     json_auto_t *removed = json_array();
@@ -88,7 +88,7 @@ int run_daemon(const struct invocation *call)
 {
     bool stop = strcmp(call->operands.at[0], "stop") == 0;
     if (!stop && strcmp(call->operands.at[0], "status") != 0)
-        return fail(-EINVAL, "usage: deltabox daemon status|stop");
+        return refuse_usage(call, "status|stop");
     if (stop)
         TRY(deltabox_daemon_stop());
     auto_free char *text = NULL;

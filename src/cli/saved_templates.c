@@ -21,6 +21,6 @@ int run_template(const struct invocation *call)
     else if (strcmp(words[0], "rm") == 0 && count == 2)
         TRY(deltabox_template_remove(words[1]));
     else
-        return fail(-EINVAL, "usage: deltabox template %s", call->verb->operands);
+        return refuse_usage(call, call->verb->operands);
     return print_result(call, "template", words[count - 1]);
 }

@@ -46,6 +46,8 @@ const struct verb *verbs_complete(const struct verb *listed);
 
 /* `argv[0]` is the verb. */
 int invocation_parse(struct invocation *call, int argc, char **argv);
+/* For a verb that finds its operands wrong. Prints its usage, and returns the exit code. */
+int refuse_usage(const struct invocation *call, const char *operands);
 void invocation_free(struct invocation *call);
 const string_list *option_values(const struct invocation *call, const char *name);
 /* The last value given, or NULL. A flag's is "". */
