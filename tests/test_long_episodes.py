@@ -5,7 +5,7 @@ import subprocess
 from pathlib import Path
 
 from deltabox import Sandbox
-from helpers import Repl, cli, eventually, is_gone, ok, sh
+from helpers import DELTABOX, Repl, cli, eventually, is_gone, ok, sh
 
 
 def remove(sandbox):
@@ -17,11 +17,13 @@ def remove(sandbox):
 
 
 def test_a_long_episode_stays_flat_and_right(sb, workspace, store, tmp_path):
+    holds_freed_memory = b"__asan_init" in Path(DELTABOX).read_bytes()
+
     def taken():
         disk = subprocess.run(["du", "-sB1", *store.glob("[fs]*/*"), "-c"], capture_output=True)
         row = sb.info()
         resident = int(Path(f"/proc/{row['pid']}/statm").read_text().split()[1]) * 4096
-        return int(disk.stdout.split()[-2]), row["size"], resident
+        return int(disk.stdout.split()[-2]), row["size"], 0 if holds_freed_memory else resident
 
     repl = Repl(sb, "import zlib; data = bytearray(1 << 20)")
     steps, sizes, forks = [], [], []
