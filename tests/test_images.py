@@ -113,6 +113,11 @@ USERS = """deltabox image import {images}/web web; deltabox create box --image w
     test "$(deltabox exec box -- stat -c %u /proc/$pid version | xargs)" = '33 33'"""
 
 
+def has_subordinate_ids():
+    rows = json.loads(ok("doctor", "--json"))
+    return not next(row["fix"] for row in rows if row["check"] == "subordinate ids")
+
+
 def test_users_of_an_image(images, workspace, tmp_path):
     if IS_ROOT:
         with_own_mounts(
@@ -122,7 +127,10 @@ def test_users_of_an_image(images, workspace, tmp_path):
         return
     ok("image", "import", images / "web", "web")
     sb = Sandbox.create(workspace, image="web")
-    assert "subordinate ids" in cli("exec", sb.name, "id").stderr
+    if has_subordinate_ids():
+        assert run(sb, "id -u") == "33"
+    else:
+        assert "subordinate ids" in cli("exec", sb.name, "id").stderr
     assert run(sb, "id -u", user="root") == "0"
 
 
@@ -165,7 +173,9 @@ def test_an_acl_that_names_another_group(tmp_path, own_store):
         tar.addfile(entry)
     ok("image", "import", tmp_path / "acl.tar", "acl")
     (journal,) = own_store.glob("images/**/journal")
-    assert ("system.posix_acl_default" in os.listxattr(journal)) == IS_ROOT
+    assert ("system.posix_acl_default" in os.listxattr(journal)) == (
+        IS_ROOT or has_subordinate_ids()
+    )
 
 
 def test_no_entry_leads_outside(tmp_path, own_store):

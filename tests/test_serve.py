@@ -79,6 +79,8 @@ def test_the_python_sdk(serve):
 
 
 def test_the_javascript_sdk(serve):
+    if subprocess.check_output(["node", "-p", "process.features.require_module"]) != b"true\n":
+        pytest.skip("E2B's SDK needs a newer Node.js, which can require an ES module")
     assert seen_by("node", "cjs", serve(key=None)) == {
         "listed": [True],
         "command": ["me\n", 3],

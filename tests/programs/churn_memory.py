@@ -55,6 +55,18 @@ def churn(seed, count):
                     ctypes.memset(base + page * PAGE + rng.randrange(4000), rng.randrange(256), 9)
 
 
+def read_page(memory, page):
+    """Some kernels let only a tracer past a page's protection."""
+    try:
+        return os.pread(memory.fileno(), PAGE, page)
+    except OSError:
+        assert protections[(page - base) // PAGE] == NONE
+        libc.mprotect(page, PAGE, READ)
+        content = ctypes.string_at(page, PAGE)
+        libc.mprotect(page, PAGE, NONE)
+        return content
+
+
 def state():
     """The content, and the protections as the kernel has them."""
     digest = hashlib.sha1()
@@ -62,5 +74,5 @@ def state():
         for line in maps.readlines():
             start, end = (int(edge, 16) for edge in line.split()[0].split("-"))
             for page in range(max(start, base), min(end, base + PAGES * PAGE), PAGE):
-                digest.update(line.split()[1].encode() + os.pread(memory.fileno(), PAGE, page))
+                digest.update(line.split()[1].encode() + read_page(memory, page))
     return digest.hexdigest()
