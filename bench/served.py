@@ -157,7 +157,8 @@ class Guest:
             next(events)
             text = base64.b64encode(f"{line}\n".encode()).decode()
             self.rpc("SendInput", process={"pid": pid}, input={"stdin": text})
-            return output_of(next(events)).strip()
+            event = next(events)
+            return output_of(event).strip() or str(event)
 
     def file(self, method: str, path: str, body: Body = None, **headers: str) -> tuple[int, Any]:
         url = "/files?" + urlencode({"path": path})

@@ -139,6 +139,18 @@ def test_output_reaches_every_listener_and_never_blocks_without_one(serve):
     assert timed["code"] == "deadline_exceeded"
 
 
+def test_a_listener_that_came_after_a_checkpoint_hears_on_after_a_rollback(serve):
+    guest = serve().create()
+    pid = guest.leave_running(COUNTER)
+    guest.control("checkpoints")
+    with guest.stream("Connect", process={"pid": pid}) as response:
+        events = messages(response)
+        next(events)
+        for _ in range(20):
+            assert (count(guest, pid), output_of(next(events))) == (1, "1\n")
+            guest.control("rollback", discard=True)
+
+
 def test_a_later_server_takes_over(serve):
     first = serve()
     running, paused = first.create(metadata={"k": "v"}), first.create()

@@ -332,7 +332,7 @@ static int restore_job(struct job *job, const struct saved_job *saved)
         facts.deadline = job->facts.deadline;
     else if (facts.deadline)
         facts.deadline += monotonic_ns();
-    if (facts.mode == JOB_ATTACHED)
+    if (facts.mode == JOB_ATTACHED || job->facts.mode == JOB_ATTACHED)
         facts.mode = job->facts.mode;
     job->facts = facts;
     job->drained[1] = job->drained[2] = false;
