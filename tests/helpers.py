@@ -42,6 +42,11 @@ by_rewind_when_quick = pytest.mark.parametrize(
 )
 
 
+def secondary_group():
+    groups = [100] if IS_ROOT else [group for group in os.getgroups() if group != os.getgid()]
+    return groups[0] if groups else pytest.skip("this user has no secondary group")
+
+
 def how_many(setting, *, quick, full):
     """The size of a random or repeated run, unless DELTABOX_TEST_`setting` gives another."""
     return int(os.environ.get(f"DELTABOX_TEST_{setting}", quick if QUICK else full))

@@ -8,7 +8,6 @@ import pytest
 from deltabox import Sandbox
 from helpers import (
     GIT,
-    IS_ROOT,
     PYTHON,
     Repl,
     in_and_out_of_home,
@@ -16,6 +15,7 @@ from helpers import (
     ok,
     on_host,
     repository,
+    secondary_group,
     sh,
     with_own_mounts,
 )
@@ -121,16 +121,14 @@ def test_make_rebuilds_nothing(made, workspace):
 
 
 def test_a_secondary_group_is_kept(workspace):
-    groups = [100] if IS_ROOT else [group for group in os.getgroups() if group != os.getgid()]
-    if not groups:
-        pytest.skip("this user has no secondary group")
-    os.chown(workspace / "a", -1, groups[0])
+    group = secondary_group()
+    os.chown(workspace / "a", -1, group)
     sb = Sandbox.create(workspace)
     sh(sb, "echo more >> a")
     ok("commit", sb.name)
     assert ((workspace / "a").read_text(), (workspace / "a").stat().st_gid) == (
         "first\nmore\n",
-        groups[0],
+        group,
     )
 
 

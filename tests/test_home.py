@@ -19,6 +19,7 @@ from helpers import (
     ok,
     on_host,
     repository,
+    secondary_group,
     sh,
     until,
     with_own_mounts,
@@ -227,7 +228,7 @@ def test_a_mount_below_home(home):
 
 def test_a_directory_of_another_group(home, workspace, restore):
     plant(home, "team/deep/file src/team/file", "old")
-    on_host(home, "chgrp -R 100 team src/team")
+    on_host(home, f"chgrp -R {secondary_group()} team src/team")
     sb = Sandbox.create(workspace)
     sh(sb, "cd; echo new | tee team/deep/file src/team/file team/made")
     sb = restore(sb, sb.checkpoint())
