@@ -59,7 +59,8 @@ def test_apt_get_as_root_only(sb, restore):
     if IS_ROOT:
         upgrade_and_go_back(sb, restore, install, "cat /usr/share/deltabox-probe/v")
     else:
-        assert "dpkg" in sb.exec(install(1)).stderr.splitlines()[-1]
+        result = sb.exec(install(1))
+        assert result.exit_code and "dpkg" in result.stderr
 
 
 def test_git_rebase(made, restore):

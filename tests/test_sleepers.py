@@ -197,9 +197,15 @@ def test_a_parent_is_rewound_over_the_children_that_it_has_had_since(sb):
     repl("own = subprocess.Popen(['sleep', 'infinity'])")
     repl("signal.signal(signal.SIGCHLD, lambda *_: told.append(1))")
     checkpoint, before = sb.checkpoint(), family_tree(sb)
+
+    def has_settled(sleeps):
+        rows = sb.ps()
+        started = sum(row["command"] == "sleep 300" for row in rows)
+        return started == sleeps and all(row["state"] in "SZ" for row in rows)
+
     for script in "true", "exec sleep 300", "sleep 300 & (sleep 300 & exec sleep 300) & wait":
         repl(f"subprocess.Popen(['sh', '-c', {script!r}])")
-        eventually(lambda script=script: len(sb.ps()) >= 2 + script.count("sleep"))
+        eventually(lambda script=script: has_settled(script.count("sleep")))
         assert sb.rollback(checkpoint).rebuilt == 0 and family_tree(sb) == before
         children = (
             "open(f'/proc/self/task/{os.getpid()}/children').read().split() == [str(own.pid)]"
