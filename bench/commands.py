@@ -86,7 +86,8 @@ def build(sheet: Sheet) -> None:
     """Builds this project and runs a test of it."""
     script = "rm -rf out; meson setup out --optimization 0 && ninja -C out && out/tests/pages-check"
     source = sheet.workspace.with_name("source")
-    shutil.copytree(SOURCE, source, ignore=shutil.ignore_patterns("build*", ".*"))
+    unwanted = [path.name for pattern in ("build*", ".*") for path in SOURCE.glob(pattern)]
+    shutil.copytree(SOURCE, source, ignore=lambda at, _: unwanted if Path(at) == SOURCE else [])
     outside = partial(subprocess.check_output, ["sh", "-c", script], cwd=source)
     with Sandbox.create(source) as sandbox:
         for _ in range(3):

@@ -133,7 +133,7 @@ def show(rows: dict[Key, Row]) -> None:
 
 
 def publish(sheet: Sheet, path: Path) -> None:
-    rows = {key: summarize(key, times) for key, times in sheet.samples.items()}
+    rows = {key: summarize(key, times) for key, times in sheet.samples.items() if times}
     verdicts = targets(rows, sheet)
     amounts = {name: round(amount, 2) for name, (amount, _) in sheet.amounts.items()}
     show(rows)
