@@ -54,6 +54,16 @@ def memory_in_use() -> int:
     return sum(int(fields[kind]) for kind in kinds) << 10
 
 
+def memory_at_rest() -> int:
+    """The same, once what an earlier workload used has been given back."""
+    last = memory_in_use()
+    while True:
+        time.sleep(1)
+        if (now := memory_in_use()) > last - (1 << 20):
+            return now
+        last = now
+
+
 def fan_out(sheet: Sheet) -> None:
     command = [sys.executable, "-c", PROGRAM]
     with Sandbox.create(sheet.workspace) as sandbox, interfaces(sheet, sandbox) as through:
@@ -69,8 +79,7 @@ def fan_out(sheet: Sheet) -> None:
             if "cold" not in row:
                 plain = subprocess.check_output(command, input=count.encode())
                 sheet.samples["fan-out", row, "fork"].append(float(plain))
-        time.sleep(2)
-        before = memory_in_use()
+        before = memory_at_rest()
         answer(forks := sandbox.fork(200, checkpoint), pid)
         sheet.amounts["MB of memory for an idle fork"] = (memory_in_use() - before) / 200e6, 1.5
         for fork in forks:

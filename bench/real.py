@@ -7,7 +7,7 @@ from pathlib import Path
 import baselines
 import workloads
 from deltabox import Sandbox
-from forks import memory_in_use
+from forks import memory_at_rest, memory_in_use
 from interfaces import interfaces
 from measure import Keeper, Run
 from sheet import Sheet
@@ -24,7 +24,7 @@ def note_memory(run: Run, row: str, before: int, alone: int, target: float) -> N
 
 
 def heavy_with_pauses(sheet: Sheet, name: str) -> None:
-    label, before = f"{name}, pauses", memory_in_use()
+    label, before = f"{name}, pauses", memory_at_rest()
     with Sandbox.create(sheet.workspace) as sandbox:
         run = Run(sheet, label, sandbox, work := workloads.start(sandbox, name))
         alone = memory_in_use() - before

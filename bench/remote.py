@@ -52,7 +52,7 @@ def compare(sheet: Sheet, server: Server) -> None:
 
     by_turns(pairs)
     sandbox.gc(last=1)
-    for _ in sheet.rounds(least=10):
+    for _ in sheet.rounds(least=100):  # the target is a tenth of what one takes
         sheet.samples["serve", "fork", "Python"].append(
             timed_fork(lambda: sandbox.fork()[0].destroy)
         )
