@@ -124,15 +124,34 @@ void history_drop(struct history *history, struct checkpoint *checkpoint)
     for (size_t i = history->all.count; history->all.at[--i] != checkpoint;)
         if (history->all.at[i]->parent == checkpoint)
             (heir = history->all.at[i])->parent = checkpoint->parent;
-    /* A child has most of what its parent added. */
+    /* A child may have all that its parent added, or none of it. Only a collection tells. */
     if (heir) {
         heir->size += checkpoint->size;
+        heir->inherited += checkpoint->size;
+        history->garbage += checkpoint->size - checkpoint->inherited;
         checkpoint->size = 0;
     }
     if (history->head == checkpoint)
         history->head = checkpoint->parent;
     take_out(&history->all, checkpoint);
     discard(history, checkpoint);
+}
+
+uint64_t history_bytes_stored(const struct history *history)
+{
+    return packs_bytes(history->store) + blob_dir_total(history->store);
+}
+
+void history_write_off(struct history *history)
+{
+    uint64_t stored = history_bytes_stored(history);
+    vec_each(each, &history->all) {
+        uint64_t excess = history->size > stored ? history->size - stored : 0;
+        uint64_t gone = excess < (*each)->inherited ? excess : (*each)->inherited;
+        (*each)->inherited -= gone;
+        (*each)->size -= gone;
+        history->size -= gone;
+    }
 }
 
 size_t history_drop_unreached(struct history *history)

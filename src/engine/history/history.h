@@ -22,6 +22,7 @@ struct checkpoint {
     bool was_forked;             /* so it may have layers that `size` does not count */
     bool reached;                /* for gc */
     uint64_t size;               /* what taking it added */
+    uint64_t inherited;          /* the part of `size` that dropped ancestors added */
     struct blob_dir *unmeasured; /* a layer that `size` does not count yet */
     size_t process_count;
     char *left_out;    /* the processes that could not be saved, and why; or NULL */
@@ -52,7 +53,7 @@ struct history {
     pid_t last_pid; /* the highest in any checkpoint, which a pinned process must not get */
     /* The highest numbers given, written to the store, and made durable. */
     uint64_t last_number, stored_number, durable_number;
-    uint64_t garbage;        /* the size of those that were stored and are dropped */
+    uint64_t garbage;        /* the most that dropping has freed since the last collection */
     struct checkpoint *head; /* the one last taken or returned to */
 };
 
@@ -70,6 +71,10 @@ struct history history_for_fork(const struct history *parent);
 void history_grow(struct history *history, struct checkpoint *checkpoint, uint64_t bytes);
 /* Its children become its parent's. */
 void history_drop(struct history *history, struct checkpoint *checkpoint);
+/* What the store holds for the checkpoints, by its own count. */
+uint64_t history_bytes_stored(const struct history *history);
+/* After a collection: inherited bytes that the store no longer holds stop counting. */
+void history_write_off(struct history *history);
 /* Returns how many it dropped. */
 size_t history_drop_unreached(struct history *history);
 /* Drops all but the newest automatic checkpoints, and never the head. */

@@ -37,7 +37,7 @@ int sandbox_gc_drop(struct sandbox *sandbox, const string_list *wanted, size_t l
 void sandbox_gc_recount(struct sandbox *sandbox, uint64_t dropped)
 {
     struct history *history = &sandbox->history;
-    uint64_t stored = packs_bytes(sandbox->store) + blob_dir_total(sandbox->store);
+    uint64_t stored = history_bytes_stored(history);
     uint64_t uncounted = stored > history->size ? stored - history->size : 0;
     if (history->all.count)
         history_grow(history, history->all.at[0], uncounted < dropped ? uncounted : dropped);

@@ -162,7 +162,9 @@ static int collect(struct sandbox *sandbox, bool unshares)
     auto_vec place_list entries = {0};
     sandbox->history.garbage = 0;
     TRY(journal_publish(&sandbox->history, NULL, &entries));
-    return store_collect(sandbox->store, &entries, unshares);
+    TRY(store_collect(sandbox->store, &entries, unshares));
+    history_write_off(&sandbox->history);
+    return 0;
 }
 
 void saver_start_sync(struct sandbox *sandbox)
@@ -257,7 +259,7 @@ int64_t saver_step(struct sandbox *sandbox)
     if (saver->is_syncing && has_ended(durable_event(sandbox->store)) &&
         finish_sync(sandbox) == 0 && history->garbage > GARBAGE_LEAST + history->size / 2) {
         finish_dump(sandbox);
-        collect(sandbox, false);
+        collect(sandbox, true);
     }
     start_what_is_due(sandbox);
     cache_trim(history);
