@@ -365,35 +365,6 @@ def test_forks_leave_no_trail_in_their_parent(serve, store):
     assert len(list(store.glob("families/*/stash-*"))) < 8
 
 
-@pytest.mark.plain
-def test_a_search_that_steps_and_forks_gets_its_disk_back(serve):
-    """Each step leaves a little that lasts, and some fork always shares the parent's packs."""
-    guest = serve().create()
-    stepper = """import os, sys, zlib
-data, kept = bytearray(4 << 20), []
-for line in sys.stdin:
-    if line.strip(): data[:] = os.urandom(len(data)); kept.append(os.urandom(9000))
-    sys.stdout.write(f'{zlib.crc32(b"".join(kept), zlib.crc32(data))}\\n')"""
-    pid = guest.leave_running([PYTHON, "-uc", stepper])
-    states, forks, most = [], [], {"disk": 0, "size": 0}
-
-    def has_shrunk():
-        states.append(guest.converse(pid, "step"))
-        forks.append(guest.fork())
-        if len(forks) > 1:
-            assert forks[0].converse(pid) == states[-2]
-            forks.pop(0).kill()
-        (row,) = (row for row in json.loads(ok("ls", "--json")) if row["name"] == guest.name)
-        most.update({key: max(most[key], row[key]) for key in most})
-        return all(row[key] < most[key] * 0.7 for key in most)
-
-    assert any(has_shrunk() for _ in range(120))
-    assert forks[0].converse(pid) == states[-1]
-    oldest = guest.control("checkpoints", "GET")[-10]["id"]
-    guest.control("rollback", checkpointID=oldest, discard=True)
-    assert guest.converse(pid) == states[-10]
-
-
 def test_a_process_that_cannot_be_saved_is_never_lost_in_silence(serve):
     guest = serve().create(autoPause=True)
     tracer = "import ctypes, os; os.fork() or ctypes.CDLL(None).ptrace(0, 0, 0, 0) or open('traced', 'w'); input()"

@@ -77,7 +77,7 @@ static int collect_garbage(struct request *request, void *context)
 {
     struct sandbox *sandbox = request->sandbox;
     const struct collection *collection = context;
-    TRY(sandbox_gc_collect(sandbox, collection->dropped > 0));
+    TRY(sandbox_gc_collect(sandbox, collection->dropped ? UNSHARE_OWN : UNSHARE_NONE));
     if (collection->dropped)
         sandbox_gc_recount(sandbox, collection->dropped);
     if (!blob_dir_sweep_due(sandbox->store) && !collection->has_files)

@@ -121,7 +121,7 @@ static int copy_used(int from, int to, const place_list *bits, off_t size)
 
 static bool is_mostly_garbage(const struct stat *pack, const place_list *bits)
 {
-    enum { LEAST = 4 << 20 };
+    enum { LEAST = 256 << 10 };
     uint64_t used = 0;
     for (uint64_t block = 0; 2 * block < bits->count; block++)
         used += block_is_used(bits, block) ? PAGE_BYTES : 0;
@@ -143,7 +143,7 @@ static void unshare_pack(struct store *store, uint64_t number, const place_list 
         unlinkat(store->sandbox_dir, draft, 0);
 }
 
-int store_collect(struct store *store, const place_list *roots, bool unshares)
+int store_collect(struct store *store, const place_list *roots, enum unsharing unsharing)
 {
     scoped(marks_free) struct marks marks = {
         store, .packs = allocate(store->packs.last + 1, sizeof *marks.packs)};
@@ -152,7 +152,8 @@ int store_collect(struct store *store, const place_list *roots, bool unshares)
     TRY(reach_all(&marks));
     for (uint64_t number = 1; number <= store->packs.last; number++) {
         fault_point("amid-collection");
-        if (marks.packs[number].count && unshares && number > store->packs.last_found)
+        if (marks.packs[number].count && unsharing != UNSHARE_NONE &&
+            (unsharing == UNSHARE_ALL || number > store->packs.last_found))
             unshare_pack(store, number, &marks.packs[number]);
         if (marks.packs[number].count)
             punch_holes(store, number, &marks.packs[number]);

@@ -8,10 +8,11 @@
 
 #include "store/packs.h"
 
-/* No dump or sync may be under way.
- *
- * A sandbox that always has some fork would never get a pack back of which a record is left. With
- * `unshares`, such a pack that is mostly garbage is replaced by a copy of the rest, which costs
- * less than it frees once those forks are gone. Only the pack's writer does so, and not each fork.
- */
-int store_collect(struct store *store, const place_list *roots, bool unshares);
+/* A sandbox that always has some fork would never get a pack back of which a record is left. So a
+ * shared pack that is mostly garbage can be replaced by a copy of the rest, which costs less than
+ * it frees once the others are gone. That is for the pack's writer, and for a template, which
+ * outlives it. It is not for each fork. */
+enum unsharing { UNSHARE_NONE, UNSHARE_OWN, UNSHARE_ALL };
+
+/* No dump or sync may be under way. */
+int store_collect(struct store *store, const place_list *roots, enum unsharing unsharing);

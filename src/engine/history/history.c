@@ -137,14 +137,20 @@ void history_drop(struct history *history, struct checkpoint *checkpoint)
     discard(history, checkpoint);
 }
 
-uint64_t history_bytes_stored(const struct history *history)
+static uint64_t bytes_stored(const struct history *history)
 {
     return packs_bytes(history->store) + blob_dir_total(history->store);
 }
 
+uint64_t history_bytes_uncounted(const struct history *history)
+{
+    uint64_t stored = bytes_stored(history);
+    return stored > history->size ? stored - history->size : 0;
+}
+
 void history_write_off(struct history *history)
 {
-    uint64_t stored = history_bytes_stored(history);
+    uint64_t stored = bytes_stored(history);
     vec_each(each, &history->all) {
         uint64_t excess = history->size > stored ? history->size - stored : 0;
         uint64_t gone = excess < (*each)->inherited ? excess : (*each)->inherited;
@@ -334,5 +340,6 @@ struct history history_for_fork(const struct history *parent)
                             .last_pid = parent->last_pid,
                             .last_number = parent->last_number,
                             .stored_number = parent->stored_number,
+                            .earlier_garbage = parent->earlier_garbage + parent->garbage,
                             .head = parent->head};
 }

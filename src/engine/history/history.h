@@ -53,8 +53,9 @@ struct history {
     pid_t last_pid; /* the highest in any checkpoint, which a pinned process must not get */
     /* The highest numbers given, written to the store, and made durable. */
     uint64_t last_number, stored_number, durable_number;
-    uint64_t garbage;        /* the most that dropping has freed since the last collection */
-    struct checkpoint *head; /* the one last taken or returned to */
+    uint64_t garbage;         /* the most that dropping has freed since the last collection */
+    uint64_t earlier_garbage; /* likewise, under the keepers that came before this one */
+    struct checkpoint *head;  /* the one last taken or returned to */
 };
 
 struct checkpoint *checkpoint_new(const char *message);
@@ -71,8 +72,8 @@ struct history history_for_fork(const struct history *parent);
 void history_grow(struct history *history, struct checkpoint *checkpoint, uint64_t bytes);
 /* Its children become its parent's. */
 void history_drop(struct history *history, struct checkpoint *checkpoint);
-/* What the store holds for the checkpoints, by its own count. */
-uint64_t history_bytes_stored(const struct history *history);
+/* What the store holds beyond `size`. */
+uint64_t history_bytes_uncounted(const struct history *history);
 /* After a collection: inherited bytes that the store no longer holds stop counting. */
 void history_write_off(struct history *history);
 /* Returns how many it dropped. */

@@ -26,6 +26,7 @@ static void take_over_layers(const struct history *history, struct checkpoint *c
 int sandbox_prepare_fork(struct sandbox *sandbox, struct checkpoint *checkpoint)
 {
     drain_finish(&sandbox->deferred.drain, &sandbox->history);
+    saver_collect_if_overdue(sandbox);
     saver_hurry(sandbox);
     if (checkpoint) {
         take_over_layers(&sandbox->history, checkpoint);

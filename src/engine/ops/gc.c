@@ -37,15 +37,14 @@ int sandbox_gc_drop(struct sandbox *sandbox, const string_list *wanted, size_t l
 void sandbox_gc_recount(struct sandbox *sandbox, uint64_t dropped)
 {
     struct history *history = &sandbox->history;
-    uint64_t stored = history_bytes_stored(history);
-    uint64_t uncounted = stored > history->size ? stored - history->size : 0;
+    uint64_t uncounted = history_bytes_uncounted(history);
     if (history->all.count)
         history_grow(history, history->all.at[0], uncounted < dropped ? uncounted : dropped);
 }
 
-int sandbox_gc_collect(struct sandbox *sandbox, bool unshares)
+int sandbox_gc_collect(struct sandbox *sandbox, enum unsharing unsharing)
 {
-    TRY(saver_collect(sandbox, unshares));
+    TRY(saver_collect(sandbox, unsharing));
     pages_trim(sandbox->store);
     malloc_trim(0);
     return 0;

@@ -60,9 +60,8 @@ int sandbox_start_at(struct sandbox *sandbox, struct checkpoint *checkpoint);
  * none wanted, automatic ones stay too. With `last`, it also drops every ancestor but the last so
  * many up to the current one. Returns how many it dropped. */
 int sandbox_gc_drop(struct sandbox *sandbox, const string_list *wanted, size_t last);
-/* Then these give back their records and memory, and their files. A child can do the second.
- * See store_collect for `unshares`. */
-int sandbox_gc_collect(struct sandbox *sandbox, bool unshares);
+/* Then these give back their records and memory, and their files. A child can do the second. */
+int sandbox_gc_collect(struct sandbox *sandbox, enum unsharing unsharing);
 void sandbox_gc_delete(const struct sandbox *sandbox);
 /* After the first of those: what is still stored of dropped ancestors, whose sizes came to
  * `dropped`, counts as the oldest checkpoint's. */

@@ -70,6 +70,7 @@ static int load_catalog(struct resumption *resumption)
     else
         unlinkat(sandbox->location.dir, JOURNAL, 0);
     prealloc_trim(sandbox->store, 0);
+    sandbox->history.earlier_garbage = history_bytes_uncounted(&sandbox->history);
     return clocks_reach(resumption->catalog.clocks);
 }
 

@@ -18,9 +18,10 @@ json_t *saved_template_describe(const struct sandbox *source, const struct check
 static void keep_only(struct history *history, struct checkpoint *checkpoint)
 {
     history->head = checkpoint;
-    /* It has most of what its ancestors added. */
-    for (const struct checkpoint *each = checkpoint->parent; each; each = each->parent)
+    for (const struct checkpoint *each = checkpoint->parent; each; each = each->parent) {
         history_grow(history, checkpoint, each->size);
+        checkpoint->inherited += each->size;
+    }
     vec_each(each, &history->all)
         (*each)->reached = *each == checkpoint;
     history_drop_unreached(history);
@@ -58,5 +59,5 @@ int sandbox_start_as_saved_template(struct sandbox *sandbox, struct checkpoint *
     TRY(write_file(sandbox->location.dir, SANDBOX_WORKSPACE, sandbox->volumes.workspace));
     saver_note(&sandbox->saver, SAVE_AT_ONCE);
     TRY(saver_sync(sandbox));
-    return sandbox_gc_collect(sandbox, false);
+    return sandbox_gc_collect(sandbox, UNSHARE_ALL);
 }

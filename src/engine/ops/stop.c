@@ -23,6 +23,7 @@ int sandbox_stop(struct sandbox *sandbox)
 {
     int result = 0;
     reserve_release_if_full(sandbox->location.dir);
+    saver_collect_if_overdue(sandbox);
     if (is_saved_template(sandbox->location.name))
         memcpy(sandbox->saver.stopped_at, sandbox->history.head->id, ID_LENGTH + 1);
     else

@@ -8,13 +8,12 @@
 #include "engine/persist/cache.h"
 #include "engine/persist/catalog.h"
 #include "engine/persist/journal.h"
-#include "store/collect.h"
 #include "store/dump.h"
 #include "store/durable.h"
 #include "store/prealloc.h"
 #include "store/reserve.h"
 
-enum { GARBAGE_LEAST = 64 << 20, RETRY = 5000, BATCH = 4 << 20 };
+enum { GARBAGE_LEAST = 64 << 20, GARBAGE_OVERDUE = 128 << 20, RETRY = 5000, BATCH = 4 << 20 };
 
 static void set_earlier(int64_t *due, int delay)
 {
@@ -157,12 +156,12 @@ void saver_quiesce(struct sandbox *sandbox)
     finish_sync(sandbox);
 }
 
-static int collect(struct sandbox *sandbox, bool unshares)
+static int collect(struct sandbox *sandbox, enum unsharing unsharing)
 {
     auto_vec place_list entries = {0};
-    sandbox->history.garbage = 0;
+    sandbox->history.garbage = sandbox->history.earlier_garbage = 0;
     TRY(journal_publish(&sandbox->history, NULL, &entries));
-    TRY(store_collect(sandbox->store, &entries, unshares));
+    TRY(store_collect(sandbox->store, &entries, unsharing));
     history_write_off(&sandbox->history);
     return 0;
 }
@@ -175,7 +174,7 @@ void saver_start_sync(struct sandbox *sandbox)
     set_earlier(&sandbox->saver.sync_at, SAVE_AT_ONCE);
 }
 
-int saver_collect(struct sandbox *sandbox, bool unshares)
+int saver_collect(struct sandbox *sandbox, enum unsharing unsharing)
 {
     /* A full disk may have room for a manifest, if not for the newest checkpoints. */
     if (saver_write(sandbox) < 0) {
@@ -183,7 +182,14 @@ int saver_collect(struct sandbox *sandbox, bool unshares)
         finish_dump(sandbox);
     }
     sync_written(sandbox);
-    return collect(sandbox, unshares);
+    return collect(sandbox, unsharing);
+}
+
+void saver_collect_if_overdue(struct sandbox *sandbox)
+{
+    const struct history *history = &sandbox->history;
+    if (history->garbage + history->earlier_garbage > GARBAGE_OVERDUE + history->size / 2)
+        saver_collect(sandbox, UNSHARE_OWN);
 }
 
 /* The dump that is under way is often enough. */
@@ -259,7 +265,7 @@ int64_t saver_step(struct sandbox *sandbox)
     if (saver->is_syncing && has_ended(durable_event(sandbox->store)) &&
         finish_sync(sandbox) == 0 && history->garbage > GARBAGE_LEAST + history->size / 2) {
         finish_dump(sandbox);
-        collect(sandbox, true);
+        collect(sandbox, UNSHARE_OWN);
     }
     start_what_is_due(sandbox);
     cache_trim(history);

@@ -7,6 +7,7 @@
 
 #include "engine/persist/cache.h"
 #include "engine/persist/resume_record.h"
+#include "store/collect.h"
 
 struct sandbox;
 
@@ -43,7 +44,10 @@ int saver_sync(struct sandbox *sandbox);
 /* Begins to make all durable, in the background. */
 void saver_start_sync(struct sandbox *sandbox);
 /* After that, gives back the disk that dropped checkpoints took. It waits for what is left. */
-int saver_collect(struct sandbox *sandbox, bool unshares);
+int saver_collect(struct sandbox *sandbox, enum unsharing unsharing);
+/* Before a fork or a stop. In a line of keepers that are each soon replaced by the next, none would
+ * get to collect in the background. */
+void saver_collect_if_overdue(struct sandbox *sandbox);
 /* Makes room in memory for another checkpoint, and waits for the disk if that is far behind. */
 int saver_make_room(struct sandbox *sandbox);
 
