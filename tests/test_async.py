@@ -189,6 +189,36 @@ def test_callbacks_run_on_the_loop(sb):
     asyncio.run(main(AsyncSandbox(sb)))
 
 
+MANY_FILES = "mkdir many; cd many; seq -f %0200g 4000 | xargs touch"
+
+
+async def beside_blocking_calls(sb, call):
+    task = asyncio.ensure_future(call)
+    while not task.done():
+        await asyncio.sleep(0)
+        sb.log()
+    return task.result()
+
+
+def test_large_requests_and_replies_outlast_a_busy_loop(sb):
+    box, words = AsyncSandbox(sb), ["x" * 100000] * 8
+    echoed = asyncio.run(beside_blocking_calls(sb, box.exec(["echo", *words])))
+    assert echoed.stdout.split() == words
+    sb.exec(MANY_FILES)
+    assert len(asyncio.run(beside_blocking_calls(sb, box.list_dir("many")))) == 4000
+
+
+@pytest.mark.long
+def test_a_reply_that_is_cut_short_fails(workspace, use_store):
+    use_store("own")
+    sb = Sandbox.create(workspace)
+    sb.exec(MANY_FILES)
+    resource.prlimit(keeper_of(sb), resource.RLIMIT_FSIZE, (4096, resource.RLIM_INFINITY))
+    with pytest.raises(deltabox.Error):
+        asyncio.run(beside_blocking_calls(sb, AsyncSandbox(sb).list_dir("many")))
+    assert len(sb.list_dir("many")) == 4000
+
+
 async def cancel_after(turns, call):
     task = asyncio.ensure_future(call)
     for _ in range(turns):

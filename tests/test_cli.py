@@ -79,6 +79,7 @@ def framed(body, data=b""):
     [
         b"GET / HTTP/1.1\r\n\r\n",
         struct.pack("III", 0x44420003, 2**32 - 1, 2**32 - 1),
+        struct.pack("III", 0x44420003, 2, 2**31),  # in a file that does not come
         framed(b"[1]"),
         framed(b"{"),
         framed(b'{"verb": 7}'),
@@ -97,6 +98,12 @@ def test_malformed_request(sb, store, to_daemon, sent):
         assert "malformed request" in json.loads(connection.recv(4096)[12:])["error"]
     assert sb.read_file("a") == b"first\n"
     assert len(json.loads(ok("ls", "--json"))) == 1
+
+
+def test_a_large_request_passes_a_limit_on_file_size(sb):
+    words = ["x" * 100000] * 4
+    command = ["prlimit", "--fsize=4096", DELTABOX, "exec", sb.name, "--", "echo", *words]
+    assert subprocess.check_output(command, text=True).split() == words
 
 
 def test_a_system_without_user_namespaces_is_told_so(tmp_path, workspace):

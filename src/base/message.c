@@ -1,5 +1,7 @@
 #include "base/message.h"
 
+#include <sys/mman.h>
+#include <sys/resource.h>
 #include <sys/socket.h>
 #include <sys/un.h>
 
@@ -19,8 +21,12 @@ enum { MAGIC = 0x44420000, VERSION_MASK = 0xffff, FIRST_VERSION = 1, VERSION = 3
     "resumes under this one, and a rollback brings back its processes"
 enum { REQUEST_MAX = 16 << 20, REPLY_MAX = 1 << 30 };
 
+/* A message that may not fit in a socket's buffer goes in a file in memory, its last descriptor.
+ * So it arrives whole, and no server waits for a client that is stopped or whose loop is busy. */
+enum { INLINE_MAX = 128 << 10 };
+
 struct header {
-    uint32_t protocol, body_size, bytes_size;
+    uint32_t protocol, body_size, bytes_size : 31, is_in_file : 1;
 };
 
 union control {
@@ -54,9 +60,13 @@ int send_with_fds(int socket, const void *data, size_t size, const int *fds, siz
         ssize_t put = sendmsg(socket, &header, MSG_NOSIGNAL | wait_flag(MSG_DONTWAIT));
         if (put < 0 && wait_to_retry(socket, POLLOUT))
             continue;
-        if (put < 0)
-            return errno == EPIPE ? fail(-ECONNRESET, "the connection was closed")
-                                  : fail_errno("send a message");
+        if (put < 0) {
+            int result = errno == EPIPE ? fail(-ECONNRESET, "the connection was closed")
+                                        : fail_errno("send a message");
+            if (rest.iov_len < size)
+                shutdown(socket, SHUT_WR); /* or the peer would wait for the rest for ever */
+            return result;
+        }
         rest = (struct iovec){(char *)rest.iov_base + put, rest.iov_len - (size_t)put};
         header.msg_controllen = 0;
     }
@@ -79,6 +89,16 @@ static bool never_changes(const json_t *body)
     return !verb;
 }
 
+/* Fails where a limit of this process leaves only the socket. */
+static int file_of_message(const char *content, size_t size)
+{
+    struct rlimit largest;
+    if (getrlimit(RLIMIT_FSIZE, &largest) < 0 || largest.rlim_cur < size)
+        return -EFBIG;
+    auto_fd int fd = memfd_create("message", MFD_CLOEXEC);
+    return fd < 0 || write(fd, content, size) != (ssize_t)size ? -ENOMEM : take_fd(&fd);
+}
+
 static int send_up_to(size_t most, int socket, const struct message *message)
 {
     auto_vec buffer wire = {0};
@@ -93,7 +113,16 @@ static int send_up_to(size_t most, int socket, const struct message *message)
     header.body_size = (uint32_t)(wire.count - sizeof header);
     memcpy(wire.at, &header, sizeof header);
     buffer_add(&wire, message->bytes.at, message->bytes.count);
-    return send_with_fds(socket, wire.at, wire.count, message->fds, message->fd_count);
+    auto_fd int file = wire.count > INLINE_MAX && message->fd_count < MESSAGE_FDS
+                           ? file_of_message(wire.at + sizeof header, wire.count - sizeof header)
+                           : -1;
+    if (file < 0)
+        return send_with_fds(socket, wire.at, wire.count, message->fds, message->fd_count);
+    int fds[MESSAGE_FDS];
+    memcpy(fds, message->fds, sizeof fds);
+    fds[message->fd_count] = file;
+    header.is_in_file = true;
+    return send_with_fds(socket, &header, sizeof header, fds, message->fd_count + 1);
 }
 
 int message_send(int socket, const struct message *message)
@@ -138,6 +167,22 @@ int receive_with_fds(int socket, void *data, size_t size, struct message *messag
     return 0;
 }
 
+static int fail_lost_fds(void)
+{
+    return fail(-EMFILE, "cannot receive a descriptor: %s; raise `ulimit -n`", strerror(EMFILE));
+}
+
+static int read_from_file(char *content, size_t size, struct message *message)
+{
+    if (message->lost_fds)
+        return fail_lost_fds();
+    auto_fd int file = message->fd_count ? take_fd(&message->fds[--message->fd_count]) : -1;
+    /* Only a file in memory has seals. Reading any other could wait for ever. */
+    if (fcntl(file, F_GET_SEALS) < 0 || pread(file, content, size, 0) != (ssize_t)size)
+        return fail(-EBADMSG, "malformed request: its file is missing or short");
+    return 0;
+}
+
 static int receive_up_to(size_t most, int socket, struct message *message)
 {
     struct header header;
@@ -147,7 +192,8 @@ static int receive_up_to(size_t most, int socket, struct message *message)
         return fail(-EBADMSG, "malformed request: it has a bad header");
     message->version = header.protocol & VERSION_MASK;
     auto_free char *wire = allocate(size, 1);
-    TRY(receive_with_fds(socket, wire, size, message));
+    TRY(header.is_in_file ? read_from_file(wire, size, message)
+                          : receive_with_fds(socket, wire, size, message));
     message->body = json_loadb(wire, header.body_size, 0, NULL);
     if (!json_is_object(message->body))
         return fail(-EBADMSG, "malformed request: its body is not a JSON object");
@@ -211,8 +257,7 @@ int message_await(int socket, struct message *reply)
         TRY(receive_up_to(REPLY_MAX, socket, reply));
     }
     if (reply->lost_fds)
-        return fail(-EMFILE, "cannot receive a descriptor: %s; raise `ulimit -n`",
-                    strerror(EMFILE));
+        return fail_lost_fds();
     const char *error = json_string_value(json_object_get(reply->body, "error"));
     int code = (int)json_integer_value(json_object_get(reply->body, "errno"));
     if (error && strcmp(error, FIRST_REFUSAL) == 0)
