@@ -53,7 +53,8 @@ def test_exec_joins_the_users_terminal_across_a_rollback(sb):
 
     master, slave = pty.openpty()
     modes = termios.tcgetattr(slave)
-    command = ["setsid", "-c", DELTABOX, "exec", sb.name, "-t", "--", "bash", "--norc"]
+    command = ["env", "--block-signal=WINCH", "setsid", "-c"]
+    command += [DELTABOX, "exec", sb.name, "-t", "--", "bash", "--norc"]
     client = subprocess.Popen(command, stdin=slave, stdout=slave, stderr=slave)
     eventually(lambda: termios.tcgetattr(slave) != modes)
     type_in(b"n=1; PS1='at$n>'\n", b"at1>")

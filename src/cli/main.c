@@ -1,3 +1,4 @@
+#include <signal.h>
 #include <termios.h>
 
 #include "base/io.h"
@@ -43,6 +44,8 @@ int main(int argc, char **argv)
     for (int fd = 0; fd < 3; fd++)
         if (fcntl(fd, F_GETFD) < 0 && open("/dev/null", O_RDWR) < 0)
             return EXIT_OURS;
+    /* A parent may leave signals blocked, as perf does with SIGWINCH. */
+    sigprocmask(SIG_SETMASK, &(sigset_t){0}, NULL);
     daemon_program = "/proc/self/exe";
     const struct verb *verbs = verbs_complete(listed_verbs);
     if (argc < 2)
