@@ -2,6 +2,7 @@ import faulthandler
 import os
 import subprocess
 import time
+import zlib
 from ctypes import byref, c_char_p
 
 import pytest
@@ -12,7 +13,7 @@ pytest.register_assert_rewrite("helpers")
 import quick  # noqa: E402
 from deltabox import Sandbox, gc_bases  # noqa: E402
 from deltabox._native import check, lib, take_json  # noqa: E402
-from helpers import PATIENCE, QUICK, eventually, how_many, ok, on_host, sh  # noqa: E402
+from helpers import IS_ROOT, PATIENCE, QUICK, eventually, how_many, ok, on_host, sh  # noqa: E402
 from progress import Progress  # noqa: E402
 
 settings.register_profile(
@@ -32,9 +33,14 @@ def pytest_configure(config):
         config.pluginmanager.register(Progress(int(descriptor)))
 
 
+def is_our_turn(item):
+    """Root and rootless share the cases that CI sanitizes, unless one of them may skip the case."""
+    return item.get_closest_marker("skipif") or zlib.crc32(item.nodeid.encode()) % 2 == IS_ROOT
+
+
 @pytest.hookimpl(tryfirst=True)
 def pytest_collection_modifyitems(config, items):
-    for item in set(items) - quick.representative(items):
+    for item in set(items) - set(filter(is_our_turn, quick.representative(items))):
         item.add_marker("plain")
     kept = quick.chosen(items) if QUICK else set(items)
     config.hook.pytest_deselected(items=[item for item in items if item not in kept])

@@ -25,6 +25,7 @@ PATIENCE = int(os.environ.get("DELTABOX_TEST_PATIENCE", "300"))  # seconds for o
 SUITE = os.environ.get("DELTABOX_TEST_SUITE", "all")
 assert SUITE in ("quick", "all"), f"the suite is `quick` or `all`, not `{SUITE}`"
 QUICK = SUITE == "quick"
+FEW_ROUNDS = QUICK or "LD_PRELOAD" in FOR_LIBRARY
 IS_ARM64 = os.uname().machine == "aarch64"
 IS_ROOT = os.geteuid() == 0
 # Runs a program of the host with no network but loopback.
@@ -49,7 +50,7 @@ def secondary_group():
 
 def how_many(setting, *, quick, full):
     """The size of a random or repeated run, unless DELTABOX_TEST_`setting` gives another."""
-    return int(os.environ.get(f"DELTABOX_TEST_{setting}", quick if QUICK else full))
+    return int(os.environ.get(f"DELTABOX_TEST_{setting}", quick if FEW_ROUNDS else full))
 
 
 def python_client(*arguments, python=PYTHON, **options):

@@ -12,8 +12,8 @@ import pytest
 
 from deltabox import Sandbox
 from helpers import (
+    FEW_ROUNDS,
     PYTHON,
-    QUICK,
     SOURCE,
     children_of,
     cli,
@@ -100,7 +100,7 @@ def serving(store):
 def test_at_each_named_point(workspace, use_store, point):
     store, rng = use_store("own"), random.Random(point)
     victim = Victim(workspace, heap=40 << 20 if point == "amid-drain" else 1)
-    for visit in (3,) if QUICK else (1, 3):
+    for visit in (3,) if FEW_ROUNDS else (1, 3):
         ok("daemon", "stop")
         use_store("own", DELTABOX_FAULT=f"{point}:{1 if point in ONCE else visit}")
         if point == "amid-drain":

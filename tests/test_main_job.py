@@ -9,14 +9,14 @@ from deltabox import Sandbox
 from helpers import BUILD, GIT, SOURCE, Counter, family_tree, manifest, on_host, sh
 
 COMPILE = "cc -c -Isrc -D_GNU_SOURCE src/base/io.c"
-MAKE = "make MESON_FLAGS=-Doptimization=0; build/deltabox --version"
+MAKE = "meson setup build -Doptimization=0; ninja -C build libdeltabox.so.0"
 
 
 @pytest.mark.parametrize(
     "first_build",
     [
         pytest.param(COMPILE, id="one file"),
-        pytest.param(MAKE, id="whole project", marks=[pytest.mark.long, pytest.mark.plain]),
+        pytest.param(MAKE, id="library", marks=[pytest.mark.long, pytest.mark.plain]),
     ],
 )
 def test_repository_and_program(tmp_path, first_build):

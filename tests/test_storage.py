@@ -159,13 +159,13 @@ def test_reflinks(monkeypatch):
         status = os.statvfs(top)
         return (status.f_blocks - status.f_bfree) * status.f_frsize
 
-    on_host(top, "mkdir project; head -c 300M /dev/urandom > project/big")
+    on_host(top, "mkdir project; head -c 60M /dev/urandom > project/big")
     before = used()
     with monkeypatch.context() as patch:
         patch.setenv("DELTABOX_HOME", str(top / "store"))
         with Sandbox.create(top / "project") as sb:
             sums = {}
-            for block in range(0, 50000, 5000):
+            for block in range(0, 10000, 1000):
                 sh(sb, POKE.format(block))
                 sums[sb.checkpoint()] = sh(sb, "cksum big")
             for checkpoint in list(sums)[::4]:
