@@ -34,7 +34,7 @@ def pytest_configure(config):
 
 
 def is_our_turn(item):
-    """Root and rootless share the cases that CI sanitizes, unless one of them may skip the case."""
+    """In CI, root and rootless share out the cases, but for those that one of them may skip."""
     return item.get_closest_marker("skipif") or zlib.crc32(item.nodeid.encode()) % 2 == IS_ROOT
 
 
@@ -42,7 +42,10 @@ def is_our_turn(item):
 def pytest_collection_modifyitems(config, items):
     for item in set(items) - set(filter(is_our_turn, quick.representative(items))):
         item.add_marker("plain")
-    kept = quick.chosen(items) if QUICK else set(items)
+    chosen = quick.chosen(items)
+    for item in set(items) - chosen - set(filter(is_our_turn, items)):
+        item.add_marker("repeat")
+    kept = chosen if QUICK else set(items)
     config.hook.pytest_deselected(items=[item for item in items if item not in kept])
     items[:] = [item for item in items if item in kept]
 
