@@ -196,13 +196,14 @@ def test_a_parent_is_rewound_over_the_children_that_it_has_had_since(sb):
     repl = Repl(sb, "import ctypes, subprocess; told = []; ctypes.CDLL(None).prctl(36, 1)")
     repl("own = subprocess.Popen(['sleep', 'infinity'])")
     repl("signal.signal(signal.SIGCHLD, lambda *_: told.append(1))")
-    checkpoint, before = sb.checkpoint(), family_tree(sb)
 
     def has_settled(sleeps):
         rows = sb.ps()
         started = sum(row["command"] == "sleep 300" for row in rows)
         return started == sleeps and all(row["state"] in "SZ" for row in rows)
 
+    eventually(lambda: has_settled(0))  # a program that is saved while it loads is rebuilt
+    checkpoint, before = sb.checkpoint(), family_tree(sb)
     for script in "true", "exec sleep 300", "sleep 300 & (sleep 300 & exec sleep 300) & wait":
         repl(f"subprocess.Popen(['sh', '-c', {script!r}])")
         eventually(lambda script=script: has_settled(script.count("sleep")))
