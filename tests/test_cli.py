@@ -1,5 +1,6 @@
 """The command line, the daemon, and bad input."""
 
+import contextlib
 import json
 import os
 import signal
@@ -157,7 +158,8 @@ def test_killed_init_and_template_lose_no_checkpoint(sb):
     sb.write_file("work", "mine")
     keeper = keeper_of(sb)
     for child in children_of(keeper):
-        os.kill(child, signal.SIGKILL)
+        with contextlib.suppress(ProcessLookupError):  # it may have gone with the init
+            os.kill(child, signal.SIGKILL)
     eventually(
         lambda: "lost its processes" in cli("ps", sb.name).stderr and not children_of(keeper)
     )
