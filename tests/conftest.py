@@ -40,10 +40,10 @@ def is_our_turn(item):
 
 @pytest.hookimpl(tryfirst=True)
 def pytest_collection_modifyitems(config, items):
-    for item in set(items) - set(filter(is_our_turn, quick.representative(items))):
+    ours, chosen = set(filter(is_our_turn, items)), quick.chosen(items)
+    for item in set(items) - (ours & quick.representative(items)):
         item.add_marker("plain")
-    chosen = quick.chosen(items)
-    for item in set(items) - chosen - set(filter(is_our_turn, items)):
+    for item in set(items) - (ours | chosen):
         item.add_marker("repeat")
     kept = chosen if QUICK else set(items)
     config.hook.pytest_deselected(items=[item for item in items if item not in kept])

@@ -145,6 +145,17 @@ int write_all(int fd, const void *data, size_t size)
     return 0;
 }
 
+int memory_file(const buffer *content)
+{
+    auto_fd int fd = memfd_create("deltabox", MFD_CLOEXEC);
+    if (fd < 0)
+        return fail_errno("make a file in memory");
+    if (content)
+        TRY(write_all(fd, content->at, content->count));
+    lseek(fd, 0, SEEK_SET);
+    return take_fd(&fd);
+}
+
 int write_file(int dir, const char *name, const char *text)
 {
     auto_fd int fd = open_at(dir, name, O_WRONLY | O_CREAT | O_TRUNC);

@@ -37,6 +37,8 @@ int read_one_record(int fd, buffer *into);
 int read_file(int dir, const char *name, buffer *into);
 int write_all(int fd, const void *data, size_t size);
 int write_file(int dir, const char *name, const char *text);
+/* A file in memory that has this content, or with NULL is empty. */
+int memory_file(const buffer *content);
 int read_link(int dir, const char *name, char target[PATH_MAX]);
 /* In the memory of another process. Both return whether all of it was moved. */
 bool read_remote(pid_t task, uint64_t address, void *into, size_t size);

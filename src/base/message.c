@@ -1,6 +1,5 @@
 #include "base/message.h"
 
-#include <sys/mman.h>
 #include <sys/resource.h>
 #include <sys/socket.h>
 #include <sys/un.h>
@@ -90,13 +89,12 @@ static bool never_changes(const json_t *body)
 }
 
 /* Fails where a limit of this process leaves only the socket. */
-static int file_of_message(const char *content, size_t size)
+static int file_of_message(char *content, size_t size)
 {
     struct rlimit largest;
     if (getrlimit(RLIMIT_FSIZE, &largest) < 0 || largest.rlim_cur < size)
         return -EFBIG;
-    auto_fd int fd = memfd_create("message", MFD_CLOEXEC);
-    return fd < 0 || write(fd, content, size) != (ssize_t)size ? -ENOMEM : take_fd(&fd);
+    return memory_file(&(buffer){.at = content, .count = size});
 }
 
 static int send_up_to(size_t most, int socket, const struct message *message)

@@ -1,7 +1,6 @@
 #include "client/secrets.h"
 
 #include <glob.h>
-#include <sys/mman.h>
 #include <sys/un.h>
 
 #include "base/fields.h"
@@ -151,9 +150,8 @@ static void set_variables(json_t *policy, const string_list *names, const string
 
 static int attach_values(struct message *request, const string_list *values)
 {
-    int fd = memfd_create("secrets", MFD_CLOEXEC);
-    if (fd < 0)
-        return fail_errno("make a file in memory");
+    int fd = memory_file(NULL);
+    TRY(fd);
     request->fds[request->fd_count++] = fd;
     vec_each(setting, values)
         TRY(write_all(fd, *setting, strlen(*setting) + 1));

@@ -2,7 +2,6 @@
 
 #include <arpa/inet.h>
 #include <ctype.h>
-#include <sys/mman.h>
 
 #include "base/fields.h"
 #include "base/io.h"
@@ -105,9 +104,8 @@ void rules_assign(struct rules *to, const struct rules *from)
 int rules_write(const struct rules *rules)
 {
     size_t counts[] = {rules->allowed.count, rules->denied.count};
-    auto_fd int fd = memfd_create("rules", MFD_CLOEXEC);
-    if (fd < 0)
-        return fail_errno("make a file in memory");
+    auto_fd int fd = memory_file(NULL);
+    TRY(fd);
     TRY(write_all(fd, counts, sizeof counts));
     TRY(write_all(fd, rules->allowed.at, counts[0] * sizeof(struct endpoint)));
     TRY(write_all(fd, rules->denied.at, counts[1] * sizeof(struct endpoint)));

@@ -4,21 +4,9 @@
 #include <spawn.h>
 #include <stdarg.h>
 #include <stdio.h>
-#include <sys/mman.h>
 #include <sys/wait.h>
 
 #include "base/io.h"
-
-int memory_file(const buffer *content)
-{
-    auto_fd int fd = memfd_create("git", MFD_CLOEXEC);
-    if (fd < 0)
-        return fail_errno("make a file in memory");
-    if (content)
-        TRY(write_all(fd, content->at, content->count));
-    lseek(fd, 0, SEEK_SET);
-    return take_fd(&fd);
-}
 
 char *next_piece(const buffer *text, size_t *at, char separator)
 {

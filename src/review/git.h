@@ -30,8 +30,6 @@ int git_checked(int code);
 /* Runs another program in the same way, with `input` as its stdin. */
 int program_read(const char *const *argv, int input, buffer *output);
 
-/* A file in memory that has this content, or with NULL is empty. */
-int memory_file(const buffer *content);
 /* Cuts the next piece off a text that ends with a NUL which is not counted. NULL at its end. */
 char *next_piece(const buffer *text, size_t *at, char separator);
 __attribute__((format(printf, 2, 3))) void buffer_print(buffer *to, const char *format, ...);
